@@ -1,0 +1,1 @@
+"""Audit LangGraph runs: what ran twice, why, and what it cost."""

@@ -1,0 +1,1 @@
+"""Which requests are one effect, and how many times it happened."""

@@ -1,0 +1,1 @@
+"""The index: the audit's conclusions in SQLite, derived from the evidence."""

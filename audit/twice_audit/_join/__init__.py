@@ -1,0 +1,1 @@
+"""The join of one thread's spans with its history."""

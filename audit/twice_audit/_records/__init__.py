@@ -1,0 +1,1 @@
+"""Frozen, typed records: all that passes between sources, the join, rules and pages."""

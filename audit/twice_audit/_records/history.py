@@ -1,0 +1,72 @@
+"""One thread's checkpoint history, without its state: values are loaded on demand."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from twice_audit._records.base import Gap
+
+TaskKind = Literal["node", "send", "call", "handler"]
+
+
+class Task(Struct, frozen=True):
+    """A task that left rows on a checkpoint. `__start__` is one; a state edit is not."""
+
+    id: str
+    node: str
+    # node: reached by an edge or a goto; send: a `Send`; call: a `@task`; handler: of an error.
+    kind: TaskKind
+    # A `Send`'s place among its step's sends, or a `@task`'s among its caller's calls.
+    index: int
+    # Whether its output was saved.
+    finished: bool
+    # How its runs before that output ended, oldest first, as far as the rows prove them. So it
+    # ran at least `len(stops) + finished` times.
+    stops: tuple[Literal["interrupted", "failed"], ...] = ()
+    # The nodes that its output triggered: by edge, join, goto or `Send`.
+    routes: tuple[str, ...] = ()
+    # The state fields that its output wrote.
+    fields: tuple[str, ...] = ()
+    # The last error it left, with secrets masked.
+    error: str | None = None
+    # For a `@task`, the id of the task that called it, where that can be told.
+    caller: str | None = None
+
+
+class Checkpoint(Struct, frozen=True):
+    id: str
+    namespace: str
+    parent: str | None
+    step: int
+    # As LangGraph wrote it: input, loop, update or fork.
+    source: str
+    time: int
+    # The tasks that started from this checkpoint.
+    tasks: tuple[Task, ...] = ()
+    # The nodes that were due to run from it, whether or not they did.
+    due: tuple[str, ...] = ()
+    # On an input checkpoint, a digest of the input with message ids left out.
+    input_digest: str | None = None
+
+
+class TrailEntry(Struct, frozen=True):
+    """One entry of the append-only trail, where it first arrived."""
+
+    position: int
+    # On one line, masked and cut to a bounded length.
+    text: str
+    # None if it came with the input or a state edit, or if no one task can be named.
+    node: str | None
+    task: str | None
+    checkpoint: str
+    time: int
+
+
+class History(Struct, frozen=True):
+    thread: str
+    # Of every namespace, oldest first.
+    checkpoints: tuple[Checkpoint, ...] = ()
+    trail_field: str | None = None
+    trail_is_guess: bool = False
+    trail: tuple[TrailEntry, ...] = ()
+    gaps: tuple[Gap, ...] = ()

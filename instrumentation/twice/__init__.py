@@ -1,0 +1,1 @@
+"""Record what a LangGraph app runs and sends."""

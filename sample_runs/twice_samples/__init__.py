@@ -1,0 +1,1 @@
+"""Sample graphs and a loopback payment provider. Not a public API."""
