@@ -1,0 +1,63 @@
+"""Values that read two ways, such as 03/04/2026 and 1.234, and what settles them."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from twice_audit._errors import AuditError
+from twice_audit._sources.provider_logs.tables import Row, Table, quoted
+
+Value = TypeVar("Value")
+
+
+class Column(Generic[Value]):
+    """A column whose values follow one convention, which a setting or its other rows reveal.
+
+    `readings` gives what a cell means under each convention that fits it.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        name: str,
+        readings: Callable[[str], Mapping[str, Value]],
+        *,
+        holds: str,
+        show: Callable[[Value], str],
+        setting: str,
+        stated: str | None,
+    ) -> None:
+        self._table = table
+        self._name = name
+        self._readings = readings
+        self._holds = holds
+        self._show = show
+        self._setting = setting
+        self._stated = stated
+
+    def read(self, row: Row, usual: str | None = None) -> Value:
+        """Raises ValueError if the cell is damaged. `usual` applies if no row says otherwise."""
+        cell = row.cells[self._name]
+        readings = self._readings(cell)
+        if not readings:
+            raise ValueError(f"{quoted(cell)} under {self._name} is not {self._holds}")
+        values = set(readings.values())
+        if len(values) == 1:
+            return values.pop()
+        conventions = {self._stated} if self._stated else self._shown_by_rows
+        if len(conventions) == 1:
+            return readings[next(iter(conventions))]
+        if usual and not conventions:
+            return readings[usual]
+        raise AuditError(
+            f"{self._table.path}, row {row.number}: {quoted(cell)} could be "
+            f"{' or '.join(map(self._show, readings.values()))}, and "
+            f"{'the other rows disagree' if conventions else 'no other row settles it'}. "
+            f"Set `{self._setting}` in twice.toml."
+        )
+
+    @cached_property
+    def _shown_by_rows(self) -> set[str]:
+        # A pass of its own, made only when needed, so that no row has to wait in memory.
+        cells = (row.cells[self._name] for row in self._table.rows() if not row.damage)
+        return {next(iter(fits)) for fits in map(self._readings, cells) if len(fits) == 1}

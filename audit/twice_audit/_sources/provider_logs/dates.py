@@ -1,0 +1,104 @@
+"""Times as logs and spreadsheets spell them. One with no zone is in UTC."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import lru_cache
+
+from twice_audit._sources.provider_logs.conventions import Column
+from twice_audit._sources.provider_logs.tables import Table
+
+_SECOND = 10**9
+_DAY = 86_400 * _SECOND
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SPREADSHEET_DAYS_AT_EPOCH = 25_569
+# Nanoseconds in one unit of a time since the epoch, by its number of digits.
+_EPOCH_UNITS = {9: _SECOND, 10: _SECOND, 12: 10**6, 13: 10**6, 16: 10**3, 19: 1}
+
+_NUMBER = re.compile(r"(\d{1,19})(?:[.,](\d{1,12}))?")
+_CLOCK = re.compile(
+    r"(?:T|\bat |\b)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d+))?)?"
+    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:Z|UTC|GMT)?"
+    r"(?:(?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?(?: UTC)?(?![\w:])",
+    re.IGNORECASE,
+)
+_WEEKDAY_OR_ORDINAL = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
+_EITHER_ORDER = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y")
+_DAY_FORMATS = {
+    "day-first": (*_EITHER_ORDER, "%d %m %Y", "%d %m %y"),
+    "month-first": (*_EITHER_ORDER, "%m %d %Y", "%m %d %y"),
+}
+
+
+def time_column(table: Table, name: str, date_order: str | None) -> Column[int]:
+    """A column of times, read as nanoseconds since the epoch."""
+    return Column(
+        table, name, _readings, holds="a time", show=_day, setting="date_order", stated=date_order
+    )
+
+
+def _day(time: int) -> str:
+    moment = _EPOCH + timedelta(seconds=time // _SECOND)
+    return f"{moment.day} {moment:%B}"
+
+
+def _readings(text: str) -> dict[str, int]:
+    time = _machine_time(text)
+    times = _spelled_times(text) if time is None else dict.fromkeys(_DAY_FORMATS, time)
+    return {order: time for order, time in times.items() if 0 <= time < 2**63}
+
+
+def _machine_time(text: str) -> int | None:
+    """ISO 8601, a count since the epoch, or a spreadsheet's count of days."""
+    if number := _NUMBER.fullmatch(text):
+        digits, value = len(number[1]), Decimal(text.replace(",", "."))
+        if digits in _EPOCH_UNITS:
+            return int(value * _EPOCH_UNITS[digits])
+        if digits == 5:
+            return round((value - _SPREADSHEET_DAYS_AT_EPOCH) * (_DAY // _SECOND)) * _SECOND
+    try:
+        return _nanoseconds(datetime.fromisoformat(text))
+    except ValueError:
+        return None
+
+
+def _nanoseconds(moment: datetime) -> int:
+    elapsed = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
+    return elapsed.days * _DAY + elapsed.seconds * _SECOND + elapsed.microseconds * 1000
+
+
+def _spelled_times(text: str) -> dict[str, int]:
+    clock = _CLOCK.search(text)
+    if not clock:
+        return _midnights(text)
+    day = f"{text[: clock.start()]} {text[clock.end() :]}"
+    since_midnight = _since_midnight(clock)
+    return {order: midnight + since_midnight for order, midnight in _midnights(day).items()}
+
+
+def _since_midnight(clock: re.Match[str]) -> int:
+    hour = int(clock["hour"])
+    if clock["half"] and hour <= 12:
+        hour = hour % 12 + (12 if clock["half"] in "pP" else 0)
+    offset = int(clock["hours"] or 0) * 60 + int(clock["minutes"] or 0)
+    minutes = hour * 60 + int(clock["minute"]) + (offset if clock["sign"] == "-" else -offset)
+    fraction = int((clock["fraction"] or "")[:9].ljust(9, "0"))
+    return (minutes * 60 + int(clock["second"] or 0)) * _SECOND + fraction
+
+
+# A log has few distinct days, so slow parsing is paid for once a day and not once a row.
+@lru_cache(maxsize=4096)
+def _midnights(day: str) -> dict[str, int]:
+    words = re.findall(r"\d+|[^\W\d]+", _WEEKDAY_OR_ORDINAL.sub("", day.lower()))
+    spelled = " ".join(word if word.isdigit() else word[:3] for word in words)
+    midnights: dict[str, int] = {}
+    for order, formats in _DAY_FORMATS.items():
+        for form in formats:
+            with suppress(ValueError):
+                midnights[order] = _nanoseconds(
+                    datetime.strptime(spelled, form).replace(tzinfo=UTC)
+                )
+                break
+    return midnights
