@@ -1,1 +1,7 @@
-"""Record what a LangGraph app runs and sends."""
+"""Record what a LangGraph app runs and sends, for Twice to audit."""
+
+from twice._effects import effect
+from twice._lifecycle import instrument, uninstrument
+from twice._patches import UnsupportedLangGraph
+
+__all__ = ["UnsupportedLangGraph", "effect", "instrument", "uninstrument"]

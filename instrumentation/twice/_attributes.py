@@ -1,0 +1,81 @@
+"""The names of span attributes: the journal's format, shared with the audit.
+
+docs/journal.md explains each. A name that has been released keeps its meaning for good.
+"""
+
+FORMAT = 1
+
+# Of the journal's lines, as resource attributes.
+JOURNAL_HASH = "twice.journal.hash"
+JOURNAL_FORMAT = "twice.journal.format"
+JOURNAL_LINE = "twice.journal.line"
+
+# Of every span.
+ID = "twice.id"
+PARENT = "twice.parent"
+TYPE = "twice.type"
+OUTCOME = "twice.outcome"
+THREAD = "gen_ai.conversation.id"
+NEARBY_THREADS = "twice.nearby_threads"
+OPERATION = "gen_ai.operation.name"
+ERROR_TYPE = "error.type"
+CODE_FUNCTION = "code.function.name"
+CODE_FILE = "code.file.path"
+CODE_LINE = "code.line.number"
+
+# Of invocations and executions.
+NAMESPACE = "twice.namespace"
+
+# Of invocations.
+GRAPH = "gen_ai.workflow.name"
+CODE_VERSION = "twice.code.version"
+INPUT_KIND = "twice.input.kind"
+INPUT_DIGEST = "twice.input.digest"
+DURABILITY = "twice.durability"
+CHECKPOINTER = "twice.checkpointer"
+DATABASE = "twice.checkpointer.path"
+DATABASE_RELATIVE = "twice.checkpointer.relative_path"
+LOADED = "twice.checkpoint.loaded"
+LOADED_PARENT = "twice.checkpoint.loaded_parent"
+LOADED_SOURCE = "twice.checkpoint.loaded_source"
+ADDRESSED = "twice.checkpoint.addressed"
+FIRST = "twice.checkpoint.first"
+LAST = "twice.checkpoint.last"
+
+# Of executions.
+NODE = "twice.node"
+TASK = "twice.task.id"
+TASK_KIND = "twice.task.kind"
+TASK_INDEX = "twice.task.index"
+CHECKPOINT = "twice.checkpoint.id"
+STEP = "twice.step"
+ATTEMPT = "twice.attempt"
+ROUTES = "twice.routes"
+OTHER_THREADS = "twice.other_threads"
+
+# Of tool calls.
+TOOL = "gen_ai.tool.name"
+TOOL_CALL = "gen_ai.tool.call.id"
+
+# Of declared effects and of requests on the wire.
+KIND = "twice.effect.kind"
+SUBJECT = "twice.effect.subject"
+AMOUNT = "twice.effect.amount"
+CURRENCY = "twice.effect.currency"
+PROVIDER = "twice.provider"
+PROVIDER_ID = "twice.provider.id"
+KEY = "twice.key"
+KEY_ORIGIN = "twice.key.origin"
+
+# Of declared effects.
+MARKED = "twice.effect.marked"
+
+# Of requests on the wire.
+METHOD = "http.request.method"
+HOST = "server.address"
+PORT = "server.port"
+PATH = "url.template"
+STATUS = "http.response.status_code"
+ROLE = "twice.request.role"
+CONTENT = "twice.request.content"
+KEYLESS = "twice.request.keyless"

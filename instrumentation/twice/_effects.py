@@ -1,0 +1,142 @@
+"""`twice.effect`: the app's own word that a block of code changes the outside world."""
+
+import logging
+import sys
+from decimal import Decimal, InvalidOperation
+from enum import Enum
+from types import FrameType, TracebackType
+from typing import Self
+
+from twice import _attributes as names
+from twice import _spans
+from twice._code import frame_location
+from twice._outcomes import is_control_flow
+from twice._spans import Span, harmless
+
+log = logging.getLogger("twice")
+
+# ISO 4217's code for "no currency".
+NO_CURRENCY = "XXX"
+
+
+class Call:
+    """One try at an effect. Each mark speaks of the last request made in the block."""
+
+    def __init__(self, declared: dict[str, object]) -> None:
+        self._declared = declared
+        self._span: Span | None = None
+        self._mark: str | None = None
+        self._provider_id: object = None
+
+    def applied(self, id: object = None) -> None:
+        """The provider did it now. `id` is the provider's name for what it did."""
+        self._mark, self._provider_id = "applied", id
+
+    def replayed(self, id: object = None) -> None:
+        """The provider had done it before, and only repeated its answer."""
+        self._mark, self._provider_id = "replayed", id
+
+    def refused(self) -> None:
+        """This request certainly changed nothing."""
+        self._mark, self._provider_id = "refused", None
+
+    def unknown(self) -> None:
+        """This request may or may not have been applied."""
+        self._mark, self._provider_id = "unknown", None
+
+    def __enter__(self) -> Self:
+        self._start(sys._getframe(1))
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._end(error)
+
+    async def __aenter__(self) -> Self:
+        self._start(sys._getframe(1))
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._end(error)
+
+    @harmless
+    def _start(self, caller: FrameType) -> None:
+        self._span = self._mark = self._provider_id = None
+        if not (sink := _spans.recorder):
+            return
+        declared = {name: _text(value) for name, value in self._declared.items()}
+        amount = declared[names.AMOUNT] = _amount(declared[names.AMOUNT])
+        currency = (declared[names.CURRENCY] or NO_CURRENCY).strip().upper()
+        declared[names.CURRENCY] = currency if amount else None
+        self._span = Span(
+            sink,
+            "effect",
+            f"effect {declared[names.KIND]}",
+            {**declared, **frame_location(caller)},
+            parent=_spans.current.get(),
+            durable=True,
+        )
+        self._span.activate()
+
+    @harmless
+    def _end(self, error: BaseException | None) -> None:
+        if not (span := self._span):
+            return
+        span.deactivate()
+        span.set({names.MARKED: bool(self._mark), names.PROVIDER_ID: _text(self._provider_id)})
+        outcome = self._mark or ("applied" if error is None else "unknown")
+        span.end(outcome, None if is_control_flow(error) else error)
+
+
+def effect(
+    kind: str,
+    subject: object,
+    *,
+    key: object = None,
+    amount: Decimal | str | int | None = None,
+    currency: str | None = None,
+    provider: str | None = None,
+) -> Call:
+    """Declare that the `with` block makes one intended change, such as a refund.
+
+    `subject` is the business id of that one change: the same kind and subject, in any thread, is
+    the same effect. `key` is the idempotency key that the block sends, and `amount` is in major
+    units. Does nothing unless Twice is instrumenting, and never raises.
+    """
+    return Call(
+        {
+            names.KIND: kind,
+            names.SUBJECT: subject,
+            names.KEY: key,
+            names.AMOUNT: amount,
+            names.CURRENCY: currency,
+            names.PROVIDER: provider,
+        }
+    )
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, Enum):
+        value = value.value
+    return None if value is None else str(value)
+
+
+def _amount(text: str | None) -> str | None:
+    if text is None:
+        return None
+    try:
+        if Decimal(text).is_finite():
+            return str(Decimal(text))
+    except InvalidOperation:
+        pass
+    log.warning("twice.effect: the amount %r is not a number, so it is left out", text)
+    return None

@@ -1,0 +1,128 @@
+"""The span of one execution: a single attempt at a node."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from twice import _attributes as names
+from twice._code import code_location
+from twice._langgraph.invocations import Invocation
+from twice._langgraph.versions import node_code
+from twice._outcomes import ending
+from twice._spans import Span, harmless
+
+_PUSH = "__pregel_push"
+_SENDS = "__pregel_tasks"
+
+
+class Attempts:
+    """Stands in for a task's runnable, which LangGraph calls once for each attempt."""
+
+    def __init__(self, task: Any, invocation: Invocation) -> None:
+        self._task = task
+        self._invocation = invocation
+        self._count = 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._task.proc, name)
+
+    def invoke(self, *args: Any, **keywords: Any) -> Any:
+        with self._attempt():
+            return self._task.proc.invoke(*args, **keywords)
+
+    async def ainvoke(self, *args: Any, **keywords: Any) -> Any:
+        with self._attempt():
+            return await self._task.proc.ainvoke(*args, **keywords)
+
+    async def astream(self, *args: Any, **keywords: Any) -> AsyncIterator[Any]:
+        with self._attempt():
+            async for chunk in self._task.proc.astream(*args, **keywords):
+                yield chunk
+
+    @contextmanager
+    def _attempt(self) -> Iterator[None]:
+        span = self._start()
+        try:
+            yield
+        except BaseException as error:
+            self._end(span, error)
+            raise
+        self._end(span, None)
+
+    @harmless
+    def _start(self) -> Span:
+        task, invocation = self._task, self._invocation
+        assert invocation.span
+        self._count += 1
+        namespace = str(invocation.span.attributes[names.NAMESPACE])
+        kind, index = _place(task.path)
+        parent, index = invocation.callers.get(task.id, (invocation.span, index))
+        span = Span(
+            invocation.sink,
+            "execution",
+            task.name,
+            {
+                names.NODE: task.name,
+                names.NAMESPACE: namespace,
+                names.TASK: task.id,
+                names.TASK_KIND: kind,
+                names.TASK_INDEX: index,
+                names.CHECKPOINT: _checkpoint(task.config),
+                names.STEP: task.config["metadata"]["langgraph_step"],
+                names.ATTEMPT: self._count,
+                **code_location(node_code(task.proc)),
+            },
+            parent=parent,
+        )
+        invocation.attempts[task.id] = span
+        invocation.sink.running.add(span)
+        span.activate()
+        return span
+
+    @harmless
+    def _end(self, span: Span | None, error: BaseException | None) -> None:
+        if not span:
+            return
+        span.deactivate()
+        span.sink.running.discard(span)
+        outcome, failure = ending(error)
+        if outcome == "finished":
+            routes = _jumps(error) if error else _routes(self._task.writes)
+            span.set({names.ROUTES: tuple(sorted(set(routes))) or None})
+        span.end(outcome, failure)
+
+
+def _checkpoint(config: Any) -> str:
+    """The checkpoint that the task started from, which is filed under its graph's namespace."""
+    configurable = config["configurable"]
+    namespace = configurable["checkpoint_ns"].rpartition("|")[0]
+    checkpoints: dict[str, str] = configurable["checkpoint_map"]
+    return checkpoints.get(namespace) or next(reversed(checkpoints.values()))
+
+
+def _place(path: tuple[Any, ...]) -> tuple[str, int]:
+    index = path[1] if isinstance(path[1], int) else 0
+    if "node_error_handler" in path[2:]:
+        return "handler", index
+    if path[0] != _PUSH:
+        return "node", 0
+    return ("send", index) if isinstance(path[1], int) else ("call", path[2])
+
+
+def _routes(writes: Any) -> Iterator[str]:
+    """The nodes that these writes trigger."""
+    for channel, value in tuple(writes):
+        if channel.startswith("branch:to:"):
+            yield channel.removeprefix("branch:to:")
+        elif channel.startswith("join:"):
+            yield channel.rpartition(":")[2]
+        elif channel == _SENDS:
+            yield value.node
+
+
+def _jumps(jump: BaseException) -> Iterator[str]:
+    """Where a subgraph's `Command(graph=Command.PARENT)` goes, once it has reached the parent."""
+    command = jump.args[0]
+    if command.graph != command.PARENT:
+        targets = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
+        yield from (str(getattr(target, "node", target)) for target in targets)

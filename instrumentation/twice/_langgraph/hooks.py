@@ -1,0 +1,193 @@
+"""Where Twice wraps LangGraph, and the check that those places are as expected."""
+
+import dataclasses
+import importlib
+import inspect
+import weakref
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any
+
+from twice import _spans
+from twice._langgraph.executions import Attempts
+from twice._langgraph.invocations import Invocation
+from twice._patches import Patches, UnsupportedLangGraph
+from twice._spans import harmless
+
+Args = tuple[Any, ...]
+Keywords = dict[str, Any]
+
+_LOOP_FIELDS = {
+    "checkpoint",
+    "checkpoint_metadata",
+    "checkpointer",
+    "config",
+    "durability",
+    "input",
+    "is_nested",
+    "nodes",
+    "prev_checkpoint_config",
+    "status",
+}
+_TASK_FIELDS = {"config", "id", "name", "path", "proc", "writers", "writes"}
+
+
+def check() -> None:
+    """Refuse a LangGraph that would be recorded only in part."""
+    try:
+        missing = [need for need, met in _needs() if not met]
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        missing = [str(error)]
+    if missing:
+        raise UnsupportedLangGraph(
+            f"Twice cannot record langgraph {_version()}: its internals differ ({missing[0]}). "
+            "Install a langgraph from 1.0 to 1.3, or a newer Twice."
+        )
+
+
+def install(patches: Patches) -> None:
+    loops, runner = _modules()
+    hooks = _Hooks()
+    patches.wrap(loops.SyncPregelLoop, "__enter__", hooks.enter)
+    patches.wrap(loops.SyncPregelLoop, "__exit__", hooks.exit)
+    patches.wrap(loops.AsyncPregelLoop, "__aenter__", hooks.aenter)
+    patches.wrap(loops.AsyncPregelLoop, "__aexit__", hooks.aexit)
+    patches.wrap(loops.PregelLoop, "_first", hooks.first)
+    patches.wrap(loops.PregelLoop, "accept_push", hooks.accept_push)
+    patches.wrap(runner, "run_with_retry", hooks.run)
+    patches.wrap(runner, "arun_with_retry", hooks.run)
+
+
+class _Hooks:
+    """One loop is one invocation, of a graph or of a subgraph."""
+
+    def __init__(self) -> None:
+        self._invocations: weakref.WeakKeyDictionary[Any, Invocation] = weakref.WeakKeyDictionary()
+
+    def enter(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
+        self._begin(loop)
+        try:
+            return wrapped(*args, **keywords)
+        except BaseException as error:
+            self._end(loop, error)
+            raise
+
+    async def aenter(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
+        self._begin(loop)
+        try:
+            return await wrapped(*args, **keywords)
+        except BaseException as error:
+            self._end(loop, error)
+            raise
+
+    def exit(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
+        error = args[1]
+        try:
+            return wrapped(*args, **keywords)
+        except BaseException as raised:
+            error = raised
+            raise
+        finally:
+            self._end(loop, error)
+
+    async def aexit(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
+        error = args[1]
+        try:
+            return await wrapped(*args, **keywords)
+        except BaseException as raised:
+            error = raised
+            raise
+        finally:
+            self._end(loop, error)
+
+    def first(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
+        """`_first` sits between loading a checkpoint and applying the input to it."""
+        if not (invocation := self._invocations.get(loop)):
+            return wrapped(*args, **keywords)
+        invocation.loaded(loop)
+        result = wrapped(*args, **keywords)
+        invocation.start(loop)
+        return result
+
+    def accept_push(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
+        called = wrapped(*args, **keywords)
+        if called and (invocation := self._invocations.get(loop)):
+            invocation.note_call(called, *args, **keywords)
+        return called
+
+    def run(self, wrapped: Any, _: None, args: Args, keywords: Keywords) -> Any:
+        return wrapped(*(self._recorded(args, keywords) or args), **keywords)
+
+    @harmless
+    def _recorded(self, args: Args, keywords: Keywords) -> Args:
+        task, *rest = args
+        # The runner hands over no loop, but it does hand over one of the loop's methods.
+        loop = keywords["configurable"]["__pregel_call"].keywords["schedule_task"].__self__
+        invocation = self._invocations.get(loop)
+        if not invocation or not invocation.span or _only_copies_input(task):
+            return args
+        return (dataclasses.replace(task, proc=Attempts(task, invocation)), *rest)
+
+    @harmless
+    def _begin(self, loop: Any) -> None:
+        if _spans.recorder:
+            self._invocations[loop] = Invocation(_spans.recorder, loop)
+
+    def _end(self, loop: Any, error: BaseException | None) -> None:
+        if invocation := self._invocations.pop(loop, None):
+            invocation.end(loop, error)
+
+
+def _only_copies_input(task: Any) -> bool:
+    """`__start__` runs none of the app's code, unless it has a router."""
+    return task.name == "__start__" and all(
+        type(writer).__name__ == "ChannelWrite" for writer in task.writers
+    )
+
+
+def _modules() -> tuple[Any, Any]:
+    return (
+        importlib.import_module("langgraph.pregel._loop"),
+        importlib.import_module("langgraph.pregel._runner"),
+    )
+
+
+def _needs() -> list[tuple[str, bool]]:
+    loops, runner = _modules()
+    task = importlib.import_module("langgraph.types").PregelExecutableTask
+    ticks = {
+        "run_with_retry": runner.PregelRunner.tick,
+        "arun_with_retry": runner.PregelRunner.atick,
+    }
+    return [
+        ("the loop's fields", set(inspect.get_annotations(loops.PregelLoop)) >= _LOOP_FIELDS),
+        ("a task's fields", {field.name for field in dataclasses.fields(task)} >= _TASK_FIELDS),
+        ("PregelLoop._first", callable(loops.PregelLoop._first)),
+        ("accept_push", _parameters(loops.PregelLoop.accept_push)[1:3] == ["task", "write_idx"]),
+        ("the key of calls", runner.CONFIG_KEY_CALL == "__pregel_call"),
+        ("schedule_task", "schedule_task" in _parameters(runner._call)),
+        ("SyncPregelLoop.__enter__", _uses(loops.SyncPregelLoop.__enter__, "_first")),
+        ("AsyncPregelLoop.__aenter__", _uses(loops.AsyncPregelLoop.__aenter__, "_first")),
+        *((f"the runner's use of {name}", _uses(tick, name)) for name, tick in ticks.items()),
+        *((name, _takes_a_task(getattr(runner, name))) for name in ticks),
+    ]
+
+
+def _parameters(function: Callable[..., object]) -> list[str]:
+    return list(inspect.signature(function).parameters)
+
+
+def _takes_a_task(function: Callable[..., object]) -> bool:
+    parameters = _parameters(function)
+    return parameters[:1] == ["task"] and "configurable" in parameters and _uses(function, "proc")
+
+
+def _uses(function: Callable[..., object], name: str) -> bool:
+    return name in inspect.unwrap(function).__code__.co_names
+
+
+def _version() -> str:
+    try:
+        return metadata.version("langgraph")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"

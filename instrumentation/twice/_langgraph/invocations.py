@@ -1,0 +1,112 @@
+"""The span of one invocation: what it was given, and where in the thread it took up the work."""
+
+import time
+from typing import Any
+
+from twice import _attributes as names
+from twice import _spans
+from twice._langgraph.checkpointers import describe_checkpointer
+from twice._langgraph.inputs import input_digest
+from twice._langgraph.versions import graph_version
+from twice._otlp import Value
+from twice._outcomes import ending
+from twice._spans import Recorder, Span, harmless
+
+
+class Invocation:
+    """Holds no reference to its loop, which LangGraph expects to be freed with the run."""
+
+    def __init__(self, sink: Recorder, loop: Any) -> None:
+        self.sink = sink
+        self.span: Span | None = None
+        # Taken before the checkpoint is loaded: two workers overlap from that moment on.
+        self._started = time.time_ns()
+        self._parent = _spans.current.get()
+        self._facts: dict[str, Value | None] = {
+            names.ADDRESSED: not loop.is_nested
+            and bool(loop.config["configurable"].get("checkpoint_id"))
+        }
+        self._loaded: str | None = None
+        # By task id: the latest attempt, and the number of its first `@task` call.
+        self.attempts: dict[str, Span] = {}
+        self._first_calls: dict[str, int] = {}
+        # By the id of a `@task`'s task: the attempt that called it, and which call of it that was.
+        self.callers: dict[str, tuple[Span, int]] = {}
+
+    @harmless
+    def loaded(self, loop: Any) -> None:
+        self._loaded = loop.checkpoint["id"]
+        # A new thread gets a made-up checkpoint, which has no source.
+        if source := loop.checkpoint_metadata.get("source"):
+            parent = (loop.prev_checkpoint_config or {}).get("configurable", {})
+            self._facts[names.LOADED] = self._loaded
+            self._facts[names.LOADED_SOURCE] = source
+            self._facts[names.LOADED_PARENT] = parent.get("checkpoint_id")
+
+    @harmless
+    def start(self, loop: Any) -> None:
+        checkpoint = loop.checkpoint["id"] if self._loaded else None
+        fresh = checkpoint != self._loaded and loop.checkpoint_metadata.get("source") == "input"
+        graph = None if loop.is_nested else loop.config.get("run_name")
+        self.span = Span(
+            self.sink,
+            "invocation",
+            f"invoke_workflow {graph}" if graph else "invoke_workflow",
+            {
+                names.OPERATION: "invoke_workflow",
+                names.GRAPH: graph,
+                names.CODE_VERSION: self.sink.service_version or graph_version(loop.nodes),
+                names.NAMESPACE: loop.config["configurable"].get("checkpoint_ns") or "",
+                names.INPUT_KIND: "input" if fresh else _input_kind(loop.input),
+                names.INPUT_DIGEST: input_digest(loop.input)
+                if fresh and not loop.is_nested
+                else None,
+                names.DURABILITY: loop.durability,
+                names.FIRST: checkpoint,
+                **describe_checkpointer(loop.checkpointer, self.sink.journal.folder),
+                **self._facts,
+            },
+            parent=self._parent,
+            thread=self._thread(loop),
+            start=self._started,
+        )
+
+    @harmless
+    def note_call(self, called: Any, task: Any, write_idx: int, call: object = None) -> None:
+        """LangGraph numbers a task's calls on through its retries; count within the attempt."""
+        if caller := self.attempts.get(task.id):
+            first = self._first_calls.setdefault(caller.id, write_idx)
+            self.callers[called.id] = (caller, write_idx - first)
+
+    @harmless
+    def end(self, loop: Any, error: BaseException | None) -> None:
+        if not self.span:
+            self.start(loop)
+        if not self.span:
+            return
+        outcome, failure = ending(error)
+        # These two are raised to the caller only after the loop has been left.
+        if error is None and loop.status == "out_of_steps":
+            outcome = "failed"
+            self.span.set({names.ERROR_TYPE: "GraphRecursionError"})
+        elif error is None and loop.status == "draining":
+            outcome = "interrupted"
+        if self._loaded:
+            self.span.set({names.LAST: loop.checkpoint["id"]})
+        self.span.end(outcome, failure)
+
+    def _thread(self, loop: Any) -> str:
+        given = loop.config["configurable"].get("thread_id")
+        outer = self._parent.thread if self._parent else None
+        if given is None or given == "":
+            # A run with no thread id is a thread of its own.
+            return outer or f"unnamed-{_spans.new_id()}"
+        if outer and outer != str(given) and (caller := _spans.enclosing("execution")):
+            caller.add_to(names.OTHER_THREADS, str(given))
+        return str(given)
+
+
+def _input_kind(given: object) -> str:
+    if type(given).__name__ != "Command":
+        return "continue"
+    return "command" if getattr(given, "resume", None) is None else "resume"

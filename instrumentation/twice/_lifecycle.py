@@ -1,0 +1,76 @@
+"""Turning instrumentation on and off."""
+
+import atexit
+import os
+import threading
+from pathlib import Path
+from urllib.parse import unquote
+
+from opentelemetry import trace
+
+from twice import _spans
+from twice._journal import Journal
+from twice._patches import Patches
+
+_lock = threading.RLock()
+_patches: Patches | None = None
+
+
+def instrument(
+    journal: str | os.PathLike[str] = ".twice/journal",
+    *,
+    tracer_provider: trace.TracerProvider | None = None,
+) -> None:
+    """Record every LangGraph run of this process in the folder `journal`.
+
+    The spans also go to `tracer_provider`, or else to the global one. Graphs that were compiled
+    earlier are covered too. A second call moves the recording to its own folder.
+
+    Raises UnsupportedLangGraph if the installed LangGraph cannot be recorded in full.
+    """
+    global _patches
+    # Importing LangGraph takes over a second, which `import twice` must not cost.
+    from twice._langgraph import hooks
+
+    folder = Path(journal).absolute()
+    tracer = trace.get_tracer("twice", tracer_provider=tracer_provider)
+    with _lock:
+        # The hooks of an earlier call stay, so that runs under way are recorded to their end.
+        if not _patches:
+            hooks.check()
+            _patches = Patches()
+            hooks.install(_patches)
+        if _spans.recorder and _spans.recorder.journal.folder == folder:
+            _spans.recorder.tracer = tracer
+            return
+        _close_journal()
+        resource = _resource()
+        _spans.recorder = _spans.Recorder(
+            Journal(folder, resource), tracer, resource.get("service.version")
+        )
+
+
+def uninstrument() -> None:
+    """Stop recording, and put back what `instrument` wrapped."""
+    global _patches
+    with _lock:
+        _close_journal()
+        _spans.recorder = None
+        if _patches:
+            _patches.undo()
+            _patches = None
+
+
+@atexit.register
+def _close_journal() -> None:
+    if _spans.recorder:
+        _spans.recorder.journal.close()
+
+
+def _resource() -> dict[str, str]:
+    """The service's name and version, from where OpenTelemetry looks. The rest may be secret."""
+    pairs = (item.partition("=") for item in os.getenv("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
+    given = {name.strip(): unquote(value.strip()) for name, _, value in pairs}
+    name = os.getenv("OTEL_SERVICE_NAME") or given.get("service.name") or "unknown_service"
+    version = given.get("service.version")
+    return {"service.name": name, **({"service.version": version} if version else {})}

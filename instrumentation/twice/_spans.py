@@ -1,0 +1,232 @@
+"""Spans, which go both to the journal and to the app's own tracer provider."""
+
+import functools
+import logging
+import os
+import random
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Literal, ParamSpec, TypeVar
+
+import orjson
+from opentelemetry import context, trace
+
+from twice import _attributes as names
+from twice._journal import Journal
+from twice._otlp import Attributes, Value, bounded, clean, encode_attributes
+
+log = logging.getLogger("twice")
+
+SpanType = Literal["invocation", "execution", "tool", "effect", "request"]
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Recorder:
+    """Where spans go, from `instrument()` until `uninstrument()`."""
+
+    def __init__(self, journal: Journal, tracer: trace.Tracer, service_version: str | None) -> None:
+        self.journal = journal
+        self.tracer = tracer
+        self.service_version = service_version
+        # Executions under way, for telling which threads a write outside any node may be from.
+        self.running: set[Span] = set()
+
+
+# Set by `instrument()`. Read it as `_spans.recorder`, never by importing the name.
+recorder: Recorder | None = None
+
+# The innermost of Twice's own spans. The app's spans may sit between it and the next.
+current: ContextVar["Span | None"] = ContextVar("twice_span", default=None)
+
+# Not the global generator: the app may have seeded it, and may count on its sequence.
+_ids = random.Random()
+
+
+def harmless(function: Callable[P, R]) -> Callable[P, R | None]:
+    """Keep a failure of Twice's own out of the app. It is logged, and becomes an evidence gap."""
+
+    @functools.wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> R | None:
+        try:
+            return function(*args, **kwargs)
+        except Exception:
+            log.exception("Twice failed in %s; the app is not affected", function.__qualname__)
+            if recorder:
+                recorder.journal.note_loss()
+            return None
+
+    return guarded
+
+
+class Span:
+    """A span that has started. Its start is in the journal by the time the constructor returns."""
+
+    def __init__(
+        self,
+        sink: Recorder,
+        type: SpanType,
+        name: str,
+        attributes: Attributes,
+        *,
+        parent: "Span | None",
+        thread: str | None = None,
+        start: int | None = None,
+        durable: bool = False,
+    ) -> None:
+        self.sink = sink
+        self.type = type
+        self.parent = parent
+        self.thread: str | None = thread or (parent.thread if parent else None)
+        # The audit goes by this id. The app's span ids repeat if it seeds `random`.
+        self.id = new_id()
+        self.ended = False
+        # Each is called once, just before the span ends.
+        self.before_end: list[Callable[[], object]] = []
+        self._later: dict[str, Value | None] = {}
+        self._tokens: tuple[object, object] | None = None
+        self._start = start or time.time_ns()
+        self.attributes = clean(
+            {
+                names.THREAD: self.thread,
+                names.TYPE: type,
+                names.ID: self.id,
+                names.PARENT: parent.id if parent else None,
+                names.NEARBY_THREADS: None if self.thread else _running_threads(sink),
+                **attributes,
+            }
+        )
+        name = bounded(name)
+        kind = trace.SpanKind.CLIENT if type in ("effect", "request") else trace.SpanKind.INTERNAL
+        self._mirror: trace.Span | None = self._start_mirror(name, kind)
+        self._trace_id, self._span_id, parent_id = self._otel_ids()
+        head = {
+            "traceId": self._trace_id,
+            "spanId": self._span_id,
+            "parentSpanId": parent_id,
+            "name": name,
+            # OTLP numbers the kinds from 1, and the Python API from 0.
+            "kind": kind.value + 1,
+            "startTimeUnixNano": str(self._start),
+        }
+        self._head = b'%s,"attributes":[%s' % (
+            orjson.dumps(head)[:-1],
+            encode_attributes(self.attributes),
+        )
+        sink.journal.append(self._head + b"]}", durable=durable)
+
+    def set(self, attributes: Attributes) -> None:
+        """Add attributes to the end record. Those of the start record cannot be changed."""
+        self._later.update(attributes)
+
+    def add_to(self, name: str, item: str) -> None:
+        """Add an item to a list attribute of the end record."""
+        earlier = self._later.get(name)
+        self._later[name] = (*earlier, item) if isinstance(earlier, tuple) else (item,)
+
+    def activate(self) -> None:
+        """Make this the parent of what starts in this context, until `deactivate`."""
+        mirrored = self._mirror and context.attach(trace.set_span_in_context(self._mirror))
+        self._tokens = (current.set(self), mirrored)
+
+    def deactivate(self) -> None:
+        if not self._tokens:
+            return
+        (ours, mirrored), self._tokens = self._tokens, None
+        try:
+            current.reset(ours)  # type: ignore[arg-type]
+        except ValueError:
+            # An abandoned generator is closed in some other context, which never held the span.
+            return
+        if mirrored:
+            context.detach(mirrored)  # type: ignore[arg-type]
+
+    def end(self, outcome: str, error: BaseException | None = None, at: int | None = None) -> None:
+        """Write the end record, once. An error's text may hold secrets: only its type is kept."""
+        if self.ended:
+            return
+        self.ended = True
+        for callback in self.before_end:
+            harmless(callback)()
+        end = at or time.time_ns()
+        error_type = type(error).__qualname__ if error is not None else None
+        later = {names.OUTCOME: outcome, names.ERROR_TYPE: error_type, **self._later}
+        added = clean({name: later[name] for name in later if name not in self.attributes})
+        failed = names.ERROR_TYPE in added
+        status = b',"status":{"code":2}' if failed else b""
+        self.sink.journal.append(
+            b'%s,%s],"endTimeUnixNano":"%d"%s}'
+            % (self._head, encode_attributes(added), end, status)
+        )
+        if self._mirror:
+            _tell_the_app(_end_mirror, self._mirror, added, failed, end)
+
+    def _start_mirror(self, name: str, kind: trace.SpanKind) -> trace.Span | None:
+        """The app's own copy of this span, or None if the app does no tracing."""
+        above = None
+        if self.type == "execution" and self.parent and self.parent._mirror:
+            # An invocation is never made current: it would leak to whoever reads its stream.
+            above = trace.set_span_in_context(self.parent._mirror)
+        mirror = _tell_the_app(
+            self.sink.tracer.start_span, name, above, kind, self.attributes, start_time=self._start
+        )
+        if mirror is None or not mirror.get_span_context().is_valid:
+            return None
+        # A tracer that does nothing hands back its parent's context.
+        inherited = mirror.get_span_context() is trace.get_current_span(above).get_span_context()
+        return None if inherited else mirror
+
+    def _otel_ids(self) -> tuple[str, str, str]:
+        if self.parent:
+            trace_id, parent_id = self.parent._trace_id, self.parent._span_id
+        elif (outer := trace.get_current_span().get_span_context()).is_valid:
+            trace_id, parent_id = f"{outer.trace_id:032x}", f"{outer.span_id:016x}"
+        else:
+            trace_id, parent_id = f"{_ids.getrandbits(128):032x}", ""
+        if not self._mirror:
+            return trace_id, self.id, parent_id
+        mirrored = self._mirror.get_span_context()
+        return f"{mirrored.trace_id:032x}", f"{mirrored.span_id:016x}", parent_id
+
+
+def new_id() -> str:
+    return f"{_ids.getrandbits(64):016x}"
+
+
+def enclosing(*types: SpanType) -> Span | None:
+    """The innermost span of one of these types around the running code."""
+    span = current.get()
+    while span and span.type not in types:
+        span = span.parent
+    return span
+
+
+def _running_threads(sink: Recorder) -> tuple[str, ...]:
+    return tuple(sorted({span.thread for span in sink.running.copy() if span.thread}))
+
+
+def _end_mirror(mirror: trace.Span, added: dict[str, Value], failed: bool, end: int) -> None:
+    mirror.set_attributes(added)
+    if failed:
+        mirror.set_status(trace.StatusCode.ERROR)
+    mirror.end(end)
+
+
+def _tell_the_app(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R | None:
+    """A sampler or processor of the app's that raises must cost the journal nothing."""
+    try:
+        return function(*args, **kwargs)
+    except Exception:
+        log.warning("The app's tracer provider refused one of Twice's spans", exc_info=True)
+        return None
+
+
+def _after_fork() -> None:
+    _ids.seed()
+    if recorder:
+        recorder.journal.restart()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

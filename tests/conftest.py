@@ -1,0 +1,20 @@
+import logging
+
+import pytest
+
+import twice
+
+
+@pytest.fixture(autouse=True)
+def no_swallowed_errors(request, caplog):
+    """Instrumentation logs its own failures instead of raising them; here they fail the test."""
+    yield
+    twice.uninstrument()
+    if "expects_twice_errors" not in request.fixturenames:
+        records = caplog.get_records("call")
+        assert not [r for r in records if r.name == "twice" and r.levelno >= logging.ERROR]
+
+
+@pytest.fixture
+def expects_twice_errors():
+    """Asked for by a test that makes instrumentation fail on purpose."""
