@@ -14,7 +14,7 @@ _DAY = 86_400 * _SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_DAYS_AT_EPOCH = 25_569
 # Nanoseconds in one unit of a time since the epoch, by its number of digits.
-_EPOCH_UNITS = {9: _SECOND, 10: _SECOND, 12: 10**6, 13: 10**6, 16: 10**3, 19: 1}
+_EPOCH_UNITS = {10: _SECOND, 13: 10**6, 16: 10**3, 19: 1}
 
 _NUMBER = re.compile(r"(\d{1,19})(?:[.,](\d{1,12}))?")
 _CLOCK = re.compile(
@@ -56,7 +56,9 @@ def _machine_time(text: str) -> int | None:
         digits, value = len(number[1]), Decimal(text.replace(",", "."))
         if digits in _EPOCH_UNITS:
             return int(value * _EPOCH_UNITS[digits])
-        if digits == 5:
+        if digits in (12, 14):
+            text = f"{text[:8]}T{text[8:]}"
+        elif digits == 5:
             return round((value - _SPREADSHEET_DAYS_AT_EPOCH) * (_DAY // _SECOND)) * _SECOND
     try:
         return _nanoseconds(datetime.fromisoformat(text))
@@ -91,7 +93,7 @@ def _since_midnight(clock: re.Match[str]) -> int:
 # A log has few distinct days, so slow parsing is paid for once a day and not once a row.
 @lru_cache(maxsize=4096)
 def _midnights(day: str) -> dict[str, int]:
-    words = re.findall(r"\d+|[^\W\d]+", _WEEKDAY_OR_ORDINAL.sub("", day.lower()))
+    words = re.findall(r"\d+|[^\W\d年月日]+", _WEEKDAY_OR_ORDINAL.sub("", day.lower()))
     spelled = " ".join(word if word.isdigit() else word[:3] for word in words)
     midnights: dict[str, int] = {}
     for order, formats in _DAY_FORMATS.items():

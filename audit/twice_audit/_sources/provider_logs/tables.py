@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
@@ -31,6 +32,7 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.strip("\ufeff\u200b\0").strip())
 
 
+@lru_cache(maxsize=1024)
 def keyword(cell: str) -> str:
     """A column's name or a word such as a status, however it was typed."""
     return unicodedata.normalize("NFKC", cell).lower().rstrip(".:")
