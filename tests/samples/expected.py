@@ -1,0 +1,20 @@
+"""The right results for the refund desk, stated apart from the code that produces them."""
+
+from itertools import product
+
+FAULTS = ("none", "503-crash", "503-retry", "lost-retry")
+COMBINATIONS = list(product(("low", "high"), FAULTS, (False, True)))
+
+
+def expected_row(request, fault, guards):
+    high, paid_twice = request == "high", fault == "lost-retry" and not guards
+    return {
+        "request": request,
+        "fault": fault,
+        "guards": guards,
+        "notices": (1 if guards else 2) if high else 0,
+        "refunds": 2 if paid_twice else 1,
+        "checkpoints": (8 if guards else 7) if high else 6,
+        "invocations": (2 if high else 1) + (fault == "503-crash"),
+        "verdict": "clean" if guards else "incident" if paid_twice else "at-risk",
+    }
