@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from twice_audit._records.base import Gap
+from twice_audit._records.base import Gap, Pointer
 
 TaskKind = Literal["node", "send", "call", "handler"]
 
@@ -62,6 +62,62 @@ class TrailEntry(Struct, frozen=True):
     time: int
 
 
+class Echo(Struct, frozen=True):
+    """A task appended the trail that it was given."""
+
+    field: str
+    # None if the input brought the copy.
+    node: str | None
+    # How many entries were repeated.
+    entries: int
+    by_subgraph: bool
+    is_certain: bool
+    at: Pointer
+    time: int
+
+
+class Rewrite(Struct, frozen=True):
+    """The trail lost or changed entries that the parent checkpoint had."""
+
+    field: str
+    nodes: tuple[str, ...]
+    source: str
+    lost: int
+    first_lost: str
+    is_certain: bool
+    at: Pointer
+    time: int
+
+
+class Conflict(Struct, frozen=True):
+    """Parallel tasks wrote a field that shows no sign of a reducer, and the run went no further."""
+
+    field: str
+    nodes: tuple[str, ...]
+    is_certain: bool
+    at: Pointer
+    time: int
+
+
+class IgnoredAnswer(Struct, frozen=True):
+    answer: str
+    # Whether the same answer had been used earlier in the turn.
+    is_repeat: bool
+    at: Pointer
+    time: int | None
+
+
+class ToolFailure(Struct, frozen=True):
+    """A tool's result says that it failed, and its status does not."""
+
+    call: str
+    tool: str | None
+    result: str
+    node: str | None
+    at: Pointer
+    time: int
+
+
 class History(Struct, frozen=True):
     thread: str
     # Of every namespace, oldest first.
@@ -70,3 +126,8 @@ class History(Struct, frozen=True):
     trail_is_guess: bool = False
     trail: tuple[TrailEntry, ...] = ()
     gaps: tuple[Gap, ...] = ()
+    echoes: tuple[Echo, ...] = ()
+    rewrites: tuple[Rewrite, ...] = ()
+    conflicts: tuple[Conflict, ...] = ()
+    ignored_answers: tuple[IgnoredAnswer, ...] = ()
+    tool_failures: tuple[ToolFailure, ...] = ()

@@ -1,0 +1,134 @@
+"""One pass over a thread's checkpoints, from stored rows to its `History`."""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+from xxhash import xxh3_64_hexdigest
+
+from twice_audit._history.channels import CONTROL, INTERRUPT, NULL_TASK, START, graph_of, owner_of
+from twice_audit._history.conflicts import find_conflicts
+from twice_audit._history.gaps import GapWatch
+from twice_audit._history.ignored_answers import find_ignored_answers
+from twice_audit._history.lineage import Lineage
+from twice_audit._history.naming import UNKNOWN, Wiring
+from twice_audit._history.readable import identity
+from twice_audit._history.steps import Key, Step, group_writes, step_of, walk
+from twice_audit._history.tasks import read_tasks
+from twice_audit._history.tool_failures import ToolWatch
+from twice_audit._history.trail import Trail
+from twice_audit._history.trail_watch import TrailWatch
+from twice_audit._records.history import Checkpoint, History, Task
+from twice_audit._settings import StateSettings
+from twice_audit._sources.checkpoints.rows import StoredThread, Unreadable
+from twice_audit._sources.checkpoints.snapshots import Snapshot
+from twice_audit._sources.checkpoints.values import decode
+
+
+def read_history(stored: StoredThread, settings: StateSettings) -> History:
+    """Call it while the store is open: large values are loaded as the pass reaches them."""
+    writes = group_writes(stored)
+    steps: dict[Key, Step] = {}
+    digests: dict[Key, str | None] = {}
+    wirings: defaultdict[str, Wiring] = defaultdict(Wiring)
+    gap_watch, trail_watch, tool_watch = GapWatch(stored), TrailWatch(settings.trail), ToolWatch()
+
+    for snapshot, parent, is_last in walk(stored):
+        key = (snapshot.row.namespace, snapshot.row.id)
+        step = steps[key] = step_of(snapshot, writes.get(key, []))
+        led_here = writes.get((step.namespace, step.parent or ""), []) if parent else []
+        if parent and (earlier := steps.get((step.namespace, parent.row.id))):
+            _link(earlier, parent, snapshot)
+        if is_last:
+            wirings[graph_of(step.namespace)].learn(snapshot.versions_seen())
+        if step.source == "input":
+            digests[key] = _input_digest(snapshot)
+        gap_watch.see(snapshot, parent)
+        tool_watch.see(snapshot, parent, led_here)
+        tool_watch.see_writes(key, step.writes)
+        trail_watch.see(snapshot, parent, led_here)
+
+    owners = {owner[1]: owner[0] for ns in {ns for ns, _ in steps} if (owner := owner_of(ns))}
+    tasks = _read_all_tasks(steps, wirings, owners)
+    lineage = Lineage(
+        Checkpoint(
+            step.id,
+            step.namespace,
+            step.parent,
+            step.number,
+            step.source,
+            step.time,
+            tasks[key],
+            _due(step, tasks, wirings[graph_of(step.namespace)]),
+            digests.get(key),
+        )
+        for key, step in steps.items()
+    )
+    trail = Trail(trail_watch, settings.trail, lineage)
+    return History(
+        stored.thread,
+        tuple(lineage.checkpoints.values()),
+        trail.field,
+        trail.is_guess,
+        tuple(trail.entries()),
+        tuple(gap_watch.gaps(steps)),
+        tuple(trail.echoes(owners)),
+        tuple(trail.rewrites()),
+        tuple(find_conflicts(stored, steps, lineage)),
+        tuple(find_ignored_answers(stored, steps, lineage)),
+        tuple(tool_watch.failures(lineage)),
+    )
+
+
+def _link(step: Step, snapshot: Snapshot, child: Snapshot) -> None:
+    step.followed_by += (child.source,)
+    if child.source != "loop" or step.resumed:
+        return
+    stopped = {row.task for row in step.writes if row.channel in CONTROL and row.task != NULL_TASK}
+    if stopped and stopped - {row.task for row in step.writes if row.channel not in CONTROL}:
+        # A resume leaves this mark, and fresh input, which abandons the waiting task, does not.
+        marks = (found.versions_seen().get(INTERRUPT) for found in (snapshot, child))
+        step.resumed = next(marks) != next(marks)
+
+
+def _read_all_tasks(
+    steps: dict[Key, Step], wirings: defaultdict[str, Wiring], owners: dict[str, str]
+) -> dict[Key, tuple[Task, ...]]:
+    """Inner graphs first: each interrupt in one also stopped the task that holds it."""
+    tasks: dict[Key, tuple[Task, ...]] = {}
+    by_namespace: Counter[str] = Counter()
+    pauses: dict[str, int] = {}
+    # A replay inside a subgraph is run by some other task than the one that it is named for.
+    replayed = {step.namespace for step in steps.values() if step.source == "fork"}
+    for key in sorted(steps, key=lambda key: -len(key[0])) if owners else steps:
+        step = steps[key]
+        tasks[key] = read_tasks(step, wirings[graph_of(step.namespace)], owners, pauses)
+        if step.namespace not in replayed and (owner := owner_of(step.namespace)):
+            counts = (task.stops.count("interrupted") for task in tasks[key])
+            by_namespace[step.namespace] += max(counts, default=0)
+            pauses[owner[1]] = max(pauses.get(owner[1], 0), by_namespace[step.namespace])
+    return tasks
+
+
+def _due(step: Step, tasks: dict[Key, tuple[Task, ...]], wiring: Wiring) -> tuple[str, ...]:
+    due = {node for channel in step.ready for node in wiring.triggered_by(channel)}
+    due.update(step.sends)
+    if not step.version:
+        # The checkpoint is unreadable, but the rows that led to it still name their routes.
+        for task in tasks.get((step.namespace, step.parent or ""), ()):
+            due.update(task.routes)
+    ran = {task.node for task in tasks[step.namespace, step.id] if task.kind in ("node", "send")}
+    if ran - {START, UNKNOWN}:
+        # An entrypoint takes the place of `__start__`.
+        due.discard(START)
+    return tuple(sorted((due | ran) - {"", UNKNOWN}))
+
+
+def _input_digest(snapshot: Snapshot) -> str | None:
+    if given := snapshot.values.get(START):
+        with suppress(Unreadable):
+            if snapshot.row.namespace:
+                # A parent's whole state: costly to decode, and its messages keep their ids.
+                return xxh3_64_hexdigest(bytes(given.load()))
+            text = identity(decode(given), message_ids=False)
+            return xxh3_64_hexdigest(text.encode(errors="surrogatepass"))
+    return None

@@ -1,0 +1,63 @@
+"""How a list changed from one checkpoint to the next, decoding as little of it as possible."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
+
+from twice_audit._history.readable import identity
+from twice_audit._sources.checkpoints.rows import Blob
+from twice_audit._sources.checkpoints.values import appended, decode_or, items
+
+# An item and its position.
+Placed = tuple[int, Blob]
+
+
+def difference(before: Blob, after: Blob) -> tuple[list[Placed], list[Placed]]:
+    """The items that came and the items that went. A mere change of order is neither."""
+    if tail := appended(before, after):
+        return list(enumerate(tail[1], tail[0])), []
+    came, went = list(enumerate(items(after) or ())), list(enumerate(items(before) or ()))
+    # Equal bytes settle most items. The rest may be equal values that were encoded anew.
+    for key in (_bytes_of, identity_of):
+        if came and went:
+            came, went = _without(came, went, key), _without(went, came, key)
+    return came, went
+
+
+def starts_with(entries: list[Blob], prefix: list[Blob]) -> bool:
+    return len(entries) >= len(prefix) and all(
+        a == b or identity_of(a) == identity_of(b) for a, b in zip(entries, prefix, strict=False)
+    )
+
+
+def writers_of(came: list[Placed], writes: list[tuple[str, list[Blob]]]) -> list[str | None]:
+    """For each new item, the task whose write held it."""
+    if len(writes) == 1:
+        # It is the only writer even if a reducer reshaped what it wrote.
+        return [writes[0][0]] * len(came)
+    offered: dict[str, deque[str]] = {}
+    for task, entries in writes:
+        for entry in entries:
+            offered.setdefault(identity_of(entry), deque()).append(task)
+    queues = (offered.get(identity_of(item)) if offered else None for _, item in came)
+    return [queue.popleft() if queue else None for queue in queues]
+
+
+def identity_of(item: Blob) -> str:
+    return identity(decode_or(item, item.content))
+
+
+def _bytes_of(item: Blob) -> Hashable:
+    return item.content
+
+
+def _without(
+    placed: list[Placed], others: list[Placed], key: Callable[[Blob], Hashable]
+) -> list[Placed]:
+    spare = Counter(key(item) for _, item in others)
+    left = []
+    for entry in placed:
+        if spare[name := key(entry[1])] > 0:
+            spare[name] -= 1
+        else:
+            left.append(entry)
+    return left

@@ -1,0 +1,164 @@
+"""Which node a task was, told without the graph."""
+
+from collections.abc import Iterator
+from hashlib import sha1
+from typing import NamedTuple
+
+from xxhash import xxh3_128_hexdigest
+
+from twice_audit._history.channels import CONTROL, INTERRUPT, RETURN, START, target
+from twice_audit._history.steps import Step
+from twice_audit._records.history import TaskKind
+from twice_audit._sources.checkpoints.rows import WriteRow
+from twice_audit._sources.checkpoints.values import decode_or
+
+UNKNOWN = "(unknown)"
+# A `@task`'s own name is stored nowhere.
+CALL = "@task"
+
+_PULL, _PUSH = "__pregel_pull", "__pregel_push"
+_PULL_PATH, _PUSH_PATH = f"~{_PULL}, ", f"~{_PUSH}, "
+_HANDLER = "node_error_handler"
+
+
+class Name(NamedTuple):
+    node: str
+    kind: TaskKind = "node"
+    place: int = 0
+    # For a `@task`, the path of the task that called it.
+    caller_path: str | None = None
+
+
+class Wiring:
+    """What a thread shows of one graph's edges."""
+
+    def __init__(self) -> None:
+        self._listeners: dict[str, set[str]] = {}
+        self._triggers: dict[str, set[str]] = {}
+
+    def learn(self, versions_seen: dict[str, dict[str, object]]) -> None:
+        for node, channels in versions_seen.items():
+            if node == START or not node.startswith("__"):
+                self._triggers.setdefault(node, set())
+                for channel in map(str, channels):
+                    self._listeners.setdefault(channel, set()).add(node)
+                    self._triggers[node].add(channel)
+
+    def is_node(self, name: str) -> bool:
+        return name in self._triggers
+
+    def triggers(self, node: str) -> set[str]:
+        return self._triggers.get(node, set())
+
+    def triggered_by(self, channel: str) -> list[str]:
+        if node := target(channel):
+            return [] if node == "__end__" else [node]
+        return sorted(self._listeners.get(channel, [START] if channel == START else []))
+
+
+def name_tasks(
+    step: Step, tasks: dict[str, list[WriteRow]], wiring: Wiring, owners: dict[str, str]
+) -> dict[str, Name]:
+    """`owners` gives the node of each task that ran a subgraph."""
+    names = {id_: name for id_, rows in tasks.items() if (name := _from_path(step, id_, rows))}
+    if len(names) == len(tasks):
+        return names
+    expected = dict(_expected(step, wiring, list(tasks)))
+    for id_, rows in tasks.items():
+        if id_ in names:
+            continue
+        if id_ in expected:
+            names[id_] = expected[id_]
+        elif node := owners.get(id_) or _from_rows(step, rows):
+            sent = [name for name in names.values() if name[:2] == (node, "send")]
+            places = [place for place, to in enumerate(step.sends) if to == node][len(sent) :]
+            names[id_] = Name(node, "send", places[0]) if places else Name(node)
+        elif any(row.channel == RETURN for row in rows):
+            names[id_] = Name(CALL, "call", sum(name.kind == "call" for name in names.values()))
+    unnamed = [id_ for id_ in tasks if id_ not in names]
+    due = {node for channel in step.ready for node in wiring.triggered_by(channel)}
+    left = due - {name.node for name in names.values()}
+    if any(row.channel in CONTROL for id_ in unnamed for row in tasks[id_]):
+        left.discard(START)  # What stopped there may be an entrypoint.
+    only = left.pop() if len(left) == len(unnamed) == 1 else UNKNOWN
+    return names | dict.fromkeys(unnamed, Name(only))
+
+
+def _from_path(step: Step, task: str, rows: list[WriteRow]) -> Name | None:
+    path = rows[-1].path
+    if f", {_HANDLER}, " in path:
+        failed = _at_path(step, path.partition(f", {_HANDLER}, ")[0])
+        return _handler(step, task, failed.node if failed else UNKNOWN)
+    return _at_path(step, path)
+
+
+def _at_path(step: Step, path: str) -> Name | None:
+    if path.startswith(_PULL_PATH):
+        return Name(path[len(_PULL_PATH) :])
+    if not path.startswith(_PUSH_PATH):
+        return None
+    parts = path[len(_PUSH_PATH) :].split(", ")
+    if parts[0].isdecimal():
+        place = int(parts[0][:10])
+        return Name("".join(step.sends[place : place + 1]) or UNKNOWN, "send", place)
+    if len(parts) > 2 and parts[-2].isdecimal():
+        return Name(CALL, "call", int(parts[-2][:10]), ", ".join(parts[:-2]))
+    return None
+
+
+def _handler(step: Step, task: str, failed: str) -> Name:
+    default = "__default_error_handler__"
+    for other in {row.task for row in step.writes}:
+        if task == _task_id(step, default, _PUSH, _HANDLER, other):
+            return Name(default, "handler")
+    return Name(f"__error_handler__{failed}", "handler")
+
+
+def _from_rows(step: Step, rows: list[WriteRow]) -> str | None:
+    """Older nodes signed their output, and their interrupts named them."""
+    for row in rows:
+        if row.channel == INTERRUPT:
+            value = decode_or(row.value)
+            first = value[0] if isinstance(value, list) and value else value
+            for part in first.get("ns") or () if isinstance(first, dict) else ():
+                if str(part).endswith(f":{row.task}"):
+                    return str(part).partition(":")[0]
+        elif step.version < 3 and decode_or(row.value) == row.channel:
+            return row.channel
+    return None
+
+
+def _expected(step: Step, wiring: Wiring, tasks: list[str]) -> Iterator[tuple[str, Name]]:
+    """The ids that LangGraph would give the tasks that were due."""
+    ready: dict[str, set[str]] = {}
+    for channel in step.ready:
+        for node in wiring.triggered_by(channel):
+            ready.setdefault(node, set()).add(channel)
+    found = [
+        (_task_id(step, node, _PUSH, str(place)), Name(node, "send", place))
+        for place, node in enumerate(step.sends)
+    ]
+    for node, fired in ready.items():
+        # Older versions hashed the triggers that fired, and newer ones all that the node has.
+        own = fired | {f"branch:to:{node}"}
+        for triggers in (fired, own, own | wiring.triggers(node)):
+            found.append((_task_id(step, node, _PULL, *sorted(triggers)), Name(node)))
+    yield from found
+    if not set(tasks) <= {id_ for id_, _ in found}:
+        for id_, name in found:
+            for handler in (f"__error_handler__{name.node}", "__default_error_handler__"):
+                yield _task_id(step, handler, _PUSH, _HANDLER, id_), Name(handler, "handler")
+
+
+def _task_id(step: Step, node: str, *parts: str) -> str:
+    namespace = f"{step.namespace}|{node}" if step.namespace else node
+    text = "".join((namespace, str(step.number + 1), node, *parts))
+    try:
+        data = bytes.fromhex(step.id.replace("-", "")) + text.encode()
+    except ValueError:
+        return ""
+    if step.version == 1:
+        digits = sha1(data, usedforsecurity=False).hexdigest()
+    else:
+        digits = xxh3_128_hexdigest(data)
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:32]}"

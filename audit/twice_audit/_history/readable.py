@@ -1,0 +1,102 @@
+"""Decoded values made fit to show: masked, bounded, and of JSON's types alone."""
+
+import json
+import math
+import sys
+from typing import Any
+
+from twice_audit._history.masking import is_secret_name, mask
+from twice_audit._history.messages import essentials, is_message
+from twice_audit._sources.checkpoints.rows import Blob, Unreadable
+from twice_audit._sources.checkpoints.values import HIDDEN, decode
+
+MAX_DEPTH = 64
+LINE_LENGTH = 300
+CUT = "…"
+
+
+class Reading:
+    """Makes values readable until it has spent its budget, counted roughly in characters."""
+
+    def __init__(self, budget: int = sys.maxsize) -> None:
+        self._left = budget
+        self.is_cut = False
+
+    def of(self, value: Any, name: str = "", depth: int = 0) -> Any:
+        self._left -= 2
+        if value is None or isinstance(value, bool):
+            return value
+        if name and is_secret_name(name) and value != "":
+            return HIDDEN
+        if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+            return value
+        if isinstance(value, bytes):
+            return f"<{len(value):,} bytes>"
+        if not isinstance(value, dict | list | tuple):
+            return self._text(str(value))
+        if depth >= MAX_DEPTH:
+            return self._cut()
+        if isinstance(value, dict):
+            return self._fields(essentials(value) if is_message(value) else value, depth + 1)
+        shown = []
+        for item in value:
+            if self._left <= 0:
+                return [*shown, f"{self._cut()} {len(value) - len(shown):,} more"]
+            shown.append(self.of(item, depth=depth + 1))
+        return shown
+
+    def _fields(self, fields: dict[Any, Any], depth: int) -> dict[str, Any]:
+        shown: dict[str, Any] = {}
+        for count, (key, item) in enumerate(fields.items()):
+            if self._left <= 0:
+                return shown | {self._cut(): f"{len(fields) - count:,} more"}
+            name = key if isinstance(key, str) else line(key)
+            label = self._text(name)
+            shown[label] = self.of(item, name, depth)
+        return shown
+
+    def _text(self, text: str) -> str:
+        room = max(self._left, 40)
+        self._left -= len(text)
+        if len(text) <= room:
+            return mask(text)
+        # Masked with a margin, so that the cut cannot leave half a secret unrecognised.
+        return mask(text[: room + 512])[:room] + self._cut()
+
+    def _cut(self) -> str:
+        self.is_cut = True
+        return CUT
+
+
+def line(value: Any, name: str = "") -> str:
+    """A value on one line of bounded length, with nothing in it that a terminal would obey."""
+    shown = Reading(LINE_LENGTH).of(value, name)
+    text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+    if not text.isprintable():
+        text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return text if len(text) <= LINE_LENGTH else text[: LINE_LENGTH - 1] + CUT
+
+
+def line_of(blob: Blob, name: str = "") -> str:
+    try:
+        return line(decode(blob), name)
+    except Unreadable as error:
+        return f"<unreadable: {error}>"
+
+
+def identity(value: Any, *, message_ids: bool = True, depth: int = 0) -> str:
+    """Equal for equal values, whatever their format or the order of their keys. Not for show."""
+    if not isinstance(value, dict | list | tuple):
+        return repr(value)
+    if depth >= MAX_DEPTH:
+        return CUT
+    if not isinstance(value, dict):
+        parts = [identity(item, message_ids=message_ids, depth=depth + 1) for item in value]
+        return f"[{','.join(parts)}]"
+    if is_message(value):
+        value = {key: item for key, item in essentials(value).items() if message_ids or key != "id"}
+    parts = [
+        f"{key!r}:{identity(item, message_ids=message_ids, depth=depth + 1)}"
+        for key, item in value.items()
+    ]
+    return f"{{{','.join(sorted(parts))}}}"

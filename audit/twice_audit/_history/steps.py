@@ -1,0 +1,137 @@
+"""A walk over a thread's checkpoints that keeps few of them in memory."""
+
+from collections.abc import Iterator
+from uuid import UUID, uuid5
+
+from msgspec import Struct
+
+from twice_audit._history.channels import CONTROL, INTERRUPT, NULL_TASK, START, target
+from twice_audit._sources.checkpoints.rows import Blob, StoredThread, WriteRow
+from twice_audit._sources.checkpoints.snapshots import SENDS, Snapshot, open_snapshot
+from twice_audit._sources.checkpoints.values import decode_or, items
+
+# A checkpoint's namespace and id.
+Key = tuple[str, str]
+
+
+class Step(Struct, gc=False):
+    """What is kept of a checkpoint once its values have been let go."""
+
+    namespace: str
+    id: str
+    parent: str | None
+    number: int
+    source: str
+    time: int
+    version: int
+    # The rows that were left on it, on the way to its children.
+    writes: list[WriteRow]
+    # The channels that were ready to trigger a node, and the node of each waiting `Send`.
+    ready: list[str]
+    sends: list[str]
+    # The sources of its children.
+    followed_by: tuple[str, ...] = ()
+    # Whether an invocation picked the thread up here and completed the step.
+    resumed: bool = False
+
+    def is_outside_write(self, row: WriteRow) -> bool:
+        """Whether a row is no task's own: a `Command`, a state edit or a `DeltaChannel`'s copy."""
+        if row.path == f"~{INTERRUPT}" or row.task == NULL_TASK:
+            return True
+        if row.task.startswith(("0000", "ffffffff-")):
+            return row.task.startswith((f"{self.number + 1:08d}-", "ffffffff-"))
+        return not row.path and row.task[14:15] == "5" and row.task in self._derived_ids()
+
+    def _derived_ids(self) -> list[str]:
+        try:
+            return [str(uuid5(UUID(self.id), name)) for name in (INTERRUPT, "__input__")]
+        except ValueError:
+            return []
+
+
+def group_writes(stored: StoredThread) -> dict[Key, list[WriteRow]]:
+    writes: dict[Key, list[WriteRow]] = {}
+    for row in stored.writes:
+        writes.setdefault((row.namespace, row.checkpoint), []).append(row)
+    return writes
+
+
+def walk(stored: StoredThread) -> Iterator[tuple[Snapshot, Snapshot | None, bool]]:
+    """Each checkpoint, oldest first, with its parent and whether it ends a branch."""
+    last_child = {(row.namespace, row.parent): row for row in stored.checkpoints}
+    rows = {(row.namespace, row.id): row for row in stored.checkpoints}
+    held: dict[Key, Snapshot] = {}
+    for row in stored.checkpoints:
+        snapshot, parent = open_snapshot(stored, row), None
+        if row.parent and (key := (row.namespace, row.parent)) in rows:
+            parent = held.pop(key, None) if last_child[key] is row else held.get(key)
+            # A parent sorts after its child when two machines' clocks differ.
+            parent = parent or open_snapshot(stored, rows[key])
+        is_last = (row.namespace, row.id) not in last_child
+        if not is_last:
+            held[row.namespace, row.id] = snapshot
+        yield snapshot, parent, is_last
+
+
+def step_of(snapshot: Snapshot, writes: list[WriteRow]) -> Step:
+    row, values = snapshot.row, snapshot.values
+    if snapshot.version < 3:
+        # An edge was then a channel named for the node that it left.
+        ready = [name for name, value in values.items() if _is_ready(name, value, named=True)]
+    else:
+        ready = [
+            name
+            for name, value in values.items()
+            if name == START or (target(name) and _is_ready(name, value))
+        ]
+    sends = [send_target(send) for send in items(values[SENDS]) or ()] if SENDS in values else []
+    return Step(
+        row.namespace,
+        row.id,
+        row.parent,
+        snapshot.step,
+        snapshot.source,
+        snapshot.time,
+        snapshot.version,
+        writes,
+        ready,
+        sends,
+    )
+
+
+def send_target(send: Blob) -> str:
+    value = decode_or(send)
+    return str(value.get("node", "")) if isinstance(value, dict) else ""
+
+
+def applied(writes: list[WriteRow], child: Snapshot, field: str) -> list[WriteRow]:
+    """Of the rows on a parent, those that went into this child's field, in LangGraph's order."""
+    rows = [row for row in writes if row.channel == field]
+    if child.source != "loop":
+        rows = [row for row in rows if not row.path.startswith("~__pregel")]
+    elif len(rows) > 1 or (rows and rows[0].path == f"~{INTERRUPT}"):
+        rows = [row for row in rows if row.path != f"~{INTERRUPT}"]
+    if len(rows) > 1:
+        rows.sort(key=lambda row: (row.path, row.task, row.index))
+    return rows
+
+
+def has_output(writes: list[WriteRow]) -> bool:
+    return any(row.channel not in CONTROL and row.task != NULL_TASK for row in writes)
+
+
+def _is_ready(channel: str, blob: Blob, *, named: bool = False) -> bool:
+    if named and not target(channel):
+        content = blob.content
+        small = not callable(content) and len(content) < 300
+        return channel == START or (small and decode_or(blob) == channel)
+    value = decode_or(blob)
+    # A deferred node's channel also holds whether the rest of the graph has finished.
+    if isinstance(value, list) and len(value) == 2 and isinstance(value[1], bool):
+        value, finished = value
+        if not finished:
+            return False
+    if channel.startswith("join:"):
+        sources = channel[len("join:") :].rpartition(":")[0]
+        return isinstance(value, list | tuple) and len("+".join(map(str, value))) == len(sources)
+    return True

@@ -1,0 +1,71 @@
+"""Tool results that report a failure which the graph was not told about."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from twice_audit._history.lineage import Lineage, pointer
+from twice_audit._history.messages import hides_failure, is_message, text
+from twice_audit._history.readable import line
+from twice_audit._history.steps import Key, has_output
+from twice_audit._records.history import ToolFailure
+from twice_audit._sources.checkpoints.rows import Blob, Unreadable, WriteRow
+from twice_audit._sources.checkpoints.snapshots import Snapshot
+from twice_audit._sources.checkpoints.values import appended, decode_or, items, unwrapped
+
+_MARK = re.compile(b"tool_call_id")
+
+
+class ToolWatch:
+    def __init__(self) -> None:
+        # Whole conversations are handed in and out of subgraphs, so most messages come again.
+        self._decoded: set[int] = set()
+        # Where each failure was first seen, and the task that wrote it, by call and result.
+        self._found: dict[tuple[str, str], tuple[Key, str | None, str | None]] = {}
+
+    def see(self, snapshot: Snapshot, parent: Snapshot | None, writes: list[WriteRow]) -> None:
+        """`writes` are the parent's. Where they are missing, the state has to tell."""
+        is_next = parent is not None and snapshot.step == parent.step + 1
+        if snapshot.source != "loop" or (is_next and has_output(writes)):
+            return
+        key = (snapshot.row.namespace, snapshot.row.id)
+        for field, value in snapshot.values.items():
+            with suppress(Unreadable):
+                before, after = parent and parent.values.get(field), unwrapped(value)
+                if _MARK.search(memoryview(after.load())):
+                    tail = appended(unwrapped(before), after) if before else None
+                    self._scan(tail[1] if tail else items(after) or [], key, None)
+
+    def see_writes(self, key: Key, writes: list[WriteRow]) -> None:
+        for row in writes:
+            try:
+                content = row.value.load()
+            except Unreadable:
+                continue
+            if _MARK.search(memoryview(content)):
+                value = Blob(row.value.type, content)
+                self._scan(items(value) or [value], key, row.task)
+
+    def failures(self, lineage: Lineage) -> Iterator[ToolFailure]:
+        for (call, result), (key, task, tool) in self._found.items():
+            checkpoint = lineage.checkpoints[key]
+            if task is None:
+                node = lineage.author(checkpoint, None)
+            elif task in lineage.tasks and lineage.tasks[task].node != "__start__":
+                node = lineage.tasks[task].node
+            else:
+                continue  # It came with the input or a state edit: no tool of this graph ran.
+            yield ToolFailure(call, tool, result, node, pointer(key), checkpoint.time)
+
+    def _scan(self, messages: list[Blob], key: Key, task: str | None) -> None:
+        for blob in messages:
+            content = bytes(blob.load())
+            if hash(content) in self._decoded or not _MARK.search(content):
+                continue
+            self._decoded.add(hash(content))
+            message: Any = decode_or(blob)
+            if is_message(message) and hides_failure(message):
+                tool = line(message["name"]) if message.get("name") else None
+                name = (line(message.get("tool_call_id")), line(text(message)))
+                self._found.setdefault(name, (key, task, tool))

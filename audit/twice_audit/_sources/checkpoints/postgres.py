@@ -1,0 +1,200 @@
+"""The tables of `PostgresSaver`, read in read-only transactions."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from twice_audit._errors import AuditError
+from twice_audit._records.base import Gap
+from twice_audit._sources.checkpoints.rows import (
+    INLINE_BYTES,
+    Blob,
+    CheckpointRow,
+    StoredThread,
+    WriteRow,
+    deferred,
+)
+
+_COLUMNS = {
+    "checkpoints": {"checkpoint_id", "parent_checkpoint_id", "checkpoint", "metadata"},
+    "checkpoint_writes": {"checkpoint_id", "task_id", "idx", "channel", "type", "blob"},
+    "checkpoint_blobs": {"channel", "version", "type", "blob"},
+}
+_COLUMN_NAMES = "SELECT attname::text FROM pg_attribute WHERE attrelid = to_regclass(%s)"
+# `xmin` changes when a row is replaced, which a count would miss.
+_FINGERPRINTS = """
+    SELECT thread_id::text, count(*) || ' ' || sum(xmin::text::bigint) FROM (
+        SELECT thread_id, xmin FROM checkpoints
+        UNION ALL SELECT thread_id, xmin FROM checkpoint_writes
+    ) AS both_tables GROUP BY thread_id ORDER BY thread_id"""
+_SMALL = f"CASE WHEN octet_length(blob) <= {INLINE_BYTES} THEN blob END"
+_VALUE = f"coalesce(type, ''), coalesce(octet_length(blob), 0), {_SMALL}"
+# JSONB is stored compressed, so its size there is only a hint of its size as text.
+_CHECKPOINTS = f"""
+    SELECT checkpoint_ns, checkpoint_id::text, parent_checkpoint_id::text,
+        pg_column_size(checkpoint),
+        CASE WHEN pg_column_size(checkpoint) <= {INLINE_BYTES}
+            THEN convert_to(checkpoint::text, 'UTF8') END,
+        convert_to((metadata - 'writes')::text, 'UTF8')
+    FROM checkpoints WHERE thread_id = %s ORDER BY checkpoint_id::text COLLATE "C" """
+# Writes have no time. The transaction's age, then the place on disk, gives their order.
+_WRITES = f"""
+    SELECT checkpoint_ns, checkpoint_id::text, task_id::text, {{path}}, idx, channel, {_VALUE}
+    FROM checkpoint_writes WHERE thread_id = %s ORDER BY age(xmin) DESC, ctid"""
+_BLOBS = f"""
+    SELECT checkpoint_ns, channel, version, {_VALUE}
+    FROM checkpoint_blobs WHERE thread_id = %s AND type <> 'empty'"""
+_KEY = "WHERE thread_id = %s AND checkpoint_ns = %s AND"
+_ONE_CHECKPOINT = (
+    f"SELECT convert_to(checkpoint::text, 'UTF8') FROM checkpoints {_KEY} checkpoint_id = %s"
+)
+_ONE_WRITE = (
+    f"SELECT blob FROM checkpoint_writes {_KEY} checkpoint_id = %s AND task_id = %s AND idx = %s"
+)
+_ONE_BLOB = f"SELECT blob FROM checkpoint_blobs {_KEY} channel = %s AND version = %s"
+
+_DAMAGE = (psycopg.errors.DataCorrupted, psycopg.errors.IndexCorrupted)
+
+
+class PostgresStore:
+    def __init__(self, location: str) -> None:
+        self._settings = _parse(location)
+        host, port, user, database = (
+            self._settings.get(key, "") for key in ("host", "port", "user", "dbname")
+        )
+        self.location = f"postgresql://{user}{user and '@'}{host}{port and ':'}{port}/{database}"
+        self._connection = self._connect()
+        try:
+            self._writes = _WRITES.format(path=self._path_column())
+        except AuditError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def fingerprints(self) -> Iterator[tuple[str, str]]:
+        # Held on the server past its transaction, so that threads can be read meanwhile.
+        with self._explained(), self._connection.cursor("threads", withhold=True) as cursor:
+            cursor.itersize = 2000
+            with self._connection.transaction():
+                cursor.execute(_FINGERPRINTS)
+            yield from cursor
+
+    def read(self, thread: str) -> StoredThread:
+        if "\0" in thread:
+            return StoredThread(thread, [], [])
+        with self._explained():
+            try:
+                with self._connection.transaction():
+                    checkpoints, writes, blobs = (
+                        self._connection.execute(query, (thread,), binary=True).fetchall()
+                        for query in (_CHECKPOINTS, self._writes, _BLOBS)
+                    )
+            except _DAMAGE:
+                what = "PostgreSQL reports that this thread's rows are damaged."
+                gap = Gap("damaged-database", what, "Audit a backup of the database.")
+                return StoredThread(thread, [], [], gaps=(gap,))
+
+        def blob(type_: str, size: int, content: bytes | None, query: str, *key: object) -> Blob:
+            if size > INLINE_BYTES:
+                return Blob(type_, deferred(size, partial(self._value, query, thread, *key)))
+            return Blob(type_, content or b"")
+
+        return StoredThread(
+            thread,
+            [
+                CheckpointRow(
+                    namespace,
+                    id_,
+                    parent,
+                    blob("json", size, body, _ONE_CHECKPOINT, namespace, id_),
+                    Blob("json", metadata or b""),
+                )
+                for namespace, id_, parent, size, body, metadata in checkpoints
+            ],
+            [
+                WriteRow(
+                    namespace,
+                    id_,
+                    task,
+                    path,
+                    index,
+                    channel,
+                    blob(type_, size, content, _ONE_WRITE, namespace, id_, task, index),
+                )
+                for namespace, id_, task, path, index, channel, type_, size, content in writes
+            ],
+            {row[:3]: blob(row[3], row[4], row[5], _ONE_BLOB, *row[:3]) for row in blobs},
+        )
+
+    def _value(self, query: str, *key: object) -> bytes | None:
+        with self._explained():
+            try:
+                with self._connection.transaction():
+                    row = self._connection.execute(query, key, binary=True).fetchone()
+            except _DAMAGE:
+                return None
+        return row[0] if row else None
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        settings: dict[str, Any] = {"connect_timeout": 10, "application_name": "twice"}
+        settings.update(self._settings)
+        with self._explained():
+            # Prepared statements would fail behind a transaction pooler.
+            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+        connection.read_only = True
+        connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        return connection
+
+    def _path_column(self) -> str:
+        """Checks the tables, and gives what to select for `task_path`, which older ones lack."""
+        found = {}
+        for table, needed in _COLUMNS.items():
+            with self._explained(), self._connection.transaction():
+                found[table] = {row[0] for row in self._connection.execute(_COLUMN_NAMES, (table,))}
+            if not found[table] >= needed | {"thread_id", "checkpoint_ns"}:
+                raise AuditError(
+                    f"{self.location} has no `{table}` table as LangGraph writes it. If it is in"
+                    " another schema, add ?options=-csearch_path%3DSCHEMA to the URL."
+                )
+        return "task_path" if "task_path" in found["checkpoint_writes"] else "''::text"
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (psycopg.Error, UnicodeError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            if password := self._settings.get("password"):
+                reason = reason.replace(password, "***")
+            # The cause is dropped, since it holds the connection and with it the password.
+            raise AuditError(
+                f"{self.location} cannot be read: {reason}. Check the address, and that the role"
+                " may SELECT from LangGraph's tables."
+            ) from None
+
+
+def _parse(location: str) -> dict[str, str]:
+    # SQLAlchemy's spelling names a driver, which libpq does not know.
+    address = re.sub(r"(?i)^postgres(ql)?(\+\w+)?://", "postgresql://", location.strip())
+    try:
+        settings = {key: str(value) for key, value in conninfo_to_dict(address).items()}
+    except (psycopg.Error, UnicodeError):
+        settings = None
+    # An unescaped @ or / in a password moves the rest of it into parts that are shown.
+    if (
+        settings is None
+        or "@" in settings.get("host", "") + settings.get("dbname", "")
+        or not re.fullmatch(r"[\d,]*", settings.get("port", ""))
+    ):
+        raise AuditError(
+            "The PostgreSQL address cannot be parsed. Write it as"
+            " postgresql://USER@HOST:PORT/DATABASE, and put the password in PGPASSWORD."
+        )
+    return settings

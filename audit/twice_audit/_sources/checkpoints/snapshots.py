@@ -1,0 +1,107 @@
+"""A checkpoint's row, opened just far enough to tell its channels apart."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from twice_audit._sources.checkpoints.rows import Blob, CheckpointRow, StoredThread, Unreadable
+from twice_audit._sources.checkpoints.values import decode_or, parse
+
+SENDS = "__pregel_tasks"
+
+# From 1582, where a version 6 UUID starts counting, to 1970, in its units of 100 ns.
+_UUID_EPOCH = 0x01B21DD213814000
+
+
+class Snapshot(Struct, frozen=True, gc=False):
+    row: CheckpointRow
+    # LangGraph's number for the format; 0 if the checkpoint is unreadable.
+    version: int
+    time: int
+    source: str
+    step: int
+    values: dict[str, Blob]
+    # The `DeltaChannel`s whose value is not here, but in the writes that led here.
+    deltas: tuple[str, ...]
+    seen: Blob | None
+    # Why it is unreadable, if it is, in part or whole.
+    problem: str | None
+
+    def versions_seen(self) -> dict[str, dict[str, Any]]:
+        """For each node that has run, the channels that triggered it."""
+        seen = decode_or(self.seen) if self.seen else None
+        if not isinstance(seen, dict):
+            return {}
+        return {str(node): found for node, found in seen.items() if isinstance(found, dict)}
+
+
+class _Body(Struct, gc=False):
+    v: int
+    ts: str
+    channel_values: dict[str, Raw] = {}
+    channel_versions: Raw = Raw()
+    versions_seen: Raw = Raw()
+    pending_sends: Raw = Raw()
+
+
+class _Metadata(Struct, gc=False):
+    source: str = "loop"
+    step: int = -1
+    counters_since_delta_snapshot: dict[str, Raw] | None = None
+
+
+_BODY = msgspec.msgpack.Decoder(_Body).decode, msgspec.json.Decoder(_Body).decode
+_METADATA = msgspec.msgpack.Decoder(_Metadata).decode, msgspec.json.Decoder(_Metadata).decode
+
+
+def open_snapshot(stored: StoredThread, row: CheckpointRow) -> Snapshot:
+    problem = None
+    try:
+        metadata: _Metadata = parse(row.metadata, *_METADATA)
+    except Unreadable as error:
+        metadata, problem = _Metadata(), str(error)
+    try:
+        body: _Body = parse(row.body, *_BODY)
+    except Unreadable as error:
+        time = _time_of_id(row.id)
+        return Snapshot(row, 0, time, metadata.source, metadata.step, {}, (), None, str(error))
+    type_ = row.body.type
+    values = {channel: Blob(type_, raw) for channel, raw in body.channel_values.items()}
+    if stored.blobs:
+        versions = decode_or(Blob(type_, body.channel_versions))
+        for channel, version in versions.items() if isinstance(versions, dict) else ():
+            if blob := stored.blobs.get((row.namespace, channel, str(version))):
+                values[channel] = blob
+    if body.pending_sends:
+        values[SENDS] = Blob(type_, body.pending_sends)
+    counters = metadata.counters_since_delta_snapshot
+    return Snapshot(
+        row,
+        body.v,
+        _time(body.ts, row.id),
+        metadata.source,
+        metadata.step,
+        values,
+        tuple(name for name in counters if name not in values) if counters else (),
+        Blob(type_, body.versions_seen),
+        problem,
+    )
+
+
+def _time(stamp: str, checkpoint: str) -> int:
+    try:
+        time = round(datetime.fromisoformat(stamp).timestamp() * 1e6) * 1000
+    except (ValueError, OverflowError):
+        return _time_of_id(checkpoint)
+    return time if 0 <= time < 2**63 else _time_of_id(checkpoint)
+
+
+def _time_of_id(checkpoint: str) -> int:
+    try:
+        ticks = int(checkpoint[:8] + checkpoint[9:13] + checkpoint[15:18], 16)
+    except ValueError:
+        return 0
+    time = (ticks - _UUID_EPOCH) * 100
+    return time if 0 <= time < 2**63 else 0

@@ -1,0 +1,124 @@
+"""One table of a SQLite checkpointer: finding a thread's rows, even without a sound index."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from twice_audit._sources.checkpoints.sqlite_file import Damaged, SqliteFile
+
+_PAGE = 2000
+
+
+class Table:
+    def __init__(self, file: SqliteFile, name: str, checkpoint: str, columns: str) -> None:
+        self._file = file
+        self._name = name
+        self._checkpoint = checkpoint
+        self._select = f"SELECT rowid, {columns} FROM {name} WHERE"
+        self._indexed = bool(
+            self._fetch(
+                "SELECT 1 FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info"
+                " WHERE info.seqno = 0 AND info.name = 'thread_id' AND NOT list.partial",
+                name,
+            )
+        )
+        # Each thread's rowids, from one pass over the table, in place of an index.
+        self._scanned: dict[str, list[int]] | None = None
+        # Whether that pass lost rows, which may have been any thread's.
+        self._lost_rows = False
+
+    def fingerprints(self) -> Iterator[tuple[str, str]]:
+        """In order of thread, a page for each transaction: a long one bloats a writer's log."""
+        self._scanned = None
+        last: str | None = None
+        with suppress(Damaged):
+            while self._indexed:
+                page = self._fetch(
+                    f"SELECT thread_id, count(*) || ' ' || total(rowid) || ' ' ||"
+                    f" ifnull(max({self._checkpoint}), '') FROM {self._name}"
+                    f" WHERE thread_id {'>=' if last is None else '>'} ? AND thread_id < x''"
+                    f" GROUP BY thread_id ORDER BY thread_id LIMIT {_PAGE}",
+                    last or "",
+                )
+                yield from page
+                if len(page) < _PAGE:
+                    return
+                last = page[-1][0]
+        for thread, rowids in sorted(self._scan().items()):
+            if last is None or thread > last:
+                yield thread, f"{len(rowids)} {sum(rowids)}"
+
+    def prepare(self) -> None:
+        """Does, outside any transaction, the slow work that `rows` needs."""
+        if not self._indexed:
+            self._scan()
+
+    def rows(self, connection: sqlite3.Connection, thread: str) -> list[Any]:
+        if self._indexed:
+            return connection.execute(f"{self._select} thread_id = ?", (thread,)).fetchall()
+        rowids = ",".join(map(str, self._scan().get(thread, ())))
+        query = f"{self._select} rowid IN ({rowids}) AND +thread_id = ?"
+        return connection.execute(query, (thread,)).fetchall()
+
+    def salvage(self, thread: str) -> tuple[list[Any], bool]:
+        """The rows that can be read one by one, and whether any may have been lost."""
+        rowids = None
+        if self._indexed:
+            with suppress(Damaged):
+                query = f"SELECT rowid FROM {self._name} WHERE thread_id = ?"
+                rowids = [rowid for (rowid,) in self._fetch(query, thread)]
+        lost = False
+        if rowids is None:
+            rowids, lost = self._scan().get(thread, []), self._lost_rows
+        rows = []
+        for rowid in rowids:
+            with suppress(Damaged):
+                rows += self._fetch(f"{self._select} rowid = ?", rowid)
+        return rows, lost or len(rows) < len(rowids)
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether `rows` may leave some out without failing."""
+        return self._lost_rows and not self._indexed
+
+    def value(self, column: str, rowid: int, checkpoint: str) -> bytes | None:
+        # A rowid is used again after a delete, so the checkpoint is checked too.
+        query = (
+            f"SELECT CAST({column} AS BLOB) FROM {self._name}"
+            f" WHERE rowid = ? AND {self._checkpoint} = ?"
+        )
+        with suppress(Damaged):
+            for (value,) in self._fetch(query, rowid, checkpoint):
+                return bytes(value)
+        return None
+
+    def _scan(self) -> dict[str, list[int]]:
+        if self._scanned is not None:
+            return self._scanned
+        threads: dict[str, list[int]] = {}
+        query = (
+            f"SELECT rowid, CAST(thread_id AS TEXT) FROM {self._name} NOT INDEXED"
+            " WHERE rowid > ? AND thread_id NOT NULL ORDER BY rowid LIMIT ?"
+        )
+        after, limit, stride = 0, _PAGE, 1
+        while after < 2**62:
+            try:
+                page = self._fetch(query, after, limit)
+            except Damaged:
+                # Close in on the damage, then leap ever further to get past it.
+                if limit == 1:
+                    self._lost_rows = True
+                    after, stride = after + stride, stride + 1 + stride // 8
+                limit = max(limit // 8, 1)
+                continue
+            if not page:
+                break
+            for rowid, thread in page:
+                threads.setdefault(thread, []).append(rowid)
+            after, limit, stride = max(page[-1][0], after + 1), min(limit * 2, _PAGE), 1
+        self._scanned = threads
+        return threads
+
+    def _fetch(self, query: str, *parameters: object) -> list[Any]:
+        return self._file.read(lambda connection: connection.execute(query, parameters).fetchall())
