@@ -79,3 +79,10 @@ STATUS = "http.response.status_code"
 ROLE = "twice.request.role"
 CONTENT = "twice.request.content"
 KEYLESS = "twice.request.keyless"
+
+# Of model calls.
+MODEL_PROVIDER = "gen_ai.provider.name"
+MODEL = "gen_ai.request.model"
+RESPONSE_MODEL = "gen_ai.response.model"
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"

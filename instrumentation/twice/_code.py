@@ -2,10 +2,25 @@
 
 import functools
 import inspect
+import os
 from types import CodeType, FrameType
 
 from twice import _attributes as names
 from twice._otlp import Attributes
+
+_TWICE = os.path.dirname(__file__) + os.sep
+_HOOKS = f"{_TWICE}_langgraph{os.sep}"
+_NOT_THE_APP = (_TWICE, os.path.dirname(inspect.__file__) + os.sep, "<frozen ")
+
+
+def app_location(frame: FrameType | None, node_file: object) -> Attributes:
+    """The app's own line that led to `frame`. An installed app is known by its node's file."""
+    while frame and not (file := frame.f_code.co_filename).startswith(_HOOKS):
+        installed = "site-packages" in file or "dist-packages" in file
+        if file == node_file or not (installed or file.startswith(_NOT_THE_APP)):
+            return frame_location(frame)
+        frame = frame.f_back
+    return {}
 
 
 def frame_location(frame: FrameType) -> Attributes:

@@ -3,14 +3,16 @@
 import atexit
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
 from opentelemetry import trace
 
-from twice import _spans
+from twice import _capture, _spans
 from twice._journal import Journal
-from twice._patches import Patches
+from twice._langgraph import hooks, tools
+from twice._patches import Patches, UnsupportedLangGraph
 
 _lock = threading.RLock()
 _patches: Patches | None = None
@@ -28,18 +30,41 @@ def instrument(
 
     Raises UnsupportedLangGraph if the installed LangGraph cannot be recorded in full.
     """
-    global _patches
-    # Importing LangGraph takes over a second, which `import twice` must not cost.
-    from twice._langgraph import hooks
+    with _lock:
+        if not _patches:
+            hooks.check()
+        _start(journal, tracer_provider, hooks.install)
 
+
+def instrument_lazily(journal: str, unsupported: Callable[[UnsupportedLangGraph], None]) -> None:
+    """The same for a process that may never import LangGraph, which takes over a second."""
+
+    def hook_langgraph(patches: Patches) -> None:
+        try:
+            hooks.check()
+        except UnsupportedLangGraph as error:
+            unsupported(error)
+        else:
+            hooks.install(patches)
+
+    _start(journal, None, hook_langgraph)
+
+
+def _start(
+    journal: str | os.PathLike[str],
+    tracer_provider: trace.TracerProvider | None,
+    hook_langgraph: Callable[[Patches], None],
+) -> None:
+    global _patches
     folder = Path(journal).absolute()
     tracer = trace.get_tracer("twice", tracer_provider=tracer_provider)
     with _lock:
         # The hooks of an earlier call stay, so that runs under way are recorded to their end.
         if not _patches:
-            hooks.check()
-            _patches = Patches()
-            hooks.install(_patches)
+            patches = _patches = Patches()
+            patches.when_imported("langgraph.pregel", lambda _: hook_langgraph(patches))
+            tools.install(patches)
+            _capture.install(patches)
         if _spans.recorder and _spans.recorder.journal.folder == folder:
             _spans.recorder.tracer = tracer
             return

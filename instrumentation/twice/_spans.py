@@ -15,10 +15,11 @@ from opentelemetry import context, trace
 from twice import _attributes as names
 from twice._journal import Journal
 from twice._otlp import Attributes, Value, bounded, clean, encode_attributes
+from twice._profiles import Profiles, profiles_of_case
 
 log = logging.getLogger("twice")
 
-SpanType = Literal["invocation", "execution", "tool", "effect", "request"]
+SpanType = Literal["invocation", "execution", "cached", "tool", "effect", "request"]
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -32,6 +33,10 @@ class Recorder:
         self.service_version = service_version
         # Executions under way, for telling which threads a write outside any node may be from.
         self.running: set[Span] = set()
+
+    @functools.cached_property
+    def profiles(self) -> Profiles:
+        return profiles_of_case(self.journal.folder.parent)
 
 
 # Set by `instrument()`. Read it as `_spans.recorder`, never by importing the name.
@@ -165,7 +170,7 @@ class Span:
     def _start_mirror(self, name: str, kind: trace.SpanKind) -> trace.Span | None:
         """The app's own copy of this span, or None if the app does no tracing."""
         above = None
-        if self.type == "execution" and self.parent and self.parent._mirror:
+        if self.type in ("execution", "cached") and self.parent and self.parent._mirror:
             # An invocation is never made current: it would leak to whoever reads its stream.
             above = trace.set_span_in_context(self.parent._mirror)
         mirror = _tell_the_app(

@@ -9,13 +9,10 @@ from importlib import metadata
 from typing import Any
 
 from twice import _spans
-from twice._langgraph.executions import Attempts
+from twice._langgraph.executions import Attempts, record_cache_hits
 from twice._langgraph.invocations import Invocation
-from twice._patches import Patches, UnsupportedLangGraph
+from twice._patches import Args, Keywords, Patches, UnsupportedLangGraph
 from twice._spans import harmless
-
-Args = tuple[Any, ...]
-Keywords = dict[str, Any]
 
 _LOOP_FIELDS = {
     "checkpoint",
@@ -54,6 +51,8 @@ def install(patches: Patches) -> None:
     patches.wrap(loops.AsyncPregelLoop, "__aexit__", hooks.aexit)
     patches.wrap(loops.PregelLoop, "_first", hooks.first)
     patches.wrap(loops.PregelLoop, "accept_push", hooks.accept_push)
+    patches.wrap(loops.SyncPregelLoop, "match_cached_writes", hooks.match_cached)
+    patches.wrap(loops.AsyncPregelLoop, "amatch_cached_writes", hooks.amatch_cached)
     patches.wrap(runner, "run_with_retry", hooks.run)
     patches.wrap(runner, "arun_with_retry", hooks.run)
 
@@ -115,6 +114,16 @@ class _Hooks:
             invocation.note_call(called, *args, **keywords)
         return called
 
+    def match_cached(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
+        hits = wrapped(*args, **keywords)
+        record_cache_hits(hits, self._invocations.get(loop))
+        return hits
+
+    async def amatch_cached(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
+        hits = await wrapped(*args, **keywords)
+        record_cache_hits(hits, self._invocations.get(loop))
+        return hits
+
     def run(self, wrapped: Any, _: None, args: Args, keywords: Keywords) -> Any:
         return wrapped(*(self._recorded(args, keywords) or args), **keywords)
 
@@ -163,6 +172,8 @@ def _needs() -> list[tuple[str, bool]]:
         ("the loop's fields", set(inspect.get_annotations(loops.PregelLoop)) >= _LOOP_FIELDS),
         ("a task's fields", {field.name for field in dataclasses.fields(task)} >= _TASK_FIELDS),
         ("PregelLoop._first", callable(loops.PregelLoop._first)),
+        ("match_cached_writes", callable(loops.SyncPregelLoop.match_cached_writes)),
+        ("amatch_cached_writes", callable(loops.AsyncPregelLoop.amatch_cached_writes)),
         ("accept_push", _parameters(loops.PregelLoop.accept_push)[1:3] == ["task", "write_idx"]),
         ("the key of calls", runner.CONFIG_KEY_CALL == "__pregel_call"),
         ("schedule_task", "schedule_task" in _parameters(runner._call)),

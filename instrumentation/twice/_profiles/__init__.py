@@ -1,6 +1,7 @@
 """Provider profiles and settled routes: the built-in data, with `twice.toml` laid over it."""
 
 import functools
+import logging
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from twice._profiles.profile import Profile
-from twice._profiles.routes import Route
+from twice._profiles.routes import Route, precision
+
+log = logging.getLogger("twice")
 
 T = TypeVar("T")
 
@@ -37,11 +40,8 @@ class Profiles:
 
     def settled_role(self, method: str, host: str, path: str) -> Literal["read", "effect"] | None:
         """What `[routes]` says of a request. The more precise line wins, and then `effects`."""
-
-        def best(routes: tuple[Route, ...]) -> int:
-            return max((r.precision for r in routes if r.match(method, host, path)), default=-1)
-
-        read, effect = best(self._routes.reads), best(self._routes.effects)
+        read = precision(self._routes.reads, method, host, path)
+        effect = precision(self._routes.effects, method, host, path)
         return "read" if read > effect else "effect" if effect >= 0 else None
 
     def named(self, provider: str | None) -> Profile:
@@ -68,6 +68,19 @@ def load_profiles(providers: Mapping[str, Any], routes: Mapping[str, Any]) -> Pr
     for name, table in built_in.items():
         profiles.setdefault(name, _checked(table, Profile, name))
     return Profiles(profiles, _checked(routes, _Routes, "routes"))
+
+
+def profiles_of_case(folder: Path) -> Profiles:
+    """For instrumentation, which goes on without a file that it cannot use."""
+    path = folder / "twice.toml"
+    try:
+        settings = tomllib.loads(path.read_text("utf-8-sig"))
+        return load_profiles(settings.get("providers", {}), settings.get("routes", {}))
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except (OSError, ValueError, RecursionError) as error:
+        log.warning("Twice is recording without the settings in %s: %s", path, error)
+    return load_profiles({}, {})
 
 
 @functools.cache

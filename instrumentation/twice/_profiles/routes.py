@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable
 
 _WRITTEN = re.compile(r"\s*([A-Za-z*-]+)\s+(?:https?://)?([^/\s]*)(/.*?)?\s*")
 # The journal keeps the port apart from the host, so a route goes without it.
@@ -31,13 +32,17 @@ class Route:
         return cls(method, _PORT.sub(r"\1", host) or "*", path.partition("?")[0])
 
     def match(self, method: str, host: str, path: str) -> re.Match[str] | None:
-        if fits(self.method, method) and fits(self.host, host):
-            return _pattern(self.path.rstrip("/")).fullmatch(path.rstrip("/"))
-        return None
+        """A route that names no operation, after a #, stands for every operation at its path."""
+        if not fits(self.method, method) or not fits(self.host, host):
+            return None
+        path = path if "#" in self.path else path.partition("#")[0]
+        return _pattern(self.path.rstrip("/")).fullmatch(path.rstrip("/"))
 
-    @property
-    def precision(self) -> int:
-        return len(f"{self.method}{self.host}{self.path}".replace("*", ""))
+
+def precision(routes: Iterable[Route], method: str, host: str, path: str) -> int:
+    """How much the closest of these routes spells out of a request, or -1 if none matches."""
+    matching = (route for route in routes if route.match(method, host, path))
+    return max((len(f"{r.method}{r.host}{r.path}".replace("*", "")) for r in matching), default=-1)
 
 
 def fits(wildcards: str, text: str) -> bool:

@@ -1,0 +1,137 @@
+"""aiohttp's client."""
+
+import weakref
+from typing import Any
+
+import wrapt
+
+from twice._capture.outgoing import Outgoing
+from twice._capture.request import HttpRequest, begin_http
+from twice._patches import Args, Keywords, Patches, argument
+from twice._spans import harmless
+
+# By aiohttp's request while it is sent, and then by its response.
+_requests: weakref.WeakKeyDictionary[Any, HttpRequest] = weakref.WeakKeyDictionary()
+# By the id of a response's reader, which allows no weak reference.
+_reading: dict[int, HttpRequest] = {}
+
+
+def install(patches: Patches) -> None:
+    patches.on_import(
+        "aiohttp",
+        {
+            "BaseConnector.connect": _connect,
+            "ClientRequest.send": _send,
+            "ClientRequest.write_bytes": _write_bytes,
+            "ClientResponse.start": _start,
+            "ClientResponse.read": _read,
+            "ClientResponse.release": _close,
+            "ClientResponse.close": _close,
+            "StreamReader._read_nowait_chunk": _read_chunk,
+        },
+    )
+
+
+async def _connect(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+    try:
+        return await wrapped(*args, **keywords)
+    except BaseException as error:
+        if request := begin_http(lambda: _outgoing(argument(args, keywords, 0, "req"))):
+            request.failed(error, sent=False)
+        raise
+
+
+async def _send(wrapped: Any, message: Any, args: Args, keywords: Keywords) -> Any:
+    if message.method == "CONNECT" or not (request := begin_http(lambda: _outgoing(message))):
+        return await wrapped(*args, **keywords)
+    _requests[message] = request
+    try:
+        response = await wrapped(*args, **keywords)
+    except BaseException as error:
+        request.failed(error, sent=True)
+        raise
+    _requests[response] = request
+    return response
+
+
+async def _write_bytes(wrapped: Any, message: Any, args: Args, keywords: Keywords) -> Any:
+    if args and (request := _requests.get(message)) and request.is_streamed:
+        args = (_CopiedWriter(args[0], request), *args[1:])
+    return await wrapped(*args, **keywords)
+
+
+async def _start(wrapped: Any, response: Any, args: Args, keywords: Keywords) -> Any:
+    request = _requests.get(response)
+    try:
+        result = await wrapped(*args, **keywords)
+    except BaseException as error:
+        if request:
+            request.failed(error, sent=True)
+        raise
+    if request:
+        _watch(request, response)
+    return result
+
+
+@harmless
+def _watch(request: HttpRequest, response: Any) -> None:
+    if request.responded(response, response.status, response.headers.items()):
+        reader = id(response.content)
+        _reading[reader] = request
+        request.span.before_end.append(lambda: _reading.pop(reader, None))
+
+
+def _read_chunk(wrapped: Any, reader: Any, args: Args, keywords: Keywords) -> Any:
+    chunk = wrapped(*args, **keywords)
+    if request := _reading.get(id(reader)):
+        request.received(chunk)
+        if reader.at_eof():
+            request.finish()
+    return chunk
+
+
+async def _read(wrapped: Any, response: Any, args: Args, keywords: Keywords) -> Any:
+    try:
+        return await wrapped(*args, **keywords)
+    finally:
+        _finish(response)
+
+
+def _close(wrapped: Any, response: Any, args: Args, keywords: Keywords) -> Any:
+    _finish(response)
+    return wrapped(*args, **keywords)
+
+
+def _finish(response: Any) -> None:
+    if request := _requests.pop(response, None):
+        request.finish()
+
+
+def _outgoing(message: Any) -> Outgoing:
+    url = message.url
+    # A payload keeps what it was given, be that bytes, a file or a generator.
+    body = getattr(message.body, "_value", message.body)
+    is_whole = isinstance(body, bytes | bytearray | memoryview)
+    return Outgoing(
+        message.method,
+        url.raw_host,
+        url.port,
+        url.raw_path_qs,
+        message.headers.items(),
+        bytes(body) if is_whole else None,
+    )
+
+
+class _CopiedWriter(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    def __init__(self, writer: Any, request: HttpRequest) -> None:
+        super().__init__(writer)
+        self._self_request = request
+
+    async def write(self, chunk: bytes, **options: Any) -> None:
+        self._self_request.sending(chunk)
+        await self.__wrapped__.write(chunk, **options)
+
+    async def write_eof(self, chunk: bytes = b"") -> None:
+        self._self_request.sending(chunk)
+        self._self_request.sent()
+        await self.__wrapped__.write_eof(chunk)

@@ -1,0 +1,139 @@
+"""Bodies as named fields, and the digest that tells the same content sent again."""
+
+import json
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from email.message import Message
+from email.parser import BytesParser
+from hashlib import sha256
+from urllib.parse import parse_qsl
+
+from twice._profiles.routes import fits
+
+# A larger body is digested as it is, and a larger stream is not copied.
+MAX_BODY = 8 * 2**20
+
+_FORM = re.compile(rb"[^=&\s]+=[^&]*(?:&[^&]*)*")
+_XML_LEAF = re.compile(r"<(\w+)>([^<]*)</\1>")
+_CONTENT_ID = re.compile(rb"^Content-ID:\s*<([^>\s]+)>", re.IGNORECASE | re.MULTILINE)
+_NEW_EACH_TIME = re.compile(r"(resent-)?(date|message-id)|dkim-signature|content-(type|id)")
+_DECOMPRESSORS = {
+    "br": ("brotli", "brotlicffi"),
+    "zstd": ("compression.zstd", "backports.zstd"),
+}
+
+
+class Fields:
+    """Values by dotted name, such as `amount.value` or `to.0`."""
+
+    def __init__(self, pairs: Iterable[tuple[str, object]] = ()) -> None:
+        self.pairs = list(pairs)
+
+    def all(self, names: str) -> list[str]:
+        """The values under the first of `names` that has any. A name may have wildcards."""
+        for name in filter(None, names.split("|")):
+            found = [
+                str(value)
+                for field, value in self.pairs
+                if (field == name or ("*" in name and fits(name, field)))
+                and isinstance(value, str | int | Decimal)
+                and value != ""
+            ]
+            if found:
+                return found
+        return []
+
+    def get(self, names: str) -> str | None:
+        return next(iter(self.all(names)), None)
+
+
+def digest(pairs: Iterable[tuple[str, object]]) -> str:
+    return sha256(ascii(sorted(map(ascii, pairs))).encode()).hexdigest()[:32]
+
+
+def request_fields(body: bytes, content_type: str) -> list[tuple[str, object]]:
+    """The declared type is often wrong: urllib calls any body a form."""
+    if len(body) <= MAX_BODY:
+        if (fields := _json_fields(body)) is not None:
+            return fields
+        if content_type.lower().startswith("multipart/"):
+            return mime_fields(b"Content-Type: %s\r\n\r\n%s" % (content_type.encode(), body))
+        if content_type.lower().startswith("message/"):
+            return mime_fields(body)
+        if _FORM.fullmatch(body) and ("form" in content_type.lower() or not content_type):
+            return form_fields(body.decode(errors="surrogateescape"))
+    return [("", sha256(body).digest())] if body else []
+
+
+def response_fields(body: bytes) -> Fields:
+    """Of JSON, of XML, or of a stream of JSON events, the latest first."""
+    if (fields := _json_fields(body)) is not None:
+        return Fields(fields)
+    if body.lstrip().startswith(b"<"):
+        return Fields(_XML_LEAF.findall(body.decode(errors="replace")))
+    events = [line.removeprefix(b"data:") for line in body.splitlines() if b"{" in line]
+    # The first event names the model, and the last few count its tokens.
+    ends = reversed(events[:1] + events[-3:])
+    return Fields(pair for event in ends for pair in _json_fields(event) or ())
+
+
+def form_fields(text: str) -> list[tuple[str, object]]:
+    pairs = parse_qsl(text, keep_blank_values=True, errors="surrogateescape")
+    return [(name.replace("[", ".").replace("]", ""), value) for name, value in pairs]
+
+
+def mime_fields(message: bytes) -> list[tuple[str, object]]:
+    """A mail or a multipart form, without what its library makes up afresh each time."""
+    inline_ids = _CONTENT_ID.findall(message)
+    return [_part_field(part, inline_ids) for part in BytesParser().parsebytes(message).walk()]
+
+
+def decompressed(body: bytes, encoding: str) -> bytes:
+    """The body as it is, if the client has already decompressed it or nothing here can."""
+    encoding = encoding.strip().lower()
+    # Each library has errors of its own.
+    with suppress(Exception):
+        if encoding in ("gzip", "x-gzip", "deflate"):
+            return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BODY + 1) or body
+        # A client that asks for one of these has imported its library.
+        for name in _DECOMPRESSORS.get(encoding, ()):
+            if library := sys.modules.get(name):
+                return bytes(library.decompress(body))
+        if encoding == "zstd":
+            return bytes(sys.modules["zstandard"].decompress(body, MAX_BODY))
+    return body
+
+
+def _json_fields(body: bytes) -> list[tuple[str, object]] | None:
+    try:
+        return list(_flattened("", json.loads(body, parse_float=Decimal)))
+    except (ValueError, ArithmeticError, RecursionError):
+        return None
+
+
+def _flattened(name: str, value: object) -> Iterator[tuple[str, object]]:
+    if value and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flattened(f"{name}.{key}" if name else str(key), item)
+    else:
+        yield name, value
+
+
+def _part_field(part: Message, inline_ids: list[bytes]) -> tuple[str, object]:
+    payload = part.get_payload(decode=True)
+    content = payload if isinstance(payload, bytes) else b""
+    name = str(part.get_param("name", "", "content-disposition"))
+    if name and not part.get_filename():
+        return name, content.decode(errors="surrogateescape")
+    for inline_id in inline_ids:
+        content = content.replace(b"cid:" + inline_id, b"cid:")
+    headers = (
+        (header.lower(), " ".join(str(value).split()))
+        for header, value in part.items()
+        if not _NEW_EACH_TIME.fullmatch(header.lower())
+    )
+    return name, (part.get_content_type(), digest(headers), sha256(content).digest())

@@ -1,0 +1,120 @@
+"""httpcore and httpcore2, which carry httpx and httpx2.
+
+OpenTelemetry's instrumentor wraps httpx's transports, and on leaving takes off whichever wrapper
+is outermost. One level down, neither gets in the other's way.
+"""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import wrapt
+
+from twice._capture.outgoing import Outgoing
+from twice._capture.request import HttpRequest, begin_http
+from twice._patches import Args, Keywords, Patches, argument
+from twice._spans import harmless
+
+_BEFORE_SENDING = {
+    "ConnectError",
+    "ConnectTimeout",
+    "PoolTimeout",
+    "ProxyError",
+    "UnsupportedProtocol",
+}
+
+
+def install(patches: Patches) -> None:
+    for module in ("httpcore", "httpcore2"):
+        patches.on_import(
+            module,
+            {
+                "ConnectionPool.handle_request": _handle,
+                "AsyncConnectionPool.handle_async_request": _handle_async,
+            },
+        )
+
+
+def _handle(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+    with _sending(argument(args, keywords, 0, "request")) as request:
+        response = wrapped(*args, **keywords)
+    _watch(request, response)
+    return response
+
+
+async def _handle_async(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+    with _sending(argument(args, keywords, 0, "request")) as request:
+        response = await wrapped(*args, **keywords)
+    _watch(request, response)
+    return response
+
+
+@contextmanager
+def _sending(message: Any) -> Iterator[HttpRequest | None]:
+    request = begin_http(lambda: _outgoing(message))
+    if request and request.is_streamed:
+        message.stream = _CopiedStream(message.stream, request.sending, request.sent)
+    try:
+        yield request
+    except BaseException as error:
+        if request:
+            request.failed(error, sent=type(error).__name__ not in _BEFORE_SENDING)
+        raise
+
+
+@harmless
+def _watch(request: HttpRequest | None, response: Any) -> None:
+    if request:
+        stream = _CopiedStream(response.stream, request.received, request.finish, request.finish)
+        if request.responded(stream, response.status, response.headers):
+            response.stream = stream
+
+
+def _outgoing(message: Any) -> Outgoing:
+    url, stream = message.url, message.stream
+    return Outgoing(
+        message.method.decode("latin-1"),
+        url.host.decode("latin-1"),
+        url.port or (443 if url.scheme in (b"https", b"wss") else 80),
+        url.target.decode("latin-1"),
+        message.headers,
+        # Any other stream may be good for one reading only.
+        b"".join(stream) if type(stream).__name__ == "ByteStream" else None,
+    )
+
+
+class _CopiedStream(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    def __init__(
+        self,
+        stream: Any,
+        copy: Callable[[bytes], None],
+        exhausted: Callable[[], None],
+        closed: Callable[[], None] = lambda: None,
+    ) -> None:
+        super().__init__(stream)
+        self._self_copy, self._self_exhausted, self._self_closed = copy, exhausted, closed
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self.__wrapped__:
+            self._self_copy(chunk)
+            yield chunk
+        self._self_exhausted()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        chunks = aiter(self.__wrapped__)
+        try:
+            async for chunk in chunks:
+                self._self_copy(chunk)
+                yield chunk
+        finally:
+            if hasattr(chunks, "aclose"):
+                await chunks.aclose()
+        self._self_exhausted()
+
+    def close(self) -> None:
+        self._self_closed()
+        self.__wrapped__.close()
+
+    async def aclose(self) -> None:
+        self._self_closed()
+        await self.__wrapped__.aclose()

@@ -1,0 +1,60 @@
+"""Calls of language models, described by OpenTelemetry's conventions for generative AI."""
+
+import re
+from urllib.parse import unquote
+
+from twice import _attributes as names
+from twice._capture.content import Fields
+from twice._capture.outgoing import Outgoing
+from twice._otlp import Attributes
+
+# A path, the operation, and whose API it is. Other services use some of these paths too, so the
+# request must also name a model, in its path or its body.
+_ROUTES = [
+    (re.compile(pattern), operation, provider)
+    for pattern, operation, provider in (
+        (r"/deployments/(?P<model>[^/]+)/(chat/)?completions$", "chat", "azure.ai.openai"),
+        (r"/(chat/completions|responses)$", "chat", "openai"),
+        (r"/completions$", "text_completion", "openai"),
+        (r"/(images/(generations|edits)|audio/speech)$", "generate_content", "openai"),
+        (r"/v1/messages$", "chat", "anthropic"),
+        (r"/(?P<model>[^/]+):(streamG|g)enerateContent$", "generate_content", "gcp.gemini"),
+        (r"/models/(?P<model>[^/]+):(streamRawP|rawP|p)redict$", "chat", "gcp.vertex_ai"),
+        (r"^/model/(?P<model>[^/]+)/(converse|invoke)(-[a-z-]*stream)?$", "chat", "aws.bedrock"),
+        (r"/api/chat$", "chat", "ollama"),
+        (r"/api/generate$", "text_completion", "ollama"),
+        (r"/v[12]/chat$", "chat", "cohere"),
+    )
+]
+_MODEL_NAME = re.compile(r"[\w.:/@-]{1,200}")
+_TOKENS = {
+    names.INPUT_TOKENS: "*usage.input_tokens|usage.prompt_tokens|usage.inputTokens"
+    "|usageMetadata.promptTokenCount|prompt_eval_count",
+    names.OUTPUT_TOKENS: "*usage.output_tokens|usage.completion_tokens|usage.outputTokens"
+    "|usageMetadata.candidatesTokenCount|eval_count",
+}
+
+
+def model_call(request: Outgoing) -> Attributes | None:
+    for pattern, operation, provider in _ROUTES:
+        if request.method == "POST" and (found := pattern.search(request.path.rstrip("/"))):
+            model = unquote(found.groupdict().get("model", "")) or request.fields.get("model")
+            if model:
+                return {
+                    names.OPERATION: operation,
+                    names.MODEL_PROVIDER: provider,
+                    names.MODEL: _model_name(model),
+                }
+    return None
+
+
+def model_answer(fields: Fields) -> Attributes:
+    counts = {name: fields.get(places) or "" for name, places in _TOKENS.items()}
+    return {
+        names.RESPONSE_MODEL: _model_name(fields.get("model|modelVersion|message.model") or ""),
+        **{name: int(count) for name, count in counts.items() if count.isdecimal()},
+    }
+
+
+def _model_name(text: str) -> str | None:
+    return text if _MODEL_NAME.fullmatch(text) else None

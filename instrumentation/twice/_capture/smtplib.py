@@ -1,0 +1,152 @@
+"""`smtplib`. One mail is one request."""
+
+import re
+import sys
+import weakref
+from dataclasses import dataclass, field
+from typing import Any
+
+from twice import _attributes as names
+from twice import _spans
+from twice._capture.content import digest, mime_fields
+from twice._capture.request import Request, begin
+from twice._otlp import Attributes
+from twice._patches import Args, Keywords, Patches, argument
+from twice._spans import harmless
+
+_ACCEPTED = 250
+_QUEUE_ID = re.compile(rb"queued as ([\w.-]{1,80})(?:\s|$)")
+
+
+@dataclass
+class _Session:
+    host: str
+    port: int | None = None
+    recipients: list[object] = field(default_factory=list)
+    # Whether the mail under way has its span.
+    recorded: bool = False
+
+
+_sessions: weakref.WeakKeyDictionary[Any, _Session] = weakref.WeakKeyDictionary()
+
+
+def install(patches: Patches) -> None:
+    patches.on_import(
+        "smtplib",
+        {
+            "SMTP.connect": _connect,
+            "SMTP.starttls": _prepare,
+            "SMTP.login": _prepare,
+            "SMTP.sendmail": _sendmail,
+            "SMTP.mail": _mail,
+            "SMTP.rcpt": _rcpt,
+            "SMTP.data": _data,
+        },
+    )
+
+
+def _connect(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
+    _note_server(client, *args, **keywords)
+    return _prepare(wrapped, client, args, keywords)
+
+
+@harmless
+def _note_server(
+    client: Any, /, host: str = "localhost", port: int = 0, *_: Any, **__: Any
+) -> None:
+    name, _colon, written = host.partition(":")
+    if not port and written.isdecimal():
+        host, port = name, int(written)
+    _sessions[client] = _Session(host, int(port) if str(port).isdecimal() and port else None)
+
+
+def _prepare(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
+    try:
+        return wrapped(*args, **keywords)
+    except BaseException as error:
+        # There is no mail yet. Only a declared effect tells that one was meant.
+        if _spans.enclosing("effect"):
+            _record_refusal(client, error, None)
+        raise
+
+
+def _sendmail(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
+    session = _session(client)
+    session.recorded = False
+    try:
+        return wrapped(*args, **keywords)
+    except BaseException as error:
+        if not session.recorded:
+            given = argument(args, keywords, 1, "to_addrs")
+            session.recipients = list(given) if isinstance(given, list | tuple | set) else [given]
+            _record_refusal(client, error, argument(args, keywords, 2, "msg"))
+        raise
+
+
+def _mail(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
+    _session(client).recipients = []
+    return wrapped(*args, **keywords)
+
+
+def _rcpt(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
+    _session(client).recipients.append(argument(args, keywords, 0, "recip"))
+    return wrapped(*args, **keywords)
+
+
+def _data(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
+    _session(client).recorded = True
+    if not (request := begin(lambda: _described(client, argument(args, keywords, 0, "msg")))):
+        return wrapped(*args, **keywords)
+    try:
+        reply = wrapped(*args, **keywords)
+    except BaseException as error:
+        # With this error, the server has declined to hear the message at all.
+        request.failed(error, sent=not isinstance(error, sys.modules["smtplib"].SMTPDataError))
+        raise
+    _answered(request, *reply)
+    return reply
+
+
+@harmless
+def _answered(request: Request, code: int, text: bytes) -> None:
+    queued = _QUEUE_ID.search(text)
+    request.span.set(
+        {names.STATUS: code, names.PROVIDER_ID: queued[1].decode() if queued else None}
+    )
+    request.end("applied" if code == _ACCEPTED else "refused" if code >= 400 else "unknown")
+
+
+def _record_refusal(client: Any, error: BaseException, message: object) -> None:
+    if request := begin(lambda: _described(client, message)):
+        request.failed(error, sent=False)
+
+
+def _session(client: Any) -> _Session:
+    """A client may have connected before Twice was there to see it."""
+    return _sessions.setdefault(client, _Session(getattr(client, "_host", "")))
+
+
+def _described(client: Any, message: object) -> Attributes:
+    session = _session(client)
+    host = session.host.lower()
+    settled = _spans.recorder and _spans.recorder.profiles.settled_role("SMTP", host, "")
+    return {
+        names.METHOD: "SMTP",
+        names.HOST: host,
+        names.PORT: session.port or client.default_port,
+        names.PATH: "",
+        names.ROLE: settled or "effect",
+        names.PROVIDER: "smtp",
+        names.KIND: "mail",
+        names.KEYLESS: True,
+        names.CONTENT: _content(session.recipients, message),
+    }
+
+
+def _content(recipients: list[object], message: object) -> str | None:
+    if isinstance(message, str):
+        message = message.encode(errors="replace")
+    if not isinstance(message, bytes | bytearray):
+        return None
+    parts = mime_fields(b"\n".join(message.splitlines()))
+    return digest([*parts, *(("recipient", str(address)) for address in recipients)])

@@ -1,0 +1,57 @@
+import ssl
+
+import pytest
+import trustme
+
+import twice
+from tests.instrumentation.capture.clients import CLIENTS
+from tests.instrumentation.capture.wire import Http, Journal, Server, Smtp
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+
+@pytest.fixture
+def journal(tmp_path):
+    twice.instrument(tmp_path / "journal")
+    return Journal(tmp_path / "journal")
+
+
+@pytest.fixture
+def server():
+    with Server(Http) as server:
+        yield server
+
+
+@pytest.fixture
+def mail_server():
+    with Server(Smtp) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    """The file of an authority to trust, and a server's context that it has signed."""
+    authority, file = trustme.CA(), tmp_path_factory.mktemp("tls") / "authority.pem"
+    authority.cert_pem.write_to_path(file)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    return str(file), context
+
+
+@pytest.fixture
+def tls_server(certificates):
+    with Server(Http, certificates[1]) as server:
+        yield server
+
+
+@pytest.fixture(params=CLIENTS)
+def send(request, certificates):
+    def send(url, body=b'{"order": 7}', headers=(), method="POST", authority=certificates[0]):
+        headers = {"Content-Type": "application/json", **dict(headers)}
+        return CLIENTS[request.param](method, url, body, headers, authority)
+
+    return send
