@@ -18,3 +18,19 @@ def expected_row(request, fault, guards):
         "invocations": (2 if high else 1) + (fault == "503-crash"),
         "verdict": "clean" if guards else "incident" if paid_twice else "at-risk",
     }
+
+
+def expected_findings(request, fault, guards):
+    """Each finding as its rule and what it is about: an effect's kind, or else a node."""
+    high = request == "high"
+    when = {
+        ("node-reran", "human_gate"): high,
+        ("node-reran", "execute"): fault != "none",
+        ("repeated-key", "refund"): guards and fault != "none",
+        ("missing-key", "refund"): not guards,
+        ("missing-key", "notice"): high and not guards,
+        ("effect-before-interrupt", "notice"): high and not guards,
+        ("duplicate-effect", "notice"): high and not guards,
+        ("duplicate-effect", "refund"): fault == "lost-retry" and not guards,
+    }
+    return sorted(finding for finding, expected in when.items() if expected)

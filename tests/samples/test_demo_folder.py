@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import twice
-from twice_audit._errors import AuditError
+from twice_audit import AuditError, audit
 from twice_samples.demo import record_demo
 
 
@@ -27,6 +27,7 @@ def paid(case):
 def test_a_second_demo_gives_the_same_cases_and_keeps_notes(cases, demo_cases):
     notes = cases / "guarded" / "notes.txt"
     notes.write_text("mine")
+    first = audit(cases / "unguarded").totals
     said = []
     recorded = record_demo(cases, said.append)
 
@@ -36,6 +37,7 @@ def test_a_second_demo_gives_the_same_cases_and_keeps_notes(cases, demo_cases):
     assert [len(list(case.glob("journal/*"))) for case in recorded] == [1, 1, 1]
     for name in ("unguarded", "guarded"):
         assert paid(cases / name) == paid(demo_cases / name)
+    assert audit(cases / "unguarded").totals == first
 
     before = contents(cases)
     with twice.effect("refund", "after-the-demo"):
