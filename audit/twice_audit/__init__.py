@@ -1,1 +1,6 @@
 """Audit LangGraph runs: what ran twice, why, and what it cost."""
+
+from twice_audit._api import Audit, audit
+from twice_audit._errors import AuditError
+
+__all__ = ["Audit", "AuditError", "audit"]

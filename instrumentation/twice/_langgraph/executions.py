@@ -1,6 +1,6 @@
 """The span of one execution: a single attempt at a node."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,8 +8,9 @@ from twice import _attributes as names
 from twice._code import code_location
 from twice._langgraph.invocations import Invocation
 from twice._langgraph.versions import node_code
+from twice._otlp import Attributes
 from twice._outcomes import ending
-from twice._spans import Span, harmless
+from twice._spans import Span, SpanType, harmless
 
 _PUSH = "__pregel_push"
 _SENDS = "__pregel_tasks"
@@ -52,28 +53,9 @@ class Attempts:
     @harmless
     def _start(self) -> Span:
         task, invocation = self._task, self._invocation
-        assert invocation.span
         self._count += 1
-        namespace = str(invocation.span.attributes[names.NAMESPACE])
-        kind, index = _place(task.path)
-        parent, index = invocation.callers.get(task.id, (invocation.span, index))
-        span = Span(
-            invocation.sink,
-            "execution",
-            task.name,
-            {
-                names.NODE: task.name,
-                names.NAMESPACE: namespace,
-                names.TASK: task.id,
-                names.TASK_KIND: kind,
-                names.TASK_INDEX: index,
-                names.CHECKPOINT: _checkpoint(task.config),
-                names.STEP: task.config["metadata"]["langgraph_step"],
-                names.ATTEMPT: self._count,
-                **code_location(node_code(task.proc)),
-            },
-            parent=parent,
-        )
+        attributes = {names.ATTEMPT: self._count, **code_location(node_code(task.proc))}
+        span = _task_span("execution", task.name, task, invocation, attributes)
         invocation.attempts[task.id] = span
         invocation.sink.running.add(span)
         span.activate()
@@ -88,8 +70,40 @@ class Attempts:
         outcome, failure = ending(error)
         if outcome == "finished":
             routes = _jumps(error) if error else _routes(self._task.writes)
-            span.set({names.ROUTES: tuple(sorted(set(routes))) or None})
+            span.set({names.ROUTES: _distinct(routes)})
         span.end(outcome, failure)
+
+
+@harmless
+def record_cache_hits(tasks: Iterable[Any], invocation: Invocation | None) -> None:
+    """A cache hit leaves output rows and no execution, which would look like a missing span."""
+    for task in tasks:
+        if invocation and invocation.span:
+            routes = {names.ROUTES: _distinct(_routes(task.writes))}
+            _task_span("cached", f"cached {task.name}", task, invocation, routes).end("finished")
+
+
+def _task_span(
+    type: SpanType, name: str, task: Any, invocation: Invocation, more: Attributes
+) -> Span:
+    assert invocation.span
+    kind, index = _place(task.path)
+    parent, index = invocation.callers.get(task.id, (invocation.span, index))
+    attributes = {
+        names.NODE: task.name,
+        names.NAMESPACE: invocation.span.attributes[names.NAMESPACE],
+        names.TASK: task.id,
+        names.TASK_KIND: kind,
+        names.TASK_INDEX: index,
+        names.CHECKPOINT: _checkpoint(task.config),
+        names.STEP: task.config["metadata"]["langgraph_step"],
+        **more,
+    }
+    return Span(invocation.sink, type, name, attributes, parent=parent)
+
+
+def _distinct(nodes: Iterable[str]) -> tuple[str, ...] | None:
+    return tuple(sorted(set(nodes))) or None
 
 
 def _checkpoint(config: Any) -> str:

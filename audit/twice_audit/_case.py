@@ -1,0 +1,124 @@
+"""A case: the evidence that a folder, or a command's flags, name."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from twice._profiles import Profiles, load_profiles
+from twice_audit._errors import AuditError
+from twice_audit._settings import FILE_NAME, ProviderLogSettings, Settings, read_settings
+from twice_audit._sources.checkpoints import is_server
+
+DEFAULT_FOLDER = ".twice"
+StrPath = str | os.PathLike[str]
+
+
+class Case(Struct, frozen=True, kw_only=True):
+    """All paths are absolute. `checkpoints` may hold a password: never show or store it."""
+
+    name: str
+    folder: str | None
+    settings: Settings
+    checkpoints: tuple[str, ...]
+    # The case's own journal. Only its notes of where the checkpoints are get followed.
+    journal: str | None
+    spans: tuple[str, ...]
+    provider_logs: tuple[ProviderLogSettings, ...]
+    # Whether flags added to the folder's evidence. The index is then not kept in the folder.
+    ad_hoc: bool
+
+    def profiles(self) -> Profiles:
+        try:
+            return load_profiles(self.settings.providers, self.settings.routes)
+        except ValueError as error:
+            raise AuditError(f"{Path(self.folder or '', FILE_NAME)}: {error}") from error
+
+
+def find_case(
+    folder: StrPath | None = None,
+    *,
+    checkpoints: StrPath | None = None,
+    spans: Iterable[StrPath] = (),
+    provider_logs: Iterable[StrPath] = (),
+) -> Case:
+    """With no folder, `.twice` is the case unless checkpoints or spans are named instead."""
+    spans, provider_logs = tuple(spans), tuple(provider_logs)
+    if folder is None and checkpoints is None and not spans:
+        folder = DEFAULT_FOLDER
+    home = _home(folder) if folder is not None else None
+    settings = (
+        read_settings(home / FILE_NAME) if home and (home / FILE_NAME).exists() else Settings()
+    )
+    base, here = home or Path.cwd(), Path.cwd()
+    logs = [replace(log, path=_existing(log.path, base)) for log in settings.provider_log]
+    logs += (ProviderLogSettings(_existing(path, here)) for path in provider_logs)
+    if checkpoints is None:
+        databases = [_database(location, base) for location in settings.evidence.checkpoints]
+    else:
+        databases = [_database(checkpoints, here)]
+    case = Case(
+        name=home.name if home else "evidence",
+        folder=str(home) if home else None,
+        settings=settings,
+        checkpoints=tuple(dict.fromkeys(databases)),
+        journal=str(home / "journal") if home and (home / "journal").is_dir() else None,
+        spans=(
+            *(_existing(path, base) for path in settings.evidence.spans),
+            *(_existing(path, here) for path in spans),
+        ),
+        # A log that both name keeps its settings.
+        provider_logs=tuple({log.path: log for log in reversed(logs)}.values())[::-1],
+        ad_hoc=checkpoints is not None or bool(spans or provider_logs),
+    )
+    case.profiles()
+    if not (case.checkpoints or case.journal or case.spans):
+        raise AuditError(f"{folder} holds no evidence: {_what_next(base)}")
+    return case
+
+
+def _home(folder: StrPath) -> Path:
+    path = Path(folder)
+    if os.path.isdir(path):
+        return path.resolve()
+    if is_server(os.fspath(folder)):
+        raise AuditError("A case is a folder. Name a PostgreSQL database with --checkpoints.")
+    if os.path.exists(path):
+        raise AuditError(
+            f"{path} is a file, and a case is a folder. "
+            "Name a file with --checkpoints, --spans or --provider-log."
+        )
+    raise AuditError(f"There is no case at {path}: {_what_next(path)}")
+
+
+def _what_next(folder: Path) -> str:
+    inside = (
+        sorted(file.parent.name for file in folder.glob("*/journal"))
+        if os.path.isdir(folder)
+        else []
+    )
+    if inside:
+        return f"name one of the cases in it ({', '.join(inside[:5])})."
+    return "record some with `twice run -- python app.py`, or name a database with --checkpoints."
+
+
+def _database(location: StrPath, base: Path) -> str:
+    text = os.fspath(location)
+    return text if is_server(text) else _existing(text, base)
+
+
+def _existing(path: StrPath, base: Path) -> str:
+    found = base / os.path.expanduser(path)
+    if not os.fspath(path) or not os.path.exists(found):
+        # Whatever looks like a URL may hold a password.
+        shown = (
+            "That URL"
+            if "://" in os.fspath(path)
+            else found
+            if os.fspath(path)
+            else "An empty path"
+        )
+        raise AuditError(f"{shown} is not a file that exists. Check the path.")
+    return str(found.resolve())

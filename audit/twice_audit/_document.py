@@ -1,0 +1,101 @@
+"""The audit as JSON. Fields may be added; none is ever removed or changes its meaning."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from twice_audit._index.reading import Index
+from twice_audit._records.effects import Effect, Excess
+from twice_audit._records.findings import Finding
+from twice_audit._records.report import ThreadSummary, Totals
+from twice_audit._wording import as_datetime, plain_amount
+
+FORMAT = 1
+Json = dict[str, Any]
+
+
+def head(index: Index) -> Json:
+    return {"format": FORMAT, "totals": totals_json(index.totals())}
+
+
+def sections(index: Index) -> dict[str, Iterator[Json]]:
+    """The long lists, each made as it is read."""
+    return {
+        "threads": map(thread_json, index.threads()),
+        "effects": map(effect_json, index.effects()),
+        "findings": map(finding_json, index.findings()),
+    }
+
+
+def totals_json(totals: Totals) -> Json:
+    return {
+        "threads": totals.threads,
+        "checkpoints": totals.checkpoints,
+        "spans": totals.spans,
+        "provider_records": totals.provider_records,
+        "excess": _excess(totals.excess),
+        "effects": totals.effects,
+        "verdicts": totals.verdicts,
+    }
+
+
+def thread_json(thread: ThreadSummary) -> Json:
+    return {
+        "thread": thread.thread,
+        "verdict": thread.verdict,
+        "checkpoints": thread.checkpoints,
+        "effects": thread.effects,
+        "gaps": thread.gaps,
+        "invocations": thread.invocations,
+        "state": thread.state,
+        "version": thread.version,
+    }
+
+
+def effect_json(effect: Effect) -> Json:
+    money = effect.money
+    return {
+        "id": effect.id,
+        "kind": effect.kind,
+        "subject": effect.subject,
+        "threads": list(effect.threads),
+        "requests": len(effect.requests),
+        "delivered": {"min": effect.delivered.min, "max": effect.delivered.max},
+        "amount": plain_amount(money.amount, money.currency) if money else None,
+        "currency": money.currency if money else None,
+        "nature": effect.nature,
+        "keys": list(dict.fromkeys(request.key for request in effect.requests if request.key)),
+        "outcomes": [request.outcome for request in effect.requests],
+        "records": [{"id": match.record.id, "basis": match.basis} for match in effect.matches],
+        "excess": _excess(effect.excess),
+    }
+
+
+def finding_json(finding: Finding) -> Json:
+    fields: Json = {
+        "id": finding.id,
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "certainty": finding.certainty,
+        "threads": list(finding.threads),
+        "node": finding.node,
+    }
+    if finding.runs is not None:
+        fields.update(runs=finding.runs, at_least=finding.at_least, causes=list(finding.causes))
+    if finding.effect or finding.kind:
+        fields.update(effect=finding.effect, kind=finding.kind, subject=finding.subject)
+    return {
+        **fields,
+        "time": as_datetime(finding.time).isoformat() if finding.time else None,
+        "message": finding.message,
+        "evidence": [{"type": p.type, "id": p.id, "at": p.at} for p in finding.evidence],
+    }
+
+
+def _excess(parts: tuple[Excess, ...]) -> Json:
+    return {
+        part.currency: {
+            "confirmed": plain_amount(part.confirmed, part.currency),
+            "possible": plain_amount(part.possible, part.currency),
+        }
+        for part in parts
+    }

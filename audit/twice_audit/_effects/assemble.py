@@ -1,0 +1,79 @@
+"""One effect, from all its requests in every thread and the records that match it."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from twice_audit._effects import deliveries
+from twice_audit._records.effects import Effect, Match, Nature, Request
+
+
+def assemble(
+    requests: Sequence[Request],
+    matches: Sequence[Match],
+    *,
+    rivals: Sequence[Request],
+    covered: bool,
+    window: int | None,
+    now: int,
+) -> Effect:
+    """`requests` and `matches` are oldest first."""
+    first = requests[0]
+    if first.nature == "declared":
+        requests = _linked(requests)
+    nature: Nature = next((r.nature for r in requests if r.nature != "presumed"), "presumed")
+    claimed = deliveries.from_requests(requests, window, rivals)
+    made = deliveries.with_records(claimed, requests, matches, covered)
+    records = [match.record for match in matches if match.basis != "amount-and-time"]
+    amounts = (*(r.money for r in requests), *(record.money for record in records))
+    subjects = (*(r.subject for r in requests), *(record.subject for record in records))
+    lapse = key_lapse(requests, window)
+    return Effect(
+        id=first.effect,
+        nature=nature,
+        kind=records[0].kind if records and first.kind == first.route else first.kind,
+        subject=next(filter(None, subjects), None),
+        money=next(filter(None, amounts), None),
+        threads=tuple(dict.fromkeys(r.thread for r in requests if r.thread)),
+        requests=tuple(requests),
+        matches=tuple(matches),
+        delivered=deliveries.delivered(made),
+        excess=deliveries.excess(made, presumed=nature == "presumed"),
+        covered=covered,
+        rivals=tuple(rivals),
+        key_window=window,
+        key_lapsed=lapse is not None and lapse < now,
+    )
+
+
+def key_lapse(requests: Sequence[Request], window: int | None) -> int | None:
+    """When the provider may forget the key that a parked thread would send again."""
+    keys = {request.own_key for request in requests if request.pending} - {None}
+    sent = [r.start for r in requests if r.own_key in keys and r.outcome != "refused"]
+    return min(sent) + window if sent and window else None
+
+
+def _linked(requests: Sequence[Request]) -> list[Request]:
+    """Declared requests are surely one if a re-run links them, or amount and provider agree."""
+    leader: dict[str, str] = {}
+
+    def find(strand: str) -> str:
+        while leader.setdefault(strand, strand) != strand:
+            strand = leader[strand]
+        return strand
+
+    examples: dict[tuple[object, object], Request] = {}
+    for request in requests:
+        # What is left unsaid contradicts nothing, but must not link two that contradict each other.
+        agreed = (example for example in examples.values() if _agree(example, request))
+        if example := next(agreed, None):
+            leader[find(request.strand)] = find(example.strand)
+        else:
+            examples[request.money, request.provider] = request
+    return [replace(request, strand=find(request.strand)) for request in requests]
+
+
+def _agree(one: Request, other: Request) -> bool:
+    amounts = {one.money, other.money} - {None}
+    providers = {provider.lower() for provider in (one.provider, other.provider) if provider}
+    return len(amounts) < 2 and len(providers) < 2

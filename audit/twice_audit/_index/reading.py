@@ -1,0 +1,91 @@
+"""Reading an index: the only place where pages and commands meet SQL."""
+
+import difflib
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from twice_audit._errors import AuditError
+from twice_audit._index.freshness import Freshness
+from twice_audit._index.rows import get_fact, unpack, unpack_all
+from twice_audit._records.base import Source
+from twice_audit._records.effects import Effect
+from twice_audit._records.findings import VERDICTS, Finding
+from twice_audit._records.report import ThreadReport, ThreadSummary, Totals
+from twice_audit._records.run import Run
+
+ALL = -1
+WORST_FIRST = "rank, weight DESC, time, id"
+SUMMARY_COLUMNS = ", ".join(ThreadSummary.__struct_fields__)
+
+
+class Index:
+    """One consistent view of an audit, whatever a refresh does meanwhile. Close it soon."""
+
+    def __init__(self, path: Path) -> None:
+        self.db = sqlite3.connect(path, isolation_level=None, timeout=60)
+        self.db.execute("PRAGMA query_only = ON")
+        self.db.execute("BEGIN")
+
+    def close(self) -> None:
+        self.db.close()
+
+    def totals(self) -> Totals:
+        return get_fact(self.db, "totals", Totals)
+
+    def sources(self) -> list[Source]:
+        return get_fact(self.db, "sources", list[Source])
+
+    def noted_databases(self) -> tuple[str, ...]:
+        """The checkpoint files that were found through the journal."""
+        return get_fact(self.db, "freshness", Freshness).noted
+
+    def threads(self, limit: int = ALL, offset: int = 0) -> Iterator[ThreadSummary]:
+        """Worst first."""
+        query = f"SELECT {SUMMARY_COLUMNS} FROM threads ORDER BY verdict, thread LIMIT ? OFFSET ?"
+        return map(summary_of, self.db.execute(query, (limit, offset)))
+
+    def findings(self, limit: int = ALL, offset: int = 0) -> Iterator[Finding]:
+        """Worst first."""
+        query = f"SELECT body FROM findings ORDER BY {WORST_FIRST} LIMIT ? OFFSET ?"
+        return (unpack(body, Finding) for (body,) in self.db.execute(query, (limit, offset)))
+
+    def effects(self, limit: int = ALL, offset: int = 0) -> Iterator[Effect]:
+        """Oldest first."""
+        query = "SELECT body FROM effects ORDER BY start, id LIMIT ? OFFSET ?"
+        return (unpack(body, Effect) for (body,) in self.db.execute(query, (limit, offset)))
+
+    def thread(self, thread: str) -> ThreadReport:
+        db, key = self.db, (thread.encode(errors="backslashreplace").decode(),)
+        row = db.execute(f"SELECT {SUMMARY_COLUMNS} FROM threads WHERE thread = ?", key).fetchone()
+        if row is None:
+            raise AuditError(f"There is no thread {thread!r} in the evidence. {self._hint(key[0])}")
+        effects = db.execute(
+            "SELECT body FROM effects WHERE id IN "
+            "(SELECT effect FROM effect_threads WHERE thread = ?) ORDER BY +start, id",
+            key,
+        )
+        findings = db.execute(
+            "SELECT body FROM findings WHERE id IN "
+            f"(SELECT finding FROM finding_threads WHERE thread = ?) ORDER BY +{WORST_FIRST}",
+            key,
+        )
+        (run,) = unpack_all(db.execute("SELECT body FROM runs WHERE thread = ?", key), Run)
+        return ThreadReport(
+            summary_of(row),
+            run,
+            tuple(unpack_all(effects, Effect)),
+            tuple(unpack_all(findings, Finding)),
+        )
+
+    def _hint(self, thread: str) -> str:
+        known = [name for (name,) in self.db.execute("SELECT thread FROM threads LIMIT 2000")]
+        close = difflib.get_close_matches(thread[:200], known, n=1)
+        return f"Did you mean {close[0]!r}?" if close else "`twice audit` lists them."
+
+
+def summary_of(row: tuple[Any, ...]) -> ThreadSummary:
+    """From the columns SUMMARY_COLUMNS of `threads`."""
+    fields = dict(zip(ThreadSummary.__struct_fields__, row, strict=True))
+    return ThreadSummary(**{**fields, "verdict": VERDICTS[fields["verdict"]]})

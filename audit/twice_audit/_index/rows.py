@@ -1,0 +1,124 @@
+"""Records into the index's rows, and back."""
+
+import sqlite3
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from twice_audit._records.base import Money
+from twice_audit._records.effects import Effect, Request
+from twice_audit._records.findings import SEVERITIES, Finding
+from twice_audit._records.run import Run
+
+T = TypeVar("T")
+pack = msgspec.msgpack.Encoder().encode
+
+
+def unpack(body: bytes, type: type[T]) -> T:
+    record: T = _decoder(type).decode(body)  # type: ignore[arg-type]
+    return record
+
+
+def unpack_all(rows: Iterable[tuple[bytes]], type: type[T]) -> list[T]:
+    return [unpack(body, type) for (body,) in rows]
+
+
+def put_fact(db: sqlite3.Connection, name: str, value: object) -> None:
+    db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, pack(value)))
+
+
+def get_fact(db: sqlite3.Connection, name: str, type: type[T]) -> T:
+    (body,) = db.execute("SELECT body FROM facts WHERE name = ?", (name,)).fetchone()
+    return unpack(body, type)
+
+
+def money_column(money: Money | None) -> str | None:
+    """The same text for 42 and 42.00."""
+    return f"{money.amount.normalize()} {money.currency}" if money else None
+
+
+def put_run(db: sqlite3.Connection, run: Run) -> None:
+    """The verdict and the count of effects follow once all threads are in."""
+    db.execute("INSERT INTO runs VALUES (?, ?)", (run.thread, pack(run)))
+    db.execute(
+        "INSERT INTO threads VALUES (?, NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+        (
+            run.thread,
+            run.state,
+            run.first,
+            run.last,
+            run.invocations[-1].version if run.invocations else None,
+            len(run.history.checkpoints),
+            len(run.invocations),
+            sum(len(work.executions) - 1 for work in run.works),
+            len(run.gaps),
+        ),
+    )
+
+
+def put_requests(db: sqlite3.Connection, requests: Iterable[Request]) -> None:
+    db.executemany(
+        "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            (
+                r.effect,
+                r.start,
+                r.id,
+                r.thread,
+                r.key,
+                r.provider_id,
+                r.subject,
+                money_column(r.money),
+                pack(r),
+            )
+            for r in requests
+        ),
+    )
+
+
+def put_effect(db: sqlite3.Connection, effect: Effect) -> None:
+    db.execute(
+        "INSERT INTO effects VALUES (?, ?, ?)", (effect.id, effect.requests[0].start, pack(effect))
+    )
+    db.executemany(
+        "INSERT INTO effect_threads VALUES (?, ?)",
+        ((thread, effect.id) for thread in effect.threads),
+    )
+
+
+def put_findings(db: sqlite3.Connection, findings: Iterable[Finding], weight: float = 0) -> None:
+    """`weight` only orders findings of one rank: the larger amount first."""
+    for finding in findings:
+        severity = SEVERITIES.index(finding.severity)
+        # Within a severity, what has happened comes before what could.
+        rank = (
+            severity * 4
+            + (finding.rule != "duplicate-effect") * 2
+            + (finding.certainty != "confirmed")
+        )
+        db.execute(
+            "INSERT OR IGNORE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                finding.id,
+                finding.rule,
+                severity,
+                rank,
+                finding.node,
+                finding.causes[-1] if finding.causes else None,
+                finding.time,
+                finding.effect,
+                weight if finding.rule == "duplicate-effect" else 0,
+                pack(finding),
+            ),
+        )
+        db.executemany(
+            "INSERT OR IGNORE INTO finding_threads VALUES (?, ?)",
+            ((thread, finding.id) for thread in finding.threads),
+        )
+
+
+@cache
+def _decoder(type: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(type)

@@ -1,0 +1,48 @@
+"""The index's tables. Columns are for searching and sorting; `body` is the record in msgpack."""
+
+import sqlite3
+
+TABLES = {
+    "facts": "name TEXT PRIMARY KEY, body BLOB",
+    "threads": """thread TEXT PRIMARY KEY, verdict INTEGER, state TEXT, first INTEGER,
+        last INTEGER, version TEXT, checkpoints INTEGER, invocations INTEGER, reruns INTEGER,
+        effects INTEGER, gaps INTEGER""",
+    "runs": "thread TEXT PRIMARY KEY, body BLOB",
+    "requests": """effect TEXT, start INTEGER, id TEXT, thread TEXT, key TEXT, provider_id TEXT,
+        subject TEXT, money TEXT, body BLOB""",
+    "records": """id TEXT, kind TEXT, subject TEXT, time INTEGER, effect TEXT, basis TEXT,
+        body BLOB, UNIQUE (id, kind, subject)""",
+    "effects": "id TEXT PRIMARY KEY, start INTEGER, body BLOB",
+    "effect_threads": "thread TEXT, effect TEXT, PRIMARY KEY (thread, effect)",
+    "findings": """id TEXT PRIMARY KEY, rule TEXT, severity INTEGER, rank INTEGER, node TEXT,
+        cause TEXT, time INTEGER, effect TEXT, weight REAL, body BLOB""",
+    "finding_threads": "thread TEXT, finding TEXT, PRIMARY KEY (thread, finding)",
+}
+
+# Made once their tables are full, which is quicker than keeping them up row by row.
+REQUEST_INDEXES = (
+    "requests_by_effect ON requests (effect, start, id)",
+    "requests_by_key ON requests (key, start) WHERE key IS NOT NULL",
+    "requests_by_provider_id ON requests (provider_id, start) WHERE provider_id IS NOT NULL",
+    "requests_by_subject ON requests (subject, start) WHERE subject IS NOT NULL",
+    "requests_by_money ON requests (money, start) WHERE money IS NOT NULL",
+)
+RECORD_INDEXES = ("records_by_effect ON records (effect, time)",)
+PAGE_INDEXES = (
+    "threads_worst_first ON threads (verdict, thread)",
+    "findings_worst_first ON findings (rank, weight DESC, time, id)",
+    "effects_oldest_first ON effects (start, id)",
+)
+
+
+def start_afresh(db: sqlite3.Connection) -> None:
+    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
+    for (table,) in db.execute(tables).fetchall():
+        db.execute(f'DROP TABLE "{table}"')
+    for table, columns in TABLES.items():
+        db.execute(f"CREATE TABLE {table} ({columns})")
+
+
+def add_indexes(db: sqlite3.Connection, indexes: tuple[str, ...]) -> None:
+    for index in indexes:
+        db.execute(f"CREATE INDEX {index}")

@@ -1,0 +1,120 @@
+"""The tree of a thread's checkpoints, from the database and from the spans together.
+
+Spans also know the checkpoints that were never saved: all of them under `durability="exit"`, and
+the last few before a kill.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from twice_audit._join.attempts import Attempt
+from twice_audit._join.tree import SpanTree
+from twice_audit._records.history import Checkpoint, History
+from twice_audit._records.spans import Span
+
+
+@dataclass(eq=False, slots=True)
+class Point:
+    """A checkpoint, saved or not."""
+
+    id: str
+    namespace: str
+    source: str
+    parent_id: str | None
+    saved: Checkpoint | None = None
+    # The invocation that made it.
+    maker: Span | None = None
+    parent: "Point | None" = None
+    children: list["Point"] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def completed(self) -> bool:
+        """Whether the step that starts here ever ran to its end."""
+        return any(child.source == "loop" for child in self.children)
+
+    def back(self) -> Iterator["Point"]:
+        """This point and its ancestors, as far as the input that they all follow from."""
+        point: Point | None = self
+        while point:
+            yield point
+            point = None if point.source == "input" else point.parent
+
+
+class Lineage:
+    def __init__(self, tree: SpanTree, history: History, attempts: list[Attempt]) -> None:
+        self.points = {
+            saved.id: Point(saved.id, saved.namespace, saved.source, saved.parent, saved)
+            for saved in history.checkpoints
+        }
+        by_invocation: dict[str, list[Span]] = defaultdict(list)
+        for attempt in attempts:
+            if attempt.invocation and attempt.span:
+                by_invocation[attempt.invocation.id].append(attempt.span)
+        invocations = tree.of_type("invocation")
+        for invocation in invocations:
+            self._add_made(invocation, by_invocation[invocation.id])
+        for invocation in invocations:
+            self._add_loaded(invocation)
+        for attempt in attempts:
+            if attempt.checkpoint not in self.points:
+                orphan = Point(attempt.checkpoint, attempt.namespace, "loop", None)
+                self.points[orphan.id] = orphan
+            self.points[attempt.checkpoint].attempts.append(attempt)
+        # Parents come before their children.
+        self.ordered = self._link()
+
+    def __getitem__(self, checkpoint: str) -> Point:
+        return self.points[checkpoint]
+
+    def _add_made(self, invocation: Span, tasks: list[Span]) -> None:
+        if not invocation.first:
+            return
+        steps = [task.checkpoint for task in sorted(tasks, key=lambda task: task.step)]
+        previous = invocation.loaded
+        for id in dict.fromkeys([invocation.first, *steps, invocation.last or invocation.first]):
+            if id != invocation.loaded:
+                opening = "input" if invocation.input_kind == "input" else "fork"
+                source = opening if id == invocation.first else "loop"
+                point = self.points.setdefault(id, Point(id, invocation.namespace, source, None))
+                point.maker = invocation
+                # Either source may skip checkpoints. Ids rise with time, so the later is nearer.
+                point.parent_id = max(filter(None, (point.parent_id, previous)), default=None)
+            previous = id
+
+    def _add_loaded(self, invocation: Span) -> None:
+        """With no database, a state edit is known only from the invocation that took it up."""
+        id, parent = invocation.loaded, invocation.loaded_parent
+        if not id or id in self.points:
+            return
+        if parent and parent not in self.points:
+            alike = (p.id for p in self.points.values() if p.namespace == invocation.namespace)
+            parent = max((earlier for earlier in alike if earlier < id), default=None)
+        self.points[id] = Point(id, invocation.namespace, invocation.loaded_source, parent)
+
+    def _link(self) -> list[Point]:
+        by_age = sorted(self.points.values(), key=lambda point: point.id)
+        waiting: dict[str, list[Point]] = defaultdict(list)
+        ordered: dict[str, Point] = {}
+
+        def place(point: Point) -> None:
+            stack = [point]
+            while stack:
+                if (point := stack.pop()).id not in ordered:
+                    if parent := ordered.get(point.parent_id or ""):
+                        point.parent = parent
+                        parent.children.append(point)
+                    ordered[point.id] = point
+                    stack += waiting.pop(point.id, ())
+
+        for point in by_age:
+            # A worker whose clock is behind makes a child that looks older than its parent.
+            if point.parent_id in self.points and point.parent_id not in ordered:
+                waiting[point.parent_id].append(point)
+            else:
+                place(point)
+        # Only damage leaves any waiting: checkpoints that are their own ancestors.
+        for point in by_age:
+            place(point)
+        return list(ordered.values())

@@ -1,0 +1,179 @@
+"""Sorting what was sent into requests for effects and mere calls."""
+
+from collections import Counter, defaultdict
+from decimal import Decimal
+from typing import Literal, cast, get_args
+
+from msgspec.structs import replace
+
+from twice._profiles import Profiles
+from twice_audit._effects.captured import Write, group_writes
+from twice_audit._ids import stable_id
+from twice_audit._join.tree import SpanTree
+from twice_audit._records.base import Money
+from twice_audit._records.effects import Nature, Outcome, Request
+from twice_audit._records.run import Call, Work
+from twice_audit._records.spans import Span
+
+_OUTCOMES = frozenset(get_args(Outcome))
+_JUNK_KEYS = frozenset({"none", "null", "nil", "undefined", "nan"})
+
+
+def role_of(span: Span, profiles: Profiles) -> str:
+    """Settings can settle a route after the fact."""
+    return profiles.settled_role(span.method, span.host, span.path) or span.role
+
+
+def is_write(span: Span, profiles: Profiles) -> bool:
+    return role_of(span, profiles) not in ("read", "model")
+
+
+def sort_calls(
+    thread: str | None, tree: SpanTree, works: tuple[Work, ...], profiles: Profiles
+) -> tuple[list[Request], list[Call]]:
+    return _Sorter(thread, tree, works, profiles).sort()
+
+
+class _Sorter:
+    def __init__(
+        self, thread: str | None, tree: SpanTree, works: tuple[Work, ...], profiles: Profiles
+    ) -> None:
+        self._thread = thread
+        self._tree = tree
+        self._profiles = profiles
+        self._runs = {run.id: (work, run) for work in works for run in work.executions}
+        self._calls: list[Call] = []
+
+    def sort(self) -> tuple[list[Request], list[Call]]:
+        in_blocks: dict[str, list[Span]] = defaultdict(list)
+        writes: list[Write] = []
+        for span in self._tree.of_type("tool"):
+            self._call("tool", span.tool or "tool", span)
+        for span in self._tree.of_type("request"):
+            role = role_of(span, self._profiles)
+            if not is_write(span, self._profiles):
+                self._call("model" if role == "model" else "read", span.route, span)
+            elif block := self._tree.enclosing(span, "effect"):
+                in_blocks[block.id].append(span)
+            elif self._thread:
+                request = self._request(span, "captured" if role == "effect" else "presumed")
+                tool = self._tree.inside_execution(span, "tool")
+                writes.append(Write(request, span.content, tool))
+        requests = group_writes(writes)
+        blocks_made: Counter[tuple[str | None, str]] = Counter()
+        for block in self._tree.of_type("effect"):
+            effect = stable_id("declared", block.kind, block.subject)
+            for request in self._of_block(block, in_blocks[block.id]):
+                # A re-run's nth block for an effect is surely a try at the first run's nth.
+                nth = blocks_made[request.execution, effect]
+                strand = f"{request.work}/{nth}" if request.work else block.id
+                requests.append(replace(request, effect=effect, strand=strand))
+            blocks_made[request.execution, effect] += 1
+        return self._with_spared(requests), sorted(self._calls, key=lambda call: call.start)
+
+    def _of_block(self, block: Span, writes: list[Span]) -> list[Request]:
+        """The block's requests on the wire; if none was seen, the block itself."""
+        declared = self._request(block, "declared")
+        if not writes:
+            return [declared]
+        # The effect's route is the last one, unless another is plainly it.
+        main = max(
+            reversed(writes),
+            key=lambda span: (bool(block.key) and span.key == block.key, span.role == "effect"),
+        )
+        requests = []
+        for span in writes:
+            if span.route != main.route:
+                self._call("step", span.route, span)
+                continue
+            wire = self._request(span, "declared")
+            requests.append(
+                replace(
+                    wire,
+                    kind=declared.kind,
+                    subject=declared.subject,
+                    money=declared.money or wire.money,
+                    provider=wire.provider or declared.provider,
+                    keyless=wire.keyless or (declared.keyless and not wire.key),
+                    code=declared.code,
+                )
+            )
+        if block.marked:
+            provider_id = declared.provider_id or requests[-1].provider_id
+            requests[-1] = replace(requests[-1], outcome=declared.outcome, provider_id=provider_id)
+        return requests
+
+    def _request(self, span: Span, nature: Nature) -> Request:
+        execution = self._tree.enclosing(span, "execution")
+        work, run = self._runs.get(execution.id if execution else "", (None, None))
+        keyless = span.keyless or not self._profiles.has_keys(span.provider)
+        key = span.key if span.key and span.key.strip() and not keyless else None
+        on_wire = span.type == "request"
+        return Request(
+            id=span.id,
+            effect="",
+            strand="",
+            nature=nature,
+            start=span.start,
+            end=span.end,
+            outcome=cast(Outcome, span.outcome) if span.outcome in _OUTCOMES else "unknown",
+            pointer=span.pointer,
+            kind=span.kind or (span.route if on_wire else "effect"),
+            subject=span.subject,
+            money=Money(Decimal(span.amount), span.currency or "XXX") if span.amount else None,
+            provider=span.provider,
+            provider_id=span.provider_id,
+            key=key,
+            key_origin=_key_origin(key, span),
+            keyless=keyless,
+            guard="method" if span.method in ("PUT", "DELETE") else None,
+            route=span.route if on_wire else None,
+            host=span.host or None,
+            status=span.status,
+            error=span.error,
+            code=span.code,
+            thread=self._thread,
+            node=work.node if work else None,
+            work=work.id if work else None,
+            execution=run.id if run else None,
+            cause=run.cause if run else None,
+            ending=run.outcome if run else None,
+            pending=work is not None and work.status == "pending",
+        )
+
+    def _with_spared(self, requests: list[Request]) -> list[Request]:
+        sent = {(request.execution, request.effect) for request in requests}
+
+        def spared(request: Request) -> bool:
+            if not request.execution:
+                return False
+            last = self._runs[request.execution][0].executions[-1]
+            return (
+                last.recorded
+                and last.outcome == "finished"
+                and (last.id, request.effect) not in sent
+            )
+
+        return [
+            replace(request, spared=True) if spared(request) else request for request in requests
+        ]
+
+    def _call(self, type: Literal["read", "model", "tool", "step"], name: str, span: Span) -> None:
+        if execution := self._tree.enclosing(span, "execution"):
+            self._calls.append(
+                Call(
+                    type=type,
+                    name=name,
+                    execution=execution.id,
+                    start=span.start,
+                    end=span.end,
+                    outcome=span.outcome,
+                    pointer=span.pointer,
+                )
+            )
+
+
+def _key_origin(key: str | None, span: Span) -> Literal["app", "sdk", "junk"] | None:
+    if key is None:
+        return None
+    return "junk" if key.strip().strip('"').lower() in _JUNK_KEYS else span.key_origin

@@ -1,0 +1,111 @@
+"""One thread's spans and history, joined into its run and its requests."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal
+
+from twice._profiles import Profiles
+from twice_audit._join.attempts import Attempt, collect_attempts
+from twice_audit._join.causes import assign_causes
+from twice_audit._join.gaps import find_gaps
+from twice_audit._join.lineage import Lineage
+from twice_audit._join.parking import standing
+from twice_audit._join.requests import sort_calls
+from twice_audit._join.tree import SpanTree, ending
+from twice_audit._join.turns import assign_turns
+from twice_audit._join.works import assign_works
+from twice_audit._records.base import Gap, Pointer
+from twice_audit._records.effects import Request
+from twice_audit._records.history import History
+from twice_audit._records.run import Execution, Invocation, Run, Work
+from twice_audit._records.spans import Span
+
+
+def join_thread(
+    tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
+) -> tuple[Run, list[Request]]:
+    attempts = collect_attempts(tree, history)
+    lineage = Lineage(tree, history, attempts)
+    roots = tree.root_invocations()
+    assign_works(history.thread, lineage, assign_turns(lineage, roots), attempts)
+    assign_causes(tree, lineage, attempts)
+    state, pending = standing(lineage, roots, attempts)
+    works = _works(attempts, pending)
+    requests, calls = sort_calls(history.thread, tree, works, profiles)
+    gaps = (*known_gaps, *history.gaps, *find_gaps(tree, history, lineage, attempts))
+    times = [
+        *(checkpoint.time for checkpoint in history.checkpoints),
+        *(time for span in tree.spans for time in (span.start, span.end) if time),
+    ]
+    run = Run(
+        thread=history.thread,
+        state=state,
+        invocations=tuple(map(_invocation, roots)),
+        works=works,
+        calls=tuple(calls),
+        history=history,
+        gaps=tuple({gap.name: gap for gap in reversed(gaps)}.values())[::-1],
+        first=min(times, default=None),
+        last=max(times, default=None),
+    )
+    return run, requests
+
+
+def _works(attempts: list[Attempt], pending: set[str]) -> tuple[Work, ...]:
+    by_work: dict[str, list[Attempt]] = defaultdict(list)
+    for attempt in attempts:
+        if not attempt.cached:
+            by_work[attempt.work].append(attempt)
+    return tuple(
+        Work(
+            id=work,
+            node=runs[0].node,
+            within=tuple(holder.node for holder in reversed(runs[0].holders())),
+            status="pending" if work in pending else _status(runs),
+            executions=tuple(map(_execution, runs)),
+        )
+        for work, runs in by_work.items()
+    )
+
+
+def _status(runs: list[Attempt]) -> Literal["finished", "abandoned"]:
+    return "finished" if any(run.outcome == "finished" for run in runs) else "abandoned"
+
+
+def _execution(attempt: Attempt) -> Execution:
+    span = attempt.span
+    outermost = (attempt.holders() or [attempt])[-1]
+    return Execution(
+        id=attempt.id,
+        recorded=span is not None,
+        start=attempt.start,
+        end=span.end if span else attempt.start,
+        outcome=attempt.outcome,
+        error=attempt.error,
+        cause=attempt.cause,
+        attempt=span.attempt if span else 1,
+        invocation=outermost.invocation.id if span and outermost.invocation else None,
+        parent=attempt.parent.id if attempt.parent else None,
+        namespace=attempt.namespace,
+        checkpoint=attempt.checkpoint,
+        task=attempt.task,
+        routes=attempt.routes,
+        code=span.code if span else None,
+        pointer=span.pointer
+        if span
+        else Pointer("checkpoint", attempt.checkpoint, attempt.namespace),
+    )
+
+
+def _invocation(span: Span) -> Invocation:
+    return Invocation(
+        id=span.id,
+        start=span.start,
+        end=span.end,
+        outcome=ending(span),
+        error=span.error,
+        input_kind=span.input_kind,
+        durability=span.durability,
+        version=span.version,
+        pointer=span.pointer,
+    )

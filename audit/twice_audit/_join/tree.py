@@ -1,0 +1,60 @@
+"""A thread's spans, each once, with the way up from any of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import cast, get_args
+
+from twice_audit._records.run import Ending
+from twice_audit._records.spans import Span
+
+_ENDINGS = frozenset(get_args(Ending))
+
+
+class SpanTree:
+    def __init__(self, records: Iterable[Span]) -> None:
+        by_id: dict[str, Span] = {}
+        started: set[str] = set()
+        for record in records:
+            if record.end is None or not record.chained:
+                started.add(record.id)
+            # An end record repeats all that its start record says.
+            if (known := by_id.get(record.id)) is None or known.end is None:
+                by_id[record.id] = record
+        self.by_id = by_id
+        self.spans = sorted(by_id.values(), key=lambda span: (span.start, span.id))
+        # Proof that the journal has lost something.
+        self.strays = [
+            span
+            for span in self.spans
+            if span.id not in started
+            or (span.parent and span.parent not in by_id and span.type != "invocation")
+        ]
+        self._by_type: dict[str, list[Span]] = defaultdict(list)
+        for span in self.spans:
+            self._by_type[span.type].append(span)
+
+    def of_type(self, type: str) -> list[Span]:
+        """Oldest first."""
+        return self._by_type[type]
+
+    def above(self, span: Span) -> Iterator[Span]:
+        seen = {span.id}
+        while (parent := self.by_id.get(span.parent or "")) and parent.id not in seen:
+            seen.add(parent.id)
+            yield parent
+            span = parent
+
+    def enclosing(self, span: Span, *types: str) -> Span | None:
+        return next((parent for parent in self.above(span) if parent.type in types), None)
+
+    def inside_execution(self, span: Span, type: str) -> Span | None:
+        """The innermost span of this type between `span` and its execution."""
+        found = self.enclosing(span, type, "execution")
+        return found if found and found.type == type else None
+
+    def root_invocations(self) -> list[Span]:
+        return [s for s in self.of_type("invocation") if not self.enclosing(s, "execution")]
+
+
+def ending(span: Span) -> Ending:
+    return cast(Ending, span.outcome) if span.outcome in _ENDINGS else "open"

@@ -1,0 +1,87 @@
+"""Turns: all the work that follows from one input, however often that input was sent."""
+
+from itertools import pairwise
+
+from twice_audit._join.attempts import START
+from twice_audit._join.lineage import Lineage, Point
+from twice_audit._records.spans import Span
+
+
+def assign_turns(lineage: Lineage, roots: list[Span]) -> dict[str, str]:
+    """For each checkpoint, the id of the input checkpoint that first began its turn."""
+    turns: dict[str, str] = {}
+    preceding = {later.id: earlier for earlier, later in pairwise(roots)}
+    by_digest: dict[tuple[str, str | None], list[Point]] = {}
+    for point in lineage.ordered:
+        if point.source != "input":
+            turns[point.id] = turns[point.parent.id] if point.parent else point.id
+            continue
+        turns[point.id] = point.id
+        if point.namespace:
+            continue
+        candidates = {p.id: p for digest in _digests(point) for p in by_digest.get(digest, ())}
+        unfinished = _unfinished_before(point, lineage, preceding)
+        for earlier in candidates.values():
+            resent = unfinished and turns.get(unfinished.id) == turns[earlier.id]
+            # The same input on the same old checkpoint is a replay, finished or not.
+            forked = point.parent is not None and earlier.parent is point.parent
+            if resent or forked:
+                turns[point.id] = turns[earlier.id]
+                break
+        for digest in _digests(point):
+            # A chat may send "yes" a thousand times. Only the latest few can still matter.
+            by_digest[digest] = [point, *by_digest.get(digest, ())][:16]
+    return turns
+
+
+def _digests(point: Point) -> list[tuple[str, str | None]]:
+    """The journal and the database digest an input in different ways."""
+    if point.maker and point.maker.input_digest:
+        found = [("journal", point.maker.input_digest)]
+    else:
+        found = []
+    if point.saved and point.saved.input_digest:
+        found.append(("database", point.saved.input_digest))
+    return [*found]
+
+
+def _unfinished_before(point: Point, lineage: Lineage, preceding: dict[str, Span]) -> Point | None:
+    """A checkpoint of the turn that was left unfinished when this input came, if one was."""
+    maker = point.maker
+    earlier = preceding.get(maker.id) if maker else None
+    # An invocation that failed before it began changed nothing.
+    while earlier and not _began(earlier, lineage):
+        earlier = preceding.get(earlier.id)
+    if maker and earlier and earlier.first:
+        overlaps = earlier.outcome != "closed" and (earlier.end or 0) > maker.start
+        last = lineage.points.get(earlier.last or "")
+        # If the thread has moved on since, by an edit or unrecorded, its history knows better.
+        moved_on = last and point.parent and point.parent.id > last.id and point.parent.saved
+        if overlaps or not moved_on:
+            if overlaps or _left_work(earlier, last, point.parent):
+                return lineage[earlier.first]
+            return None
+    parent = point.parent
+    return parent if parent and parent.saved and parent.saved.due else None
+
+
+def _began(invocation: Span, lineage: Lineage) -> bool:
+    if invocation.first not in lineage.points:
+        return False
+    if invocation.outcome != "failed" or invocation.last != invocation.loaded:
+        return True
+    return any(attempt.invocation is invocation for attempt in lineage[invocation.first].attempts)
+
+
+def _left_work(invocation: Span, last: Point | None, head: Point | None) -> bool:
+    if invocation.outcome == "finished":
+        return False
+    if last is None:
+        # Killed. It may have been after its last checkpoint, with nothing left to do.
+        return not (head and head.maker is invocation and head.saved and not head.saved.due)
+    if invocation.outcome in ("failed", "cancelled"):
+        return True
+    # A stream dropped after its last node, or `interrupt_after` on that node, leaves no work.
+    step = last.attempts or (last.parent.attempts if last.parent else [])
+    tasks = {attempt.task: attempt for attempt in step if attempt.node != START}
+    return not tasks or any(a.outcome != "finished" or a.routes for a in tasks.values())

@@ -1,0 +1,121 @@
+"""Which attempts are the same work.
+
+A task id will not do: a kill, a replay or a state edit gives old work a new one. Work is named
+by where it stands instead: its turn (or the work that called its subgraph), its node, and how
+many times that node had already completed on the way there.
+"""
+
+from dataclasses import dataclass
+
+from twice_audit._ids import stable_id
+from twice_audit._join.attempts import START, Attempt
+from twice_audit._join.lineage import Lineage, Point
+from twice_audit._join.triggers import Firing, doubled
+
+# How many of a node's earlier firings a new one is compared with.
+_REMEMBERED = 4
+
+
+@dataclass(frozen=True, slots=True)
+class _Progress:
+    """What had happened in a turn before a checkpoint."""
+
+    depth: int
+    laps: dict[tuple[str, str], int]
+    # By node: the firings that have triggered it since it last ran, and its own latest firings.
+    triggers: dict[str, tuple[Firing, ...]]
+    latest: dict[str, tuple[Firing, ...]]
+    origin: Firing
+    # Steps that a state edit cut short. They count as done once the graph moves on.
+    cut_short: tuple[Firing, ...] = ()
+
+
+def assign_works(thread: str, lineage: Lineage, turns: dict[str, str], all: list[Attempt]) -> None:
+    """Set `slot` and `work` on every attempt."""
+    firings = _firings(lineage)
+    limit = len({attempt.node for attempt in all}) + 1
+    work_of_slot: dict[str, str] = {}
+    for attempt in sorted(all, key=lambda attempt: len(attempt.holders())):
+        scope = (
+            (attempt.parent.work, attempt.place) if attempt.parent else turns[attempt.checkpoint]
+        )
+        if attempt.kind == "call":
+            position: object = attempt.index if attempt.parent else attempt.task
+            attempt.slot = attempt.work = stable_id(thread, scope, attempt.node, "call", position)
+            continue
+        firing = firings[attempt.checkpoint, attempt.task]
+
+        def slot(of: Firing, scope: object = scope) -> str:
+            return stable_id(thread, scope, of.node, of.kind, of.index, of.lap)
+
+        attempt.slot = slot(firing)
+        if attempt.slot not in work_of_slot:
+            twin = next((other for other in firing.earlier if doubled(other, firing, limit)), None)
+            work_of_slot[attempt.slot] = (
+                work_of_slot.get(slot(twin), slot(twin)) if twin else attempt.slot
+            )
+        attempt.work = work_of_slot[attempt.slot]
+
+
+def _firings(lineage: Lineage) -> dict[tuple[str, str], Firing]:
+    """By checkpoint and task."""
+    firings: dict[tuple[str, str], Firing] = {}
+    steps: dict[str, tuple[_Progress, list[Firing]]] = {}
+    for point in lineage.ordered:
+        if point.source == "input" or not point.parent:
+            progress = _Progress(0, {}, {}, {}, Firing(START, depth=-1))
+        elif point.source == "loop":
+            progress = _after_step(*steps[point.parent.id])
+        else:
+            progress = _after_edit(*steps[point.parent.id], point.parent)
+        step: dict[str, Firing] = {}
+        for attempt in point.attempts:
+            if attempt.kind != "call":
+                firing = step.get(attempt.task) or _fire(attempt, progress)
+                firing.routes.update(attempt.routes)
+                firing.failed = attempt.outcome not in ("finished", "interrupted")
+                step[attempt.task] = firings[point.id, attempt.task] = firing
+        steps[point.id] = (progress, [firing for firing in step.values() if firing.node != START])
+    return firings
+
+
+def _fire(attempt: Attempt, progress: _Progress) -> Firing:
+    first_step = not progress.laps
+    return Firing(
+        attempt.node,
+        depth=progress.depth,
+        kind=attempt.kind,
+        index=attempt.index,
+        lap=progress.laps.get((attempt.node, attempt.kind), 0),
+        causes=(progress.origin,) if first_step else progress.triggers.get(attempt.node, ()),
+        earlier=progress.latest.get(attempt.node, ()) if attempt.kind == "node" else (),
+    )
+
+
+def _after_step(before: _Progress, step: list[Firing]) -> _Progress:
+    laps, latest = dict(before.laps), dict(before.latest)
+    for node, kind in {(firing.node, firing.kind) for firing in (*step, *before.cut_short)}:
+        laps[node, kind] = laps.get((node, kind), 0) + 1
+    ran = {firing.node for firing in step}
+    triggers = {node: list(causes) for node, causes in before.triggers.items() if node not in ran}
+    for firing in step:
+        for node in firing.routes:
+            triggers.setdefault(node, []).append(firing)
+        if firing.kind == "node":
+            latest[firing.node] = (firing, *latest.get(firing.node, ()))[:_REMEMBERED]
+    waiting = {node: tuple(causes) for node, causes in triggers.items()}
+    return _Progress(before.depth + 1, laps, waiting, latest, before.origin)
+
+
+def _after_edit(before: _Progress, step: list[Firing], parent: Point) -> _Progress:
+    """A fork or a state edit stands where its parent stood: the same tasks are the same work."""
+    # What failed is still owed. And a branch off a finished step has done none of it.
+    cut_short = () if parent.completed else tuple(firing for firing in step if not firing.failed)
+    return _Progress(
+        before.depth,
+        before.laps,
+        before.triggers,
+        before.latest,
+        before.origin,
+        (*before.cut_short, *cut_short),
+    )

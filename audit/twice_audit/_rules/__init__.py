@@ -1,0 +1,55 @@
+"""Every rule, listed once. docs/findings.md describes them for users."""
+
+from collections.abc import Iterator
+
+from twice_audit._records.effects import Effect
+from twice_audit._records.findings import Finding
+from twice_audit._records.history import History
+from twice_audit._records.run import Run
+from twice_audit._rules import (
+    duplicate_effect,
+    effect_before_interrupt,
+    evidence_gap,
+    expired_key,
+    key_collision,
+    missing_key,
+    node_reran,
+    repeated_key,
+    unknown_outcome,
+    unsafe_to_resume,
+    unstable_key,
+)
+from twice_audit._rules.rule import Rule
+
+RUN_RULES: tuple[Rule[Run], ...] = (node_reran.RULE, evidence_gap.RULE)
+HISTORY_RULES: tuple[Rule[History], ...] = ()
+EFFECT_RULES: tuple[Rule[Effect], ...] = (
+    duplicate_effect.RULE,
+    missing_key.RULE,
+    repeated_key.RULE,
+    unstable_key.RULE,
+    key_collision.RULE,
+    expired_key.RULE,
+    effect_before_interrupt.RULE,
+    unknown_outcome.RULE,
+    unsafe_to_resume.RULE,
+)
+
+TITLES = {
+    rule.name: rule.title for rules in (RUN_RULES, HISTORY_RULES, EFFECT_RULES) for rule in rules
+}
+
+
+def check_run(run: Run) -> Iterator[Finding]:
+    for rule in RUN_RULES:
+        yield from rule.check(run)
+    for history_rule in HISTORY_RULES:
+        yield from history_rule.check(run.history)
+
+
+def check_effect(effect: Effect) -> Iterator[Finding]:
+    # Most POSTs that nothing vouches for change nothing, so one alone is no cause for alarm.
+    if effect.nature == "presumed" and len(effect.requests) < 2:
+        return
+    for rule in EFFECT_RULES:
+        yield from rule.check(effect)

@@ -1,0 +1,85 @@
+from collections.abc import Iterator
+
+from twice_audit._records.base import Money
+from twice_audit._records.effects import Effect
+from twice_audit._records.findings import Finding
+from twice_audit._rules.effect_finding import about_effect, own_keys
+from twice_audit._rules.phrases import (
+    key_advice,
+    name_of,
+    why_sent_again,
+)
+from twice_audit._rules.rule import Rule
+from twice_audit._wording import counted, listed, money, sentence, times
+
+
+def check(effect: Effect) -> Iterator[Finding]:
+    """One intended change that happened more than once, or may have."""
+    least, most = effect.delivered.min, effect.delivered.max
+    if most < 2:
+        return
+    confirmed = least > 1
+    verb = "paid" if effect.money else "sent"
+    if not confirmed:
+        happened = f"may have been {verb} {'up to ' * (most > 2)}{times(most)}"
+    else:
+        happened = f"was {verb} {times(least)}" + f", and perhaps {times(most)}" * (most > least)
+    yield about_effect(
+        RULE.name,
+        effect,
+        effect.requests,
+        severity="critical" if confirmed and effect.money else "warning",
+        certainty="confirmed" if confirmed else "possible",
+        what=sentence(f"{name_of(effect)} {happened}{_cost(effect)}"),
+        why=" ".join(
+            filter(None, (sentence(why_sent_again(effect)), _keys(effect), _proof(effect)))
+        ),
+        fix=_fix(effect),
+    )
+
+
+def _cost(effect: Effect) -> str:
+    sure = listed(money(Money(e.confirmed, e.currency)) for e in effect.excess if e.confirmed)
+    unsure = listed(money(Money(e.possible, e.currency)) for e in effect.excess if e.possible)
+    if sure:
+        return f": {sure} too much" + f", and perhaps {unsure} more" * bool(unsure)
+    return f": perhaps {unsure} too much" * bool(unsure)
+
+
+def _keys(effect: Effect) -> str:
+    requests = effect.requests
+    origins = {request.key_origin for request in requests}
+    if len(requests) < 2:
+        return ""
+    if origins == {None}:
+        return f"{'Neither' if len(requests) == 2 else 'No'} request had an idempotency key."
+    if origins == {"sdk"}:
+        return "The SDK made up a new idempotency key for each call."
+    if origins != {"app"}:
+        return "Not every request had a real idempotency key."
+    if len(own_keys(effect)) > 1:
+        return "The idempotency key changed between requests."
+    return "The key was the same, but the provider did not hold to it."
+
+
+def _proof(effect: Effect) -> str:
+    if len({request.strand for request in effect.requests}) > 1 and effect.delivered.min < 2:
+        return "The requests differ, or come from separate work, so each may have been intended."
+    if effect.matches:
+        return f"The provider's log has {counted(len(effect.matches), 'record')} of it."
+    if effect.delivered.min < effect.delivered.max:
+        return "Only the provider's log can settle it."
+    return ""
+
+
+def _fix(effect: Effect) -> str:
+    if len(effect.requests) < 2:
+        return "Find out what else sent it: another system, a person, or a run with no journal."
+    if {request.own_key for request in effect.requests} == {effect.requests[0].own_key} != {None}:
+        return "Check that the key reaches the provider, and for how long the provider keeps it."
+    if effect.requests[-1].cause == "interrupt-resume":
+        return f"Move it to a node of its own, before the one that pauses. {key_advice(effect)}"
+    return key_advice(effect)
+
+
+RULE = Rule("duplicate-effect", "Paid or sent more than once", check)

@@ -1,0 +1,33 @@
+from collections.abc import Iterator
+
+from twice_audit._ids import stable_id
+from twice_audit._records.base import Gap
+from twice_audit._records.findings import Finding
+from twice_audit._records.run import Run
+from twice_audit._rules.rule import Rule
+
+
+def check(run: Run) -> Iterator[Finding]:
+    """What cannot be seen is reported, so that it is never taken as clean."""
+    for gap in run.gaps:
+        yield about_gap(gap, (run.thread,), run.last)
+
+
+def about_gap(gap: Gap, threads: tuple[str, ...], time: int | None = None) -> Finding:
+    """With no threads, the gap is the whole case's."""
+    return Finding(
+        id=stable_id(RULE.name, *threads, gap.name),
+        rule=RULE.name,
+        severity="info",
+        certainty="confirmed",
+        threads=threads,
+        node=gap.node,
+        what=gap.what,
+        why="",
+        fix=gap.fix,
+        time=time,
+        evidence=gap.evidence,
+    )
+
+
+RULE = Rule("evidence-gap", "Evidence is missing", check)

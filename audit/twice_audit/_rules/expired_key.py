@@ -1,0 +1,40 @@
+from collections.abc import Iterator
+
+from twice_audit._records.effects import Effect, Request
+from twice_audit._records.findings import Finding
+from twice_audit._rules.effect_finding import about_effect
+from twice_audit._rules.phrases import (
+    name_of,
+)
+from twice_audit._rules.rule import Rule
+from twice_audit._wording import duration, sentence
+
+
+def check(effect: Effect) -> Iterator[Finding]:
+    """A provider keeps a key only for a while. After that, a repeat is a new request."""
+    if not (window := effect.key_window):
+        return
+    firsts: dict[str, Request] = {}
+    for request in effect.requests:
+        if not request.own_key or request.guard:
+            continue
+        first = firsts.get(request.own_key)
+        if first and request.start - first.start > window:
+            yield about_effect(
+                RULE.name,
+                effect,
+                [first, request],
+                severity="warning",
+                what=sentence(
+                    f"{name_of(effect)} was sent again under the key `{request.key}` after "
+                    f"{duration(request.start - first.start)}"
+                ),
+                why=f"The provider promises to remember a key for only {duration(window)}.",
+                fix="After a long wait, ask the provider whether it happened before sending it.",
+            )
+            return
+        if not first and request.outcome != "refused":
+            firsts[request.own_key] = request
+
+
+RULE = Rule("expired-key", "A key was reused after it had expired", check)

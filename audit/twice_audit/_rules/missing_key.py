@@ -1,0 +1,36 @@
+from collections.abc import Iterator
+
+from twice_audit._records.effects import Effect
+from twice_audit._records.findings import Finding
+from twice_audit._rules.effect_finding import about_effect, is_unguarded
+from twice_audit._rules.phrases import (
+    key_advice,
+    name_of,
+    sender,
+)
+from twice_audit._rules.rule import Rule
+from twice_audit._wording import sentence
+
+
+def check(effect: Effect) -> Iterator[Finding]:
+    """Without a key of the app's own, the provider cannot tell a repeat from a new request."""
+    bare = [request for request in effect.requests if is_unguarded(request)]
+    if not bare:
+        return
+    last = bare[-1]
+    how = {
+        "sdk": "with a key that the SDK made up for that one call",
+        "junk": f"with the key `{last.key}`, which names nothing",
+    }.get(last.key_origin or "", "with no idempotency key")
+    yield about_effect(
+        RULE.name,
+        effect,
+        bare,
+        severity="info" if all(request.keyless for request in bare) else "warning",
+        what=sentence(f"{name_of(effect)} was sent {how}"),
+        why=f"If {sender(last)} runs again, the provider has no way to recognise the repeat.",
+        fix=key_advice(effect),
+    )
+
+
+RULE = Rule("missing-key", "Sent with nothing to stop a repeat", check)

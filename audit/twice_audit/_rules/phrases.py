@@ -1,0 +1,91 @@
+"""The words that several rules share."""
+
+from twice_audit._records.effects import Effect, Request
+from twice_audit._records.run import Cause
+from twice_audit._wording import listed
+
+# Each completes "It ran again because ...".
+BECAUSE: dict[Cause, str] = {
+    "retry": "a RetryPolicy retried it",
+    "interrupt-resume": "it had paused at `interrupt()`, and a resume starts a node from the top",
+    "crash-resume": "it had failed, and the thread was invoked again",
+    "kill-resume": "the process died before its work was saved",
+    "replay": "the thread was replayed from an older checkpoint",
+    "concurrent": "two invocations worked on the thread at once",
+    "restart": "the same input was sent again while the thread was unfinished",
+    "double-trigger": "two paths of the graph reached it in one pass",
+    "unknown": "of something that the evidence does not show",
+}
+
+
+def name_of(effect: Effect) -> str:
+    """Such as "the refund for return-99"."""
+    return request_name(effect.kind, effect.subject, effect.requests[0].route)
+
+
+def request_name(kind: str, subject: str | None, route: str | None) -> str:
+    what = f"the request {kind}" if kind == route else f"the {kind}"
+    return f"{what} for {subject}" if subject else what
+
+
+def sender(request: Request) -> str:
+    return f"`{request.node}`" if request.node else "code outside any node"
+
+
+def key_advice(effect: Effect) -> str:
+    if all(request.keyless for request in effect.requests):
+        return (
+            "This channel has no keys: keep your own record of what was sent, and check it first."
+        )
+    if effect.nature == "declared" or (effect.subject and effect.kind != effect.requests[0].route):
+        return f"Send a key that names the {effect.kind}, such as `{effect.kind}:{effect.subject}`."
+    return "Send an idempotency key made from the business id of what it changes."
+
+
+def settle_advice(effect: Effect) -> str:
+    """For a presumed effect, how to tell Twice what its route is."""
+    if effect.nature != "presumed":
+        return ""
+    route = effect.requests[0].route
+    return (
+        " Twice only presumes that this route changes something. To settle it, put "
+        f'`effects = ["{route}"]` or `reads = ["{route}"]` under [routes] in twice.toml.'
+    )
+
+
+def why_sent_again(effect: Effect) -> str:
+    """What led from the first request to the others, as the start of a sentence."""
+    first, *later = effect.requests
+    if not later:
+        return f"only one request is on record, from {sender(first)}"
+    reasons = []
+    for before, request in zip(effect.requests, later, strict=False):
+        if request.thread != before.thread:
+            reasons.append(f"it was sent from threads {listed(effect.threads)}")
+        elif request.execution and request.execution == before.execution:
+            reasons.append(f"{sender(request)} sent it again within one run{_after(before)}")
+        elif request.cause and request.work == before.work:
+            reasons.append(
+                f"{sender(request)} {_got(before)}ran again because {BECAUSE[request.cause]}"
+            )
+        elif request.node == before.node:
+            reasons.append(f"{sender(request)} sent it again in a later lap, turn or task")
+        else:
+            reasons.append(f"{sender(before)} and {sender(request)} each sent it")
+    return "; then ".join(list(dict.fromkeys(reasons))[:3])
+
+
+def trouble(request: Request) -> str:
+    """What a request with no good answer got instead."""
+    if request.status and request.status >= 400:
+        return f"HTTP {request.status}"
+    return "a refusal" if request.outcome == "refused" else "no response"
+
+
+def _got(before: Request) -> str:
+    failed = before.outcome in ("unknown", "refused")
+    return f"got {trouble(before)} to its request and " if failed else ""
+
+
+def _after(before: Request) -> str:
+    return f", after getting {trouble(before)}" if before.outcome in ("unknown", "refused") else ""

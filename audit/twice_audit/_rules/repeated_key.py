@@ -1,0 +1,38 @@
+from collections.abc import Iterator
+
+from twice_audit._records.effects import Effect, Request
+from twice_audit._records.findings import Finding
+from twice_audit._rules.effect_finding import about_effect
+from twice_audit._rules.phrases import (
+    name_of,
+    why_sent_again,
+)
+from twice_audit._rules.rule import Rule
+from twice_audit._wording import sentence, times
+
+
+def check(effect: Effect) -> Iterator[Finding]:
+    """A key sent again for an effect that happened once is the guard at work, not a fault."""
+    if (effect.delivered.min, effect.delivered.max) != (1, 1) or effect.rivals:
+        return
+    by_key: dict[str, list[Request]] = {}
+    for request in effect.requests:
+        if request.key and request.key_origin != "junk":
+            by_key.setdefault(request.key, []).append(request)
+    key, tries = max(by_key.items(), key=lambda item: len(item[1]), default=("", []))
+    if len(tries) > 1:
+        yield about_effect(
+            RULE.name,
+            effect,
+            tries,
+            severity="info",
+            what=sentence(
+                f"{name_of(effect)} was sent {times(len(tries))} under the key `{key}`, "
+                "and happened once"
+            ),
+            why=sentence(why_sent_again(effect)),
+            fix="The key did its job.",
+        )
+
+
+RULE = Rule("repeated-key", "A key stopped a repeat", check)

@@ -1,0 +1,40 @@
+from collections.abc import Iterator
+
+from twice_audit._records.effects import Effect
+from twice_audit._records.findings import Finding
+from twice_audit._rules.effect_finding import about_effect
+from twice_audit._rules.phrases import (
+    key_advice,
+    name_of,
+    why_sent_again,
+)
+from twice_audit._rules.rule import Rule
+from twice_audit._wording import listed, sentence
+
+
+def check(effect: Effect) -> Iterator[Finding]:
+    """A key that changes between tries gives the provider nothing to recognise."""
+    keyed = [request for request in effect.requests if request.own_key]
+    keys = list(dict.fromkeys(request.key for request in keyed))
+    if len(keys) < 2:
+        return
+    # Tries that are only perhaps the same change may rightly have their own keys.
+    sure = len({(request.strand, request.key) for request in keyed}) > len(
+        {r.strand for r in keyed}
+    )
+    yield about_effect(
+        RULE.name,
+        effect,
+        keyed,
+        severity="warning",
+        certainty="confirmed" if sure else "possible",
+        what=sentence(
+            f"{name_of(effect)} was sent under {len(keys)} different keys: "
+            + listed(f"`{key}`" for key in keys)
+        ),
+        why=f"{sentence(why_sent_again(effect))} The provider took each key for a new request.",
+        fix=f"Keep the clock and fresh UUIDs out of the key. {key_advice(effect)}",
+    )
+
+
+RULE = Rule("unstable-key", "The key changed between tries", check)
