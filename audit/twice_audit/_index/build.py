@@ -125,5 +125,6 @@ def _totals(db: sqlite3.Connection, threads: ThreadsStage, effects: EffectsStage
         excess=tuple(effects.excess[currency] for currency in sorted(effects.excess)),
         verdicts={name: verdicts.get(rank, 0) for rank, name in enumerate(VERDICTS)},
         severities={name: severities.get(rank, 0) for rank, name in enumerate(SEVERITIES)},
-        gaps=number("SELECT count(*) FROM findings WHERE rule = 'evidence-gap'"),
+        case_gaps=number("SELECT count(*) FROM findings WHERE rule = 'evidence-gap'")
+        - number("SELECT sum(gaps) FROM threads"),
     )

@@ -31,6 +31,7 @@ RECORD_INDEXES = ("records_by_effect ON records (effect, time)",)
 PAGE_INDEXES = (
     "threads_worst_first ON threads (verdict, thread)",
     "findings_worst_first ON findings (rank, weight DESC, time, id)",
+    "findings_by_root_cause ON findings (rule, node, cause, rank, weight DESC, time, id, severity)",
     "effects_oldest_first ON effects (start, id)",
 )
 

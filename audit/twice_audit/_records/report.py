@@ -17,7 +17,8 @@ class Totals(Struct, frozen=True, kw_only=True):
     # How many threads have each verdict, and how many findings each severity.
     verdicts: dict[str, int]
     severities: dict[str, int]
-    gaps: int
+    # Gaps that belong to no one thread.
+    case_gaps: int
 
 
 class ThreadSummary(Struct, frozen=True, kw_only=True):

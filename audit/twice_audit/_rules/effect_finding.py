@@ -8,6 +8,8 @@ from twice_audit._records.findings import Certainty, Finding, Severity
 from twice_audit._rules.phrases import settle_advice
 
 _MAX_POINTERS = 50
+# The rules whose root cause is a re-run. A key is missing whether or not anything ran again.
+_OF_REPEATS = ("duplicate-effect", "repeated-key", "unstable-key", "expired-key")
 
 
 def about_effect(
@@ -41,7 +43,7 @@ def about_effect(
         fix=fix + settle_advice(effect),
         time=last.start,
         evidence=pointers,
-        causes=tuple(request.cause for request in culprits[1:] if request.cause),
+        causes=tuple(r.cause for r in culprits[1:] if r.cause) if rule in _OF_REPEATS else (),
         effect=effect.id,
         kind=effect.kind,
         subject=effect.subject,

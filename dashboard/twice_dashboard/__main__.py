@@ -1,0 +1,3 @@
+from twice_dashboard.cli import main
+
+main()

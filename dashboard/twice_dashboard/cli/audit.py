@@ -1,0 +1,57 @@
+"""`twice audit`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from twice_dashboard.cli import evidence
+
+if TYPE_CHECKING:
+    from twice_audit._records.report import Totals
+
+FailOn = Literal["critical", "warning", "info", "never"]
+
+
+def audit(
+    case: evidence.CaseArgument = None,
+    format: Annotated[
+        Literal["text", "json", "csv"], typer.Option(help="csv lists the findings.")
+    ] = "text",
+    fail_on: Annotated[
+        FailOn, typer.Option(help="The mildest severity that exits with 1.")
+    ] = "warning",
+    checkpoints: evidence.Checkpoints = None,
+    spans: evidence.Spans = None,
+    provider_logs: evidence.ProviderLogs = None,
+) -> None:
+    """Audit a case and print what was found.
+
+    Exits with 0 if nothing is at or above --fail-on, 1 if something is, 2 if the evidence cannot
+    be read, and 3 if nothing is but evidence is missing.
+    """
+    from twice_dashboard import exports
+
+    found = evidence.named_case(case, checkpoints, spans, provider_logs)
+    with evidence.audited(found) as index:
+        if format == "json":
+            exports.write_json(index, sys.stdout.buffer)
+        elif format == "csv":
+            exports.write_findings_csv(index.findings(), sys.stdout.buffer)
+        else:
+            from twice_dashboard.terminal.audit import print_audit
+
+            print_audit(found.name, index)
+        status = exit_status(index.totals(), fail_on)
+    raise typer.Exit(status)
+
+
+def exit_status(totals: "Totals", fail_on: FailOn) -> int:
+    from twice_audit._records.findings import SEVERITIES
+
+    if fail_on == "never":
+        return 0
+    if any(totals.severities[name] for name in SEVERITIES[: SEVERITIES.index(fail_on) + 1]):
+        return 1
+    # A gap that belongs to no one thread could hide something in any.
+    return 3 if totals.verdicts["inconclusive"] or totals.case_gaps else 0

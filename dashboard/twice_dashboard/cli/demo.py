@@ -1,0 +1,24 @@
+"""`twice demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twice_dashboard.cli import evidence
+
+
+def demo(
+    cases_dir: Annotated[Path, typer.Argument(help="Where to put the cases.")] = Path("twice-demo"),
+    no_dashboard: Annotated[
+        bool, typer.Option("--no-dashboard", help="Only record and print.")
+    ] = False,
+) -> None:
+    """Record the sample cases, print what they show, and open the dashboard."""
+    from twice_dashboard.terminal.audit import print_digest
+    from twice_samples.demo import record_demo
+
+    folders = record_demo(cases_dir, lambda step: typer.echo(f"{step} ...", err=True))
+    for folder in folders:
+        with evidence.audited(evidence.named_case(str(folder))) as index:
+            print_digest(folder, index)

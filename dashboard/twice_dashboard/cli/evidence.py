@@ -1,0 +1,53 @@
+"""The flags of every command that reads a case."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from twice_audit._case import Case
+    from twice_audit._index.reading import Index
+
+_CASE_HELP = "The case folder.  [default: .twice]"
+
+# Text rather than Path, so that Twice words the refusals, and a URL stays whole.
+CaseArgument = Annotated[str | None, typer.Argument(metavar="[CASE]", help=_CASE_HELP)]
+CaseOption = Annotated[str | None, typer.Option("--case", metavar="CASE", help=_CASE_HELP)]
+Checkpoints = Annotated[
+    str | None,
+    typer.Option(metavar="PATH_OR_URL", help="A SQLite checkpoint file, or a PostgreSQL URL."),
+]
+Spans = Annotated[
+    list[str] | None, typer.Option(metavar="PATH", help="A journal file or folder. Repeatable.")
+]
+ProviderLogs = Annotated[
+    list[str] | None,
+    typer.Option("--provider-log", metavar="FILE", help="The provider's own log. Repeatable."),
+]
+
+
+def named_case(
+    folder: str | None,
+    checkpoints: str | None = None,
+    spans: list[str] | None = None,
+    provider_logs: list[str] | None = None,
+) -> "Case":
+    from twice_audit._case import find_case
+
+    return find_case(
+        folder, checkpoints=checkpoints, spans=spans or (), provider_logs=provider_logs or ()
+    )
+
+
+@contextmanager
+def audited(case: "Case") -> Iterator["Index"]:
+    """The case's index, up to date, with progress shown while that takes long."""
+    from twice_audit._opening import open_index
+    from twice_dashboard.terminal.progress import progress_display
+
+    with ExitStack() as opened:
+        with progress_display() as progress:
+            index = opened.enter_context(open_index(case, progress))
+        yield index

@@ -1,0 +1,20 @@
+"""`twice run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def run(
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: python app.py")
+    ],
+    journal: Annotated[Path, typer.Option(metavar="DIR", help="Where to record.")] = Path(
+        ".twice/journal"
+    ),
+) -> None:
+    """Record an app, and its child processes, with no edit to it."""
+    from twice import _run
+
+    raise typer.Exit(_run.run(command, journal))

@@ -1,0 +1,93 @@
+"""An audit, for reading in a terminal."""
+
+import shlex
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from twice_audit._index.groups import FindingGroup, finding_groups
+from twice_audit._index.reading import Index
+from twice_audit._records.base import Money
+from twice_audit._records.report import Totals
+from twice_audit._wording import counted, listed, money
+from twice_dashboard.terminal.screen import console, graded, plain, print_finding, table
+
+_MOST_GROUPS = 40
+_MOST_THREADS = 20
+# Money that went out twice is listed case by case; anything else by one example.
+_MOST_CRITICAL = 10
+
+
+def print_audit(name: str, index: Index) -> None:
+    out, totals = console(), index.totals()
+    _print_totals(out, name, totals)
+    groups = finding_groups(index, examples=_MOST_CRITICAL)
+    for group in groups[:_MOST_GROUPS]:
+        _print_group(out, group, _MOST_CRITICAL)
+    if len(groups) > _MOST_GROUPS:
+        out.print(f"\n... and {counted(len(groups) - _MOST_GROUPS, 'more kind')} of finding.")
+    if not groups:
+        out.print("\nNothing was found.")
+    out.print()
+    _print_threads(out, index, totals)
+    out.print("\n`twice show THREAD` tells one thread's story; `--format csv` lists every finding.")
+
+
+def print_digest(folder: Path, index: Index) -> None:
+    """The totals and the few worst findings."""
+    out = console()
+    out.print()
+    _print_totals(out, folder.name, index.totals())
+    for group in finding_groups(index, examples=2)[:2]:
+        if group.severity != "info":
+            _print_group(out, group, 2)
+    out.print(plain(f"In full: twice audit {shlex.quote(str(folder))}", "dim"), soft_wrap=True)
+
+
+def _print_totals(out: Console, name: str, totals: Totals) -> None:
+    read = (
+        counted(totals.threads, "thread"),
+        counted(totals.checkpoints, "checkpoint"),
+        counted(totals.spans, "span"),
+        counted(totals.provider_records, "provider record"),
+    )
+    out.print(Text.assemble(plain(name, "bold"), ": ", ", ".join(read)))
+    verdicts = (Text.assemble(f"{n:,} ", graded(word)) for word, n in totals.verdicts.items() if n)
+    out.print(Text.assemble("Threads: ", Text(", ").join(verdicts)))
+    confirmed = listed(money(Money(e.confirmed, e.currency)) for e in totals.excess if e.confirmed)
+    possible = listed(money(Money(e.possible, e.currency)) for e in totals.excess if e.possible)
+    if confirmed:
+        out.print(Text.assemble("Overpaid: ", plain(confirmed, "bold red")))
+    if possible:
+        out.print(
+            Text.assemble(
+                f"Perhaps overpaid{' as well' * bool(confirmed)}: ", plain(possible, "yellow")
+            )
+        )
+    if not totals.excess:
+        seen = f"none in the {counted(totals.effects, 'effect')} seen"
+        out.print(f"Overpaid: {seen if totals.effects else 'no effect was seen'}")
+
+
+def _print_group(out: Console, group: FindingGroup, most_critical: int) -> None:
+    shown = group.examples[: most_critical if group.severity == "critical" else 1]
+    for finding in shown:
+        out.print()
+        print_finding(out, finding)
+    if more := group.count - len(shown):
+        told = {thread for finding in shown for thread in finding.threads}
+        others = [t for finding in group.examples for t in finding.threads if t not in told][:3]
+        such = f", such as in {listed(others)}" if others else ""
+        out.print(plain(f"  ... and {more:,} more like it{such}.", "dim"))
+
+
+def _print_threads(out: Console, index: Index, totals: Totals) -> None:
+    numbers = ("effects", "re-runs", "gaps")
+    rows = table("thread", "verdict", *numbers, numbers=numbers)
+    for thread in index.threads(_MOST_THREADS):
+        counts = (thread.effects, thread.reruns, thread.gaps)
+        rows.add_row(plain(thread.thread), graded(thread.verdict), *map(str, counts))
+    out.print(rows)
+    if totals.threads > _MOST_THREADS:
+        out.print(f"... and {counted(totals.threads - _MOST_THREADS, 'more thread')}, none worse.")
