@@ -6,7 +6,6 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from decimal import Decimal
 from email.message import Message
 from email.parser import BytesParser
 from hashlib import sha256
@@ -16,6 +15,8 @@ from twice._profiles.routes import fits
 
 # A larger body is digested as it is, and a larger stream is not copied.
 MAX_BODY = 8 * 2**20
+# Naming each number of a vector would cost the app far more than sending it.
+_LONGEST_NAMED_LIST = 100
 
 _FORM = re.compile(rb"[^=&\s]+=[^&]*(?:&[^&]*)*")
 _XML_LEAF = re.compile(r"<(\w+)>([^<]*)</\1>")
@@ -40,7 +41,7 @@ class Fields:
                 str(value)
                 for field, value in self.pairs
                 if (field == name or ("*" in name and fits(name, field)))
-                and isinstance(value, str | int | Decimal)
+                and isinstance(value, str | int)
                 and value != ""
             ]
             if found:
@@ -110,13 +111,16 @@ def decompressed(body: bytes, encoding: str) -> bytes:
 
 def _json_fields(body: bytes) -> list[tuple[str, object]] | None:
     try:
-        return list(_flattened("", json.loads(body, parse_float=Decimal)))
-    except (ValueError, ArithmeticError, RecursionError):
+        # No amount passes through a float.
+        return list(_flattened("", json.loads(body, parse_float=str)))
+    except (ValueError, RecursionError):
         return None
 
 
 def _flattened(name: str, value: object) -> Iterator[tuple[str, object]]:
-    if value and isinstance(value, dict | list):
+    if isinstance(value, list) and len(value) > _LONGEST_NAMED_LIST:
+        yield name, json.dumps(value, sort_keys=True, ensure_ascii=False)
+    elif value and isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _flattened(f"{name}.{key}" if name else str(key), item)
     else:

@@ -9,14 +9,16 @@ from twice._capture.outgoing import Outgoing
 from twice._otlp import Attributes
 
 # A path, the operation, and whose API it is. Other services use some of these paths too, so the
-# request must also name a model, in its path or its body.
+# request must also name a model, in its path or its body, unless the path is marked certain.
 _ROUTES = [
     (re.compile(pattern), operation, provider)
     for pattern, operation, provider in (
         (r"/deployments/(?P<model>[^/]+)/(chat/)?completions$", "chat", "azure.ai.openai"),
-        (r"/(chat/completions|responses)$", "chat", "openai"),
+        (r"/chat/completions(?P<certain>)$", "chat", "openai"),
+        (r"/responses$", "chat", "openai"),
         (r"/completions$", "text_completion", "openai"),
-        (r"/(images/(generations|edits)|audio/speech)$", "generate_content", "openai"),
+        (r"/v1/images/(generations|edits)(?P<certain>)$", "generate_content", "openai"),
+        (r"/v1/audio/(speech|trans[a-z]+)(?P<certain>)$", "generate_content", "openai"),
         (r"/v1/messages$", "chat", "anthropic"),
         (r"/(?P<model>[^/]+):(streamG|g)enerateContent$", "generate_content", "gcp.gemini"),
         (r"/models/(?P<model>[^/]+):(streamRawP|rawP|p)redict$", "chat", "gcp.vertex_ai"),
@@ -39,11 +41,11 @@ def model_call(request: Outgoing) -> Attributes | None:
     for pattern, operation, provider in _ROUTES:
         if request.method == "POST" and (found := pattern.search(request.path.rstrip("/"))):
             model = unquote(found.groupdict().get("model", "")) or request.fields.get("model")
-            if model:
+            if model or "certain" in pattern.groupindex:
                 return {
                     names.OPERATION: operation,
                     names.MODEL_PROVIDER: provider,
-                    names.MODEL: _model_name(model),
+                    names.MODEL: _model_name(model or ""),
                 }
     return None
 

@@ -1,6 +1,7 @@
 """Python imports this as it starts, because `twice run` put its folder first on PYTHONPATH.
 
-It runs in any Python that the command starts, however old, with or without Twice.
+It runs in any Python that the command starts, however old, with or without Twice. Where a script
+has replaced PYTHONPATH, twice_run.pth imports it by its full name.
 """
 
 import importlib.util
@@ -47,7 +48,8 @@ def _is_the_command() -> bool:
 
 
 try:
-    _run_the_hidden_sitecustomize()
+    if __name__ == "sitecustomize":
+        _run_the_hidden_sitecustomize()
 finally:
     if os.getenv("TWICE_RUN_JOURNAL"):
         _record(os.environ["TWICE_RUN_JOURNAL"])
