@@ -3,6 +3,7 @@ import logging
 import pytest
 
 import twice
+from tests.postgres import postgres, postgres_server  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

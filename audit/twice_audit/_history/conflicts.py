@@ -80,7 +80,7 @@ def _merging(stored: StoredThread, steps: dict[Key, Step], graph: str, field: st
             continue
         if field in snapshot.deltas:
             return "reducer"
-        rows = applied(steps[parent.row.namespace, parent.row.id].writes, snapshot, field)
+        rows = applied(steps[parent.row.namespace, parent.row.id].writes, snapshot.source, field)
         if snapshot.source != "loop" or snapshot.step != parent.step + 1 or not rows:
             continue
         if len({row.task for row in rows if row.task.strip("0-")}) > 1:

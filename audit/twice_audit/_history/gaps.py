@@ -8,6 +8,7 @@ from twice_audit._records.base import Gap
 from twice_audit._sources.checkpoints.rows import MAX_BYTES, StoredThread
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import obstacle, problem_with
+from twice_audit._wording import counted
 
 _MOST_POINTERS = 5
 _FIXES = {
@@ -49,16 +50,16 @@ class GapWatch:
         for problem, keys in sorted(self._unreadable.items()):
             yield Gap(
                 f"unreadable-{problem}",
-                f"The state at {_checkpoints(len(keys))} is {problem}, in whole or part, so what"
-                " the nodes wrote there was not checked.",
+                f"The state at {counted(len(keys), 'checkpoint')} is {problem}, in whole or"
+                " part, so what the nodes wrote there was not checked.",
                 _FIXES.get(problem, _OTHER_FIX),
                 evidence=tuple(map(pointer, sorted(keys)[:_MOST_POINTERS])),
             )
         if self._unsaved:
             yield Gap(
                 "unsaved-steps",
-                f"The steps that led to {_checkpoints(len(self._unsaved))} are not in the"
-                ' database: they were pruned, or the graph ran with durability="exit".',
+                f"The steps that led to {counted(len(self._unsaved), 'checkpoint')} are not in"
+                ' the database: they were pruned, or the graph ran with durability="exit".',
                 'Keep the whole history of threads that may be audited, with durability="sync".',
                 evidence=tuple(map(pointer, self._unsaved[:_MOST_POINTERS])),
             )
@@ -72,7 +73,3 @@ class GapWatch:
 
     def _note(self, problem: str, key: Key) -> None:
         self._unreadable.setdefault(problem, {})[key] = None
-
-
-def _checkpoints(count: int) -> str:
-    return f"{count:,} checkpoint{'' if count == 1 else 's'}"

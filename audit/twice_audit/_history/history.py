@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from xxhash import xxh3_64_hexdigest
 
-from twice_audit._history.channels import CONTROL, INTERRUPT, NULL_TASK, START, graph_of, owner_of
+from twice_audit._history.channels import START, graph_of, owner_of
 from twice_audit._history.conflicts import find_conflicts
 from twice_audit._history.gaps import GapWatch
 from twice_audit._history.ignored_answers import find_ignored_answers
@@ -60,6 +60,7 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
             tasks[key],
             _due(step, tasks, wirings[graph_of(step.namespace)]),
             digests.get(key),
+            step.resumed,
         )
         for key, step in steps.items()
     )
@@ -81,13 +82,8 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
 
 def _link(step: Step, snapshot: Snapshot, child: Snapshot) -> None:
     step.followed_by += (child.source,)
-    if child.source != "loop" or step.resumed:
-        return
-    stopped = {row.task for row in step.writes if row.channel in CONTROL and row.task != NULL_TASK}
-    if stopped and stopped - {row.task for row in step.writes if row.channel not in CONTROL}:
-        # A resume leaves this mark, and fresh input, which abandons the waiting task, does not.
-        marks = (found.versions_seen().get(INTERRUPT) for found in (snapshot, child))
-        step.resumed = next(marks) != next(marks)
+    if child.source == "loop" and (mark := child.resume_mark()) and snapshot.version:
+        step.resumed |= mark != snapshot.resume_mark()
 
 
 def _read_all_tasks(

@@ -2,11 +2,13 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Hashable
+from typing import TypeVar
 
 from twice_audit._history.readable import identity
 from twice_audit._sources.checkpoints.rows import Blob
 from twice_audit._sources.checkpoints.values import appended, decode_or, items
 
+Item = TypeVar("Item")
 # An item and its position.
 Placed = tuple[int, Blob]
 
@@ -17,9 +19,8 @@ def difference(before: Blob, after: Blob) -> tuple[list[Placed], list[Placed]]:
         return list(enumerate(tail[1], tail[0])), []
     came, went = list(enumerate(items(after) or ())), list(enumerate(items(before) or ()))
     # Equal bytes settle most items. The rest may be equal values that were encoded anew.
-    for key in (_bytes_of, identity_of):
-        if came and went:
-            came, went = _without(came, went, key), _without(went, came, key)
+    for key in (_by_bytes, _by_value):
+        came, went = without(came, went, key), without(went, came, key)
     return came, went
 
 
@@ -46,18 +47,23 @@ def identity_of(item: Blob) -> str:
     return identity(decode_or(item, item.content))
 
 
-def _bytes_of(item: Blob) -> Hashable:
-    return item.content
-
-
-def _without(
-    placed: list[Placed], others: list[Placed], key: Callable[[Blob], Hashable]
-) -> list[Placed]:
-    spare = Counter(key(item) for _, item in others)
+def without(entries: list[Item], others: list[Item], key: Callable[[Item], Hashable]) -> list[Item]:
+    """Each of `others` cancels one entry."""
+    if not entries or not others:
+        return entries
+    spare = Counter(map(key, others))
     left = []
-    for entry in placed:
-        if spare[name := key(entry[1])] > 0:
+    for entry in entries:
+        if spare[name := key(entry)] > 0:
             spare[name] -= 1
         else:
             left.append(entry)
     return left
+
+
+def _by_bytes(placed: Placed) -> Hashable:
+    return placed[1].content
+
+
+def _by_value(placed: Placed) -> Hashable:
+    return identity_of(placed[1])

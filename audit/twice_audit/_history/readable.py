@@ -7,18 +7,21 @@ from typing import Any
 
 from twice_audit._history.masking import is_secret_name, mask
 from twice_audit._history.messages import essentials, is_message
+from twice_audit._records.state import Value
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable
 from twice_audit._sources.checkpoints.values import HIDDEN, decode
 
 MAX_DEPTH = 64
 LINE_LENGTH = 300
+PREVIEW_LENGTH = 2000
+WHOLE = sys.maxsize
 CUT = "…"
 
 
 class Reading:
     """Makes values readable until it has spent its budget, counted roughly in characters."""
 
-    def __init__(self, budget: int = sys.maxsize) -> None:
+    def __init__(self, budget: int) -> None:
         self._left = budget
         self.is_cut = False
 
@@ -30,6 +33,8 @@ class Reading:
             return HIDDEN
         if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
             return value
+        if isinstance(value, Unreadable):
+            return f"<unreadable: {value}>"
         if isinstance(value, bytes):
             return f"<{len(value):,} bytes>"
         if not isinstance(value, dict | list | tuple):
@@ -70,18 +75,15 @@ class Reading:
 
 def line(value: Any, name: str = "") -> str:
     """A value on one line of bounded length, with nothing in it that a terminal would obey."""
-    shown = Reading(LINE_LENGTH).of(value, name)
-    text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+    data = Reading(LINE_LENGTH).of(value, name)
+    text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
     if not text.isprintable():
         text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     return text if len(text) <= LINE_LENGTH else text[: LINE_LENGTH - 1] + CUT
 
 
 def line_of(blob: Blob, name: str = "") -> str:
-    try:
-        return line(decode(blob), name)
-    except Unreadable as error:
-        return f"<unreadable: {error}>"
+    return line(loaded(blob), name)
 
 
 def identity(value: Any, *, message_ids: bool = True, depth: int = 0) -> str:
@@ -100,3 +102,21 @@ def identity(value: Any, *, message_ids: bool = True, depth: int = 0) -> str:
         for key, item in value.items()
     ]
     return f"{{{','.join(sorted(parts))}}}"
+
+
+def shown(value: Any, name: str = "", budget: int = PREVIEW_LENGTH) -> Value:
+    """`value` may be the `Unreadable` that came of trying to decode it."""
+    if isinstance(value, Unreadable):
+        return Value(None, line(value), unreadable=str(value))
+    reading = Reading(budget)
+    data = reading.of(value, name)
+    length = len(value) if isinstance(value, list | tuple) else None
+    return Value(data, line(value, name), reading.is_cut, length=length)
+
+
+def loaded(blob: Blob) -> Any:
+    """The value, or the `Unreadable` that says why there is none."""
+    try:
+        return decode(blob)
+    except Unreadable as error:
+        return error

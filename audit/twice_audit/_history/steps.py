@@ -104,10 +104,10 @@ def send_target(send: Blob) -> str:
     return str(value.get("node", "")) if isinstance(value, dict) else ""
 
 
-def applied(writes: list[WriteRow], child: Snapshot, field: str) -> list[WriteRow]:
-    """Of the rows on a parent, those that went into this child's field, in LangGraph's order."""
+def applied(writes: list[WriteRow], source: str, field: str) -> list[WriteRow]:
+    """Of the rows on a parent, those that went into a field of its child, in LangGraph's order."""
     rows = [row for row in writes if row.channel == field]
-    if child.source != "loop":
+    if source != "loop":
         rows = [row for row in rows if not row.path.startswith("~__pregel")]
     elif len(rows) > 1 or (rows and rows[0].path == f"~{INTERRUPT}"):
         rows = [row for row in rows if row.path != f"~{INTERRUPT}"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from twice_audit._history.channels import START
 from twice_audit._history.lineage import Lineage, pointer
 from twice_audit._history.messages import hides_failure, is_message, text
 from twice_audit._history.readable import line
@@ -52,7 +53,7 @@ class ToolWatch:
             checkpoint = lineage.checkpoints[key]
             if task is None:
                 node = lineage.author(checkpoint, None)
-            elif task in lineage.tasks and lineage.tasks[task].node != "__start__":
+            elif task in lineage.tasks and lineage.tasks[task].node != START:
                 node = lineage.tasks[task].node
             else:
                 continue  # It came with the input or a state edit: no tool of this graph ran.

@@ -115,7 +115,7 @@ class TrailWatch:
         is_delta = field in snapshot.deltas
         if not is_delta and (after is None or after == before):
             return
-        rows = applied(writes, snapshot, field)
+        rows = applied(writes, snapshot.source, field)
         before = before or _EMPTY
         if after is None:
             added = [entry for row in rows for entry in entries_of(row.value)]

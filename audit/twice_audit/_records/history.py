@@ -47,6 +47,8 @@ class Checkpoint(Struct, frozen=True):
     due: tuple[str, ...] = ()
     # On an input checkpoint, a digest of the input with message ids left out.
     input_digest: str | None = None
+    # Whether an invocation picked the thread up here and completed the step.
+    resumed: bool = False
 
 
 class TrailEntry(Struct, frozen=True):

@@ -36,6 +36,17 @@ class Snapshot(Struct, frozen=True, gc=False):
             return {}
         return {str(node): found for node, found in seen.items() if isinstance(found, dict)}
 
+    def resume_mark(self) -> Raw | None:
+        """Differs from the parent's if the thread was resumed in between. New input leaves it."""
+        try:
+            return parse(self.seen, *_SEEN).mark if self.seen else None
+        except Unreadable:
+            return None
+
+
+class _Seen(Struct, gc=False, rename={"mark": "__interrupt__"}):
+    mark: Raw = Raw()
+
 
 class _Body(Struct, gc=False):
     v: int
@@ -53,6 +64,7 @@ class _Metadata(Struct, gc=False):
 
 
 _BODY = msgspec.msgpack.Decoder(_Body).decode, msgspec.json.Decoder(_Body).decode
+_SEEN = msgspec.msgpack.Decoder(_Seen).decode, msgspec.json.Decoder(_Seen).decode
 _METADATA = msgspec.msgpack.Decoder(_Metadata).decode, msgspec.json.Decoder(_Metadata).decode
 
 

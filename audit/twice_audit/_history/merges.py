@@ -1,0 +1,108 @@
+"""How a field took its writes, told from its value before and after."""
+
+from decimal import Decimal
+from math import isclose
+from typing import Any
+
+from twice_audit._history.channels import overwrite
+from twice_audit._history.lists import without
+from twice_audit._history.messages import REMOVE_ALL, is_message, message_id, role
+from twice_audit._history.readable import identity
+from twice_audit._records.state import Merge, MessageChanges
+from twice_audit._sources.checkpoints.rows import Unreadable
+
+# The value of a field that a checkpoint does not have.
+ABSENT: Any = object()
+
+
+def merge_of(before: Any, after: Any, writes: list[Any]) -> Merge:
+    """Gives "set" for a first value, which looks the same with a reducer and without."""
+    if any(isinstance(value, Unreadable) for value in (before, after)):
+        return "unreadable"
+    if after is ABSENT:
+        return "cleared"
+    if any(overwrite(write)[0] for write in writes):
+        return "overwritten"
+    is_last_write = bool(writes) and writes[-1] == after
+    if before == after and not is_last_write:
+        return "unchanged"
+    if is_conversation(after) or (after == [] and is_conversation(before)):
+        kept = before if isinstance(before, list) else []
+        return "overwritten" if is_last_write and after[: len(kept)] != kept else "messages"
+    if (before is ABSENT or not before) and len(writes) <= 1 and (is_last_write or not writes):
+        return "set"
+    if is_last_write and not (len(writes) > 1 and _is_sum(before, after, writes)):
+        return "overwritten"
+    if isinstance(after, list):
+        kept = before if isinstance(before, list) else []
+        if after[: len(kept)] == kept:
+            return "appended"
+    if not writes:
+        return "changed"
+    return "added" if _is_sum(before, after, writes) else "merged"
+
+
+def is_conversation(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(is_message, value))
+
+
+def came_and_went(before: Any, after: Any) -> tuple[Any, Any]:
+    """Of two lists or two dicts, what only the later has and what only the earlier has."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        return _only_in(after, before), _only_in(before, after)
+    if not isinstance(after, list | tuple):
+        return None, None
+    old = list(before) if isinstance(before, list | tuple) else []
+    pairs = enumerate(zip(old, after, strict=False))
+    same = next((place for place, (a, b) in pairs if a != b), min(len(old), len(after)))
+    new, old = list(after[same:]), old[same:]
+    return without(new, old, identity), without(old, new, identity)
+
+
+def message_changes(came: list[Any], went: list[Any]) -> MessageChanges:
+    new, old = ([message_id(message) or "" for message in side] for side in (came, went))
+    both = set(new) & set(old) - {""}
+    return MessageChanges(
+        appended=tuple(id_ for id_ in new if id_ not in both),
+        replaced=tuple(id_ for id_ in new if id_ in both),
+        removed=tuple(id_ for id_ in old if id_ not in both),
+    )
+
+
+def replay(base: Any, writes: list[Any]) -> Any:
+    """A `DeltaChannel`'s value, if its reducer appends, merges dicts or merges messages by id."""
+    for value in (base, *writes):
+        if isinstance(value, Unreadable):
+            return value
+    for place in reversed(range(len(writes))):
+        is_overwrite, value = overwrite(writes[place])
+        if is_overwrite:
+            base, writes = value, writes[place + 1 :]
+            break
+    values = writes if base is ABSENT or base is None else [base, *writes]
+    if values and all(isinstance(value, dict) and not is_message(value) for value in values):
+        return {key: item for value in values for key, item in value.items()}
+    merged: dict[object, Any] = {}
+    for value in values:
+        for entry in value if isinstance(value, list) else [value]:
+            id_ = message_id(entry)
+            if id_ == REMOVE_ALL:
+                merged.clear()
+            elif id_ and role(entry) == "remove":
+                merged.pop(id_, None)
+            else:
+                merged[id_ or object()] = entry
+    return list(merged.values())
+
+
+def _is_sum(before: Any, after: Any, writes: list[Any]) -> bool:
+    parts = writes if before is ABSENT else [before, *writes]
+    if all(isinstance(part, str) for part in parts):
+        return bool("".join(parts) == after)
+    if all(type(part) in (int, float, Decimal) for part in (*parts, after)):
+        return isclose(sum(map(float, parts)), float(after))
+    return False
+
+
+def _only_in(fields: dict[Any, Any], others: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: item for key, item in fields.items() if others.get(key, ABSENT) != item}

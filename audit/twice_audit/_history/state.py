@@ -1,0 +1,105 @@
+"""A thread's state for people: everything here is loaded when it is asked for."""
+
+from twice_audit._history.approvals import read_approvals
+from twice_audit._history.archive import Archive
+from twice_audit._history.changes import step_detail
+from twice_audit._history.conversations import read_conversations
+from twice_audit._history.lists import difference
+from twice_audit._history.merges import ABSENT, came_and_went, message_changes
+from twice_audit._history.readable import WHOLE, loaded, shown
+from twice_audit._history.tree import history_tree
+from twice_audit._records.history import Checkpoint, History, TrailEntry
+from twice_audit._records.state import (
+    Approval,
+    Conversation,
+    MessageChanges,
+    StepDetail,
+    TrailStep,
+    TreeRow,
+    Value,
+    Write,
+)
+from twice_audit._sources.checkpoints.rows import Blob, StoredThread, Unreadable
+from twice_audit._sources.checkpoints.values import length, unwrapped
+
+_MESSAGES = "messages"
+
+
+class ThreadState:
+    """Use it while the store is open. An unknown checkpoint id raises `AuditError`."""
+
+    def __init__(self, stored: StoredThread, history: History) -> None:
+        self._archive = Archive(stored, history)
+        self._history = history
+        self._outermost = [found for found in history.checkpoints if not found.namespace]
+
+    def tree(self) -> tuple[TreeRow, ...]:
+        return history_tree(self._history)
+
+    def step(self, checkpoint: str) -> StepDetail:
+        return step_detail(self._archive, self._archive.find(checkpoint))
+
+    def value(self, checkpoint: str, field: str) -> Value | None:
+        """A field's whole value. The field `__start__` is an input checkpoint's input."""
+        value = self._archive.value(self._archive.find(checkpoint), field)
+        return None if value is ABSENT else shown(value, field, WHOLE)
+
+    def written(self, write: Write) -> Value | None:
+        """A write's whole value."""
+        arrival = self._archive.find(write.origin.checkpoint)
+        for row in (
+            *self._archive.rows_into(arrival, write.field),
+            *self._archive.rows_on(arrival),
+        ):
+            if (row.task, row.channel) == (write.origin.task, write.field):
+                return shown(loaded(row.value), write.field, WHOLE)
+        return None
+
+    def conversations(self, checkpoint: str | None = None) -> tuple[Conversation, ...]:
+        """Each list of messages at a checkpoint; by default, at the thread's latest."""
+        at = [self._archive.find(checkpoint)] if checkpoint else self._outermost[-1:]
+        return tuple(read_conversations(self._archive, at[0])) if at else ()
+
+    def approvals(self) -> tuple[Approval, ...]:
+        return tuple(read_approvals(self._archive))
+
+    def trail_steps(self, start: int = 0, limit: int = 100) -> tuple[TrailStep, ...]:
+        """The trail beside `messages`, for a page of the checkpoints outside any subgraph."""
+        entries: dict[str, list[TrailEntry]] = {}
+        for entry in self._history.trail:
+            entries.setdefault(entry.checkpoint, []).append(entry)
+        return tuple(
+            TrailStep(
+                checkpoint,
+                tuple(entries.get(checkpoint.id, ())),
+                self._length(checkpoint, self._history.trail_field or ""),
+                self._length(checkpoint, _MESSAGES),
+                self._message_changes(checkpoint),
+            )
+            for checkpoint in self._outermost[start:][:limit]
+        )
+
+    def _length(self, checkpoint: Checkpoint, field: str) -> int | None:
+        blob = self._stored_list(checkpoint, field)
+        if blob is not None:
+            return length(blob)
+        value = self._archive.value(checkpoint, field)
+        return len(value) if isinstance(value, list) else None
+
+    def _message_changes(self, checkpoint: Checkpoint) -> MessageChanges | None:
+        both = (self._archive.lineage.parent(checkpoint), checkpoint)
+        before, after = (self._stored_list(found, _MESSAGES) for found in both)
+        if before and after:
+            # Spares decoding a long conversation twice for each row.
+            came, went = ([loaded(item) for _, item in side] for side in difference(before, after))
+        else:
+            came, went = came_and_went(*(self._archive.value(found, _MESSAGES) for found in both))
+        return message_changes(came, went) if isinstance(came, list) and (came or went) else None
+
+    def _stored_list(self, checkpoint: Checkpoint | None, field: str) -> Blob | None:
+        blob = self._archive.snapshot(checkpoint.id).values.get(field) if checkpoint else None
+        try:
+            blob = blob and unwrapped(blob)
+        except Unreadable:
+            return None
+        return blob if blob and length(blob) is not None else None

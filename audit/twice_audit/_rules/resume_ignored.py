@@ -1,0 +1,38 @@
+"""An answer was sent to a thread with nothing waiting, and nothing ran."""
+
+from collections.abc import Iterator
+
+from twice_audit._records.findings import Finding
+from twice_audit._records.history import History
+from twice_audit._rules.rule import Rule, thread_finding
+
+
+def resume_ignored(history: History) -> Iterator[Finding]:
+    for ignored in history.ignored_answers:
+        if ignored.is_repeat:
+            why = "The same answer had already been acted on, so this was a harmless repeat."
+            fix = "To avoid it, resume only while `get_state(config).next` names a node."
+        else:
+            why = (
+                "The graph had ended or never begun, and LangGraph takes such an answer without"
+                " an error. Whoever sent it may believe that it was acted on."
+            )
+            fix = (
+                "Check the thread id, and that the route which needs an answer leads to the"
+                " pausing node and not to END."
+            )
+        yield thread_finding(
+            RULE.name,
+            history.thread,
+            ignored.at.id,
+            severity="info" if ignored.is_repeat else "warning",
+            what=f"An answer ({ignored.answer}) arrived when nothing was waiting, and nothing ran.",
+            why=why,
+            fix=fix,
+            node=None,
+            time=ignored.time,
+            evidence=(ignored.at,),
+        )
+
+
+RULE = Rule("resume-ignored", "An answer arrived and nothing happened", resume_ignored)

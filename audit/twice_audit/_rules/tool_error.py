@@ -1,0 +1,28 @@
+"""A tool reported failure in a result that the graph took as success."""
+
+from collections.abc import Iterator
+
+from twice_audit._records.findings import Finding
+from twice_audit._records.history import History
+from twice_audit._rules.rule import Rule, thread_finding
+
+
+def tool_error(history: History) -> Iterator[Finding]:
+    for failure in history.tool_failures:
+        tool = f"The tool `{failure.tool}`" if failure.tool else "A tool"
+        yield thread_finding(
+            RULE.name,
+            history.thread,
+            f"{failure.call}:{failure.result}",
+            severity="info",
+            what=f"{tool} reported a failure in its result: {failure.result.rstrip('.')}.",
+            why="It returned the error as ordinary content, so the graph took the call as a"
+            " success and nothing retried it.",
+            fix='Raise from the tool, or return a ToolMessage with status="error".',
+            node=failure.node,
+            time=failure.time,
+            evidence=(failure.at,),
+        )
+
+
+RULE = Rule("tool-error", "A tool failed quietly", tool_error)

@@ -1,0 +1,11 @@
+import pytest
+
+from tests.audit.history.graphs import Desk
+
+
+@pytest.fixture(params=["sqlite", "sqlite-without-paths", "postgres"])
+def desk(request, tmp_path):
+    if request.param == "postgres":
+        database = request.getfixturevalue("postgres")
+        return Desk(database.reader, database.owner)
+    return Desk(tmp_path / "app.sqlite", drops_paths=request.param != "sqlite")

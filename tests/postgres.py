@@ -1,0 +1,69 @@
+"""A real PostgreSQL server on loopback, started once for the session."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+PASSWORD = "correct-horse-battery"
+
+
+@dataclass
+class Database:
+    # The URLs of its owner, and of a role that may only read.
+    owner: str
+    reader: str
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """Yields the server's `host:port`."""
+    initdb = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
+    if initdb is None:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("PostgreSQL is not installed (apt-get install postgresql)")
+    # PostgreSQL refuses to run as root.
+    user = "nobody" if os.geteuid() == 0 else None
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+
+    with tempfile.TemporaryDirectory(prefix="twice-postgres-") as folder:
+
+        def run(program, *arguments):
+            command = [Path(initdb).resolve().with_name(program), "-D", "data", *arguments]
+            subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
+
+        if user:
+            shutil.chown(folder, user)
+        Path(folder, "password").write_text(PASSWORD)
+        run("initdb", "-Uowner", "--pwfile=password", "-Ascram-sha-256", "-EUTF8", "--no-sync")
+        options = f"-h 127.0.0.1 -p {port} -k '' -F"
+        run("pg_ctl", "start", "--wait", "-l", "log", "-o", options)
+        try:
+            yield f"127.0.0.1:{port}"
+        finally:
+            run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """An empty database of the test's own."""
+    import psycopg
+
+    name = f"test_{uuid4().hex}"
+    owner = f"postgresql://owner:{PASSWORD}@{postgres_server}"
+    with psycopg.connect(f"{owner}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(
+            f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}' IN ROLE pg_read_all_data"
+        )
+    return Database(f"{owner}/{name}", f"postgresql://{name}:{PASSWORD}@{postgres_server}/{name}")
