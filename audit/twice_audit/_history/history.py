@@ -30,12 +30,13 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
     steps: dict[Key, Step] = {}
     digests: dict[Key, str | None] = {}
     wirings: defaultdict[str, Wiring] = defaultdict(Wiring)
-    gap_watch, trail_watch, tool_watch = GapWatch(stored), TrailWatch(settings.trail), ToolWatch()
+    gap_watch, tool_watch = GapWatch(stored), ToolWatch(stored.writes)
+    trail_watch = TrailWatch(settings.trail)
 
     for snapshot, parent, is_last in walk(stored):
         key = (snapshot.row.namespace, snapshot.row.id)
-        step = steps[key] = step_of(snapshot, writes.get(key, []))
-        led_here = writes.get((step.namespace, step.parent or ""), []) if parent else []
+        led_here = writes.get((parent.row.namespace, parent.row.id), []) if parent else []
+        step = steps[key] = step_of(snapshot, writes.get(key, []), led_here)
         if parent and (earlier := steps.get((step.namespace, parent.row.id))):
             _link(earlier, parent, snapshot)
         if is_last:
@@ -44,7 +45,6 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
             digests[key] = _input_digest(snapshot)
         gap_watch.see(snapshot, parent)
         tool_watch.see(snapshot, parent, led_here)
-        tool_watch.see_writes(key, step.writes)
         trail_watch.see(snapshot, parent, led_here)
 
     owners = {owner[1]: owner[0] for ns in {ns for ns, _ in steps} if (owner := owner_of(ns))}
@@ -58,7 +58,7 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
             step.source,
             step.time,
             tasks[key],
-            _due(step, tasks, wirings[graph_of(step.namespace)]),
+            _due(step, tasks[key], wirings[graph_of(step.namespace)]),
             digests.get(key),
             step.resumed,
         )
@@ -105,14 +105,10 @@ def _read_all_tasks(
     return tasks
 
 
-def _due(step: Step, tasks: dict[Key, tuple[Task, ...]], wiring: Wiring) -> tuple[str, ...]:
+def _due(step: Step, tasks: tuple[Task, ...], wiring: Wiring) -> tuple[str, ...]:
     due = {node for channel in step.ready for node in wiring.triggered_by(channel)}
     due.update(step.sends)
-    if not step.version:
-        # The checkpoint is unreadable, but the rows that led to it still name their routes.
-        for task in tasks.get((step.namespace, step.parent or ""), ()):
-            due.update(task.routes)
-    ran = {task.node for task in tasks[step.namespace, step.id] if task.kind in ("node", "send")}
+    ran = {task.node for task in tasks if task.kind in ("node", "send")}
     if ran - {START, UNKNOWN}:
         # An entrypoint takes the place of `__start__`.
         due.discard(START)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
-from twice_audit._history.channels import CONTROL, INTERRUPT, RETURN, START, target
+from twice_audit._history.channels import CONTROL, HANDLED, INTERRUPT, RETURN, START, target
 from twice_audit._history.steps import Step
 from twice_audit._records.history import TaskKind
 from twice_audit._sources.checkpoints.rows import WriteRow
@@ -63,7 +63,7 @@ def name_tasks(
     names = {id_: name for id_, rows in tasks.items() if (name := _from_path(step, id_, rows))}
     if len(names) == len(tasks):
         return names
-    expected = dict(_expected(step, wiring, list(tasks)))
+    expected = dict(_expected(step, wiring))
     for id_, rows in tasks.items():
         if id_ in names:
             continue
@@ -107,11 +107,16 @@ def _at_path(step: Step, path: str) -> Name | None:
 
 
 def _handler(step: Step, task: str, failed: str) -> Name:
-    default = "__default_error_handler__"
-    for other in {row.task for row in step.writes}:
-        if task == _task_id(step, default, _PUSH, _HANDLER, other):
-            return Name(default, "handler")
-    return Name(f"__error_handler__{failed}", "handler")
+    failures = (row.task for row in step.writes if row.channel == HANDLED)
+    names = dict(pair for id_ in failures for pair in _handlers(step, failed, id_))
+    return names.get(task, Name(f"__error_handler__{failed}", "handler"))
+
+
+def _handlers(step: Step, node: str, task: str) -> Iterator[tuple[str, Name]]:
+    """The ids that the handler of a task's error could have."""
+    for handler in (f"__error_handler__{node}", "__default_error_handler__"):
+        id_ = _task_id(step, handler, _PUSH, _HANDLER, task, within=f"{node}:{task}")
+        yield id_, Name(handler, "handler")
 
 
 def _from_rows(step: Step, rows: list[WriteRow]) -> str | None:
@@ -128,7 +133,7 @@ def _from_rows(step: Step, rows: list[WriteRow]) -> str | None:
     return None
 
 
-def _expected(step: Step, wiring: Wiring, tasks: list[str]) -> Iterator[tuple[str, Name]]:
+def _expected(step: Step, wiring: Wiring) -> Iterator[tuple[str, Name]]:
     """The ids that LangGraph would give the tasks that were due."""
     ready: dict[str, set[str]] = {}
     for channel in step.ready:
@@ -144,14 +149,14 @@ def _expected(step: Step, wiring: Wiring, tasks: list[str]) -> Iterator[tuple[st
         for triggers in (fired, own, own | wiring.triggers(node)):
             found.append((_task_id(step, node, _PULL, *sorted(triggers)), Name(node)))
     yield from found
-    if not set(tasks) <= {id_ for id_, _ in found}:
-        for id_, name in found:
-            for handler in (f"__error_handler__{name.node}", "__default_error_handler__"):
-                yield _task_id(step, handler, _PUSH, _HANDLER, id_), Name(handler, "handler")
+    failures = {row.task for row in step.writes if row.channel == HANDLED}
+    for id_, name in found:
+        if id_ in failures:
+            yield from _handlers(step, name.node, id_)
 
 
-def _task_id(step: Step, node: str, *parts: str) -> str:
-    namespace = f"{step.namespace}|{node}" if step.namespace else node
+def _task_id(step: Step, node: str, *parts: str, within: str = "") -> str:
+    namespace = "|".join(filter(None, (step.namespace, within, node)))
     text = "".join((namespace, str(step.number + 1), node, *parts))
     try:
         data = bytes.fromhex(step.id.replace("-", "")) + text.encode()

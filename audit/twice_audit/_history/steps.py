@@ -13,6 +13,8 @@ from twice_audit._sources.checkpoints.values import decode_or, items
 # A checkpoint's namespace and id.
 Key = tuple[str, str]
 
+_EDIT_PATH = f"~{INTERRUPT}"
+
 
 class Step(Struct, gc=False):
     """What is kept of a checkpoint once its values have been let go."""
@@ -36,7 +38,7 @@ class Step(Struct, gc=False):
 
     def is_outside_write(self, row: WriteRow) -> bool:
         """Whether a row is no task's own: a `Command`, a state edit or a `DeltaChannel`'s copy."""
-        if row.path == f"~{INTERRUPT}" or row.task == NULL_TASK:
+        if row.path.startswith(_EDIT_PATH) or row.task == NULL_TASK:
             return True
         if row.task.startswith(("0000", "ffffffff-")):
             return row.task.startswith((f"{self.number + 1:08d}-", "ffffffff-"))
@@ -73,9 +75,14 @@ def walk(stored: StoredThread) -> Iterator[tuple[Snapshot, Snapshot | None, bool
         yield snapshot, parent, is_last
 
 
-def step_of(snapshot: Snapshot, writes: list[WriteRow]) -> Step:
+def step_of(snapshot: Snapshot, writes: list[WriteRow], led_here: list[WriteRow]) -> Step:
+    """`writes` are the checkpoint's own rows, and `led_here` its parent's."""
     row, values = snapshot.row, snapshot.values
-    if snapshot.version < 3:
+    if not snapshot.version:
+        # It is unreadable, but the names of the channels that were written are not.
+        routes = {write.channel: None for write in led_here if target(write.channel)}
+        ready = [START] if snapshot.source == "input" else list(routes)
+    elif snapshot.version < 3:
         # An edge was then a channel named for the node that it left.
         ready = [name for name, value in values.items() if _is_ready(name, value, named=True)]
     else:
@@ -85,6 +92,9 @@ def step_of(snapshot: Snapshot, writes: list[WriteRow]) -> Step:
             if name == START or (target(name) and _is_ready(name, value))
         ]
     sends = [send_target(send) for send in items(values[SENDS]) or ()] if SENDS in values else []
+    if not sends and snapshot.version < 4:
+        # Older PostgreSQL savers kept them only there.
+        sends = [send_target(write.value) for write in applied(led_here, snapshot.source, SENDS)]
     return Step(
         row.namespace,
         row.id,
@@ -109,8 +119,8 @@ def applied(writes: list[WriteRow], source: str, field: str) -> list[WriteRow]:
     rows = [row for row in writes if row.channel == field]
     if source != "loop":
         rows = [row for row in rows if not row.path.startswith("~__pregel")]
-    elif len(rows) > 1 or (rows and rows[0].path == f"~{INTERRUPT}"):
-        rows = [row for row in rows if row.path != f"~{INTERRUPT}"]
+    else:
+        rows = [row for row in rows if not row.path.startswith(_EDIT_PATH)]
     if len(rows) > 1:
         rows.sort(key=lambda row: (row.path, row.task, row.index))
     return rows

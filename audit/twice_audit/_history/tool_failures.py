@@ -19,11 +19,17 @@ _MARK = re.compile(b"tool_call_id")
 
 
 class ToolWatch:
-    def __init__(self) -> None:
+    def __init__(self, writes: list[WriteRow]) -> None:
         # Whole conversations are handed in and out of subgraphs, so most messages come again.
         self._decoded: set[int] = set()
         # Where each failure was first seen, and the task that wrote it, by call and result.
         self._found: dict[tuple[str, str], tuple[Key, str | None, str | None]] = {}
+        # In the order saved, so that a node is credited before the subgraph that holds it.
+        for row in writes:
+            with suppress(Unreadable):
+                if _MARK.search(content := memoryview(row.value.load())):
+                    value = Blob(row.value.type, bytes(content))
+                    self._scan(items(value) or [value], (row.namespace, row.checkpoint), row.task)
 
     def see(self, snapshot: Snapshot, parent: Snapshot | None, writes: list[WriteRow]) -> None:
         """`writes` are the parent's. Where they are missing, the state has to tell."""
@@ -38,19 +44,11 @@ class ToolWatch:
                     tail = appended(unwrapped(before), after) if before else None
                     self._scan(tail[1] if tail else items(after) or [], key, None)
 
-    def see_writes(self, key: Key, writes: list[WriteRow]) -> None:
-        for row in writes:
-            try:
-                content = row.value.load()
-            except Unreadable:
-                continue
-            if _MARK.search(memoryview(content)):
-                value = Blob(row.value.type, content)
-                self._scan(items(value) or [value], key, row.task)
-
     def failures(self, lineage: Lineage) -> Iterator[ToolFailure]:
         for (call, result), (key, task, tool) in self._found.items():
-            checkpoint = lineage.checkpoints[key]
+            checkpoint = lineage.checkpoints.get(key)
+            if checkpoint is None:
+                continue  # Work in flight.
             if task is None:
                 node = lineage.author(checkpoint, None)
             elif task in lineage.tasks and lineage.tasks[task].node != START:

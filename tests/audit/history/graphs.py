@@ -32,6 +32,10 @@ def state_with(**fields):
     return TypedDict("Custom", fields, total=False)
 
 
+def append_all(entries, batches):
+    return entries + [entry for batch in batches for entry in batch]
+
+
 def writes(**update):
     return lambda _: update
 

@@ -8,7 +8,7 @@ from langgraph.errors import InvalidUpdateError
 from langgraph.graph import END
 from langgraph.types import Command, Overwrite, interrupt
 
-from tests.audit.history.graphs import CONFIG, chain, fan, says, state_with, writes
+from tests.audit.history.graphs import CONFIG, append_all, chain, fan, says, state_with, writes
 
 GO = {"risk": 0}
 
@@ -96,7 +96,7 @@ def test_trimmed_messages_are_no_rewrite(desk):
 
 @pytest.mark.parametrize(
     "reducer",
-    [operator.add, DeltaChannel(lambda old, new: old + sum(new, []))],
+    [operator.add, DeltaChannel(append_all)],
     ids=["add", "delta"],
 )
 def test_an_overwrite_rewrites_the_trail(desk, reducer):

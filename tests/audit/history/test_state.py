@@ -16,7 +16,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel, SecretStr
 
-from tests.audit.history.graphs import CONFIG, chain, fails, says, state_with, writes
+from tests.audit.history.graphs import CONFIG, append_all, chain, fails, says, state_with, writes
 from twice_audit._history.masking import mask
 
 GO = {"risk": 0}
@@ -84,7 +84,8 @@ def test_a_conversation_pairs_calls_and_keeps_what_was_pruned(desk):
 def test_values_are_plain_and_masked(desk):
     pairs = [
         (Order(amount="42.00", pin="1234"), {"amount": "42.00", "pin": "***"}),
-        ({Point(1): {3, 2}}, {'{"x": 1}': [2, 3]}),
+        (Point(1), {"x": 1}),
+        ({(1, 2): {3, 2}}, {"[1, 2]": [2, 3]}),
         (datetime(2026, 1, 2, tzinfo=UTC), "2026-01-02T00:00:00+00:00"),
         ([date(2026, 1, 2), time(3, 4), timedelta(hours=1)], ["2026-01-02", "03:04:00", "1:00:00"]),
         ([UUID(int=1), Path("/a/b")], [str(UUID(int=1)), "/a/b"]),
@@ -107,7 +108,7 @@ def test_a_large_value_is_previewed_and_loads_whole(desk):
 
 
 def test_a_delta_channel_is_rebuilt_from_its_writes(desk):
-    channel = DeltaChannel(lambda old, new: old + sum(new, []), snapshot_frequency=3)
+    channel = DeltaChannel(append_all, snapshot_frequency=3)
     graph = chain(state_with(events=Annotated[list, channel]), a=says("a"), b=says("b"))
     expected = ["in", "a", "b", "again", "a", "b"]
     desk.run(graph, {"events": ["in"]}, {"events": ["again"]})

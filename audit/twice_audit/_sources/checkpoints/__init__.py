@@ -11,7 +11,7 @@ from twice_audit._sources.checkpoints.sqlite import SqliteStore
 __all__ = ["Store", "StoredThread", "is_server", "open_store"]
 
 _SERVER = re.compile(
-    r"\s*(postgres(ql)?(\+\w+)?://|(host|hostaddr|port|dbname|user|password|service|sslmode)\s*=)",
+    r"^\s*postgres(ql)?(\+\w+)?://|(^|\s)(host|hostaddr|dbname|user|password|service)\s*=",
     re.IGNORECASE,
 )
 
@@ -29,7 +29,7 @@ class Store(Protocol):
 
 def is_server(location: str) -> bool:
     """Whether this is a PostgreSQL URL or connection string, which may hold a password."""
-    return _SERVER.match(location) is not None
+    return _SERVER.search(location) is not None
 
 
 def open_store(location: str) -> AbstractContextManager[Store]:
