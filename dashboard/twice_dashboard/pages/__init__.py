@@ -1,0 +1,28 @@
+"""Every page, listed once.
+
+To add one, write `show(view: View)` in a file here and list it in PAGES. The view holds the case,
+an index that is open for this run, and links. Show users' text only through `app.markup` and
+`app.components`, `st.text`, `st.code`, `st.json` or a selectbox's options: nearly all else in
+Streamlit reads Markdown. A page's own styles go in a .css file beside it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from twice_dashboard.app.view import View
+from twice_dashboard.pages import overview, thread
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    path: str
+    show: Callable[[View], None]
+    # For a page with no place in the menu: the path of the one that it belongs under.
+    under: str | None = None
+
+
+PAGES = (
+    Page("Overview", "", overview.show),
+    Page("Thread", "thread", thread.show, under="threads"),
+)

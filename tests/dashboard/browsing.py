@@ -1,0 +1,61 @@
+"""A real dashboard in a process of its own, and a real browser to read it with."""
+
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from playwright.sync_api import expect, sync_playwright
+
+TWICE = (sys.executable, "-m", "twice_dashboard")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+_FLAGS = (
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+)
+expect.set_options(timeout=30_000)
+
+
+@dataclass
+class Served:
+    url: str
+    process: subprocess.Popen
+
+
+@contextmanager
+def serving(*arguments, command="dashboard", **options):
+    """`twice dashboard ARGUMENTS` on a free loopback port. Options go to Popen."""
+    call = [*TWICE, command, *map(str, arguments), "--port", "0", "--no-browser"]
+    with subprocess.Popen(call, stdout=subprocess.PIPE, text=True, **options) as process:
+        try:
+            addresses = (re.search(r"http://\S+", line) for line in process.stdout)
+            address = next(filter(None, addresses), None)
+            assert address, "the dashboard ended before it was served"
+            yield Served(address[0], process)
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
+
+
+def new_page(browser, theme="light", height=900):
+    return browser.new_page(viewport={"width": 1280, "height": height}, color_scheme=theme)
+
+
+def visit(page, url):
+    page.goto(url)
+    settle(page)
+
+
+def settle(page):
+    """Waits until the page has been drawn in full, and holds that it raised nothing."""
+    expect(page.locator("header.menu")).to_be_visible()
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    expect(page.get_by_test_id("stSkeleton")).to_have_count(0)
+    assert page.get_by_test_id("stException").all_inner_texts() == []
