@@ -89,8 +89,10 @@ class Reading:
         if not self.writes:
             return model_answer(body) if self._model else {}
         found = headers.get(self._profile.id_header.lower()) or body.get(self._profile.id_field)
+        # POST /invoices/7/send answers with the invoice's id each time, which names no one sending.
+        addressed = found in self.request.path.split("/")
         return {
-            names.PROVIDER_ID: _id_like(found),
+            names.PROVIDER_ID: None if addressed else _id_like(found),
             **self._money(Fields(self.request.fields.pairs + body.pairs)),
         }
 

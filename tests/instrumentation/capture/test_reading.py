@@ -188,3 +188,9 @@ def test_a_profile_may_know_a_refusal_better():
 def test_path_templates(url, expected):
     host, slash, path = url.partition("/")
     assert template(host, slash + path) == expected
+
+
+def test_the_id_of_what_was_addressed_is_not_the_id_of_the_effect():
+    sending = reading("POST x/invoices/7/send")
+    assert sending.answer({}, Fields([("id", 7)]))[names.PROVIDER_ID] is None
+    assert sending.answer({}, Fields([("id", 8)]))[names.PROVIDER_ID] == "8"

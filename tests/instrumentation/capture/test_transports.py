@@ -167,6 +167,34 @@ def test_a_proxy_is_seen_through(server, journal):
     assert "hush" not in journal.text
 
 
+def test_a_tunnel_is_no_request_and_no_part_of_one(server, tls_server, certificates, journal):
+    url, trust = f"{tls_server.url}/orders", clients.trusting(certificates[0])
+
+    async def with_aiohttp():
+        async with aiohttp.ClientSession() as session:
+            await (await session.post(url, data=b"x", proxy=server.url, ssl=trust)).read()
+
+    connection = http.client.HTTPSConnection("127.0.0.1", server.port, context=trust)
+    connection.set_tunnel("127.0.0.1", tls_server.port)
+    connection.request("POST", "/orders", iter([b"x"]))
+    connection.getresponse().read()
+    urllib3.ProxyManager(server.url, ssl_context=trust).request("POST", url, body=b"x")
+    httpx.post(url, content=b"x", proxy=server.url, verify=trust)
+    asyncio.run(with_aiohttp())
+    rows = journal.column(names.PORT, names.OUTCOME, names.CONTENT)
+    assert rows == [(tls_server.port, "applied", rows[0][2])] * 4
+
+
+@pytest.mark.parametrize("step", ["attributes", "outcome"])
+def test_a_failure_of_capture_leaves_a_gap_and_the_app_alone(
+    send, server, journal, monkeypatch, expects_twice_errors, step
+):
+    monkeypatch.setattr(f"twice._capture.reading.Reading.{step}", lambda *_: 1 / 0)
+    assert in_node(lambda: send(f"{server.url}/orders")) == (200, b'{"id": "re_1"}')
+    assert list(journal.folder.glob("*.lost"))
+    monkeypatch.undo()
+
+
 def _stream_with_requests(url, go_on):
     pieces = requests.post(url, stream=True).iter_content(None)
     return next(pieces), go_on(), b"".join(pieces)

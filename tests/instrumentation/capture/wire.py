@@ -1,6 +1,7 @@
 """Servers on loopback that keep what they were sent, and the journal as the tests read it."""
 
 import json
+import select
 import socket
 import threading
 from collections import deque
@@ -88,6 +89,15 @@ class Http(BaseHTTPRequestHandler):
 
     do_GET = do_PUT = do_DELETE = do_POST
 
+    def do_CONNECT(self):
+        """As a proxy, to a port on loopback."""
+        with socket.create_connection(("127.0.0.1", self.path.rpartition(":")[2])) as onward:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {self.connection: onward, onward: self.connection}
+            while data := (end := select.select(list(other), [], [])[0][0]).recv(65536):
+                other[end].sendall(data)
+        self.close_connection = True
+
     def _write(self, piece, reply):
         self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece) if reply.chunked else piece)
 
@@ -114,9 +124,8 @@ class Smtp(StreamRequestHandler):
             if line.lower().startswith(b"data"):
                 self.wfile.write(b"354 go on\r\n")
                 self.server.received.append(b"".join(iter(self.rfile.readline, b".\r\n")))
-                answer = (
-                    self.server.replies.popleft() if self.server.replies else b"250 queued as Q1"
-                )
+                queued = b"250 queued as Q%d" % len(self.server.received)
+                answer = self.server.replies.popleft() if self.server.replies else queued
             elif line.lower().startswith(b"quit"):
                 answer = b"221 bye"
             if answer is HANG_UP:
