@@ -6,8 +6,11 @@ caller may be the app, or a test, with its checkpointer still open.
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 from twice_audit._case import Case
@@ -18,25 +21,50 @@ from twice_audit._opening import refresh_or_rebuild
 _REFUSED = 2
 
 
-def refresh_apart(case: Case, path: Path, progress: Progress = silent) -> None:
-    # The case may hold a password, which a command line would show to every user.
-    done = subprocess.run(
+def refresh_apart(
+    case: Case, path: Path, progress: Progress = silent, stop: threading.Event | None = None
+) -> None:
+    """Setting `stop` ends the process, and so fails the refresh."""
+    with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
-        input=pickle.dumps((case, path)),
-        capture_output=True,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         env={
             **os.environ,
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
             "PYTHONUTF8": "1",
         },
-    )
-    if done.returncode == _REFUSED:
-        raise AuditError(done.stdout.decode(errors="replace"))
-    if done.returncode:
-        raise RuntimeError(f"The audit's process failed:\n{done.stderr.decode(errors='replace')}")
+    ) as worker:
+        try:
+            # The case may hold a password, which a command line would show to every user.
+            out, err = _converse(worker, pickle.dumps((case, path)), stop or threading.Event())
+        finally:
+            worker.kill()
+    if worker.returncode == _REFUSED:
+        raise AuditError(out.decode(errors="replace"))
+    if worker.returncode:
+        raise RuntimeError(f"The audit's process failed:\n{err.decode(errors='replace')}")
+
+
+def _converse(
+    worker: subprocess.Popen[bytes], given: bytes | None, stop: threading.Event
+) -> tuple[bytes, bytes]:
+    while not stop.is_set():
+        try:
+            return worker.communicate(given, timeout=0.2)
+        except subprocess.TimeoutExpired:
+            given = None
+    worker.terminate()
+    # A worker that waits for another's lock on the index heeds no signal, and is killed.
+    with suppress(subprocess.TimeoutExpired):
+        worker.wait(timeout=2)
+    return b"", b"It was stopped."
 
 
 if __name__ == "__main__":
+    # So that it removes its temporary files when it is stopped.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         refresh_or_rebuild(*pickle.load(sys.stdin.buffer))
     except AuditError as refusal:

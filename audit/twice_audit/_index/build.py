@@ -17,6 +17,7 @@ from twice_audit._index.freshness import Freshness, is_fresh, snapshot_files, sn
 from twice_audit._index.progress import Progress, silent
 from twice_audit._index.records_stage import RecordsStage
 from twice_audit._index.staging import Staging
+from twice_audit._index.summary import summarise
 from twice_audit._index.threads_stage import ThreadsStage
 from twice_audit._records.base import Gap
 from twice_audit._records.findings import SEVERITIES, VERDICTS
@@ -75,6 +76,7 @@ def _build(db: sqlite3.Connection, case: Case, progress: Progress) -> None:
     _give_verdicts(db)
     schema.add_indexes(db, schema.PAGE_INDEXES)
     rows.put_fact(db, "totals", _totals(db, threads, effects))
+    rows.put_fact(db, "summary", summarise(db))
     rows.put_fact(db, "sources", [*staging.sources, *threads.sources, *records.sources])
     rows.put_fact(
         db, "freshness", Freshness(files, stored, noted, staging.missing, effects.valid_until)

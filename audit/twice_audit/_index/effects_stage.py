@@ -35,8 +35,8 @@ class EffectsStage:
         by_effect = groupby(ordered, key=lambda row: row[0])
         for _, found in reported(by_effect, progress, "Counting effects", total):
             effect = self._assemble([rows.unpack(body, Request) for _, body in found])
-            rows.put_effect(self._db, effect)
             weight = float(sum(part.confirmed + part.possible for part in effect.excess))
+            rows.put_effect(self._db, effect, weight)
             rows.put_findings(self._db, check_effect(effect), weight)
             for part in effect.excess:
                 self._add(part)

@@ -1,47 +1,18 @@
-"""Findings with one root cause, so that a thousand double notices read as one problem."""
+"""Groups of findings, with examples."""
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from twice_audit._index.reading import WORST_FIRST, Index
-from twice_audit._index.rows import unpack_all
-from twice_audit._records.findings import SEVERITIES, Finding, Severity
-
-
-class FindingGroup(Struct, frozen=True, kw_only=True):
-    rule: str
-    node: str | None
-    cause: str | None
-    # The worst of its findings'.
-    severity: Severity
-    count: int
-    first: int | None
-    last: int | None
-    # Its first few findings, worst first.
-    examples: tuple[Finding, ...]
+from twice_audit._index.reading import Index
+from twice_audit._index.search import search_findings
+from twice_audit._records.findings import Finding
+from twice_audit._records.summary import FindingGroup
 
 
 def finding_groups(index: Index, examples: int) -> list[FindingGroup]:
     """Worst first."""
-    groups = index.db.execute(
-        "SELECT rule, node, cause, min(severity), count(*), min(time), max(time) FROM findings "
-        "GROUP BY rule, node, cause ORDER BY min(rank), count(*) DESC, rule, node, cause"
-    )
-    members = (
-        "SELECT body FROM findings WHERE rule = ? AND node IS ? AND cause IS ? "
-        f"ORDER BY {WORST_FIRST} LIMIT ?"
-    )
-    return [
-        FindingGroup(
-            rule=rule,
-            node=node,
-            cause=cause,
-            severity=SEVERITIES[severity],
-            count=count,
-            first=first,
-            last=last,
-            examples=tuple(
-                unpack_all(index.db.execute(members, (rule, node, cause, examples)), Finding)
-            ),
-        )
-        for rule, node, cause, severity, count, first, last in groups
-    ]
+
+    def first_few(group: FindingGroup) -> tuple[Finding, ...]:
+        node, cause = group.node or "", group.cause or ""
+        return tuple(search_findings(index, rule=group.rule, node=node, cause=cause).rows(examples))
+
+    return [replace(group, examples=first_few(group)) for group in index.summary().groups]

@@ -14,6 +14,7 @@ from twice_audit._records.effects import Effect
 from twice_audit._records.findings import VERDICTS, Finding
 from twice_audit._records.report import ThreadReport, ThreadSummary, Totals
 from twice_audit._records.run import Run
+from twice_audit._records.summary import Summary
 
 ALL = -1
 WORST_FIRST = "rank, weight DESC, time, id"
@@ -34,12 +35,19 @@ class Index:
     def totals(self) -> Totals:
         return get_fact(self.db, "totals", Totals)
 
+    def summary(self) -> Summary:
+        return get_fact(self.db, "summary", Summary)
+
+    def revision(self) -> Freshness:
+        """Differs once the index has been built from other evidence."""
+        return get_fact(self.db, "freshness", Freshness)
+
     def sources(self) -> list[Source]:
         return get_fact(self.db, "sources", list[Source])
 
     def noted_databases(self) -> tuple[str, ...]:
         """The checkpoint files that were found through the journal."""
-        return get_fact(self.db, "freshness", Freshness).noted
+        return self.revision().noted
 
     def threads(self, limit: int = ALL, offset: int = 0) -> Iterator[ThreadSummary]:
         """Worst first."""

@@ -56,6 +56,7 @@ def put_run(db: sqlite3.Connection, run: Run) -> None:
             len(run.gaps),
         ),
     )
+    db.execute("INSERT INTO words VALUES (?, NULL, ?)", (run.thread, run.thread.casefold()))
 
 
 def put_requests(db: sqlite3.Connection, requests: Iterable[Request]) -> None:
@@ -78,9 +79,31 @@ def put_requests(db: sqlite3.Connection, requests: Iterable[Request]) -> None:
     )
 
 
-def put_effect(db: sqlite3.Connection, effect: Effect) -> None:
+def put_effect(db: sqlite3.Connection, effect: Effect, weight: float) -> None:
+    keys = [request.key for request in effect.requests if request.key]
+    key_repeated = len(set(keys)) < len(keys) or bool(effect.rivals)
+    # Duplicates, then what may be one, then what was tried again.
+    rank = (effect.delivered.min < 2) + (effect.delivered.max < 2) + (len(effect.requests) < 2)
     db.execute(
-        "INSERT INTO effects VALUES (?, ?, ?)", (effect.id, effect.requests[0].start, pack(effect))
+        "INSERT INTO effects VALUES (?, ?, ?, ?, ?, ?)",
+        (effect.id, effect.requests[0].start, rank, weight, key_repeated, pack(effect)),
+    )
+    db.executemany(
+        "INSERT INTO excess VALUES (?, ?, ?, ?)",
+        (
+            (effect.id, part.currency, str(part.confirmed), str(part.possible))
+            for part in effect.excess
+            if part.confirmed or part.possible
+        ),
+    )
+    ids = {r.provider_id for r in effect.requests} | {m.record.id for m in effect.matches}
+    words = "\n".join(filter(None, (effect.kind, effect.subject, *set(keys), *ids)))
+    db.executemany(
+        "INSERT INTO words VALUES (?, ?, ?)",
+        (
+            (thread, effect.id, f"{thread or ''}\n{words}".casefold())
+            for thread in effect.threads or (None,)
+        ),
     )
     db.executemany(
         "INSERT INTO effect_threads VALUES (?, ?)",
@@ -114,9 +137,14 @@ def put_findings(db: sqlite3.Connection, findings: Iterable[Finding], weight: fl
             ),
         )
         db.executemany(
-            "INSERT OR IGNORE INTO finding_threads VALUES (?, ?)",
-            ((thread, finding.id) for thread in finding.threads),
+            "INSERT OR IGNORE INTO finding_threads VALUES (?, ?, ?, ?)",
+            ((thread, finding.id, finding.rule, finding.node) for thread in finding.threads),
         )
+        if finding.rule == "node-reran":
+            db.executemany(
+                "INSERT INTO reruns VALUES (?, ?, ?)",
+                ((finding.threads[0], finding.node, cause) for cause in finding.causes),
+            )
 
 
 @cache

@@ -12,11 +12,18 @@ TABLES = {
         subject TEXT, money TEXT, body BLOB""",
     "records": """id TEXT, kind TEXT, subject TEXT, time INTEGER, effect TEXT, basis TEXT,
         body BLOB, UNIQUE (id, kind, subject)""",
-    "effects": "id TEXT PRIMARY KEY, start INTEGER, body BLOB",
+    "effects": """id TEXT PRIMARY KEY, start INTEGER, rank INTEGER, weight REAL,
+        key_repeated INTEGER, body BLOB""",
+    "excess": "effect TEXT, currency TEXT, confirmed TEXT, possible TEXT",
     "effect_threads": "thread TEXT, effect TEXT, PRIMARY KEY (thread, effect)",
     "findings": """id TEXT PRIMARY KEY, rule TEXT, severity INTEGER, rank INTEGER, node TEXT,
         cause TEXT, time INTEGER, effect TEXT, weight REAL, body BLOB""",
-    "finding_threads": "thread TEXT, finding TEXT, PRIMARY KEY (thread, finding)",
+    "finding_threads": """thread TEXT, finding TEXT, rule TEXT, node TEXT,
+        PRIMARY KEY (thread, finding)""",
+    # One row for each re-run.
+    "reruns": "thread TEXT, node TEXT, cause TEXT",
+    # What a search looks through: a thread's id, or the ids, keys and subject of an effect.
+    "words": "thread TEXT, effect TEXT, folded TEXT",
 }
 
 # Made once their tables are full, which is quicker than keeping them up row by row.
@@ -33,6 +40,19 @@ PAGE_INDEXES = (
     "findings_worst_first ON findings (rank, weight DESC, time, id)",
     "findings_by_root_cause ON findings (rule, node, cause, rank, weight DESC, time, id, severity)",
     "effects_oldest_first ON effects (start, id)",
+    "effects_worst_first ON effects (rank, weight DESC, start, id, key_repeated)",
+    "threads_by_first ON threads (first, thread)",
+    "threads_by_last ON threads (last, thread)",
+    "threads_by_reruns ON threads (reruns DESC, thread)",
+    "findings_by_time ON findings (time, id, severity, rule, node, cause)",
+    "findings_by_effect ON findings (effect, rule) WHERE effect IS NOT NULL",
+    "findings_by_severity ON findings (severity, rank, weight DESC, time, id)",
+    "finding_threads_by_rule ON finding_threads (rule, thread, node)",
+    "finding_threads_by_node ON finding_threads (node, thread)",
+    "excess_by_effect ON excess (effect, currency)",
+    "reruns_by_cause ON reruns (cause, thread, node)",
+    "words_by_thread ON words (thread)",
+    "words_by_effect ON words (effect)",
 )
 
 

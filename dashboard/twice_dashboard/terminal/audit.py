@@ -6,10 +6,11 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from twice_audit._index.groups import FindingGroup, finding_groups
+from twice_audit._index.groups import finding_groups
 from twice_audit._index.reading import Index
 from twice_audit._records.base import Money
 from twice_audit._records.report import Totals
+from twice_audit._records.summary import FindingGroup
 from twice_audit._wording import counted, listed, money
 from twice_dashboard.terminal.screen import console, graded, plain, print_finding, table
 

@@ -1,0 +1,92 @@
+"""Summing up a finished index."""
+
+import sqlite3
+from collections import defaultdict
+from decimal import Decimal
+
+from twice_audit._records.effects import Excess
+from twice_audit._records.findings import SEVERITIES
+from twice_audit._records.summary import FindingGroup, Interval, Reruns, Summary
+
+_MOST_INTERVALS = 60
+_MOST_VERSIONS = 200
+_DAY = 86_400
+# In seconds. Each begins on a round time.
+_WIDTHS = (0.1, 1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, _DAY)
+
+
+def summarise(db: sqlite3.Connection) -> Summary:
+    first, last = db.execute("SELECT min(first), max(last) FROM threads").fetchone()
+    reruns = db.execute(
+        "SELECT node, cause, count(*) AS n FROM reruns GROUP BY node, cause "
+        "ORDER BY n DESC, node, cause"
+    )
+    versions = db.execute(
+        "SELECT version FROM threads WHERE version IS NOT NULL GROUP BY version "
+        f"ORDER BY min(first) DESC LIMIT {_MOST_VERSIONS}"
+    )
+    by_rule = db.execute("SELECT rule, count(DISTINCT thread) FROM finding_threads GROUP BY rule")
+    return Summary(
+        first=first,
+        last=last,
+        groups=_groups(db),
+        over_time=_over_time(db, first, last),
+        reruns=tuple(Reruns(*row) for row in reruns),
+        versions=tuple(version for (version,) in versions),
+        threads_by_rule=dict(by_rule),
+    )
+
+
+def _groups(db: sqlite3.Connection) -> tuple[FindingGroup, ...]:
+    excess = _excess_by_group(db)
+    groups = db.execute(
+        "SELECT rule, node, cause, min(severity), count(*), min(time), max(time) FROM findings "
+        "GROUP BY rule, node, cause ORDER BY min(rank), count(*) DESC, rule, node, cause"
+    )
+    return tuple(
+        FindingGroup(
+            rule=rule,
+            node=node,
+            cause=cause,
+            severity=SEVERITIES[severity],
+            count=count,
+            first=first,
+            last=last,
+            excess=tuple(excess[rule, node, cause]),
+        )
+        for rule, node, cause, severity, count, first, last in groups
+    )
+
+
+def _excess_by_group(db: sqlite3.Connection) -> dict[tuple[str, ...], list[Excess]]:
+    """SQLite would add the amounts as floats, so it only gathers them."""
+    found = defaultdict(list)
+    for *group, currency, confirmed, possible in db.execute(
+        "SELECT rule, node, cause, currency, group_concat(confirmed), group_concat(possible) "
+        "FROM excess JOIN findings USING (effect) WHERE rule = 'duplicate-effect' "
+        "GROUP BY rule, node, cause, currency ORDER BY currency"
+    ):
+        found[tuple(group)].append(Excess(currency, _sum(confirmed), _sum(possible)))
+    return found
+
+
+def _sum(amounts: str) -> Decimal:
+    return sum(map(Decimal, amounts.split(",")), Decimal(0))
+
+
+def _over_time(db: sqlite3.Connection, first: int | None, last: int | None) -> tuple[Interval, ...]:
+    # A finding about a provider's record may lie outside the time of every thread.
+    extremes = db.execute("SELECT min(time), max(time) FROM findings").fetchone()
+    times = [time for time in (first, last, *extremes) if time is not None]
+    least = (max(times, default=0) - min(times, default=0)) / 1e9 / _MOST_INTERVALS
+    whole_days = (least // _DAY + 1) * _DAY
+    width = round(next((width for width in _WIDTHS if width >= least), whole_days) * 10**9)
+    counts = db.execute(
+        "SELECT time - time % ? AS start, severity, count(*) FROM findings "
+        "WHERE time IS NOT NULL GROUP BY start, severity",
+        (width,),
+    )
+    return tuple(
+        Interval(start, start + width, SEVERITIES[severity], count)
+        for start, severity, count in counts
+    )
