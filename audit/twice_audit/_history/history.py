@@ -1,6 +1,6 @@
 """One pass over a thread's checkpoints, from stored rows to its `History`."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import suppress
 
 from xxhash import xxh3_64_hexdigest
@@ -48,7 +48,7 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
         trail_watch.see(snapshot, parent, led_here)
 
     owners = {owner[1]: owner[0] for ns in {ns for ns, _ in steps} if (owner := owner_of(ns))}
-    tasks = _read_all_tasks(steps, wirings, owners)
+    tasks = read_tasks(steps, wirings, owners)
     lineage = Lineage(
         Checkpoint(
             step.id,
@@ -84,25 +84,6 @@ def _link(step: Step, snapshot: Snapshot, child: Snapshot) -> None:
     step.followed_by += (child.source,)
     if child.source == "loop" and (mark := child.resume_mark()) and snapshot.version:
         step.resumed |= mark != snapshot.resume_mark()
-
-
-def _read_all_tasks(
-    steps: dict[Key, Step], wirings: defaultdict[str, Wiring], owners: dict[str, str]
-) -> dict[Key, tuple[Task, ...]]:
-    """Inner graphs first: each interrupt in one also stopped the task that holds it."""
-    tasks: dict[Key, tuple[Task, ...]] = {}
-    by_namespace: Counter[str] = Counter()
-    pauses: dict[str, int] = {}
-    # A replay inside a subgraph is run by some other task than the one that it is named for.
-    replayed = {step.namespace for step in steps.values() if step.source == "fork"}
-    for key in sorted(steps, key=lambda key: -len(key[0])) if owners else steps:
-        step = steps[key]
-        tasks[key] = read_tasks(step, wirings[graph_of(step.namespace)], owners, pauses)
-        if step.namespace not in replayed and (owner := owner_of(step.namespace)):
-            counts = (task.stops.count("interrupted") for task in tasks[key])
-            by_namespace[step.namespace] += max(counts, default=0)
-            pauses[owner[1]] = max(pauses.get(owner[1], 0), by_namespace[step.namespace])
-    return tasks
 
 
 def _due(step: Step, tasks: tuple[Task, ...], wiring: Wiring) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Secrets, hidden by their look or by the name that they are kept under."""
 
 import re
+from functools import lru_cache
 
 from twice_audit._sources.checkpoints.values import HIDDEN
 
@@ -27,12 +28,15 @@ _LABELLED = (
         re.IGNORECASE,
     ),
 )
-# Most text has none of these, and is then spared the patterns above.
-_HINT = re.compile(r"[:=_]|k-|y-|t-|--|xox|AIza|ya29|A[KS]IA|eyJ|Bearer|Basic")
+# Every match above holds one of these. Looking for them first spares most text the slow patterns.
+_HINT = re.compile(
+    r"pass|secret|credential|authorization|cookie|cv[vc]|key|token|bearer|basic|://"
+    r"|sk[-_]|rk_|whsec|gh[pousr]_|git|glpat|xox|lsv2|tvly|aiza|ya29|hf_|a[ks]ia|eyj"
+)
 
 
 def mask(text: str) -> str:
-    if not _HINT.search(text):
+    if not _HINT.search(text.lower()):
         return text
     text = _LOOKS.sub(HIDDEN, text)
     for pattern in _LABELLED:
@@ -41,4 +45,9 @@ def mask(text: str) -> str:
 
 
 def is_secret_name(name: str) -> bool:
-    return _SECRET_NAME.search(name[-40:]) is not None
+    return _ends_as_secret(name[-40:])
+
+
+@lru_cache(maxsize=4096)
+def _ends_as_secret(ending: str) -> bool:
+    return _SECRET_NAME.search(ending) is not None

@@ -1,36 +1,84 @@
-"""The tasks of a step, and how often its rows prove that each ran."""
+"""The tasks that left rows on each checkpoint."""
 
-from typing import Literal
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
-from twice_audit._history.channels import CONTROL, ERROR, HANDLED, INTERRUPT, RESUME, is_field
+from twice_audit._history.channels import (
+    CONTROL,
+    ERROR,
+    HANDLED,
+    NULL_TASK,
+    RESUME,
+    graph_of,
+    is_field,
+    owner_of,
+)
 from twice_audit._history.naming import Name, Wiring, name_tasks
 from twice_audit._history.readable import line_of
-from twice_audit._history.steps import Step, send_target
+from twice_audit._history.steps import Key, Step, send_target
+from twice_audit._history.stops import Pauses, Stop, stops_of
 from twice_audit._records.history import Task
 from twice_audit._sources.checkpoints.rows import WriteRow
 from twice_audit._sources.checkpoints.snapshots import SENDS
-from twice_audit._sources.checkpoints.values import items
-
-Stop = Literal["interrupted", "failed"]
 
 
 def read_tasks(
-    step: Step, wiring: Wiring, owners: dict[str, str], inner_pauses: dict[str, int]
+    steps: dict[Key, Step], wirings: Mapping[str, Wiring], owners: dict[str, str]
+) -> dict[Key, tuple[Task, ...]]:
+    """Inner graphs first: each interrupt in one also stopped the task that holds it."""
+    tasks: dict[Key, tuple[Task, ...]] = {}
+    by_namespace: Counter[str] = Counter()
+    pauses = Pauses(_sharing_an_answer(steps))
+    # A replay inside a subgraph is run by some other task than the one that it is named for.
+    replayed = {step.namespace for step in steps.values() if step.source == "fork"}
+    for key in sorted(steps, key=lambda key: -len(key[0])) if owners else steps:
+        step = steps[key]
+        tasks[key] = _of_step(step, wirings[graph_of(step.namespace)], owners, pauses)
+        if step.namespace and step.namespace not in replayed and (owner := owner_of(key[0])):
+            counts = (task.stops.count("interrupted") for task in tasks[key])
+            by_namespace[step.namespace] += max(counts, default=0)
+            pauses.inner[owner[1]] = max(pauses.inner[owner[1]], by_namespace[step.namespace])
+    return tasks
+
+
+def _sharing_an_answer(steps: dict[Key, Step]) -> set[str]:
+    """The tasks that may have been handed an answer that was sent to another.
+
+    A bare `Command(resume=...)` stays on the outermost checkpoint, and each later invocation that
+    brings no new one gives it out again.
+    """
+    answers = [row for step in steps.values() for row in step.writes if row.channel == RESUME]
+    if len(answers) < 3:
+        return set()
+    homes = {row.task: key for key in steps if not key[0] for row in steps[key].writes}
+    takers: defaultdict[Key | None, set[str]] = defaultdict(set)
+    for row in answers:
+        outermost = owner_of(row.namespace.partition("|")[0])
+        home = homes.get(outermost[1]) if outermost else None
+        takers[home if row.namespace else ("", row.checkpoint)].add(row.task)
+    return {
+        task
+        for home, tasks in takers.items()
+        if len(tasks - {NULL_TASK}) > 1 and (home is None or NULL_TASK in tasks)
+        for task in tasks
+    }
+
+
+def _of_step(
+    step: Step, wiring: Wiring, owners: dict[str, str], pauses: Pauses
 ) -> tuple[Task, ...]:
-    """`inner_pauses` gives, for a task that ran a subgraph, how often that was interrupted."""
-    grouped = task_rows(step)
+    if not step.writes:
+        return ()
+    grouped = _task_rows(step)
     names = name_tasks(step, grouped, wiring, owners)
     paths = {rows[-1].path: id_ for id_, rows in grouped.items()} if len(grouped) > 1 else {}
-    tasks = [
-        _task(step, rows, names[id_], wiring, paths, inner_pauses.get(id_, 0))
-        for id_, rows in grouped.items()
-    ]
+    tasks = [_task(step, rows, names[id_], wiring, paths, pauses) for id_, rows in grouped.items()]
     # Rows are saved as tasks happen to finish, which would make two audits differ.
     tasks.sort(key=lambda task: (task.kind != "node", task.kind, task.index, task.node, task.id))
     return tuple(tasks)
 
 
-def task_rows(step: Step) -> dict[str, list[WriteRow]]:
+def _task_rows(step: Step) -> dict[str, list[WriteRow]]:
     grouped: dict[str, list[WriteRow]] = {}
     for row in step.writes:
         if row.path.startswith("~__pregel") or not step.is_outside_write(row):
@@ -52,7 +100,7 @@ def _task(
     name: Name,
     wiring: Wiring,
     paths: dict[str, str],
-    inner_pauses: int,
+    pauses: Pauses,
 ) -> Task:
     routes: dict[str, None] = {}
     fields: dict[str, None] = {}
@@ -73,7 +121,7 @@ def _task(
     error = None
     if control:
         error = line_of(control[ERROR].value) if ERROR in control else None
-        stops = _stops(rows, control, error, inner_pauses)
+        stops = stops_of(rows, error, pauses)
         # Under durability="exit" the output is saved only as part of a later checkpoint.
         if step.resumed and name.kind != "call" and HANDLED not in control:
             finished = True
@@ -90,39 +138,3 @@ def _task(
         error,
         caller,
     )
-
-
-def answers_used(rows: list[WriteRow]) -> int:
-    """How many answers a task's `interrupt()` calls were given."""
-    resume = next((row for row in rows if row.channel == RESUME), None)
-    if resume is None:
-        return 0
-    # The run that finishes cannot replace the list. But each answer that it used took up an
-    # index, so its output starts that far from zero.
-    first_output = min((row.index for row in rows if row.channel not in CONTROL), default=0)
-    listed = len(items(resume.value) or [None])
-    return max(listed, min(first_output, listed + 1))
-
-
-def _stops(
-    rows: list[WriteRow], control: dict[str, WriteRow], error: str | None, inner_pauses: int
-) -> tuple[Stop, ...]:
-    order = {row.channel: place for place, row in enumerate(rows)}
-    output = next((place for place, row in enumerate(rows) if row.channel not in CONTROL), None)
-    failed = (
-        error is not None
-        # Saved after the output, it is the router's, from the same run.
-        and (output is None or order[ERROR] < output)
-        # A task that is cancelled while it waits for its turn leaves this too, and never ran.
-        and not error.startswith("CancelledError(")
-    )
-    # With no question on record, any answer was there before the node asked.
-    if INTERRUPT not in control:
-        return ("failed",) if failed else ()
-    failed_last = error is not None and order[ERROR] > order[INTERRUPT]
-    asked_again = output is None and not failed_last
-    count = max(answers_used(rows) + asked_again, inner_pauses, 1)
-    pauses: tuple[Stop, ...] = ("interrupted",) * count
-    if not failed:
-        return pauses
-    return (*pauses, "failed") if failed_last else (*pauses[1:], "failed", "interrupted")

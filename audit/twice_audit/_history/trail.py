@@ -74,11 +74,16 @@ class Trail:
         """A write that begins with the whole trail may still be the same lines written afresh."""
         checkpoint = self._lineage.checkpoints[change.key]
         writer = self._lineage.tasks.get(task)
+        if writer is None or checkpoint.source != "loop":
+            return None
         # A subgraph that keeps its own state is handed its parent's trail on every call.
-        if writer is None or (writer.node == START and checkpoint.namespace):
+        if writer.node == START and checkpoint.namespace:
             return None
         node = self._lineage.author(checkpoint, task)
-        if not by_subgraph and (written == 1 or not self._could_not_write(change, node, changes)):
+        if written == 1 and not by_subgraph:
+            return None
+        hands_back_more = by_subgraph and written > change.given
+        if not hands_back_more and not self._could_not_write(change, node, changes):
             return None
         is_clear = by_subgraph or 1 < change.given < written or change.given > 2
         return Echo(

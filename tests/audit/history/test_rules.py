@@ -162,3 +162,9 @@ def test_results_that_hide_no_failure(desk):
     )
     given = {"messages": [ToolMessage('{"error": "from an old chat"}', tool_call_id="0")]}
     assert desk.run(graph, given).verdicts() == []
+
+
+def test_a_node_that_calls_a_subgraph_may_write_its_own_line_again(desk):
+    inner = chain(inner=says("paid")).compile()
+    graph = chain(pay=lambda _: {"events": inner.invoke(GO)["events"]})
+    assert desk.run(graph, GO, GO).verdicts() == []
