@@ -7,14 +7,19 @@ from twice_audit._records.findings import Finding
 from twice_audit._records.history import History
 from twice_audit._records.run import Run
 from twice_audit._rules import (
+    ambiguous_write,
     duplicate_effect,
     effect_before_interrupt,
+    events_echo,
+    events_rewritten,
     evidence_gap,
     expired_key,
     key_collision,
     missing_key,
     node_reran,
     repeated_key,
+    resume_ignored,
+    tool_error,
     unknown_outcome,
     unsafe_to_resume,
     unstable_key,
@@ -22,7 +27,13 @@ from twice_audit._rules import (
 from twice_audit._rules.rule import Rule
 
 RUN_RULES: tuple[Rule[Run], ...] = (node_reran.RULE, evidence_gap.RULE)
-HISTORY_RULES: tuple[Rule[History], ...] = ()
+HISTORY_RULES: tuple[Rule[History], ...] = (
+    ambiguous_write.RULE,
+    events_echo.RULE,
+    events_rewritten.RULE,
+    resume_ignored.RULE,
+    tool_error.RULE,
+)
 EFFECT_RULES: tuple[Rule[Effect], ...] = (
     duplicate_effect.RULE,
     missing_key.RULE,
