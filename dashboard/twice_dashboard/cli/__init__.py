@@ -9,7 +9,7 @@ import traceback
 
 import typer
 
-from twice_dashboard.cli import audit, dashboard, demo, lab, run
+from twice_dashboard.cli import audit, dashboard, demo, lab, run, show
 
 app = typer.Typer(
     help="Audit LangGraph runs: what ran twice, why, and what it cost.",
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(audit.audit)
+app.command()(show.show)
 app.command()(dashboard.dashboard)
 app.command()(lab.lab)
 

@@ -1,0 +1,28 @@
+"""`twice show`."""
+
+from typing import Annotated
+
+import typer
+
+from twice_dashboard.cli import evidence
+
+
+def show(
+    thread: Annotated[str, typer.Argument(help="The thread's id.")],
+    case: evidence.CaseOption = None,
+    checkpoints: evidence.Checkpoints = None,
+    spans: evidence.Spans = None,
+    provider_logs: evidence.ProviderLogs = None,
+) -> None:
+    """Tell one thread's story: its findings, timeline, effects and checkpoints."""
+    from twice_dashboard.saved_state import saved_state
+    from twice_dashboard.terminal.state import print_state
+    from twice_dashboard.terminal.thread import print_thread
+
+    found = evidence.named_case(case, checkpoints, spans, provider_logs)
+    with evidence.audited(found) as index:
+        report = index.thread(thread)
+        print_thread(report)
+        if report.run.history.checkpoints:
+            with saved_state(found, index, report.run.history) as state:
+                print_state(state, report.run.history)

@@ -1,0 +1,129 @@
+"""A thread in two or three plain sentences. They hold users' text: never render them as markup."""
+
+from twice_audit._records.effects import Effect
+from twice_audit._records.report import ThreadReport
+from twice_audit._records.run import Run, Work
+from twice_audit._rules.phrases import BECAUSE, name_of, why_sent_again
+from twice_audit._wording import counted, duration, listed, sentence, times
+
+START = "__start__"
+_MOST_NAMED = 2
+_HISTORY_ALONE = (
+    "Only checkpoints are on record, and they cannot show retries, killed processes, "
+    "or anything that was paid or sent."
+)
+
+
+def story(report: ThreadReport) -> str:
+    """What matters most, what explains it, and where the thread stands."""
+    told = [*filter(None, (_trouble(report), _effects(report), _reruns(report.run)))]
+    return " ".join(_duplicates(report) or [*told[:2], _course(report.run)])
+
+
+def grounds(report: ThreadReport) -> str:
+    """What the verdict rests on, and what it lacks."""
+    effects, gaps = report.summary.effects, report.summary.gaps
+    lacking = f", with {counted(gaps, 'gap')} in the evidence" if gaps else ""
+    return f"based on {counted(effects, 'effect')}{lacking}"
+
+
+def nodes_work(run: Run) -> list[Work]:
+    """`__start__` is LangGraph's own, and has spans only for what its router sends."""
+    return [work for work in run.works if work.node != START]
+
+
+def how_often(effect: Effect) -> str:
+    """Completes "It ..."."""
+    least, most = effect.delivered.min, effect.delivered.max
+    if not most:
+        return "did not happen"
+    if least == most:
+        return f"happened {times(most)}"
+    if not least:
+        return "may have happened" + f", up to {times(most)}" * (most > 1)
+    return f"happened {times(least)}, and perhaps {times(most)}"
+
+
+def _duplicates(report: ThreadReport) -> list[str]:
+    found = [finding for finding in report.findings if finding.rule == "duplicate-effect"]
+    if not found or found[0].severity != report.findings[0].severity:
+        return []
+    worst, *others = found
+    effect = next(effect for effect in report.effects if effect.id == worst.effect)
+    told = [worst.what, sentence(why_sent_again(effect))]
+    if not others:
+        return [*told, _course(report.run)]
+    also = others[0].what.removesuffix(".")
+    if len(others) > 1:
+        perhaps = any(other.certainty == "possible" for other in others)
+        also = f"{len(others):,} more effects {'may have been' if perhaps else 'were'} repeated"
+    unfinished = "" if report.run.state == "finished" else f"; the thread {_standing(report.run)}"
+    return [*told, sentence(also + unfinished)]
+
+
+def _trouble(report: ThreadReport) -> str:
+    return "" if report.verdict in ("clean", "inconclusive") else report.findings[0].what
+
+
+def _effects(report: ThreadReport) -> str:
+    run, effects = report.run, report.effects
+    if not (effects or run.invocations or any(e.recorded for w in run.works for e in w.executions)):
+        return _HISTORY_ALONE
+    if repeated := [effect for effect in effects if effect.delivered.max > 1]:
+        effects = tuple(repeated)
+    if not effects:
+        told = "no effect, such as a payment or a mail, is on record"
+    elif repeated or len(effects) <= _MOST_NAMED:
+        told = listed(f"{name_of(effect)} {how_often(effect)}" for effect in effects)
+    else:
+        told = f"none of the {len(effects):,} effects on record happened more than once"
+    if run.gaps:
+        told += f", but the evidence has {counted(len(run.gaps), 'gap')}, so there may be more"
+    return sentence(told)
+
+
+def _reruns(run: Run) -> str:
+    reran = [work for work in nodes_work(run) if len(work.executions) > 1]
+    if not reran:
+        return "" if run.gaps else "Nothing was re-run."
+    clauses = list(dict.fromkeys(map(_rerun, reran)))
+    if len(clauses) < len(reran) or len(reran) > _MOST_NAMED:
+        count = sum(len(work.executions) - 1 for work in reran)
+        nodes = listed(f"`{work.label}`" for work in reran)
+        return sentence(f"the evidence shows {counted(count, 're-run')}, of {nodes}")
+    return sentence("; ".join(clauses))
+
+
+def _rerun(work: Work) -> str:
+    bound = "" if all(execution.recorded for execution in work.executions) else "at least "
+    because = listed(BECAUSE[cause] for cause in work.causes)
+    return f"`{work.label}` ran {bound}{times(len(work.executions))} because {because}"
+
+
+def _course(run: Run) -> str:
+    nodes = len({work.label for work in nodes_work(run)})
+    went = f"went through {counted(nodes, 'node')}" if nodes else "has no node on record"
+    if nodes and run.first is not None and run.last is not None and run.last > run.first:
+        went += f" in {duration(run.last - run.first)}"
+    return sentence(f"the thread {went} and {_standing(run)}")
+
+
+def _standing(run: Run) -> str:
+    pending = [work for work in nodes_work(run) if work.status == "pending"]
+    holders = {work.within[:depth] for work in pending for depth in range(len(work.within) + 1)}
+    innermost = [work for work in pending if (*work.within, work.node) not in holders]
+    stopped = [work for work in innermost if work.executions[-1].outcome == run.state]
+    names = listed(f"`{work.label}`" for work in stopped)
+    at = f" at {names}" if names else ""
+    if run.state == "interrupted" and not names:
+        outermost = [found for found in run.history.checkpoints if not found.namespace]
+        due = listed(f"`{node}`" for found in outermost[-1:] for node in found.due)
+        return f"is stopped before {due}" if due else "is paused"
+    return {
+        "finished": "finished",
+        "interrupted": f"is waiting for an answer{at}",
+        "failed": f"failed{at}",
+        "cancelled": f"was cancelled{at}",
+        "closed": "was dropped by its caller before the end",
+        "open": f"has no end on record{at}: it was killed, or is still at work",
+    }[run.state]
