@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from twice_audit._records.base import Pointer
 from twice_audit._records.effects import Effect, Match, Request
 from twice_audit._records.history import Checkpoint, History, TrailEntry
+from twice_audit._records.provider import Record
 from twice_audit._records.report import ThreadReport
 from twice_audit._records.run import Call, Execution, Invocation, Run
 from twice_audit._rules.phrases import request_name
@@ -75,6 +76,11 @@ def marks_at(marks: Sequence[Mark], pointers: Sequence[Pointer]) -> list[Mark]:
         # These borrow the pointer of their checkpoint.
         if mark.is_timed and mark.kind != "trail entry"
     ]
+
+
+def record_id(record: Record) -> str:
+    """The id of a record's mark."""
+    return f"record-{record.kind}-{record.id}"
 
 
 def _history(history: History) -> Iterator[Mark]:
@@ -155,7 +161,7 @@ def _records(effect: Effect) -> Iterator[Mark]:
         if number < len(landed) and not time % _SECOND and landed[number].start - time < _SECOND:
             time = max(time, landed[number].start)
         yield Mark(
-            id=f"record-{record.kind}-{record.id}",
+            id=record_id(record),
             kind="record",
             title=f"{record.kind} {record.id}",
             start=time,

@@ -1,0 +1,58 @@
+"""One thread: its story, and the evidence for it."""
+
+import streamlit as st
+
+from twice_audit._records.report import ThreadReport
+from twice_dashboard.app.components import badge, empty, heading, notice
+from twice_dashboard.app.formats import period
+from twice_dashboard.app.markup import joined, prose, put, tag
+from twice_dashboard.app.view import View
+from twice_dashboard.pages.thread import approvals, checkpoints, conversation, run, trail
+from twice_dashboard.pages.thread.address import Address, follow_links_in_place
+from twice_dashboard.saved_state import saved_state
+from twice_dashboard.story import grounds, story
+
+_STATE_TABS = {
+    "checkpoints": checkpoints.show,
+    "trail": trail.show,
+    "conversation": conversation.show,
+    "approvals": approvals.show,
+}
+_MOST_GAPS = 3
+
+
+def show(view: View) -> None:
+    if "id" not in st.query_params:
+        put(empty("No thread is named", "Open one from a finding, or add ?id= to the address."))
+        return
+    report = view.index.thread(st.query_params["id"])
+    history = report.run.history
+    address = Address.current(view.links, _STATE_TABS)
+    _show_story(report)
+    tabs = {None: "What ran", **{tab: tab.capitalize() for tab in _STATE_TABS}}
+    put(tag("nav.tabs", (address.tab_link(tab, title) for tab, title in tabs.items())))
+    # A container for each tab, so that nothing of one lingers while another is drawn.
+    with st.container(key=f"thread-{address.tab or 'run'}"):
+        if address.tab is None:
+            run.show(report, address)
+        elif history.checkpoints:
+            with saved_state(view.case.case, view.index, history) as state:
+                _STATE_TABS[address.tab](state, history, address)
+        else:
+            way_out = "If the graph has a checkpointer, name its database with `--checkpoints`."
+            put(empty("No saved state is on record", prose(way_out)))
+    follow_links_in_place()
+
+
+def _show_story(report: ThreadReport) -> None:
+    summary, gaps = report.summary, report.run.gaps
+    version = ("code version ", tag("code", summary.version)) if summary.version else None
+    about = joined(" · ", (grounds(report), period(summary.first, summary.last), version))
+    heading(summary.thread, badge(report.verdict), " ", about)
+    put(
+        tag("p.story", prose(story(report))),
+        (
+            notice("inconclusive", "Gap", prose(gap.what), " ", tag("span.quiet", prose(gap.fix)))
+            for gap in gaps[:_MOST_GAPS]
+        ),
+    )

@@ -1,0 +1,113 @@
+"""The checkpoint browser: the history as a tree, beside the checkpoint that is selected in it."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+from markupsafe import Markup
+
+from twice_audit._history.state import ThreadState
+from twice_audit._records.history import History
+from twice_audit._records.state import TreeRow
+from twice_audit._wording import listed
+from twice_dashboard import saved_state as words
+from twice_dashboard.app.components import empty
+from twice_dashboard.app.markup import joined, prose, put, tag
+from twice_dashboard.pages.thread.address import Address, stepper
+from twice_dashboard.pages.thread.step import show_step
+from twice_dashboard.pages.thread.whole_value import show_whole_value
+
+# Rows of the tree that are shown at once.
+_ROWS = 15
+_DEEPEST = 6
+
+
+def show(state: ThreadState, history: History, address: Address) -> None:
+    tree = state.tree()
+    written = _fields_written(history)
+    rows = [row for row in tree if _matches(row, written, address.find or "")]
+    ids = [row.checkpoint.id for row in rows]
+    latest = next((row for row in reversed(rows) if not (row.branch or row.depth)), None)
+    chosen = address.at if address.at in ids else latest.checkpoint.id if latest else None
+    place = ids.index(chosen) if chosen else 0
+
+    put(tag("p.quiet", "LangGraph saves the thread's state after each step: a checkpoint."))
+    left, right = st.columns([1, 2.1], gap="medium")
+    with left:
+        _show_search(address)
+        if not rows:
+            put(empty("No checkpoint matches", "Try a node, a field, a step's number or an id."))
+            return
+
+        def url(to: int) -> str:
+            return address.url(at=ids[to], field=None)
+
+        first = max(min(place - _ROWS // 2, len(rows) - _ROWS), 0)
+        shown = range(len(rows))[first : first + _ROWS]
+        put(
+            stepper(f"{place + 1:,} of {len(rows):,}", place, len(rows), url, keys=True),
+            tag("nav.tree", (_row(rows[n], written, url(n), n == place) for n in shown)),
+        )
+    with right:
+        if address.field is None:
+            show_step(rows[place], state.step(ids[place]), address)
+        else:
+            show_whole_value(state, ids[place], address.field, address)
+
+
+def _fields_written(history: History) -> dict[str | None, list[str]]:
+    """By the tasks that started from each checkpoint. It takes no value to know them."""
+    return {
+        checkpoint.id: [field for task in checkpoint.tasks for field in task.fields]
+        for checkpoint in history.checkpoints
+    }
+
+
+def _fields_into(row: TreeRow, written: dict[str | None, list[str]]) -> Sequence[str]:
+    return written.get(row.checkpoint.parent, ()) if row.checkpoint.source == "loop" else ()
+
+
+def _matches(row: TreeRow, written: dict[str | None, list[str]], find: str) -> bool:
+    find, checkpoint = find.strip().casefold(), row.checkpoint
+    if not find or find == str(checkpoint.step):
+        return True
+    names = (words.made_by(row), row.subgraph or "", *_fields_into(row, written))
+    # A few digits are in nearly every id.
+    is_id = len(find) >= 8 and find in checkpoint.id
+    return is_id or any(find in name.casefold() for name in names)
+
+
+def _show_search(address: Address) -> None:
+    key = f"find-{address.find}"
+
+    def search() -> None:
+        st.query_params.pop("field", None)
+        st.query_params["find"] = st.session_state[key]
+
+    hint = "Filter by node, field, step or id"
+    st.text_input(
+        hint,
+        address.find or "",
+        key=key,
+        placeholder=hint,
+        on_change=search,
+        label_visibility="collapsed",
+    )
+
+
+def _row(row: TreeRow, written: dict[str | None, list[str]], url: str, is_chosen: bool) -> Markup:
+    checkpoint = row.checkpoint
+    stops = [
+        tag("span.toned.warn", f"then {task.node} {'failed' if task.error else 'paused'}")
+        for task in checkpoint.tasks
+        if task.stops
+    ]
+    notes = (prose(words.place_of(row)), listed(_fields_into(row, written)), *stops[:2])
+    return tag(
+        "a" + ".side" * bool(row.branch),
+        [tag("span.rail")] * min(row.indent, _DEEPEST),
+        tag("span.dot"),
+        tag("div", tag("p", prose(words.made_by(row))), tag("p.quiet", joined(" · ", notes))),
+        tag("span.quiet.nowrap", f"step {checkpoint.step}"),
+        href=url,
+        aria_current="true" if is_chosen else None,
+    )

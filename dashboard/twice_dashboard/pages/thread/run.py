@@ -1,0 +1,103 @@
+"""What ran: the timeline, the evidence for what is selected in it, and what the audit concluded."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+from markupsafe import Markup
+
+from twice_audit._records.findings import Finding
+from twice_audit._records.report import ThreadReport
+from twice_dashboard.app.components import finding_card, section
+from twice_dashboard.app.markup import put, tag
+from twice_dashboard.app.theme import CHART_CONFIG, TEMPLATE
+from twice_dashboard.charts.graph import graph_source
+from twice_dashboard.charts.timeline import timeline_figure
+from twice_dashboard.pages.thread.address import Address, stepper
+from twice_dashboard.pages.thread.effects import effect_card
+from twice_dashboard.pages.thread.evidence import evidence_card
+from twice_dashboard.timeline.flow import flow
+from twice_dashboard.timeline.lanes import STRETCH, stretch
+from twice_dashboard.timeline.marks import Mark, marks_at, timeline
+
+_FINDINGS_A_PAGE = 12
+_EFFECTS_A_PAGE = 10
+_MOST_EVIDENCE = 8
+# Graphviz takes too long over more, and no one could read them.
+_MOST_NODES = 150
+
+
+def show(report: ThreadReport, address: Address) -> None:
+    marks = timeline(report)
+    if marks:
+        selected = _selected(report, marks, address.at)
+        _show_timeline(marks, selected, address)
+        put(evidence_card(marks, selected, report.run.history, address))
+    if report.findings:
+        section("Findings")
+        part, steps = address.page(len(report.findings), _FINDINGS_A_PAGE, "findings")
+        put((_finding(finding, marks, address) for finding in report.findings[part]), steps)
+    if report.effects:
+        section(
+            "Effects", "Each change that the thread meant to make outside, and every try at it."
+        )
+        effects = sorted(report.effects, key=lambda effect: effect.delivered.max < 2)
+        part, steps = address.page(len(effects), _EFFECTS_A_PAGE, "effects")
+        put((effect_card(effect, address) for effect in effects[part]), steps)
+    if 0 < len((ran := flow(report)).runs) <= _MOST_NODES:
+        section("The graph as it was run", "A loop's next lap is a run, and no re-run.")
+        st.graphviz_chart(graph_source(ran))
+
+
+def _selected(report: ThreadReport, marks: list[Mark], at: str | None) -> int | None:
+    """The mark that is named; else the culprit of the finding that is, or of the worst."""
+    places = {mark.id: place for place, mark in enumerate(marks)}
+    if at in places:
+        return places[at]
+    named = [finding for finding in report.findings if finding.id == at]
+    worst = [finding for finding in report.findings[:1] if finding.severity != "info"]
+    for finding in named or worst:
+        behind = marks_at(marks, finding.evidence)
+        # Only what the app itself did has a source line.
+        for mark in sorted(reversed(behind), key=lambda mark: mark.kind == "record"):
+            return places[mark.id]
+    return None
+
+
+def _show_timeline(marks: list[Mark], selected: int | None, address: Address) -> None:
+    number, stretches = (selected or 0) // STRETCH, (len(marks) - 1) // STRETCH + 1
+    shown = stretch(marks, number)
+    key = f"timeline-{selected}"
+
+    def select() -> None:
+        for point in st.session_state[key].selection.points[:1]:
+            st.query_params["at"] = shown[point["customdata"]].id
+
+    words = f"part {number + 1:,} of {stretches:,}"
+    parts = stepper(words, number, stretches, lambda to: address.url(at=marks[to * STRETCH].id))
+    hint = "Time runs to the right, with long waits folded and short steps widened."
+    put(tag("div.bar", tag("p.quiet", hint), parts if stretches > 1 else None))
+    figure = timeline_figure(shown, None if selected is None else marks[selected].id)
+    st.plotly_chart(
+        figure.update_layout(template=TEMPLATE),
+        key=key,
+        on_select=select,
+        selection_mode="points",
+        config=CHART_CONFIG,
+        alt="The thread's timeline. The arrow keys step through it.",
+    )
+
+
+def _finding(finding: Finding, marks: Sequence[Mark], address: Address) -> Markup:
+    behind = marks_at(marks, finding.evidence)
+    links = [
+        address.mark_link(mark.id, _name(mark), f" ({mark.flag})" if mark.flag else None)
+        for mark in behind[-_MOST_EVIDENCE:]
+    ]
+    card = finding_card(finding, address.links if len(finding.threads) > 1 else None)
+    return tag("div.traced", card, tag("p", tag("b", "Evidence"), links) if links else None)
+
+
+def _name(mark: Mark) -> str:
+    if mark.kind in ("request", "execution"):
+        return f"{mark.lane} {mark.kind}, {mark.outcome}"
+    return f"{mark.kind} {mark.title}"

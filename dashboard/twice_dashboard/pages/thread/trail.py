@@ -1,0 +1,60 @@
+"""The trail beside `messages`, so that what was pruned from one shows against the other."""
+
+from msgspec.structs import asdict
+
+from twice_audit._history.state import ThreadState
+from twice_audit._records.history import History, TrailEntry
+from twice_audit._records.state import MessageChanges, TrailStep
+from twice_dashboard.app.components import empty, table
+from twice_dashboard.app.markup import Content, joined, prose, put, tag
+from twice_dashboard.pages.thread.address import Address
+from twice_dashboard.saved_state import trail_name
+from twice_dashboard.timeline.facts import instant
+
+_STEPS_A_PAGE = 50
+_MOST_ENTRIES = 50
+
+
+def show(state: ThreadState, history: History, address: Address) -> None:
+    count = sum(not checkpoint.namespace for checkpoint in history.checkpoints)
+    part, pages = address.page(count, _STEPS_A_PAGE)
+    steps = state.trail_steps(part.start, _STEPS_A_PAGE)
+    has_messages = any(step.messages_length is not None for step in steps)
+    if not history.trail_field:
+        way_out = "If it keeps one, name the field as `trail` under [state] in twice.toml."
+        put(empty("This thread has no trail", "No list in its state only grows. ", prose(way_out)))
+        return
+    headers = ["Checkpoint", "Time", "Added to the trail", "Entries"]
+    headers += ["Change to messages", "Messages"] * has_messages
+    rows = (_row(step, address)[: len(headers)] for step in steps)
+    lead = f"The trail is {trail_name(history)}: what the graph noted as it went, in its own words."
+    put(
+        tag("div.bar", tag("p.quiet", prose(lead)), pages),
+        tag("div.trail", table(headers, rows, numbers=("Entries", "Messages"))),
+    )
+
+
+def _row(step: TrailStep, address: Address) -> list[Content]:
+    checkpoint, changes = step.checkpoint, step.messages
+    more = len(step.entries[_MOST_ENTRIES:])
+    return [
+        address.checkpoint_link(checkpoint.id, tag("span.nowrap", f"step {checkpoint.step}")),
+        tag("span.nowrap.quiet", instant(checkpoint.time)),
+        (map(_entry, step.entries[:_MOST_ENTRIES]), f"and {more:,} more" if more else None),
+        step.trail_length,
+        _message_changes(changes) if changes else None,
+        step.messages_length,
+    ]
+
+
+def _entry(entry: TrailEntry) -> Content:
+    return tag("p", entry.text, (" ", tag("code.quiet", entry.node)) if entry.node else None)
+
+
+def _message_changes(changes: MessageChanges) -> Content:
+    told = (
+        tag("span.toned.warn" if verb == "removed" else "span", f"{len(ids):,} {verb}")
+        for verb, ids in asdict(changes).items()
+        if ids
+    )
+    return joined(", ", told)
