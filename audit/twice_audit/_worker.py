@@ -37,8 +37,10 @@ def refresh_apart(
         },
     ) as worker:
         try:
+            assert worker.stdin
             # The case may hold a password, which a command line would show to every user.
-            out, err = _converse(worker, pickle.dumps((case, path)), stop or threading.Event())
+            pickle.dump((case, path), worker.stdin)
+            out, err = _output(worker, stop or threading.Event())
         finally:
             worker.kill()
     if worker.returncode == _REFUSED:
@@ -47,14 +49,10 @@ def refresh_apart(
         raise RuntimeError(f"The audit's process failed:\n{err.decode(errors='replace')}")
 
 
-def _converse(
-    worker: subprocess.Popen[bytes], given: bytes | None, stop: threading.Event
-) -> tuple[bytes, bytes]:
+def _output(worker: subprocess.Popen[bytes], stop: threading.Event) -> tuple[bytes, bytes]:
     while not stop.is_set():
-        try:
-            return worker.communicate(given, timeout=0.2)
-        except subprocess.TimeoutExpired:
-            given = None
+        with suppress(subprocess.TimeoutExpired):
+            return worker.communicate(timeout=0.2)
     worker.terminate()
     # A worker that waits for another's lock on the index heeds no signal, and is killed.
     with suppress(subprocess.TimeoutExpired):

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
 
+from twice_audit._records.effects import Excess
 from twice_audit._records.findings import Finding
 from twice_audit._rules import TITLES
-from twice_dashboard.app.formats import when
-from twice_dashboard.app.markup import Content, joined, prose, put, tag
+from twice_dashboard.app.formats import confirmed, possible, when
+from twice_dashboard.app.markup import Content, html, joined, prose, put, tag
 from twice_dashboard.app.theme import GRADES
 from twice_dashboard.app.view import Links
 
@@ -22,10 +23,14 @@ def section(title: Content, *lead: Content) -> None:
     put(tag("h2", title), tag("p.lead", lead) if lead else None)
 
 
+def grade_name(grade: str) -> str:
+    return grade.replace("-", " ").capitalize()
+
+
 def badge(grade: str, label: Content = None) -> Markup:
     """A verdict or a severity, as a shape and a word."""
     tone, shape = GRADES[grade]
-    words = label or grade.replace("-", " ").capitalize()
+    words = label or grade_name(grade)
     return tag(f"span.badge.{tone}", tag("span.shape", shape, aria_hidden="true"), words)
 
 
@@ -45,10 +50,12 @@ def empty(title: Content, *what_next: Content) -> Markup:
 def table(
     headers: Sequence[str], rows: Iterable[Sequence[Content]], numbers: Sequence[str] = ()
 ) -> Markup:
-    """`numbers` names the columns that are set flush right."""
+    """`numbers` names the columns that are set flush right. A row of one value spans them all."""
     styles = [".number" if header in numbers else "" for header in headers]
 
     def row(cell: str, values: Sequence[Content]) -> Markup:
+        if len(values) == 1:
+            return tag("tr", tag(cell, values, colspan=str(len(headers))))
         pairs = zip(styles, values, strict=True)
         return tag("tr", (tag(cell + style, value) for style, value in pairs))
 
@@ -65,6 +72,16 @@ def thread_links(threads: Sequence[str], links: Links) -> Markup:
 
 def rule_title(rule: str) -> str:
     return TITLES.get(rule, rule)
+
+
+def excess_text(excess: Sequence[Excess]) -> Markup:
+    """A line for each currency, and another for what is only possible."""
+    return html(
+        (
+            (tag("div.toned.bad", amount) for amount in confirmed(excess)),
+            (tag("div.toned.warn", f"perhaps {amount}") for amount in possible(excess)),
+        )
+    )
 
 
 def finding_card(finding: Finding, links: Links | None = None) -> Markup:

@@ -8,6 +8,18 @@ from twice_audit._records.base import Money
 from twice_audit._records.effects import Excess
 from twice_audit._wording import as_datetime, moment
 
+_CAUSES = {
+    "retry": "automatic retry",
+    "interrupt-resume": "resume after a pause",
+    "crash-resume": "resume after a failure",
+    "kill-resume": "resume after a kill",
+    "replay": "replay of an older state",
+    "concurrent": "two workers at once",
+    "restart": "same input sent again",
+    "double-trigger": "reached by two paths",
+    "unknown": "cause unknown",
+}
+
 
 def money(value: Money) -> str:
     """With the currency's decimals and its code, since many share a sign. Never rounded."""
@@ -35,3 +47,8 @@ def period(first: int | None, last: int | None) -> str:
     start, end = as_datetime(first), as_datetime(last)
     day = "" if start.date() == end.date() else f"{end:%Y-%m-%d} "
     return f"{start:%Y-%m-%d %H:%M:%S} to {day}{end:%H:%M:%S} UTC"
+
+
+def cause_label(cause: str) -> str:
+    """Why a node ran again, in a few words that need no knowledge of LangGraph."""
+    return _CAUSES.get(cause, cause)

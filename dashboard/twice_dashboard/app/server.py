@@ -11,17 +11,22 @@ from contextlib import asynccontextmanager
 import streamlit as st
 
 from twice_audit._errors import AuditError
+from twice_dashboard.app.access import Access
 from twice_dashboard.app.cases import OpenCases
 from twice_dashboard.app.shell import show_app
 from twice_dashboard.app.theme import STREAMLIT_THEME
+from twice_dashboard.app.uploads import MOST_MEGABYTES
 
-_HOST = "127.0.0.1"
 _USUAL_PORTS = range(8501, 8521)
+# These outrank a Streamlit configuration that the user keeps for other apps.
 _CONFIG = {
-    "server.address": _HOST,
-    "server.allowedHosts": [_HOST, "localhost"],
-    "server.headless": True,
+    "server.baseUrlPath": "",
+    "server.enableAgentApi": False,
+    "server.enableCORS": True,
+    "server.enableXsrfProtection": True,
     "server.fileWatcherType": "none",
+    "server.headless": True,
+    "server.maxUploadSize": MOST_MEGABYTES,
     "browser.gatherUsageStats": False,
     "client.showErrorLinks": False,
     "client.toolbarMode": "viewer",
@@ -31,28 +36,42 @@ _CONFIG = {
 }
 
 
-def free_port(wanted: int | None) -> int:
+class Server:
+    """Making one refuses what cannot be served, before any evidence is read."""
+
+    def __init__(self, access: Access, port: int | None) -> None:
+        self._access = access
+        self.config = {
+            **_CONFIG,
+            "server.address": access.host,
+            "server.allowedHosts": access.host_names(),
+            "server.port": _free_port(access.host, port),
+        }
+
+    def serve(self, cases: OpenCases, *, browser: bool) -> None:
+        host = f"[{self._access.host}]" if ":" in self._access.host else self._access.host
+        address = f"http://{host}:{self.config['server.port']}"
+
+        @asynccontextmanager
+        async def announce(_: st.App) -> AsyncIterator[None]:
+            print(f"The dashboard is at {address} (Ctrl-C stops it).", flush=True)
+            if browser and _has_screen():
+                threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+            yield
+
+        st.App(lambda: show_app(cases, self._access), lifespan=announce).run(config=self.config)
+
+
+def _free_port(host: str, wanted: int | None) -> int:
     """The one wanted, else the first of the usual ones that is free. For 0, any."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for port in _USUAL_PORTS if wanted is None else (wanted,):
         try:
-            with socket.create_server((_HOST, port)) as probe:
+            with socket.create_server((host, port), family=family) as probe:
                 return int(probe.getsockname()[1])
         except OSError as error:
             reason = os.strerror(error.errno or 0).lower()
-    raise AuditError(f"Port {port} cannot be used: {reason}. Choose another with --port.")
-
-
-def serve(cases: OpenCases, port: int, *, browser: bool) -> None:
-    address = f"http://{_HOST}:{port}"
-
-    @asynccontextmanager
-    async def announce(_: st.App) -> AsyncIterator[None]:
-        print(f"The dashboard is at {address} (Ctrl-C stops it).", flush=True)
-        if browser and _has_screen():
-            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-        yield
-
-    st.App(lambda: show_app(cases), lifespan=announce).run(config={**_CONFIG, "server.port": port})
+    raise AuditError(f"Port {port} of {host} cannot be used: {reason}. Choose another with --port.")
 
 
 def _has_screen() -> bool:

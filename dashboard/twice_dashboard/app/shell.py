@@ -1,5 +1,6 @@
-"""The frame around every page: styles, the menu, and the case that the address names."""
+"""The frame around every page: the login, the menu, the case, and how fresh its audit is."""
 
+import time
 from functools import cache, partial
 from pathlib import Path
 
@@ -7,18 +8,30 @@ import streamlit as st
 from markupsafe import Markup
 
 from twice_audit._errors import AuditError
+from twice_audit._wording import as_datetime
+from twice_dashboard.app.access import Access
 from twice_dashboard.app.cases import OpenCase, OpenCases
-from twice_dashboard.app.components import empty
+from twice_dashboard.app.components import badge, empty, heading, notice
+from twice_dashboard.app.formats import when
 from twice_dashboard.app.markup import prose, put, tag
+from twice_dashboard.app.upload_form import upload_form
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages import PAGES, Page
 
 _HERE = Path(__file__).parent
+# How often to look for new evidence, in the case being read and in the others.
+_SECONDS_BETWEEN_LOOKS = 2
+_SECONDS_FOR_OTHERS = 20
+_BEHIND_NANOSECONDS = 15 * 10**9
+_WELCOME = (
+    "Twice shows what a LangGraph app did twice, why, and what it cost. Upload what you have, or "
+    "record a run with `twice run -- python app.py` and start the dashboard again."
+)
 
 
-def show_app(cases: OpenCases) -> None:
-    st.set_page_config(page_icon=_asset("icon.svg"), layout="wide")
-    st.html(_styles())
+def show_app(cases: OpenCases, access: Access) -> None:
+    st.set_page_config(page_icon=_assets("app/icon.svg"), layout="wide")
+    st.html(f"<style>{_assets('**/*.css')}</style>")
     pages = [
         st.Page(
             partial(_show_page, page, cases),
@@ -28,53 +41,94 @@ def show_app(cases: OpenCases) -> None:
         )
         for page in PAGES
     ]
-    st.navigation(pages, position="hidden").run()
+    chosen = st.navigation(pages, position="hidden")
+    if access.admits(st.user):
+        chosen.run()
+    else:
+        _ask_to_log_in()
 
 
 def _show_page(page: Page, cases: OpenCases) -> None:
-    menu = st.container(key="menu")
-    case = None
-    try:
-        case = cases.named(st.query_params.get("case"))
-        with case.read() as index:
-            page.show(View(cases, case, index))
-    except AuditError as error:
-        put(empty("This cannot be shown", prose(str(error))))
-    with menu:
-        put(_menu(page, cases, case))
+    name, drawn = st.query_params.get("case"), cases.state()
+    case = cases.named(name)
+    with st.container(key="menu", horizontal=True, vertical_alignment="center", wrap=False):
+        put(_menu(page, Links.within(case, cases) if case else Links()))
+        if len(cases):
+            _follow(cases, case, drawn)
+            put(_case_menu(page, cases, case))
+    # Always there, so that a failure does not make Streamlit draw the page below anew.
+    with st.container(key="banner"):
+        st.html(f"<script>{_assets('app/links.js')}</script>", unsafe_allow_javascript=True)
+        if case and case.failure:
+            since = f"What follows is the audit as of {when(case.checked)}. "
+            put(notice("critical", "Out of date", since, prose(case.failure)))
+    if not len(cases):
+        heading("Open some evidence", prose(_WELCOME))
+        upload_form(cases, None)
+    elif case is None:
+        put(empty(f"No case named “{name}” is open", "Choose one from the menu above."))
+    else:
+        try:
+            with case.read() as index:
+                page.show(View(cases, case, index))
+        except AuditError as error:
+            put(empty("This cannot be shown", prose(str(error))))
 
 
-def _menu(current: Page, cases: OpenCases, case: OpenCase | None) -> Markup:
-    links = Links.within(case, cases) if case else Links()
+@st.fragment(run_every=_SECONDS_BETWEEN_LOOKS)
+def _follow(cases: OpenCases, current: OpenCase | None, drawn: object) -> None:
+    for case in cases:
+        case.keep_up(_SECONDS_BETWEEN_LOOKS if case is current else _SECONDS_FOR_OTHERS)
+    if cases.state() != drawn:
+        st.rerun()
+    put(tag("span.freshness", _freshness(current) if current else None))
+
+
+def _freshness(case: OpenCase) -> str:
+    if case.failure:
+        return badge("critical", "Out of date")
+    if time.time_ns() - case.checked > _BEHIND_NANOSECONDS:
+        return f"Updating · as of {as_datetime(case.checked):%b %d %H:%M} UTC"
+    return f"As of {as_datetime(case.checked):%H:%M:%S} UTC"
+
+
+def _menu(current: Page, links: Links) -> Markup:
     here = current.under or current.path
     items = (
         tag("a", page.title, href=links.to(page.path), aria_current=_if(page.path == here))
         for page in PAGES
         if not page.under
     )
-    others = (
-        tag("a", other.name, href=Links(other.name).to(here), aria_current=_if(other is case))
-        for other in cases
-    )
-    chosen = tag("summary", tag("span.quiet", "Case "), case.name if case else "none")
     return tag(
         "header.menu",
         tag("a.brand", "Twice", href=links.to("")),
         tag("nav", items, aria_label="Pages"),
-        tag("details.cases", chosen, tag("nav", others, aria_label="Cases")),
     )
+
+
+def _case_menu(page: Page, cases: OpenCases, current: OpenCase | None) -> Markup:
+    here = page.under or page.path
+    items = (
+        tag("a", case.name, href=Links(case.name).to(here), aria_current=_if(case is current))
+        for case in cases
+    )
+    chosen = tag("summary", tag("span.quiet", "Case "), current.name if current else "none")
+    return tag("details.cases", chosen, tag("nav", items, aria_label="Cases"))
 
 
 def _if(current: bool) -> str | None:
     return "true" if current else None
 
 
-@cache
-def _asset(name: str) -> str:
-    return (_HERE / name).read_text(encoding="utf-8")
+def _ask_to_log_in() -> None:
+    if st.user.get("is_logged_in"):
+        heading("You may not enter", f"{st.user.get('email')} is not on this dashboard's list.")
+        st.button("Log out", on_click=st.logout)
+    else:
+        heading("Twice", "Log in to read this audit.")
+        st.button("Log in", on_click=st.login, type="primary")
 
 
 @cache
-def _styles() -> str:
-    sheets = sorted(_HERE.parent.glob("*/*.css"))
-    return f"<style>{''.join(sheet.read_text(encoding='utf-8') for sheet in sheets)}</style>"
+def _assets(pattern: str) -> str:
+    return "".join(file.read_text("utf-8") for file in sorted(_HERE.parent.glob(pattern)))

@@ -1,6 +1,6 @@
 """Colours, for Streamlit and for charts. style.css has the same tones for text."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -30,15 +30,16 @@ COLOURS = {
     "good": "#2f9e6b",
     "plain": "#8891a1",
 }
+_CLEAR = "rgba(0, 0, 0, 0)"
 _GRID = "rgba(136, 145, 161, 0.2)"
 _AXIS = {"gridcolor": _GRID, "linecolor": _GRID, "zeroline": False, "automargin": True}
 TEMPLATE = go.layout.Template(
     layout={
-        "paper_bgcolor": "rgba(0, 0, 0, 0)",
-        "plot_bgcolor": "rgba(0, 0, 0, 0)",
+        "paper_bgcolor": _CLEAR,
+        "plot_bgcolor": _CLEAR,
         "colorway": list(COLOURS.values()),
         "margin": {"l": 0, "r": 0, "t": 8, "b": 0},
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "bgcolor": _CLEAR},
         "xaxis": _AXIS,
         "yaxis": _AXIS,
     }
@@ -67,6 +68,11 @@ def chart_text(text: str) -> str:
     return str(escape(one_line(text))).replace("%", "&#37;")
 
 
-def chart(figure: go.Figure, key: str) -> None:
-    """Streamlit colours the text to suit the theme."""
-    st.plotly_chart(figure.update_layout(template=TEMPLATE), key=key, config=CHART_CONFIG)
+def chart(figure: go.Figure, key: str) -> Any:
+    """Returns the `customdata` of the point that was clicked, if one was."""
+    figure.update_layout(template=TEMPLATE)
+    # Streamlit colours the text to suit the theme.
+    event = st.plotly_chart(
+        figure, key=key, config=CHART_CONFIG, on_select="rerun", selection_mode="points"
+    )
+    return next((point.get("customdata") for point in event["selection"]["points"]), None)

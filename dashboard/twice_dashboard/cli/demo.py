@@ -1,11 +1,13 @@
 """`twice demo`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from twice_dashboard.cli import evidence
+from twice_dashboard.cli.dashboard import NoBrowser, Port, serve_cases
 
 
 def demo(
@@ -13,6 +15,8 @@ def demo(
     no_dashboard: Annotated[
         bool, typer.Option("--no-dashboard", help="Only record and print.")
     ] = False,
+    port: Port = None,
+    no_browser: NoBrowser = False,
 ) -> None:
     """Record the sample cases, print what they show, and open the dashboard."""
     from twice_dashboard.terminal.audit import print_digest
@@ -22,3 +26,7 @@ def demo(
     for folder in folders:
         with evidence.audited(evidence.named_case(str(folder))) as index:
             print_digest(folder, index)
+    if not no_dashboard:
+        typer.echo()
+        finders = [partial(evidence.named_case, str(folder)) for folder in folders]
+        serve_cases(finders, port, browser=not no_browser)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from twice_dashboard.app.view import View
-from twice_dashboard.pages import overview, thread
+from twice_dashboard.pages import effects, evidence, findings, overview, thread, threads
 
 
 @dataclass(frozen=True)
@@ -24,5 +24,9 @@ class Page:
 
 PAGES = (
     Page("Overview", "", overview.show),
+    Page("Findings", "findings", findings.show),
+    Page("Threads", "threads", threads.show),
     Page("Thread", "thread", thread.show, under="threads"),
+    Page("Effects", "effects", effects.show),
+    Page("Evidence", "evidence", evidence.show),
 )

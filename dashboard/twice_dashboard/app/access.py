@@ -1,0 +1,61 @@
+"""Where the dashboard listens, and who may enter."""
+
+import ipaddress
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import streamlit as st
+from streamlit.errors import StreamlitSecretNotFoundError
+
+from twice_audit._errors import AuditError
+
+_LOGIN_KEYS = ("redirect_uri", "cookie_secret", "client_id", "client_secret", "server_metadata_url")
+
+
+@dataclass(frozen=True)
+class Access:
+    host: str = "127.0.0.1"
+    # The email addresses that may log in. With none, there is no login.
+    allowed: tuple[str, ...] = ()
+    no_login: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            loopback = ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            raise AuditError("--host takes an IP address, such as 127.0.0.1 or 0.0.0.0.") from None
+        if self.allowed and self.no_login:
+            raise AuditError("--allow needs a login, so it cannot go with --no-login.")
+        if not (loopback or self.allowed or self.no_login):
+            raise AuditError(
+                f"On {self.host} other machines could read the evidence. Say who may log in with "
+                "--allow EMAIL, or that anyone may enter with --no-login."
+            )
+
+    def host_names(self) -> list[str]:
+        """The names that it answers to, so that a web page cannot reach it under its own."""
+        if self.no_login:
+            return ["*"]
+        public = urlsplit(_login_settings()["redirect_uri"]).hostname if self.allowed else None
+        return list(filter(None, (self.host, "localhost", public)))
+
+    def admits(self, user: Mapping[str, Any]) -> bool:
+        """`user` holds the claims of whoever has logged in. Some providers make no such check."""
+        verified = user.get("email_verified", True) in (True, "true")
+        listed = str(user.get("email")).lower() in map(str.lower, self.allowed)
+        return not self.allowed or (bool(user.get("is_logged_in")) and verified and listed)
+
+
+def _login_settings() -> Mapping[str, str]:
+    try:
+        settings: Mapping[str, str] = st.secrets.get("auth", {})
+    except StreamlitSecretNotFoundError:
+        settings = {}
+    if missing := [key for key in _LOGIN_KEYS if key not in settings]:
+        raise AuditError(
+            "--allow needs an OIDC provider: under [auth] in .streamlit/secrets.toml, "
+            f"set {', '.join(missing)}."
+        )
+    return settings

@@ -1,0 +1,148 @@
+"""Filters and paging that live in the address, so that a link shows what its sender saw.
+
+Streamlit's own binding drops a value that it has no option for, and would then show every row
+under a link that asked for a few.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, NoReturn, TypeVar
+
+import streamlit as st
+from markupsafe import Markup
+
+from twice_audit._index.search import Listing
+from twice_audit._wording import as_time, counted
+from twice_dashboard.app.components import empty
+from twice_dashboard.app.markup import Content, put, tag
+from twice_dashboard.app.view import Links
+from twice_dashboard.text import one_line
+
+T = TypeVar("T")
+Word = TypeVar("Word", bound=str)
+PAGE_SIZE = 25
+# Rows are counted only this far past the page, which keeps a large case as quick as a small one.
+_COUNT_AHEAD = 1000
+# Nanoseconds since the epoch must fit SQLite's integers.
+_DAYS = (date(1970, 1, 1), date(2200, 1, 1))
+
+
+def here(path: str, **changes: str | None) -> str:
+    """The present address, with some parameters changed, or removed by None."""
+    parameters: dict[str, str | None] = {**st.query_params, **changes}
+    return Links(parameters.pop("case", None)).to(path, **parameters)
+
+
+def go_to(path: str, **parameters: str | None) -> NoReturn:
+    given = {name: value for name, value in parameters.items() if value is not None}
+    # Streamlit knows a page by its path alone.
+    st.switch_page(
+        st.Page(lambda: None, title=path or "overview", url_path=path or "overview"),
+        query_params=given,
+    )
+
+
+def search_box(name: str, label: str, placeholder: str) -> str | None:
+    text = st.query_params.get(name, "")
+    st.text_input(label, placeholder=placeholder, type="search", **_bound(name, text))
+    return text or None
+
+
+def choice(
+    name: str, label: str, options: Iterable[str | None], words: Callable[[str], str] = str
+) -> str | None:
+    chosen = st.query_params.get(name)
+    st.selectbox(
+        label,
+        [option for option in dict.fromkeys((*options, chosen)) if option is not None],
+        index=None,
+        format_func=lambda option: one_line(words(option)) or "(none)",
+        placeholder="Any",
+        **_bound(name, chosen),
+    )
+    return chosen
+
+
+def one_of(name: str, options: Iterable[Word]) -> Word:
+    """The first, unless the address names another."""
+    known = {str(option): option for option in options}
+    return known.get(st.query_params.get(name, ""), next(iter(known.values())))
+
+
+def order_choice(orders: Mapping[Word, str]) -> Word:
+    order = one_of("sort", orders)
+    st.selectbox("Sort", list(orders), format_func=orders.__getitem__, **_bound("sort", order))
+    return order
+
+
+def moment_in(name: str) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(st.query_params.get(name, ""))
+    except ValueError:
+        return None
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return aware if _DAYS[0] <= aware.date() <= _DAYS[1] else None
+
+
+def day_choice(name: str, label: str, *, end: bool = False) -> int | None:
+    """The time at which the chosen day begins in UTC, or ends."""
+    moment = moment_in(name)
+    st.date_input(
+        label, None, *_DAYS, format="YYYY-MM-DD", **_bound(name, moment and moment.date())
+    )
+    return as_time(moment + timedelta(days=end)) if moment else None
+
+
+def show_page(
+    path: str,
+    listing: Listing[T],
+    noun: str,
+    layout: Callable[[Sequence[T]], Content],
+    if_none: Content = None,
+) -> None:
+    """One page of a list, with its count above and the way to the others below."""
+    asked = st.query_params.get("page", "")
+    number = max(int(asked), 1) if asked.isdecimal() and len(asked) < 10 else 1
+    most = (number - 1) * PAGE_SIZE + _COUNT_AHEAD
+    count = listing.count(most + 1)
+    clear = tag("a", "Clear the filters", href=Links(st.query_params.get("case")).to(path))
+    if not count:
+        put(if_none or empty(f"No {noun} matches", clear, " to see them all."))
+        return
+    pages = -(-count // PAGE_SIZE)
+    number = min(number, pages)
+    start = (number - 1) * PAGE_SIZE
+    rows = list(listing.rows(PAGE_SIZE, start))
+    total = f"more than {counted(most, noun)}" if count > most else counted(count, noun)
+    shown = f"{start + 1:,} to {start + len(rows):,} of " if pages > 1 else ""
+    filtered = set(st.query_params) - {"case", "page", "sort", "open"}
+    steps = _steps(path, number, pages)
+    put(
+        tag("div.pager", tag("span.count", shown, total), clear if filtered else None, steps),
+        layout(rows),
+        steps and tag("div.pager", steps),
+    )
+
+
+def _steps(path: str, number: int, pages: int) -> Markup | None:
+    def step(label: str, to: int) -> Markup:
+        address = here(path, page=str(to), open=None) if 1 <= to <= pages else None
+        return tag("a.button", label, href=address)
+
+    steps = (step("Previous", number - 1), step("Next", number + 1))
+    return tag("nav", steps, aria_label="Paging") if pages > 1 else None
+
+
+def _bound(name: str, value: object) -> dict[str, Any]:
+    """The arguments that make a widget show a parameter's value, and change it."""
+    key = f"address-{name}"
+    # Setting it every time would wipe what is being typed when new evidence redraws the page.
+    if key not in st.session_state or st.session_state[key] != value:
+        st.session_state[key] = value
+
+    def write() -> None:
+        kept = {k: v for k, v in st.query_params.items() if k not in (name, "page", "open")}
+        chosen = st.session_state[key]
+        st.query_params.from_dict({**kept, name: str(chosen)} if chosen else kept)
+
+    return {"key": key, "on_change": write}

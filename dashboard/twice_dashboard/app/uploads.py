@@ -1,0 +1,90 @@
+"""Files from a browser, made into a case that lasts until the dashboard stops."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from twice_audit._case import Case
+from twice_audit._errors import AuditError
+from twice_audit._settings import ProviderLogSettings, Settings
+from twice_audit._worker import refresh_apart
+from twice_dashboard.app.cases import OpenCase, OpenCases
+
+# For each file. Streamlit holds an upload in memory.
+MOST_MEGABYTES = 200
+_SIDE_FILES = ("-wal", "-shm", "-journal")
+_NOTHING = Case(
+    name="upload",
+    folder=None,
+    settings=Settings(),
+    checkpoints=(),
+    journal=None,
+    spans=(),
+    provider_logs=(),
+    ad_hoc=True,
+)
+Files = Sequence[UploadedFile]
+
+
+def open_uploads(
+    cases: OpenCases, beside: OpenCase | None, databases: Files, spans: Files, logs: Files
+) -> OpenCase:
+    """With `beside`, the new case reads that one's evidence too, and leaves it as it is."""
+    if not (databases or spans or logs):
+        raise AuditError("Choose at least one file.")
+    if not (databases or spans or beside):
+        raise AuditError(
+            "A provider's log alone does not show what ran. Add a checkpoint database or spans."
+        )
+    folder = Path(cases.enter_context(tempfile.TemporaryDirectory(prefix="twice-upload-")))
+    try:
+        saved_databases = _save_databases(databases, folder)
+        saved_spans = [_save(file, folder) for file in spans]
+        saved_logs = [ProviderLogSettings(_save(file, folder)) for file in logs]
+
+        def find() -> Case:
+            base = beside.find() if beside else _NOTHING
+            return replace(
+                base,
+                name=f"{beside.name}+upload" if beside else base.name,
+                checkpoints=(*base.checkpoints, *saved_databases),
+                spans=(*base.spans, *saved_spans),
+                provider_logs=(*base.provider_logs, *saved_logs),
+                ad_hoc=True,
+            )
+
+        return cases.add(find, refresh_apart)
+    except (AuditError, OSError) as error:
+        shutil.rmtree(folder)
+        where = re.escape(f"{folder.resolve()}{os.sep}") + r"\d+."
+        raise AuditError(re.sub(where, "", str(error))) from error
+
+
+def _save_databases(files: Files, folder: Path) -> list[str]:
+    """SQLite finds a database's side files by name, so they go beside it."""
+    by_name = {file.name: file for file in files}
+    databases = [file for file in files if not file.name.endswith(_SIDE_FILES)]
+    for name in by_name:
+        if name.endswith(_SIDE_FILES) and (owner := name.rpartition("-")[0]) not in by_name:
+            raise AuditError(f"{name} is only part of a database. Add {owner} too.")
+    paths = [_save(database, folder) for database in databases]
+    for database, path in zip(databases, paths, strict=True):
+        for suffix in ("-wal", "-journal"):
+            if side := by_name.get(database.name + suffix):
+                Path(path + suffix).write_bytes(side.getbuffer())
+    return paths
+
+
+def _save(file: UploadedFile, folder: Path) -> str:
+    """The name is the user's text: only enough of it is kept to recognise the file by."""
+    place = folder.resolve() / str(len(os.listdir(folder)))
+    place.mkdir()
+    path = place / (re.sub(r"[^\w.() -]", "_", file.name)[-60:].strip(". ") or "file")
+    path.write_bytes(file.getbuffer())
+    return str(path)

@@ -1,0 +1,118 @@
+"""One row for each intended effect, opening to its requests, keys and records."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import streamlit as st
+from markupsafe import Markup
+
+from twice_audit._index.reading import Index
+from twice_audit._index.search import EffectView, Listing, search_effects, search_findings
+from twice_audit._records.effects import Effect
+from twice_dashboard.app.address import choice, here, one_of, search_box, show_page
+from twice_dashboard.app.components import (
+    empty,
+    excess_text,
+    finding_card,
+    heading,
+    table,
+    thread_links,
+)
+from twice_dashboard.app.formats import money
+from twice_dashboard.app.markup import Content, prose, put, tag
+from twice_dashboard.app.view import View
+from twice_dashboard.effect_table import effects_sheet
+from twice_dashboard.exports import write_csv
+from twice_dashboard.pages.effect_parts import delivered_badge, keys_text, requests_and_records
+from twice_dashboard.workbook import write_workbook
+
+Search = Callable[[Index], Listing[Effect]]
+_VIEWS: dict[EffectView, str] = {
+    "all": "All",
+    "duplicates": "Duplicates",
+    "repeated-keys": "Repeated keys",
+    "missing-keys": "Missing keys",
+    "unknown": "Unknown outcome",
+}
+_HEADERS = ("Effect", "Thread", "Happened", "Requests", "Key", "Amount", "Overpaid")
+_NUMBERS = ("Requests", "Amount", "Overpaid")
+_NONE_SEEN = (
+    "Checkpoints do not show what was sent. Record the app with `twice run -- python app.py`, or "
+    "upload its spans on the Evidence page."
+)
+
+
+def show(view: View) -> None:
+    totals, shown = view.index.totals(), one_of("view", _VIEWS)
+    heading("Effects", "Each is one intended change to the outside world, such as a refund.")
+    if not totals.effects:
+        put(empty("No effect was seen", prose(_NONE_SEEN)))
+        return
+    put(tag("nav.tabs", (_tab(name, name == shown) for name in _VIEWS), aria_label="Views"))
+    wide, narrow, buttons = st.columns((5, 2, 5), vertical_alignment="bottom")
+    with wide:
+        text = search_box("q", "Search", "Thread, subject, key or provider id")
+    with narrow:
+        currency = choice("currency", "Overpaid in", (part.currency for part in totals.excess))
+    search = partial(search_effects, text=text, view=shown, currency=currency)
+    with buttons, st.container(horizontal=True, horizontal_alignment="right"):
+        for label, suffix in (("Download CSV", "csv"), ("Download Excel", "xlsx")):
+            file = partial(_file, view, search, suffix)
+            st.download_button(label, file, f"effects-{shown}.{suffix}", on_click="ignore")
+    show_page("effects", search(view.index), "effect", partial(_table, view))
+
+
+def _tab(name: EffectView, current: bool) -> Markup:
+    address = here("effects", view=name, page=None, open=None)
+    return tag("a", _VIEWS[name], href=address, aria_current="true" if current else None)
+
+
+def _file(view: View, search: Search, suffix: str) -> io.BytesIO:
+    """Made only when its button is pressed, from every row that the filters let through."""
+    out = io.BytesIO()
+    with view.case.read() as index:
+        sheet = effects_sheet(search(index).rows())
+        if suffix == "csv":
+            write_csv(sheet.header, sheet.rows, out)
+        else:
+            write_workbook([sheet], out)
+    return out
+
+
+def _table(view: View, effects: Sequence[Effect]) -> Markup:
+    opened = st.query_params.get("open")
+    # New evidence may have pushed the open one to another page.
+    if opened and all(effect.id != opened for effect in effects):
+        effects = [*search_effects(view.index, id=opened).rows(), *effects]
+
+    def rows() -> Iterator[Sequence[Content]]:
+        for effect in effects:
+            yield _row(view, effect, effect.id == opened)
+            if effect.id == opened:
+                findings = search_findings(view.index, effect=effect.id).rows()
+                details = requests_and_records(effect, view.links), map(finding_card, findings)
+                yield (tag("div.opened", details),)
+
+    return table(_HEADERS, rows(), _NUMBERS)
+
+
+def _row(view: View, effect: Effect, opened: bool) -> tuple[Content, ...]:
+    name = tag(
+        "a.strong.id.opener",
+        f"{effect.kind} · {effect.subject}" if effect.subject else effect.kind,
+        href=here("effects", open=None if opened else effect.id),
+        aria_expanded=str(opened).lower(),
+    )
+    return (
+        (
+            name,
+            tag("div.quiet", "presumed to be an effect") if effect.nature == "presumed" else None,
+        ),
+        tag("span.id", thread_links(effect.threads, view.links) or "Outside any thread"),
+        delivered_badge(effect),
+        len(effect.requests),
+        tag("span.id", keys_text(effect.requests)),
+        money(effect.money) if effect.money else None,
+        excess_text(effect.excess),
+    )

@@ -1,0 +1,56 @@
+"""Every finding: the rows behind the overview's problems and its chart."""
+
+import streamlit as st
+
+from twice_audit._index.search import FindingOrder, search_findings
+from twice_audit._records.findings import SEVERITIES
+from twice_audit._wording import as_time
+from twice_dashboard.app.address import choice, here, moment_in, order_choice, show_page
+from twice_dashboard.app.components import empty, finding_card, grade_name, heading, rule_title
+from twice_dashboard.app.formats import cause_label, period
+from twice_dashboard.app.markup import put, tag
+from twice_dashboard.app.view import View
+
+_ORDERS: dict[FindingOrder, str] = {
+    "worst": "Worst first",
+    "oldest": "Oldest first",
+    "newest": "Newest first",
+}
+
+
+def show(view: View) -> None:
+    groups = view.index.summary().groups
+    heading("Findings", "What happened, why, and how to fix it.")
+    columns = iter(st.columns((4, 2, 2.5, 3, 2)))
+    with next(columns):
+        rule = choice("rule", "Rule", (group.rule for group in groups), rule_title)
+    with next(columns):
+        severity = choice("severity", "Severity", SEVERITIES, grade_name)
+    with next(columns):
+        node = choice("node", "Node", (group.node for group in groups))
+    with next(columns):
+        cause = choice("cause", "Cause", (group.cause for group in groups), cause_label)
+    with next(columns):
+        order = order_choice(_ORDERS)
+    since, before = (at and as_time(at) for at in (moment_in("since"), moment_in("before")))
+    if since or before:
+        always = tag("a", "Any time", href=here("findings", since=None, before=None, page=None))
+        put(tag("p", f"Only {period(since, before)}. ", always))
+    found = search_findings(
+        view.index,
+        rule=rule,
+        severity=severity,
+        node=node,
+        cause=cause,
+        since=since,
+        before=before,
+        order=order,
+    )
+    evidence = tag("a", "See what was read", href=view.links.to("evidence"))
+    show_page(
+        "findings",
+        found,
+        "finding",
+        lambda findings: [finding_card(finding, view.links) for finding in findings],
+        None if groups else empty("Nothing was found in this case", evidence),
+    )

@@ -1,0 +1,92 @@
+"""Finding a thread."""
+
+import streamlit as st
+
+from twice_audit._index.search import Listing, ThreadOrder, rules_of, search_threads
+from twice_audit._records.findings import VERDICTS
+from twice_audit._records.report import ThreadSummary
+from twice_audit._wording import counted
+from twice_dashboard.app.address import choice, day_choice, order_choice, search_box, show_page
+from twice_dashboard.app.components import badge, grade_name, heading, rule_title, table
+from twice_dashboard.app.formats import cause_label, when
+from twice_dashboard.app.markup import Content, tag
+from twice_dashboard.app.view import View
+
+_ORDERS: dict[ThreadOrder, str] = {
+    "worst": "Worst first",
+    "newest": "Last active first",
+    "oldest": "First begun first",
+    "reruns": "Most re-runs first",
+    "name": "By name",
+}
+_STATES = {"interrupted": "Waiting", "open": "Unfinished", "closed": "Left early"}
+_WIDTHS = (5, 3.4, 5, 5.4)
+_NUMBERS = ("Effects", "Re-runs", "Gaps")
+_HEADERS = ("Thread", "Verdict", "Worst finding", "State", *_NUMBERS, "Last active")
+
+
+def show(view: View) -> None:
+    heading("Threads", "Each is one job or conversation, from its first step to its last.")
+    show_page(
+        "threads",
+        _filtered(view),
+        "thread",
+        lambda threads: table(_HEADERS, (_row(view, thread) for thread in threads), _NUMBERS),
+    )
+
+
+def _filtered(view: View) -> Listing[ThreadSummary]:
+    summary = view.index.summary()
+    with st.container(gap="xsmall"):
+        columns = iter((*st.columns(_WIDTHS), *st.columns(_WIDTHS)))
+    with next(columns):
+        text = search_box("q", "Search", "Thread, subject, key or provider id")
+    with next(columns):
+        verdict = choice("verdict", "Verdict", VERDICTS, grade_name)
+    with next(columns):
+        rule = choice("rule", "Rule", (group.rule for group in summary.groups), rule_title)
+    with next(columns):
+        order = order_choice(_ORDERS)
+    with next(columns):
+        node = choice("node", "With a finding in node", (group.node for group in summary.groups))
+    with next(columns):
+        cause = choice("cause", "Cause of re-run", (r.cause for r in summary.reruns), cause_label)
+    with next(columns):
+        version = choice("version", "Code version", summary.versions)
+    first_day, last_day = next(columns).columns(2, gap="xsmall")
+    with first_day:
+        since = day_choice("from", "From (UTC)")
+    with last_day:
+        before = day_choice("to", "To (UTC)", end=True)
+    return search_threads(
+        view.index,
+        text=text,
+        verdict=verdict,
+        rule=rule,
+        node=node,
+        cause=cause,
+        version=version,
+        since=since,
+        before=before,
+        order=order,
+    )
+
+
+def _row(view: View, thread: ThreadSummary) -> tuple[Content, ...]:
+    rules = rules_of(view.index, thread.thread)
+    others = sum(rules.values()) - 1
+    worst = (
+        rule_title(next(iter(rules))) if rules else tag("span.quiet", "None"),
+        tag("span.quiet.nowrap", f" +{others:,}", title=counted(others, "other finding"))
+        if others > 0
+        else None,
+    )
+    counts = (thread.effects, thread.reruns, thread.gaps)
+    return (
+        tag("a.strong.id", thread.thread, href=view.links.thread(thread.thread)),
+        badge(thread.verdict),
+        worst,
+        tag("span.nowrap", _STATES.get(thread.state, thread.state.capitalize())),
+        *(count or tag("span.quiet", 0) for count in counts),
+        tag("span.quiet.nowrap", when(thread.last)),
+    )
