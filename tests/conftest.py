@@ -19,3 +19,17 @@ def no_swallowed_errors(request, caplog):
 @pytest.fixture
 def expects_twice_errors():
     """Asked for by a test that makes instrumentation fail on purpose."""
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """An instrumented case with a payment provider of its own."""
+    from tests.bench import Bench
+    from twice_samples.provider import Provider
+
+    folder = tmp_path / "case"
+    folder.mkdir()
+    with Provider(log=folder / "provider.csv") as provider:
+        made = Bench(folder, provider)
+        made.instrument()
+        yield made

@@ -151,6 +151,7 @@ class Journal:
         for (name, line), reported in tuple(self._losses.items()):
             if not reported:
                 with suppress(OSError):
+                    self.folder.mkdir(parents=True, exist_ok=True)
                     (self.folder / f"{name}.{line}{LOST_SUFFIX}").touch()
                     self._losses[name, line] = True
 

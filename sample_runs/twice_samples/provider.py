@@ -8,6 +8,7 @@ with Provider(log=folder / "provider.csv") as provider:
 
 import csv
 import json
+import sys
 import threading
 from collections import defaultdict, deque
 from dataclasses import dataclass
@@ -128,6 +129,11 @@ class _Server(ThreadingTCPServer):
     def __init__(self, provider: Provider) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.provider = provider
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """A client that is killed in mid-request is part of the show."""
+        if not isinstance(sys.exception(), ConnectionError):
+            raise
 
 
 class _Handler(BaseHTTPRequestHandler):

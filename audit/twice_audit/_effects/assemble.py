@@ -21,6 +21,9 @@ def assemble(
     first = requests[0]
     if first.nature == "declared":
         requests = _linked(requests)
+    # Some providers name the currency only in their answer, which a lost request never got.
+    priced = {request.strand: request.money for request in requests if request.money}
+    requests = [r if r.money else replace(r, money=priced.get(r.strand)) for r in requests]
     nature: Nature = next((r.nature for r in requests if r.nature != "presumed"), "presumed")
     claimed = deliveries.from_requests(requests, window, rivals)
     made = deliveries.with_records(claimed, requests, matches, covered)

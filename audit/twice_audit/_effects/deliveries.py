@@ -34,7 +34,8 @@ def from_requests(
         happened = happened or next(iter(answered), None)
         # The provider may still have known this key, though it was junk or past its window.
         doubtful = first.key in keys_used
-        known = {delivery.provider_id for delivery in deliveries}
+        # With no key, an id that comes back again proves nothing: it may name the order or a queue.
+        known = {delivery.provider_id for delivery in deliveries} if doubtful else set()
         new = list(_of_bundle(tries, answered, known, repeat=doubtful or not first.key))
         if doubtful:
             proven = keys_used[first.key or ""]

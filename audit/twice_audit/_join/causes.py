@@ -19,7 +19,7 @@ _RESUMED_AFTER: dict[str, Cause] = {
 
 def assign_causes(tree: SpanTree, lineage: Lineage, attempts: list[Attempt]) -> None:
     """Set `cause` on every execution but the first of its work."""
-    explainer = _Explainer(tree, lineage)
+    explainer = _Explainer(tree, lineage, attempts)
     begun: set[str] = set()
     by_slot: dict[str, list[Attempt]] = defaultdict(list)
     for attempt in sorted(attempts, key=lambda attempt: len(attempt.holders())):
@@ -34,8 +34,11 @@ def assign_causes(tree: SpanTree, lineage: Lineage, attempts: list[Attempt]) -> 
 
 
 class _Explainer:
-    def __init__(self, tree: SpanTree, lineage: Lineage) -> None:
+    def __init__(self, tree: SpanTree, lineage: Lineage, attempts: list[Attempt]) -> None:
+        self._tree = tree
         self._lineage = lineage
+        self._by_id = {attempt.id: attempt for attempt in attempts}
+        self._first_of_task = {attempt.task: attempt for attempt in reversed(attempts)}
         # An invocation that was killed, or whose stream was dropped, was busy only until the
         # last thing that it is known to have done.
         self._busy_until: dict[str, int] = defaultdict(int)
@@ -53,58 +56,67 @@ class _Explainer:
             return self._within(attempt, attempt.parent, previous)
         if any(self._overlap(attempt.invocation, other.invocation) for other in earlier[-8:]):
             return "concurrent"
-        point = self._lineage[attempt.checkpoint]
-        branch = self._branch(point, self._lineage[previous.checkpoint])
+        branch = self._branch(attempt, previous)
         if branch is None and previous.outcome != "finished":
             return _RESUMED_AFTER[previous.outcome]
         return self._went_back(attempt, previous, branch or [])
 
-    def _within(self, attempt: Attempt, parent: Attempt, previous: Attempt) -> Cause:
+    def _within(self, attempt: Attempt, caller: Attempt, previous: Attempt) -> Cause:
         """A subgraph's node or a `@task` runs again because its caller does."""
+        before = previous.parent or caller
+        if attempt.span and (branch := self._branch(attempt, previous)):
+            # The subgraph may have begun afresh under an earlier run of its caller.
+            maker = branch[0].maker
+            holder = maker and attempt.kind != "call" and self._tree.enclosing(maker, "execution")
+            caller = self._by_id[holder.id] if holder else caller
+        first = self._first_of_task[caller.task]
+        if caller.task != before.task and first.start >= before.start:
+            if first.slot != before.slot:
+                return first.cause or "unknown"
+            return self.cause(first, [before])
         if attempt.span and previous.span:
-            return "retry" if previous.parent is parent else parent.cause or "unknown"
+            return "retry" if before is caller else caller.cause or "unknown"
         # Rows do not say which run of the caller each of its subgraph's runs belonged to.
         if previous.task == attempt.task and previous.outcome == "interrupted":
             return "interrupt-resume"
-        if previous.parent is not parent or parent.cause == "crash-resume":
-            return parent.cause or "unknown"
-        return "unknown" if parent.cause else "retry"
+        if previous.task == attempt.task and caller.cause == "crash-resume":
+            return "crash-resume"
+        return "unknown" if caller.cause else "retry"
 
-    def _branch(self, point: Point, other: Point) -> list[Point] | None:
-        """The way to `point` from where it parts from `other`; None if it leads through `other`."""
-        if point is other:
-            return None
-        # Ids rise with time, so step back along whichever way is at the later checkpoint.
-        way, theirs = [], other.back()
-        their = next(theirs, None)
-        for mine in point.back():
-            while their and their.id > mine.id:
-                their = next(theirs, None)
-            if mine is other:
+    def _branch(self, attempt: Attempt, previous: Attempt) -> list[Point] | None:
+        """The checkpoints made since `previous` on the way to `attempt`, oldest first.
+
+        None if that way leads through the checkpoint of `previous` itself.
+        """
+        way = []
+        for point in self._lineage[attempt.checkpoint].back():
+            if point.id == previous.checkpoint:
                 return None
-            if mine is their:
+            # Ids rise with time. Two workers make checkpoints in turns, but those overlap.
+            if point.id < previous.checkpoint:
                 break
-            way.append(mine)
+            way.append(point)
         return way[::-1]
 
     def _went_back(self, attempt: Attempt, previous: Attempt, branch: list[Point]) -> Cause:
         """Why work ran again that had finished, or that the thread had left behind."""
         before = previous.invocation
-        # The invocation that set out on this branch, which may be long before this one.
-        makers = [point.maker for point in branch if point.maker is not before]
+        # Where the thread last turned back, and the invocation that did so.
+        turn = next((point for point in reversed(branch) if _turns_back(point)), None)
+        makers = (
+            point.maker for point in ([turn] if turn else branch) if point.maker is not before
+        )
         leaver = next(filter(None, makers), attempt.invocation)
-        sources = {point.source for point in branch}
         if self._overlap(leaver, before):
             return "concurrent"
-        if leaver and leaver.addressed and (previous.outcome == "finished" or branch):
-            lost = before and before.outcome == "open" and not self._saved(previous)
-            return "kill-resume" if lost else "replay"
         if before and before.outcome == "open" and not self._saved(previous):
             return "kill-resume"
-        if "input" in sources:
-            opening = branch[0]
-            return "replay" if opening.parent and len(opening.parent.children) > 1 else "restart"
-        if branch and branch[0].source in ("fork", "update"):
+        if leaver and leaver.addressed:
+            return "replay"
+        if turn and turn.source == "input":
+            siblings = turn.parent.children if turn.parent and not turn.maker else ()
+            return "replay" if any(other.id < turn.id for other in siblings) else "restart"
+        if turn:
             return "replay"
         # Its output was dropped when its invocation stopped.
         return _RESUMED_AFTER.get(before.outcome, "unknown") if before and leaver else "unknown"
@@ -133,3 +145,11 @@ class _Explainer:
         if not one or not other or one is other:
             return False
         return one.start < self._busy_until[other.id] and other.start < self._busy_until[one.id]
+
+
+def _turns_back(point: Point) -> bool:
+    """A fork or a state edit at the thread's latest checkpoint goes on; at any other, back."""
+    if point.source == "input":
+        return True
+    older = point.parent and any(other.id < point.id for other in point.parent.children)
+    return point.source in ("fork", "update") and bool(older)

@@ -17,6 +17,11 @@ _MAX_POINTERS = 20
 def find_gaps(
     tree: SpanTree, history: History, lineage: Lineage, attempts: list[Attempt]
 ) -> Iterator[Gap]:
+    # Steps that the database skips are no gap if the journal has them.
+    skips = any(
+        point.saved and point.source == "loop" and not point.maker for point in lineage.ordered
+    )
+    yield from (gap for gap in history.gaps if skips or gap.name != "unsaved-steps")
     yield from _work_with_no_span(tree, history, lineage, attempts)
     yield from _spans_with_no_history(tree, history, lineage)
     yield from _lost_records(tree, lineage, attempts)

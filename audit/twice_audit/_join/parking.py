@@ -1,5 +1,8 @@
 """Where a thread stands, and which work a resume would run again."""
 
+from collections import defaultdict
+from dataclasses import dataclass
+
 from twice_audit._join.attempts import Attempt
 from twice_audit._join.lineage import Lineage, Point
 from twice_audit._join.tree import ending
@@ -7,29 +10,35 @@ from twice_audit._records.run import Ending
 from twice_audit._records.spans import Span
 
 
+@dataclass(frozen=True)
+class Standing:
+    state: Ending
+    # The works that a resume would run again.
+    pending: frozenset[str] = frozenset()
+    # Those of them that a restart or a replay left behind, which it may or may not reach.
+    ahead: frozenset[str] = frozenset()
+
+
 def standing(
-    lineage: Lineage, roots: list[Span], attempts: list[Attempt]
-) -> tuple[Ending, set[str]]:
-    """The thread's state, and the works that are pending."""
+    lineage: Lineage, turns: dict[str, str], roots: list[Span], attempts: list[Attempt]
+) -> Standing:
     last = next((root for root in reversed(roots) if root.first in lineage.points), None)
     head = _head(lineage, last)
     state = _state(head, last)
     if state == "finished" or (last and not last.checkpointer):
-        return state, set()
-    owed = {
-        attempt.work: attempt for attempt in _at_the_head(head) if not _kept(attempt, lineage)
-    } | {attempt.work: attempt for attempt in _never_saved(lineage, head, last)}
-    # Of a subgraph's nodes and of `@task`s, the latest attempt of each work decides.
-    inner = {attempt.work: attempt for attempt in attempts if attempt.parent}
-    for attempt in sorted(inner.values(), key=lambda attempt: len(attempt.holders())):
-        caller = attempt.parent
-        if caller and caller.work in owed:
-            outermost = owed.get(attempt.holders()[-1].work)
-            # Under a new checkpoint the caller gets a new task id, and finds nothing saved.
-            afresh = not outermost or not head or outermost.checkpoint != head.id
-            if afresh or not _kept(attempt, lineage):
-                owed[attempt.work] = attempt
-    return state, set(owed)
+        return Standing(state)
+    done, due = _progress(head, lineage)
+    pending: set[str] = set()
+    ahead: set[str] = set()
+    for attempt in attempts:
+        point = lineage[attempt.checkpoint]
+        unsaved = last is not None and last.end is None and attempt.invocation is last
+        in_turn = head is not None and turns[point.id] == turns[head.id]
+        if not attempt.parent and attempt.slot not in done and (in_turn or unsaved):
+            (pending if unsaved or attempt.slot in due else ahead).add(attempt.work)
+    ahead -= pending
+    _add_inner(lineage, attempts, set(due.values()), pending, ahead)
+    return Standing(state, frozenset(pending | ahead), frozenset(ahead))
 
 
 def _head(lineage: Lineage, last: Span | None) -> Point | None:
@@ -58,35 +67,60 @@ def _state(head: Point | None, last: Span | None) -> Ending:
     return "failed" if any(a.outcome == "failed" for a in head.attempts[-1:]) else "interrupted"
 
 
-def _at_the_head(head: Point | None) -> list[Attempt]:
-    """The latest attempt of each task that the head still holds, through any state edits."""
-    latest: dict[str, Attempt] = {}
+def _progress(head: Point | None, lineage: Lineage) -> tuple[set[str], dict[str, str]]:
+    """The slots that are done on the way to the head; and those begun and still due, with the
+    task id that each would run under, if it keeps one."""
+    done: set[str] = set()
+    due: dict[str, str] = {}
+    current = True
     for point in head.back() if head else ():
+        handlers = {a.node for a in point.attempts if a.kind == "handler"}
         for attempt in reversed(point.attempts):
-            due = point is head or not (head and head.saved) or attempt.node in head.saved.due
-            if due and not attempt.parent:
-                latest.setdefault(attempt.work, attempt)
-        if point.source not in ("update", "fork"):
-            break
-    handled = {(a.checkpoint, a.node) for a in latest.values() if a.kind == "handler"}
-    return [
-        attempt
-        for attempt in latest.values()
-        if (attempt.checkpoint, f"__error_handler__{attempt.node}") not in handled
-    ]
+            if attempt.parent or attempt.slot in due or attempt.slot in done:
+                continue
+            # A state edit can step over a node, or leave it due under a new task id.
+            skipped = (
+                point is not head and head and head.saved and attempt.node not in head.saved.due
+            )
+            handled = f"__error_handler__{attempt.node}" in handlers
+            if not current or skipped or handled or _kept(attempt, lineage):
+                done.add(attempt.slot)
+            else:
+                due[attempt.slot] = attempt.task if point is head else ""
+        current = current and point.source in ("update", "fork")
+    return done, due
 
 
-def _never_saved(lineage: Lineage, head: Point | None, last: Span | None) -> list[Attempt]:
-    """What a killed invocation did after the last checkpoint that it saved."""
-    if not last or last.end is not None:
-        return []
-    return [
-        attempt
-        for point in lineage.ordered
-        if point.maker is last and (not head or point.id > head.id)
-        for attempt in point.attempts
-        if not attempt.parent
-    ]
+def _add_inner(
+    lineage: Lineage, attempts: list[Attempt], resumed: set[str], pending: set[str], ahead: set[str]
+) -> None:
+    """Add the subgraph nodes and `@task`s of pending work, but for what their caller finds saved.
+
+    A resumed task finds only what its first attempt saved: each retry gets a namespace of its own.
+    """
+    by_depth: dict[int, list[Attempt]] = defaultdict(list)
+    for attempt in attempts:
+        by_depth[len(attempt.holders())].append(attempt)
+    for depth in sorted(by_depth.keys() - {0}):
+        calls = [(attempt, attempt.parent) for attempt in by_depth[depth] if attempt.parent]
+        found = {
+            _home(attempt)
+            for attempt, caller in calls
+            if caller.task in resumed and (not caller.span or caller.span.attempt == 1)
+        }
+        latest = {attempt.slot: attempt for attempt, _ in calls if _home(attempt) in found}
+        for attempt, caller in calls:
+            saved = latest.get(attempt.slot)
+            if caller.work in ahead:
+                ahead.add(attempt.work)
+            elif caller.work in pending and not (saved and _kept(saved, lineage)):
+                pending.add(attempt.work)
+                resumed.update([saved.task] if saved else ())
+
+
+def _home(attempt: Attempt) -> str:
+    """What its saved output is filed under."""
+    return attempt.task if attempt.kind == "call" else attempt.namespace
 
 
 def _kept(attempt: Attempt, lineage: Lineage) -> bool:
@@ -97,9 +131,24 @@ def _kept(attempt: Attempt, lineage: Lineage) -> bool:
     invocation = attempt.invocation
     if attempt.outcome != "finished" or not invocation or not invocation.checkpointer:
         return False
-    if invocation.end is None:
-        moved_on = any(child.saved for child in point.children)
-        return moved_on or (not point.saved and invocation.durability != "exit")
+    on_exit = invocation.durability == "exit"
     # On exit, a subgraph saves only if it stopped short.
-    finished_subgraph = bool(invocation.namespace) and invocation.outcome == "finished"
-    return not (finished_subgraph and invocation.durability == "exit")
+    if on_exit and (
+        invocation.end is None or (invocation.namespace and invocation.outcome == "finished")
+    ):
+        return False
+    if point.saved:
+        return any(
+            child.saved or invocation.end for child in point.children if child.source == "loop"
+        )
+    return point.completed or not _outlived_a_failure(attempt, point)
+
+
+def _outlived_a_failure(attempt: Attempt, point: Point) -> bool:
+    """LangGraph drops the output of a task that ends after one beside it has failed for good."""
+    end = attempt.span.end if attempt.span else None
+    beside = {a.task: a.span for a in point.attempts if a.invocation is attempt.invocation}
+    return attempt.kind != "call" and any(
+        span and span.outcome == "failed" and (span.end or 0) < (end or 0)
+        for span in beside.values()
+    )

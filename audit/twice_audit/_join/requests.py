@@ -16,6 +16,7 @@ from twice_audit._records.run import Call, Work
 from twice_audit._records.spans import Span
 
 _OUTCOMES = frozenset(get_args(Outcome))
+_REDIRECTS = (307, 308)
 _JUNK_KEYS = frozenset({"none", "null", "nil", "undefined", "nan"})
 
 
@@ -53,6 +54,8 @@ class _Sorter:
             role = role_of(span, self._profiles)
             if not is_write(span, self._profiles):
                 self._call("model" if role == "model" else "read", span.route, span)
+            elif span.outcome == "refused" and span.status in _REDIRECTS:
+                self._call("step", span.route, span)
             elif block := self._tree.enclosing(span, "effect"):
                 in_blocks[block.id].append(span)
             elif self._thread:
@@ -139,6 +142,7 @@ class _Sorter:
             cause=run.cause if run else None,
             ending=run.outcome if run else None,
             pending=work is not None and work.status == "pending",
+            ahead=work is not None and work.ahead,
         )
 
     def _with_spared(self, requests: list[Request]) -> list[Request]:

@@ -9,7 +9,8 @@ from twice_audit._join.attempts import Attempt, collect_attempts
 from twice_audit._join.causes import assign_causes
 from twice_audit._join.gaps import find_gaps
 from twice_audit._join.lineage import Lineage
-from twice_audit._join.parking import standing
+from twice_audit._join.observations import settle
+from twice_audit._join.parking import Standing, standing
 from twice_audit._join.requests import sort_calls
 from twice_audit._join.tree import SpanTree, ending
 from twice_audit._join.turns import assign_turns
@@ -27,23 +28,24 @@ def join_thread(
     attempts = collect_attempts(tree, history)
     lineage = Lineage(tree, history, attempts)
     roots = tree.root_invocations()
-    assign_works(history.thread, lineage, assign_turns(lineage, roots), attempts)
+    turns = assign_turns(lineage, roots)
+    assign_works(history.thread, lineage, turns, attempts)
     assign_causes(tree, lineage, attempts)
-    state, pending = standing(lineage, roots, attempts)
-    works = _works(attempts, pending)
+    parked = standing(lineage, turns, roots, attempts)
+    works = _works(attempts, parked)
     requests, calls = sort_calls(history.thread, tree, works, profiles)
-    gaps = (*known_gaps, *history.gaps, *find_gaps(tree, history, lineage, attempts))
+    gaps = (*known_gaps, *find_gaps(tree, history, lineage, attempts))
     times = [
         *(checkpoint.time for checkpoint in history.checkpoints),
         *(time for span in tree.spans for time in (span.start, span.end) if time),
     ]
     run = Run(
         thread=history.thread,
-        state=state,
+        state=parked.state,
         invocations=tuple(map(_invocation, roots)),
         works=works,
         calls=tuple(calls),
-        history=history,
+        history=settle(history, lineage, roots, attempts),
         gaps=tuple({gap.name: gap for gap in reversed(gaps)}.values())[::-1],
         first=min(times, default=None),
         last=max(times, default=None),
@@ -51,7 +53,7 @@ def join_thread(
     return run, requests
 
 
-def _works(attempts: list[Attempt], pending: set[str]) -> tuple[Work, ...]:
+def _works(attempts: list[Attempt], parked: Standing) -> tuple[Work, ...]:
     by_work: dict[str, list[Attempt]] = defaultdict(list)
     for attempt in attempts:
         if not attempt.cached:
@@ -61,7 +63,8 @@ def _works(attempts: list[Attempt], pending: set[str]) -> tuple[Work, ...]:
             id=work,
             node=runs[0].node,
             within=tuple(holder.node for holder in reversed(runs[0].holders())),
-            status="pending" if work in pending else _status(runs),
+            status="pending" if work in parked.pending else _status(runs),
+            ahead=work in parked.ahead,
             executions=tuple(map(_execution, runs)),
         )
         for work, runs in by_work.items()

@@ -58,6 +58,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ending: Ending | None = None
     # Whether a resume of the thread would run its work again.
     pending: bool = False
+    # Whether that is so only if the thread goes the way that it went before.
+    ahead: bool = False
     # Whether its work has since run to the end without sending it again.
     spared: bool = False
 

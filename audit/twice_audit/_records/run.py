@@ -70,6 +70,8 @@ class Work(Struct, frozen=True, kw_only=True):
     within: tuple[str, ...]
     # pending: a resume would run it again. abandoned: it never finished and the thread moved on.
     status: Literal["finished", "pending", "abandoned"]
+    # Of pending work: a restart or a replay left it behind, and a resume may yet go another way.
+    ahead: bool = False
     executions: tuple[Execution, ...]
 
     @property

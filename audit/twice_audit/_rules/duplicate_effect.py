@@ -78,7 +78,7 @@ def _fix(effect: Effect) -> str:
     if {request.own_key for request in effect.requests} == {effect.requests[0].own_key} != {None}:
         return "Check that the key reaches the provider, and for how long the provider keeps it."
     if effect.requests[-1].cause == "interrupt-resume":
-        return f"Move it to a node of its own, before the one that pauses. {key_advice(effect)}"
+        return f"Send the {effect.kind} from a node of its own, before the one that pauses. {key_advice(effect)}"
     return key_advice(effect)
 
 

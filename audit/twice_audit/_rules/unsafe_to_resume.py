@@ -29,18 +29,21 @@ def check(effect: Effect) -> Iterator[Finding]:
         reason = "it has no idempotency key of its own"
     else:
         reason = (
-            "its key changes each time" if unstable else "the provider may have forgotten its key by now"
+            "its key changes each time"
+            if unstable
+            else "the provider may have forgotten its key by now"
         )
     amount = f" ({money(effect.money)})" if effect.money else ""
     before = "has already happened" if effect.delivered.min else "may already have happened"
+    would = "could" if last.ahead else "would"
     yield about_effect(
         RULE.name,
         effect,
         exposed,
         severity="warning",
-        certainty="confirmed" if effect.delivered.min else "possible",
-        what=f"Resuming this thread would send {name_of(effect)}{amount} again.",
-        why=f"It {before}, {sender(last)} would run again from the top, and {reason}.",
+        certainty="confirmed" if effect.delivered.min and not last.ahead else "possible",
+        what=f"Resuming this thread {would} send {name_of(effect)}{amount} again.",
+        why=f"It {before}, {sender(last)} {would} run again from the top, and {reason}.",
         fix=f"Check with the provider first. If it happened, step over {sender(last)} with "
         "`update_state(..., as_node=...)`; a key added now cannot match the earlier request.",
     )

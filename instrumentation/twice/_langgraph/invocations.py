@@ -47,6 +47,8 @@ class Invocation:
     def start(self, loop: Any) -> None:
         checkpoint = loop.checkpoint["id"] if self._loaded else None
         fresh = checkpoint != self._loaded and loop.checkpoint_metadata.get("source") == "input"
+        kind = "input" if fresh else _input_kind(loop.input)
+        digested = kind in ("input", "resume") and not loop.is_nested
         graph = None if loop.is_nested else loop.config.get("run_name")
         self.span = Span(
             self.sink,
@@ -57,10 +59,8 @@ class Invocation:
                 names.GRAPH: graph,
                 names.CODE_VERSION: self.sink.service_version or graph_version(loop.nodes),
                 names.NAMESPACE: loop.config["configurable"].get("checkpoint_ns") or "",
-                names.INPUT_KIND: "input" if fresh else _input_kind(loop.input),
-                names.INPUT_DIGEST: input_digest(loop.input)
-                if fresh and not loop.is_nested
-                else None,
+                names.INPUT_KIND: kind,
+                names.INPUT_DIGEST: input_digest(loop.input) if digested else None,
                 names.DURABILITY: loop.durability,
                 names.FIRST: checkpoint,
                 **describe_checkpointer(loop.checkpointer, self.sink.journal.folder),

@@ -1,0 +1,120 @@
+"""Missing evidence is reported, and never taken as clean."""
+
+import contextvars
+import shutil
+import uuid
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, interrupt
+
+import twice
+from tests.bench import RETRY, Bench, chain, config
+
+
+def gate(state):
+    interrupt("approve?")
+
+
+def done(state):
+    pass
+
+
+def gaps(result):
+    return [gap.name.partition(":")[0] for gap in result.report.run.gaps]
+
+
+def test_either_kind_of_evidence_alone_is_inconclusive(bench):
+    bench.invoke(chain(done), {})
+    assert bench.audit().verdict == "clean"
+    for evidence, gap in (("spans", "no-history"), ("history", "no-spans")):
+        result = bench.audit(evidence=evidence)
+        assert (result.verdict, gaps(result)) == ("inconclusive", [gap])
+
+
+def test_a_run_from_before_instrumentation_is_counted_and_is_a_gap(bench):
+    twice.uninstrument()
+    bench.invoke(chain(gate, done), {})
+    bench.instrument()
+    bench.invoke(chain(gate, done), Command(resume="yes"))
+    result = bench.audit()
+    assert (result.reruns, gaps(result)) == ({"gate": ["interrupt-resume"]}, ["no-spans"])
+    assert result.finding("node-reran").at_least
+
+
+def test_an_unrecorded_worker_that_saves_only_on_exit(bench):
+    bench.invoke(chain(done), {"item": "a"}, durability="exit")
+    assert bench.audit().verdict == "clean"
+    twice.uninstrument()
+    bench.invoke(chain(done), {"item": "b"}, durability="exit")
+    assert "no-spans" in gaps(bench.audit())
+
+
+def test_an_old_copy_of_the_database(bench):
+    bench.invoke(chain(gate, done), {})
+    old = bench.database.read_bytes()
+    bench.invoke(chain(gate, done), Command(resume="yes"))
+    bench.database.write_bytes(old)
+    assert gaps(bench.audit()) == ["no-history"]
+
+
+def test_a_moved_case_reads_its_own_database(bench, tmp_path):
+    bench.invoke(chain(done), {})
+    moved = Bench(shutil.copytree(bench.folder, tmp_path / "moved"), None)
+    bench.database.write_text("no longer a database")
+    assert moved.audit().verdict == "clean"
+    assert bench.audit().verdict == "inconclusive"
+
+
+def test_a_failed_node_with_no_call_beneath_it(bench):
+    runs = Counter()
+
+    def store(state):
+        runs["store"] += 1
+        assert runs["store"] > 1
+
+    bench.invoke(chain(store, retry_policy=RETRY), {})
+    assert bench.audit().finding("evidence-gap").node == "store"
+
+
+def test_a_write_from_a_nodes_own_thread_pool(bench):
+    def run(carry):
+        def pay(state):
+            with ThreadPoolExecutor() as pool:
+                pool.submit(*carry(), bench.pay, state["item"], state["item"]).result()
+
+        return chain(pay)
+
+    bench.invoke(run(list), {"item": "a"}, "lost")
+    bench.invoke(run(lambda: [contextvars.copy_context().run]), {"item": "b"}, "carried")
+    lost = bench.audit("lost")
+    assert (set(gaps(lost)), lost.delivered) == ({"outside"}, {"a": (1, 1)})
+    assert bench.audit("carried").verdict == "clean"
+
+
+def test_an_effect_outside_any_graph_still_counts(bench):
+    def pay(state):
+        bench.pay()
+
+    bench.pay()
+    bench.invoke(chain(pay), {})
+    assert bench.audit().delivered == {"order-1": (2, 2)}
+    with bench.index() as index:
+        assert index.totals().case_gaps
+
+
+def test_a_rerun_that_starts_a_new_thread_each_time(bench):
+    def pay(state):
+        bench.send("order-1")
+
+    inner = chain(pay).compile(InMemorySaver())
+
+    def delegate(state):
+        inner.invoke({}, config(str(uuid.uuid4())))
+        interrupt("approve?")
+
+    for input in ({}, Command(resume="yes")):
+        bench.invoke(chain(delegate), input)
+    result = bench.audit()
+    assert "other-threads" in gaps(result) or "duplicate-effect" in result.rules

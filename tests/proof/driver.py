@@ -1,0 +1,98 @@
+"""Drives a random graph to its end as an operator would, on a provider with faults of its own."""
+
+import random
+import signal
+
+from langgraph.types import Command
+
+from tests.bench import config, in_child
+from tests.proof.graphs import Boom, Diary, Maker
+from twice_samples.provider import Provider
+
+
+class FlakyProvider(Provider):
+    def __init__(self, seed, log):
+        super().__init__(log)
+        self.seed, self.seen = seed, set()
+
+    def _receive(self, kind, body, key):
+        if body.subject not in self.seen:
+            self.seen.add(body.subject)
+            dice = random.Random(f"provider {self.seed} {body.subject}")
+            while dice.random() < 0.15:
+                self.fail(body.subject, dice.choice(["503", "lost-response"]))
+        return super()._receive(kind, body, key)
+
+
+class Operator:
+    def __init__(self, seed, bench, *, repeatable=False):
+        """A `repeatable` run has no kills and nothing in parallel, so it is the same each time."""
+        self.random = random.Random(f"operator {seed}")
+        self.bench = bench
+        self.diary = Diary(bench.folder / "diary.txt")
+        self.is_async = self.random.random() < 0.4
+        self.kills = self.random.random() < 0.3 and not repeatable
+        self.durability = self.random.choice(["sync", "async", "exit"])
+        options = {"is_async": self.is_async, "kills": self.kills, "parallel": not repeatable}
+        self.builder = Maker(seed, bench, self.diary, **options).graph()
+        # What each invocation returned or raised.
+        self.results = []
+
+    def run(self, when_parked=lambda: None):
+        self.turn(1, when_parked)
+        if self.random.random() < 0.25:
+            states = [state for state in self.bench.history(self.builder) if state.next]
+            if states:
+                at = self.random.choice(states).config["configurable"]["checkpoint_id"]
+                self.finish(1, self.invoke("replay", None, at), when_parked)
+        if self.random.random() < 0.25:
+            self.turn(2, when_parked)
+
+    def turn(self, number, when_parked):
+        self.finish(number, self.invoke("input", self.input(number)), when_parked)
+
+    def input(self, turn):
+        return {"turn": turn, "laps": {"reset": True}}
+
+    def finish(self, turn, ending, when_parked):
+        restarts = 0
+        while ending != "finished":
+            with self.bench.graph(self.builder) as graph:
+                state = graph.get_state(config())
+            begun = state.created_at and (state.tasks or state.values.get("turn") == turn)
+            if ending == "killed" and begun and not state.tasks:
+                return
+            if not begun or (not restarts and self.random.random() < 0.08):
+                restarts += 1
+                ending = self.invoke("restart", self.input(turn))
+                continue
+            when_parked()
+            waiting = [each.id for each in state.interrupts] if ending == "interrupted" else []
+            answered = waiting[:1] if self.random.random() < 0.5 else waiting
+            answer = Command(resume=dict.fromkeys(answered, "yes")) if answered else None
+            ending = self.invoke("resume", answer)
+
+    def invoke(self, action, input, at=None):
+        assert len(self.results) < 400, "the graph does not end"
+        self.diary.add(action=action)
+
+        def call():
+            invoke = self.bench.ainvoke if self.is_async else self.bench.invoke
+            try:
+                result = invoke(self.builder, input, at=at, durability=self.durability)
+            except (Boom, OSError) as error:
+                self.diary.add(ending="failed", result=type(error).__name__)
+            else:
+                asked = [each.value for each in result.pop("__interrupt__", ())]
+                self.diary.add(
+                    ending="interrupted" if asked else "finished", result=[result, asked]
+                )
+
+        status = in_child(call) if self.kills else call()
+        if status == -signal.SIGKILL:
+            self.diary.add(ending="killed", result=None)
+        else:
+            assert not status
+        last = next(entry for entry in reversed(self.diary.entries()) if "ending" in entry)
+        self.results.append(last["result"])
+        return last["ending"]

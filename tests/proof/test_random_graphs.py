@@ -1,0 +1,34 @@
+"""A quick sample of the proof. docs/architecture.md has the long run."""
+
+import pytest
+
+import twice
+from tests.bench import Bench
+from tests.proof.driver import FlakyProvider, Operator
+from tests.proof.truth import check_graph
+
+# With the seeds that once found a fault.
+SEEDS = [*range(16), 20, 24, 56, 77, 93, 115, 121]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_audit_agrees_with_what_really_happened(tmp_path, seed):
+    assert check_graph(seed, tmp_path)["executions"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_instrumentation_changes_no_result_error_or_checkpoint(tmp_path, seed):
+    def run(name, instrumented):
+        (folder := tmp_path / name).mkdir()
+        with FlakyProvider(seed, None) as provider:
+            bench = Bench(folder, provider)
+            bench.instrument() if instrumented else twice.uninstrument()
+            operator = Operator(seed, bench, repeatable=True)
+            operator.run()
+        history = [
+            (state.values, state.next, state.metadata, [(t.name, t.result) for t in state.tasks])
+            for state in bench.history(operator.builder)
+        ]
+        return operator.results, history, provider.received
+
+    assert run("with", True) == run("without", False)
