@@ -1,9 +1,11 @@
 """The audit as JSON. Fields may be added; none is ever removed or changes its meaning."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from twice_audit._index.reading import Index
+from twice_audit._records.base import Controls, Source
 from twice_audit._records.effects import Effect, Excess
 from twice_audit._records.findings import Finding
 from twice_audit._records.report import ThreadSummary, Totals
@@ -14,7 +16,8 @@ Json = dict[str, Any]
 
 
 def head(index: Index) -> Json:
-    return {"format": FORMAT, "totals": totals_json(index.totals())}
+    logs = [log_json(source, source.controls) for source in index.sources() if source.controls]
+    return {"format": FORMAT, "totals": totals_json(index.totals()), "provider_logs": logs}
 
 
 def sections(index: Index) -> dict[str, Iterator[Json]]:
@@ -36,6 +39,18 @@ def totals_json(totals: Totals) -> Json:
         "effects": totals.effects,
         "verdicts": totals.verdicts,
     }
+
+
+def log_json(source: Source, controls: Controls) -> Json:
+    tallies = {
+        name: {
+            "rows": tally.rows,
+            "sums": {sum.currency: plain_amount(sum.amount, sum.currency) for sum in tally.sums},
+        }
+        for name, tally in controls.tallies.items()
+    }
+    file = Path(source.location).name
+    return {"file": file, "format": controls.format, **tallies, "notes": list(source.notes)}
 
 
 def thread_json(thread: ThreadSummary) -> Json:
@@ -65,7 +80,10 @@ def effect_json(effect: Effect) -> Json:
         "nature": effect.nature,
         "keys": list(dict.fromkeys(request.key for request in effect.requests if request.key)),
         "outcomes": [request.outcome for request in effect.requests],
-        "records": [{"id": match.record.id, "basis": match.basis} for match in effect.matches],
+        "records": [
+            {"id": match.record.id, "basis": match.basis, "request": match.request}
+            for match in effect.matches
+        ],
         "excess": _excess(effect.excess),
     }
 

@@ -1,16 +1,33 @@
-"""`twice.toml`: where a case's evidence is, and how to read it."""
+"""`twice.toml`: where a case's evidence is, and how to read it. docs/settings.md has every key."""
 
+import re
 import tomllib
-from datetime import datetime
+from contextlib import suppress
+from datetime import date, datetime, time
+from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from twice_audit._errors import AuditError
+from twice_audit._mistakes import explain, nearest
+from twice_audit._wording import as_time
 
 FILE_NAME = "twice.toml"
+
+Text = Annotated[str, Meta(min_length=1, description="some text in quotes")]
+Currency = Annotated[str, Meta(pattern="^[A-Za-z]{3,5}$", description='a code such as "USD"')]
+_PLACE = r"(question|answer|state)(\.[^.|]+)*"
+Place = Annotated[
+    str,
+    Meta(
+        pattern=rf"^{_PLACE}(\|{_PLACE})*$",
+        description='a path from question, answer or state, such as "question.amount"',
+    ),
+]
 
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True):
@@ -22,6 +39,20 @@ class EvidenceSettings(Table, frozen=True):
     spans: tuple[str, ...] = ()
 
 
+class ColumnSettings(Table, frozen=True):
+    """The heading that each part of a record has in a table."""
+
+    created: Text
+    id: Text | None = None
+    time: Text | None = None
+    kind: Text | None = None
+    subject: Text | None = None
+    amount: Text | None = None
+    currency: Text | None = None
+    key: Text | None = None
+    status: Text | None = None
+
+
 class ProviderLogSettings(Table, frozen=True):
     path: str
     # The period for which the log holds everything that the provider did.
@@ -29,16 +60,70 @@ class ProviderLogSettings(Table, frozen=True):
     complete_to: datetime | None = None
     date_order: Literal["day-first", "month-first"] | None = None
     decimal_mark: Literal[".", ","] | None = None
+    time_zone: Text | None = None
+    kind: Text | None = None
+    # The rest describe a table in no known format.
+    columns: ColumnSettings | None = None
+    currency: Currency | None = None
+    units: Literal["major", "minor"] | None = None
+    sign: Literal["positive", "negative"] | None = None
+    only: dict[str, tuple[str, ...]] | None = None
+    failed: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.complete_from is None) != (self.complete_to is None):
+            raise ValueError("a period needs both `complete_from` and `complete_to`")
+        if self.period and self.period[0] > self.period[1]:
+            raise ValueError("`complete_from` is after `complete_to`; swap them")
+        if self.time_zone and self.time_zone not in (zones := available_timezones()):
+            like = nearest(self.time_zone, zones) or "Europe/Berlin"
+            raise ValueError(f'`time_zone` must be the name of a zone, such as "{like}"')
+        if self.columns:
+            if not (self.kind or self.columns.kind):
+                raise ValueError('add `kind = "refund"`, or name the `kind` column under `columns`')
+            return
+        for key in ("currency", "units", "sign", "only", "failed"):
+            if getattr(self, key) is not None:
+                raise ValueError(f"`{key}` is for a mapped table; add `columns`, or remove it")
+
+    @property
+    def period(self) -> tuple[int, int] | None:
+        start, end = self.complete_from, self.complete_to
+        return (as_time(start), as_time(end)) if start and end else None
 
 
 class StateSettings(Table, frozen=True):
     trail: str | None = None
+    subject: Text | None = None
+
+
+class Policy(Table, frozen=True):
+    """Which effects need an approval, and how the app records one."""
+
+    kind: Text
+    gate: Text
+    above: Decimal | None = None
+    currency: Currency | None = None
+    accept: Annotated[tuple[str | bool | int, ...], Meta(min_length=1)] | None = None
+    answer_at: Place | None = None
+    amount_at: Place | None = None
+    currency_at: Place | None = None
+    approver_at: Place | None = None
+
+    def __post_init__(self) -> None:
+        if self.above is not None and not (self.above.is_finite() and self.above >= 0):
+            raise ValueError('`above` must be an amount of zero or more, such as "50.00"')
+        if self.above is not None and not self.currency:
+            raise ValueError('`above` needs its currency; add one such as `currency = "USD"`')
+        if self.currency_at and not self.amount_at:
+            raise ValueError("`currency_at` needs `amount_at`; add it")
 
 
 class Settings(Table, frozen=True):
     evidence: EvidenceSettings = EvidenceSettings()
     provider_log: tuple[ProviderLogSettings, ...] = ()
     state: StateSettings = StateSettings()
+    approval: tuple[Policy, ...] = ()
     # Instrumentation reads these two as well, so `twice._profiles` parses them.
     providers: dict[str, Any] = {}
     routes: dict[str, Any] = {}
@@ -46,6 +131,35 @@ class Settings(Table, frozen=True):
 
 def read_settings(path: Path) -> Settings:
     try:
-        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Settings)
-    except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise AuditError(f"{path}: {error}. docs/settings.md lists every key.") from error
+        text = path.read_text("utf-8-sig")
+        written = tomllib.loads(text)
+    except OSError as error:
+        raise AuditError(f"{path}: {error.strerror}. Make it a file that can be read.") from error
+    except (UnicodeError, RecursionError) as error:
+        raise AuditError(f"{path} is not plain TOML in UTF-8. Save it as that.") from error
+    except ValueError as error:
+        raise AuditError(f"{path}: {_bad_syntax(text, error)}") from error
+    _widen_days(written)
+    try:
+        return msgspec.convert(written, Settings)
+    except msgspec.ValidationError as error:
+        raise AuditError(f"{path}: {explain(error, Settings)}") from error
+
+
+def _bad_syntax(text: str, error: ValueError) -> str:
+    """Only the line's key is repeated, since its value may be a password."""
+    line = re.search(r"at line (\d+)", str(error))
+    key = line and re.match(r"\s*([\w.-]{1,60})\s*[=:]", text.split("\n")[int(line[1]) - 1])
+    return (
+        f'{f"`{key[1]}`: " if key else ""}{error}. Write each key once, as key = "value"; '
+        "a Windows path goes in single quotes."
+    )
+
+
+def _widen_days(written: dict[str, Any]) -> None:
+    """A period that is given in days takes in the whole of both."""
+    logs = written.get("provider_log")
+    for log in logs if isinstance(logs, list) else ():
+        for key, clock in (("complete_from", time.min), ("complete_to", time.max)):
+            with suppress(TypeError, LookupError, ValueError):
+                log[key] = datetime.combine(date.fromisoformat(str(log[key])), clock)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from twice_audit._effects import deliveries
+from twice_audit._effects.matching import CLOCK_SLACK, guard_of
 from twice_audit._records.effects import Effect, Match, Nature, Request
+from twice_audit._wording import money
 
 
 def assemble(
@@ -17,7 +19,7 @@ def assemble(
     window: int | None,
     now: int,
 ) -> Effect:
-    """`requests` and `matches` are oldest first."""
+    """`requests` and `matches` are oldest first. `matches` are paired, and may have failed."""
     first = requests[0]
     if first.nature == "declared":
         requests = _linked(requests)
@@ -25,9 +27,10 @@ def assemble(
     priced = {request.strand: request.money for request in requests if request.money}
     requests = [r if r.money else replace(r, money=priced.get(r.strand)) for r in requests]
     nature: Nature = next((r.nature for r in requests if r.nature != "presumed"), "presumed")
-    claimed = deliveries.from_requests(requests, window, rivals)
+    claimed = deliveries.from_requests(_not_failed(requests, matches), window, rivals)
+    matches = [match for match in matches if match.record.status == "done"]
     made = deliveries.with_records(claimed, requests, matches, covered)
-    records = [match.record for match in matches if match.basis != "amount-and-time"]
+    records = [match.record for match in matches if match.is_sure]
     amounts = (*(r.money for r in requests), *(record.money for record in records))
     subjects = (*(r.subject for r in requests), *(record.subject for record in records))
     lapse = key_lapse(requests, window)
@@ -47,6 +50,48 @@ def assemble(
         key_window=window,
         key_lapsed=lapse is not None and lapse < now,
     )
+
+
+def from_records(id: str, matches: Sequence[Match], subject: str, threads: Sequence[str]) -> Effect:
+    """An effect with no request on record. With no thread either, a repeat is only possible."""
+    records = [match.record for match in matches]
+    made = [
+        deliveries.Delivery(
+            str(r.money and money(r.money)) if threads else r.id, r.money, sure=True
+        )
+        for r in records
+    ]
+    return Effect(
+        id=id,
+        nature="recorded",
+        kind=records[0].kind,
+        subject=subject,
+        money=records[0].money,
+        threads=tuple(threads),
+        requests=(),
+        matches=tuple(matches),
+        delivered=deliveries.delivered(made),
+        excess=deliveries.excess(made, presumed=False),
+        covered=False,
+        rivals=(),
+        key_window=None,
+        key_lapsed=False,
+    )
+
+
+def _not_failed(requests: Sequence[Request], matches: Sequence[Match]) -> list[Request]:
+    """Without the tries whose record the provider shows as failed, and their repeats."""
+    failures = {match.request: match for match in matches if match.record.status != "done"}
+    failed = [
+        request
+        for request in requests
+        if (match := failures.get(request.id))
+        if match.basis == "id" or abs(match.record.time - request.start) <= CLOCK_SLACK
+    ]
+    names = {name for r in failed for name in (r.id, r.provider_id, guard_of(r)) if name}
+    return [
+        r for r in requests if r.id not in names and (r.provider_id or guard_of(r)) not in names
+    ]
 
 
 def key_lapse(requests: Sequence[Request], window: int | None) -> int | None:

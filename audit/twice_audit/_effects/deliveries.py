@@ -28,6 +28,9 @@ def from_requests(
     for tries in _bundles(requests, window):
         first = tries[0]
         answered = [r for r in tries if r.outcome in ("applied", "replayed")]
+        if all(request.ledger_hit for request in tries):
+            happened = happened or first
+            continue
         if rival := rival_of.get(first.key):
             deliveries += _contested(tries, rival)
             continue
@@ -59,16 +62,16 @@ def _bundles(requests: Sequence[Request], window: int | None) -> list[list[Reque
     for request in requests:
         if request.outcome == "refused":
             continue
-        if request.guard:
-            name: tuple[str, str] = (request.guard, request.strand)
+        # A ledger is not such a guard: whatever it lets through reaches the provider.
+        by_method = request.guard == "method"
+        if by_method:
+            name: tuple[str, str] = ("method", request.strand)
         elif request.key and request.key_origin != "junk":
             name = ((request.provider or "").lower(), request.key)
         else:
             name = ("", request.id)
         bundle = live.get(name)
-        lapsed = (
-            bundle and window and not request.guard and request.start - bundle[0].start > window
-        )
+        lapsed = bundle and window and not by_method and request.start - bundle[0].start > window
         if bundle is None or lapsed:
             bundles.append(bundle := [])
             live[name] = bundle
@@ -84,7 +87,7 @@ def _of_bundle(
     if repeat and answered and all(request.outcome == "replayed" for request in tries):
         return
     by_id = {r.provider_id: r for r in reversed(answered) if r.provider_id}
-    if first.guard and first.nature != "declared":
+    if first.guard == "method" and first.nature != "declared":
         # Each PUT may be answered with a new version id, and is still one change.
         by_id = dict(list(by_id.items())[:1])
     if not by_id:
@@ -118,7 +121,7 @@ def with_records(
     claimed: list[Delivery], requests: Sequence[Request], matches: Sequence[Match], covered: bool
 ) -> list[Delivery]:
     """Each record is a delivery. Claims that no record accounts for are added to them."""
-    records = [match.record for match in matches if match.basis != "amount-and-time"]
+    records = [match.record for match in matches if match.is_sure]
     by_id = {claim.provider_id: claim for claim in claimed if claim.provider_id}
     # A log may number its rows in its own way. Then an id that it lacks proves nothing.
     same_ids = any(record.id in by_id for record in records)
@@ -128,7 +131,7 @@ def with_records(
     for record in records:
         claim = by_id.get(record.id)
         if not claim:
-            free = [c for c in unproven if not (same_ids and c.provider_id)]
+            free = [c for c in unproven if not (same_ids and record.has_id and c.provider_id)]
             claim = next((c for c in free if c.money == record.money), next(iter(free), None))
             if claim:
                 unproven.remove(claim)
@@ -136,7 +139,7 @@ def with_records(
         money = record.money or (claim.money if claim else requests[0].money)
         deliveries.append(Delivery(strand, money, True, record.id))
     deliveries += (claim for claim in unproven if claim.sure or not covered)
-    possible = [match.record for match in matches if match.basis == "amount-and-time"]
+    possible = [match.record for match in matches if not match.is_sure]
     beyond = len(records) + len(possible) - len(deliveries)
     deliveries += (Delivery(requests[0].strand, r.money, False) for r in possible[: max(beyond, 0)])
     return deliveries

@@ -56,14 +56,14 @@ def _build(db: sqlite3.Connection, case: Case, progress: Progress) -> None:
     profiles = case.profiles()
     with ExitStack() as opened:
         stores = [opened.enter_context(open_store(location)) for location in case.checkpoints]
-        records = RecordsStage(db)
+        records = RecordsStage(db, profiles)
         records.read(case.provider_logs, progress)
         staging = Staging(db, profiles)
         staging.read(case, progress)
         noted = () if case.checkpoints else tuple(staging.databases)
         stores += _open_noted(db, noted, opened)
         stored = snapshot_stores((*case.checkpoints, *noted))
-        threads = ThreadsStage(db, staging, stores, case.settings.state, profiles)
+        threads = ThreadsStage(db, staging, stores, case.settings, profiles)
         if not threads.run(progress):
             raise AuditError(
                 "The evidence holds no thread. Run a graph with Twice instrumenting it, "
@@ -122,7 +122,7 @@ def _totals(db: sqlite3.Connection, threads: ThreadsStage, effects: EffectsStage
         threads=sum(verdicts.values()),
         checkpoints=number("SELECT sum(checkpoints) FROM threads"),
         spans=threads.spans,
-        provider_records=number("SELECT count(*) FROM records"),
+        provider_records=number("SELECT count(*) FROM records WHERE status = 'done'"),
         effects=number("SELECT count(*) FROM effects"),
         excess=tuple(effects.excess[currency] for currency in sorted(effects.excess)),
         verdicts={name: verdicts.get(rank, 0) for rank, name in enumerate(VERDICTS)},

@@ -47,6 +47,7 @@ def snapshot_files(case: Case) -> str:
     files = [file for place in places for file in journal_files(Path(place))]
     settings = (
         case.settings.state,
+        case.settings.approval,
         case.settings.providers,
         case.settings.routes,
         case.provider_logs,

@@ -1,13 +1,15 @@
-"""Finding requests in the index, whichever thread made them."""
+"""Finding requests and threads in the index, for the stages that look across threads."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
 
-from twice_audit._index.rows import money_column, unpack_all
-from twice_audit._records.base import Money
+from twice_audit._effects.matching import normal
+from twice_audit._index.rows import unpack, unpack_all
 from twice_audit._records.effects import Request
 
-# A junk key or a round amount may be on every request. So many match nothing in particular.
+# A junk key or a vague subject may be on every request. So many match nothing in particular.
 _MOST = 200
 
 
@@ -24,10 +26,18 @@ class RequestLookup:
     def with_subject(self, subject: str) -> list[Request]:
         return self._where("subject = ?", subject)
 
-    def with_money(self, money: Money, earliest: int, latest: int) -> list[Request]:
-        return self._where(
-            "money = ? AND start BETWEEN ? AND ?", money_column(money), earliest, latest
-        )
+    def has_effect(self, effect: str) -> bool:
+        return bool(self._where("effect = ?", effect, most=1))
+
+    @cached_property
+    def kinds(self) -> dict[str, bool]:
+        """Each kind in lower case, and whether some request of it had an amount."""
+        return dict(self._db.execute("SELECT kind, count(money) > 0 FROM requests GROUP BY kind"))
+
+    def by_effect(self) -> Iterator[list[Request]]:
+        ordered = self._db.execute("SELECT effect, body FROM requests ORDER BY effect, start, id")
+        for _, found in groupby(ordered, key=lambda row: row[0]):
+            yield [unpack(body, Request) for _, body in found]
 
     def rivals(self, requests: Sequence[Request], window: int | None) -> list[Request]:
         """For each of an effect's keys, another effect's request that the provider knew it from."""
@@ -40,7 +50,7 @@ class RequestLookup:
             since = request.start - window if window else 0
             others = self._where(
                 "key = ? AND start BETWEEN ? AND ? AND effect != ?",
-                key,
+                normal(key),
                 since,
                 request.start,
                 request.effect,
@@ -57,8 +67,49 @@ class RequestLookup:
         return unpack_all(self._db.execute(query, values), Request)
 
 
+class ThreadLookup:
+    """Ask only once every thread is in the index."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    @cached_property
+    def recorded_period(self) -> tuple[int, int] | None:
+        first, last = self._db.execute("SELECT min(first), max(last) FROM presence").fetchone()
+        return (first, last) if first else None
+
+    @cached_property
+    def has_subjects(self) -> bool:
+        return self._exists("subjects")
+
+    def were_watched(self, earliest: int, latest: int) -> bool:
+        """Whether a request that the app made at about this time would be in the journal."""
+        period = self.recorded_period
+        if not period or latest < period[0] or period[1] < earliest:
+            return False
+        return not self._exists("blind_times WHERE time BETWEEN ? AND ?", earliest, latest)
+
+    def is_blind(self, thread: str) -> bool:
+        return self._exists("presence WHERE thread = ? AND is_blind", thread)
+
+    def holding(self, subjects: Iterable[str]) -> tuple[str, ...]:
+        """The threads whose state has held one of these subjects."""
+        query = f"SELECT thread FROM subjects WHERE subject = ? ORDER BY thread LIMIT {_MOST}"
+        subjects = subjects if self.has_subjects else ()
+        found = (thread for name in subjects for (thread,) in self._db.execute(query, (name,)))
+        return tuple(dict.fromkeys(found))
+
+    def has_failed_since(self, thread: str, time: int) -> bool:
+        """Whether the thread stands in failure, and has not reached its end since this time."""
+        return self._exists("presence WHERE thread = ? AND failing_since <= ?", thread, time)
+
+    def _exists(self, source: str, *values: object) -> bool:
+        return bool(self._db.execute(f"SELECT 1 FROM {source} LIMIT 1", values).fetchone())
+
+
 def _competes(other: Request, request: Request) -> bool:
     """Each provider has its own keys, and remembers none from a request that it refused."""
     providers = {provider.lower() for provider in (other.provider, request.provider) if provider}
     hosts = {other.host, request.host} - {None}
-    return other.outcome != "refused" and len(providers) < 2 and len(hosts) < 2
+    same_place = len(providers) < 2 and len(hosts) < 2
+    return other.key == request.key and other.outcome != "refused" and same_place

@@ -2,11 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterable
+from decimal import Decimal
 from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
 
+from twice_audit._effects.matching import normal
+from twice_audit._effects.presence import Presence
 from twice_audit._records.base import Money
 from twice_audit._records.effects import Effect, Request
 from twice_audit._records.findings import SEVERITIES, Finding
@@ -39,6 +42,21 @@ def money_column(money: Money | None) -> str | None:
     return f"{money.amount.normalize()} {money.currency}" if money else None
 
 
+def money_of(column: str | None) -> Money | None:
+    amount, _, currency = (column or "").partition(" ")
+    return Money(Decimal(amount), currency) if column else None
+
+
+def put_presence(db: sqlite3.Connection, presence: Presence) -> None:
+    thread, (first, last) = presence.thread, presence.recorded or (None, None)
+    db.execute(
+        "INSERT INTO presence VALUES (?, ?, ?, ?, ?)",
+        (thread, first, last, bool(presence.blind), presence.failing_since),
+    )
+    db.executemany("INSERT INTO blind_times VALUES (?, ?)", ((t, thread) for t in presence.blind))
+    db.executemany("INSERT INTO subjects VALUES (?, ?)", ((s, thread) for s in presence.subjects))
+
+
 def put_run(db: sqlite3.Connection, run: Run) -> None:
     """The verdict and the count of effects follow once all threads are in."""
     db.execute("INSERT INTO runs VALUES (?, ?)", (run.thread, pack(run)))
@@ -61,16 +79,17 @@ def put_run(db: sqlite3.Connection, run: Run) -> None:
 
 def put_requests(db: sqlite3.Connection, requests: Iterable[Request]) -> None:
     db.executemany(
-        "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             (
                 r.effect,
                 r.start,
                 r.id,
                 r.thread,
-                r.key,
+                normal(r.key),
                 r.provider_id,
-                r.subject,
+                normal(r.subject),
+                r.kind.lower(),
                 money_column(r.money),
                 pack(r),
             )
@@ -86,7 +105,7 @@ def put_effect(db: sqlite3.Connection, effect: Effect, weight: float) -> None:
     rank = (effect.delivered.min < 2) + (effect.delivered.max < 2) + (len(effect.requests) < 2)
     db.execute(
         "INSERT INTO effects VALUES (?, ?, ?, ?, ?, ?)",
-        (effect.id, effect.requests[0].start, rank, weight, key_repeated, pack(effect)),
+        (effect.id, effect.start, rank, weight, key_repeated, pack(effect)),
     )
     db.executemany(
         "INSERT INTO excess VALUES (?, ?, ?, ?)",

@@ -9,9 +9,14 @@ TABLES = {
         effects INTEGER, gaps INTEGER""",
     "runs": "thread TEXT PRIMARY KEY, body BLOB",
     "requests": """effect TEXT, start INTEGER, id TEXT, thread TEXT, key TEXT, provider_id TEXT,
-        subject TEXT, money TEXT, body BLOB""",
-    "records": """id TEXT, kind TEXT, subject TEXT, time INTEGER, effect TEXT, basis TEXT,
-        body BLOB, UNIQUE (id, kind, subject)""",
+        subject TEXT, kind TEXT, money TEXT, body BLOB""",
+    "records": """id TEXT, kind TEXT, log INTEGER, status TEXT, has_id INTEGER, entry TEXT,
+        subject TEXT, time INTEGER, money TEXT, effect TEXT, basis TEXT, body BLOB""",
+    # These three hold each thread's `Presence`.
+    "presence": """thread TEXT PRIMARY KEY, first INTEGER, last INTEGER, is_blind INTEGER,
+        failing_since INTEGER""",
+    "blind_times": "time INTEGER, thread TEXT",
+    "subjects": "subject TEXT, thread TEXT",
     "effects": """id TEXT PRIMARY KEY, start INTEGER, rank INTEGER, weight REAL,
         key_repeated INTEGER, body BLOB""",
     "excess": "effect TEXT, currency TEXT, confirmed TEXT, possible TEXT",
@@ -32,9 +37,10 @@ REQUEST_INDEXES = (
     "requests_by_key ON requests (key, start) WHERE key IS NOT NULL",
     "requests_by_provider_id ON requests (provider_id, start) WHERE provider_id IS NOT NULL",
     "requests_by_subject ON requests (subject, start) WHERE subject IS NOT NULL",
-    "requests_by_money ON requests (money, start) WHERE money IS NOT NULL",
+    "blind_times_in_order ON blind_times (time)",
+    "threads_by_subject ON subjects (subject, thread)",
 )
-RECORD_INDEXES = ("records_by_effect ON records (effect, time)",)
+RECORD_INDEXES = ("records_by_effect ON records (effect, time) WHERE effect IS NOT NULL",)
 PAGE_INDEXES = (
     "threads_worst_first ON threads (verdict, thread)",
     "findings_worst_first ON findings (rank, weight DESC, time, id)",

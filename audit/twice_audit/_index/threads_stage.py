@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from twice._profiles import Profiles
+from twice_audit._effects.presence import presence_of, subjects_in
 from twice_audit._history.history import read_history
+from twice_audit._history.state import ThreadState
 from twice_audit._index import rows
 from twice_audit._index.progress import Progress, reported
 from twice_audit._index.staging import NO_THREAD, Staging
@@ -17,8 +19,9 @@ from twice_audit._records.base import Source
 from twice_audit._records.history import History
 from twice_audit._rules import check_run
 from twice_audit._rules.evidence_gap import about_gap
-from twice_audit._settings import StateSettings
+from twice_audit._settings import Settings
 from twice_audit._sources.checkpoints import Store
+from twice_audit._sources.checkpoints.rows import StoredThread
 
 
 class ThreadsStage:
@@ -27,7 +30,7 @@ class ThreadsStage:
         db: sqlite3.Connection,
         staging: Staging,
         stores: Sequence[Store],
-        settings: StateSettings,
+        settings: Settings,
         profiles: Profiles,
     ) -> None:
         self._db = db
@@ -60,15 +63,21 @@ class ThreadsStage:
         tree = SpanTree(staged.spans)
         self.spans += len(tree.spans)
         history = History(thread)
+        states = []
         for number in stores:
-            history = _merged(history, self._read(thread, number))
+            stored = self._stores[number].read(thread)
+            part = self._read(stored, number)
+            history = _merged(history, part)
+            if self._settings.state.subject or self._settings.approval:
+                states.append(ThreadState(stored, part))
         run, requests = join_thread(tree, history, staged.gaps, self._profiles)
         rows.put_run(self._db, run)
         rows.put_requests(self._db, requests)
+        rows.put_presence(self._db, presence_of(run, subjects_in(states, self._settings.state)))
         rows.put_findings(self._db, check_run(run))
 
-    def _read(self, thread: str, number: int) -> History:
-        history = read_history(self._stores[number].read(thread), self._settings)
+    def _read(self, stored: StoredThread, number: int) -> History:
+        history = read_history(stored, self._settings.state)
         source = self.sources[number]
         times = [checkpoint.time for checkpoint in history.checkpoints]
         self.sources[number] = replace(

@@ -33,6 +33,30 @@ class Gap(Struct, frozen=True):
     evidence: tuple[Pointer, ...] = ()
 
 
+class Tally(Struct, frozen=True):
+    """Some rows of a log, and the sum of their amounts, without signs, in each currency."""
+
+    rows: int
+    sums: tuple[Money, ...]
+
+
+class Controls(Struct, frozen=True, kw_only=True):
+    """A provider log's control totals. `read` is the sum of the others."""
+
+    format: str
+    read: Tally
+    # No effects, failed ones, and those that an earlier row had shown.
+    skipped: Tally
+    rejected: Tally
+    matched: Tally
+    ambiguous: Tally
+    unmatched: Tally
+
+    @property
+    def tallies(self) -> dict[str, Tally]:
+        return {name: getattr(self, name) for name in self.__struct_fields__[1:]}
+
+
 class Source(Struct, frozen=True):
     """What was read from one file or database."""
 
@@ -44,3 +68,4 @@ class Source(Struct, frozen=True):
     first: int | None = None
     last: int | None = None
     notes: tuple[str, ...] = ()
+    controls: Controls | None = None

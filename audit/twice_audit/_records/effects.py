@@ -6,13 +6,15 @@ from typing import Literal
 from msgspec import Struct
 
 from twice_audit._records.base import Money, Pointer
-from twice_audit._records.provider import Record
+from twice_audit._records.provider import Absence, Record
 from twice_audit._records.run import Cause, Ending
 
 Outcome = Literal["applied", "replayed", "refused", "unknown"]
 # declared: by `twice.effect`. captured: a write on the wire that is known to be an effect.
 # presumed: a write on the wire that nothing speaks for or against.
-Nature = Literal["declared", "captured", "presumed"]
+# recorded: known only from the provider's log, and so with no request.
+Nature = Literal["declared", "captured", "presumed", "recorded"]
+Basis = Literal["id", "key", "subject", "amount-and-time"]
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -38,11 +40,16 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     key_origin: Literal["app", "sdk", "junk"] | None = None
     # Whether the channel has no keys at all, as mail has none.
     keyless: bool = False
-    # What makes a repeat harmless without a key: PUT and DELETE are so by definition.
-    guard: Literal["method"] | None = None
+    # What makes a re-run harmless without a key: PUT and DELETE are so by definition.
+    guard: Literal["method", "ledger"] | None = None
+    # The key of the `Ledger.once` that it went through.
+    ledger_key: str | None = None
+    # Whether the ledger answered from memory, so that nothing was sent.
+    ledger_hit: bool = False
     # Of a request seen on the wire.
     route: str | None = None
     host: str | None = None
+    content: str | None = None
     status: int | None = None
     error: str | None = None
     # "file:line" of the app's call.
@@ -68,11 +75,22 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """The key, if the app chose it: only such a key can be the same in a re-run."""
         return self.key if self.key_origin == "app" else None
 
+    @property
+    def swallowed(self) -> bool:
+        """Whether a ledger skipped it, because another effect had used its key."""
+        return self.ledger_hit and self.outcome == "refused"
+
 
 class Match(Struct, frozen=True):
     record: Record
-    # A match on amount and time alone is only possible.
-    basis: Literal["id", "key", "subject", "amount-and-time"]
+    basis: Basis
+    # The id of the request that made the record; None if no request accounts for it.
+    request: str | None = None
+
+    @property
+    def is_sure(self) -> bool:
+        """A match on amount and time alone is only possible."""
+        return self.basis != "amount-and-time"
 
 
 class Delivered(Struct, frozen=True):
@@ -97,7 +115,7 @@ class Effect(Struct, frozen=True, kw_only=True):
     subject: str | None
     money: Money | None
     threads: tuple[str, ...]
-    # Both oldest first.
+    # Both oldest first. One of them may be empty.
     requests: tuple[Request, ...]
     matches: tuple[Match, ...]
     delivered: Delivered
@@ -110,3 +128,14 @@ class Effect(Struct, frozen=True, kw_only=True):
     key_window: int | None
     # Whether that time is up for the key that a resume would send.
     key_lapsed: bool
+    absences: tuple[Absence, ...] = ()
+    # Those of its threads that ended in failure after it, unless a later try got further.
+    failed_threads: tuple[str, ...] = ()
+
+    @property
+    def start(self) -> int:
+        return self.requests[0].start if self.requests else self.matches[0].record.time
+
+    @property
+    def route(self) -> str | None:
+        return self.requests[0].route if self.requests else None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from twice_audit._records.effects import Effect
 from twice_audit._records.findings import Finding
 from twice_audit._records.history import History
+from twice_audit._records.provider import Orphan
 from twice_audit._records.run import Run
 from twice_audit._rules import (
     ambiguous_write,
@@ -17,6 +18,9 @@ from twice_audit._rules import (
     key_collision,
     missing_key,
     node_reran,
+    not_at_provider,
+    orphan_record,
+    paid_but_failed,
     repeated_key,
     resume_ignored,
     tool_error,
@@ -44,10 +48,15 @@ EFFECT_RULES: tuple[Rule[Effect], ...] = (
     effect_before_interrupt.RULE,
     unknown_outcome.RULE,
     unsafe_to_resume.RULE,
+    not_at_provider.RULE,
+    paid_but_failed.RULE,
 )
+ORPHAN_RULES: tuple[Rule[Orphan], ...] = (orphan_record.RULE,)
 
 TITLES = {
-    rule.name: rule.title for rules in (RUN_RULES, HISTORY_RULES, EFFECT_RULES) for rule in rules
+    rule.name: rule.title
+    for rules in (RUN_RULES, HISTORY_RULES, EFFECT_RULES, ORPHAN_RULES)
+    for rule in rules
 }
 
 
@@ -56,6 +65,11 @@ def check_run(run: Run) -> Iterator[Finding]:
         yield from rule.check(run)
     for history_rule in HISTORY_RULES:
         yield from history_rule.check(run.history)
+
+
+def check_orphan(orphan: Orphan) -> Iterator[Finding]:
+    for rule in ORPHAN_RULES:
+        yield from rule.check(orphan)
 
 
 def check_effect(effect: Effect) -> Iterator[Finding]:

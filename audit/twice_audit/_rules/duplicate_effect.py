@@ -73,12 +73,19 @@ def _proof(effect: Effect) -> str:
 
 
 def _fix(effect: Effect) -> str:
+    if not effect.threads and not effect.requests:
+        return (
+            "To find its thread, set `subject` under [state] in twice.toml to the field it is in."
+        )
+    if not effect.requests:
+        return "History cannot show a retry. Record the app with `twice run`, and check its keys."
     if len(effect.requests) < 2:
         return "Find out what else sent it: another system, a person, or a run with no journal."
     if {request.own_key for request in effect.requests} == {effect.requests[0].own_key} != {None}:
         return "Check that the key reaches the provider, and for how long the provider keeps it."
     if effect.requests[-1].cause == "interrupt-resume":
-        return f"Send the {effect.kind} from a node of its own, before the one that pauses. {key_advice(effect)}"
+        move = "Send from a node of its own, before the one that pauses."
+        return f"{move} {key_advice(effect)}"
     return key_advice(effect)
 
 

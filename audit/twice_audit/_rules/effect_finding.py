@@ -26,7 +26,8 @@ def about_effect(
     """`culprits` are the requests that it is about. Their threads take its verdict."""
     if effect.nature == "presumed":
         severity, certainty = "warning" if severity == "critical" else severity, "possible"
-    last = culprits[-1]
+    last = culprits[-1] if culprits else None
+    threads = [request.thread for request in culprits] or effect.threads
     pointers = (
         *(request.pointer for request in culprits[:_MAX_POINTERS]),
         *(match.record.pointer for match in effect.matches[:_MAX_POINTERS]),
@@ -36,12 +37,12 @@ def about_effect(
         rule=rule,
         severity=severity,
         certainty=certainty,
-        threads=tuple(dict.fromkeys(request.thread for request in culprits if request.thread)),
-        node=last.node,
+        threads=tuple(dict.fromkeys(filter(None, threads))),
+        node=last.node if last else None,
         what=what,
         why=why,
         fix=fix + settle_advice(effect),
-        time=last.start,
+        time=last.start if last else effect.matches[-1].record.time,
         evidence=pointers,
         causes=tuple(r.cause for r in culprits[1:] if r.cause) if rule in _OF_REPEATS else (),
         effect=effect.id,

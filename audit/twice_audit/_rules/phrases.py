@@ -2,7 +2,7 @@
 
 from twice_audit._records.effects import Effect, Request
 from twice_audit._records.run import Cause
-from twice_audit._wording import listed
+from twice_audit._wording import listed, money
 
 # Each completes "It ran again because ...".
 BECAUSE: dict[Cause, str] = {
@@ -20,7 +20,12 @@ BECAUSE: dict[Cause, str] = {
 
 def name_of(effect: Effect) -> str:
     """Such as "the refund for return-99"."""
-    return request_name(effect.kind, effect.subject, effect.requests[0].route)
+    return request_name(effect.kind, effect.subject, effect.route)
+
+
+def priced(effect: Effect) -> str:
+    """Such as "the refund for return-99 (42.00 USD)"."""
+    return name_of(effect) + (f" ({money(effect.money)})" if effect.money else "")
 
 
 def request_name(kind: str, subject: str | None, route: str | None) -> str:
@@ -33,20 +38,39 @@ def sender(request: Request) -> str:
 
 
 def key_advice(effect: Effect) -> str:
+    if advice := _ledger_advice(effect):
+        return advice
     if all(request.keyless for request in effect.requests):
-        return (
-            "This channel has no keys: keep your own record of what was sent, and check it first."
-        )
-    if effect.nature == "declared" or (effect.subject and effect.kind != effect.requests[0].route):
+        return "This channel has no keys: send it through `twice.Ledger(...).once(key, action)`."
+    if effect.nature == "declared" or (effect.subject and effect.kind != effect.route):
         return f"Send a key that names the {effect.kind}, such as `{effect.kind}:{effect.subject}`."
     return "Send an idempotency key made from the business id of what it changes."
+
+
+def _ledger_advice(effect: Effect) -> str | None:
+    """Why a ledger that it went through was not enough."""
+    tries = [request for request in effect.requests if request.ledger_key]
+    keys = [f"`{request.ledger_key}`" for request in tries]
+    if any(request.swallowed for request in tries):
+        return (
+            f"The ledger skipped it, since the key {keys[-1]} had named another effect. "
+            "Build the key from this one's business id."
+        )
+    if len(set(keys)) > 1:
+        return f"Its ledger key changed ({listed(keys)}). Build it from the business id alone."
+    if sum(not r.ledger_hit and r.outcome != "refused" for r in tries) > 1:
+        return (
+            "A ledger cannot stop a retry inside its action, or a run after a release: turn off "
+            "the client's own retries, and release a claim only if nothing happened."
+        )
+    return None
 
 
 def settle_advice(effect: Effect) -> str:
     """For a presumed effect, how to tell Twice what its route is."""
     if effect.nature != "presumed":
         return ""
-    route = effect.requests[0].route
+    route = effect.route
     return (
         " Twice only presumes that this route changes something. To settle it, put "
         f'`effects = ["{route}"]` or `reads = ["{route}"]` under [routes] in twice.toml.'
@@ -55,6 +79,9 @@ def settle_advice(effect: Effect) -> str:
 
 def why_sent_again(effect: Effect) -> str:
     """What led from the first request to the others, as the start of a sentence."""
+    if not effect.requests:
+        holders = f", and the state of {listed(effect.threads)} holds its subject"
+        return "no request for it is on record" + holders * bool(effect.threads)
     first, *later = effect.requests
     if not later:
         return f"only one request is on record, from {sender(first)}"

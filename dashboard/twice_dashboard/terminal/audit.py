@@ -8,7 +8,7 @@ from rich.text import Text
 
 from twice_audit._index.groups import finding_groups
 from twice_audit._index.reading import Index
-from twice_audit._records.base import Money
+from twice_audit._records.base import Controls, Money, Source
 from twice_audit._records.report import Totals
 from twice_audit._records.summary import FindingGroup
 from twice_audit._wording import counted, listed, money
@@ -23,6 +23,9 @@ _MOST_CRITICAL = 10
 def print_audit(name: str, index: Index) -> None:
     out, totals = console(), index.totals()
     _print_totals(out, name, totals)
+    for source in index.sources():
+        if source.controls:
+            _print_controls(out, source, source.controls)
     groups = finding_groups(index, examples=_MOST_CRITICAL)
     for group in groups[:_MOST_GROUPS]:
         _print_group(out, group, _MOST_CRITICAL)
@@ -69,6 +72,17 @@ def _print_totals(out: Console, name: str, totals: Totals) -> None:
     if not totals.excess:
         seen = f"none in the {counted(totals.effects, 'effect')} seen"
         out.print(f"Overpaid: {seen if totals.effects else 'no effect was seen'}")
+
+
+def _print_controls(out: Console, source: Source, controls: Controls) -> None:
+    out.print()
+    out.print(Text.assemble(plain(Path(source.location).name, "bold"), f" ({controls.format})"))
+    rows = table("", "rows", "sums", numbers=("rows",))
+    for name, tally in controls.tallies.items():
+        rows.add_row(name, f"{tally.rows:,}", plain(", ".join(map(money, tally.sums))))
+    out.print(rows)
+    for note in source.notes:
+        out.print(plain(note, "yellow"))
 
 
 def _print_group(out: Console, group: FindingGroup, most_critical: int) -> None:

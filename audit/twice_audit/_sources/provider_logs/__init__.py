@@ -1,5 +1,5 @@
 """Providers' own logs, read into records."""
 
-from twice_audit._sources.provider_logs.plain import read_provider_log
+from twice_audit._sources.provider_logs.log import ProviderLog
 
-__all__ = ["read_provider_log"]
+__all__ = ["ProviderLog"]

@@ -34,14 +34,13 @@ _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 class MoneyColumns:
-    """A column of signed amounts in major units, and the column of their currencies."""
+    """A column of signed amounts, and the column of their currencies or the one that all have."""
 
-    def __init__(self, table: Table, amount: str, currency: str, decimal_mark: str | None) -> None:
-        self._amount = amount
-        self._currency = currency
+    def __init__(self, table: Table, decimal_mark: str | None, currency: str | None) -> None:
+        self._currency = currency or ""
         self._numbers = Column(
             table,
-            amount,
+            "amount",
             _readings,
             holds="a number",
             show=str,
@@ -51,7 +50,8 @@ class MoneyColumns:
 
     def read(self, row: Row) -> Money | None:
         """None for a row with no amount. Raises ValueError if the cells are damaged."""
-        amount, currency = row.cells[self._amount], keyword(row.cells[self._currency])
+        amount = row.cells.get("amount")
+        currency = keyword(row.cells.get("currency") or self._currency)
         if not amount or (currency in _NO_VALUE and keyword(amount) in _NO_VALUE):
             return None
         _, _, sign = _parts(amount)
@@ -66,6 +66,10 @@ class MoneyColumns:
         return Money(number, code)
 
 
+def is_negative(text: str) -> bool:
+    return _parts(text)[0]
+
+
 @lru_cache(maxsize=4096)
 def _parts(text: str) -> tuple[bool, str, str]:
     """Whether an amount is negative, its number, and its currency's sign or code."""
@@ -76,6 +80,7 @@ def _parts(text: str) -> tuple[bool, str, str]:
     return bool(_MINUS.search(around)), parts[2], around.strip(_PADDING).rstrip(".")
 
 
+@lru_cache(maxsize=4096)
 def _readings(text: str) -> dict[str, Decimal]:
     negative, number, _ = _parts(text)
     readings = {}

@@ -37,7 +37,7 @@ class Column(Generic[Value]):
 
     def read(self, row: Row, usual: str | None = None) -> Value:
         """Raises ValueError if the cell is damaged. `usual` applies if no row says otherwise."""
-        cell = row.cells[self._name]
+        cell = row.cells.get(self._name, "")
         readings = self._readings(cell)
         if not readings:
             raise ValueError(f"{quoted(cell)} under {self._name} is not {self._holds}")
@@ -59,5 +59,5 @@ class Column(Generic[Value]):
     @cached_property
     def _shown_by_rows(self) -> set[str]:
         # A pass of its own, made only when needed, so that no row has to wait in memory.
-        cells = (row.cells[self._name] for row in self._table.rows() if not row.damage)
+        cells = (row.cells.get(self._name, "") for row in self._table.rows() if not row.damage)
         return {next(iter(fits)) for fits in map(self._readings, cells) if len(fits) == 1}

@@ -1,4 +1,4 @@
-"""Times as logs and spreadsheets spell them. One with no zone is in UTC."""
+"""Times as logs and spreadsheets spell them, and how exact each is."""
 
 import re
 from contextlib import suppress
@@ -7,11 +7,13 @@ from decimal import Decimal
 from functools import lru_cache
 
 from twice_audit._sources.provider_logs.conventions import Column
-from twice_audit._sources.provider_logs.tables import Table
+from twice_audit._sources.provider_logs.tables import Row, Table, quoted
+from twice_audit._sources.provider_logs.zones import offsets
 
 _SECOND = 10**9
 _DAY = 86_400 * _SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ANY_OFFSET = (-12 * 3600, 14 * 3600)
 _SPREADSHEET_DAYS_AT_EPOCH = 25_569
 # Nanoseconds in one unit of a time since the epoch, by its number of digits.
 _EPOCH_UNITS = {10: _SECOND, 13: 10**6, 16: 10**3, 19: 1}
@@ -24,6 +26,11 @@ _CLOCK = re.compile(
     r"(?:(?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?(?: UTC)?(?![\w:])",
     re.IGNORECASE,
 )
+# A count since the epoch, or a time that has its zone beside it.
+_ZONED = re.compile(
+    r"^\d{10}(\d{3})*([.,]\d+)?$|\b(UTC|GMT)|[:T]\d\d[\d.,]*\s*([ap]\.?m\.?\s*)?(Z|[+-]\d)",
+    re.IGNORECASE,
+)
 _WEEKDAY_OR_ORDINAL = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
 _EITHER_ORDER = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y")
 _DAY_FORMATS = {
@@ -32,11 +39,42 @@ _DAY_FORMATS = {
 }
 
 
-def time_column(table: Table, name: str, date_order: str | None) -> Column[int]:
-    """A column of times, read as nanoseconds since the epoch."""
-    return Column(
-        table, name, _readings, holds="a time", show=_day, setting="date_order", stated=date_order
-    )
+class TimeColumns:
+    """The column `created`, with the `time` of day and the `zone` where those stand apart."""
+
+    def __init__(
+        self, table: Table, date_order: str | None, stated_zone: str | None, *, is_local: bool
+    ) -> None:
+        """A time with no zone is in UTC, unless one is stated or the table's times are local."""
+        self._zone = stated_zone
+        self._is_local = is_local
+        self._dates = Column(
+            table,
+            "created",
+            _readings,
+            holds="a time",
+            show=_day,
+            setting="date_order",
+            stated=date_order,
+        )
+        self.zone_is_unknown = False
+
+    def read(self, row: Row) -> tuple[int, int]:
+        """The earliest that it can be, and by how much it may be later. Raises ValueError."""
+        cells = row.cells
+        time, written = self._dates.read(row), cells["created"]
+        if separate := cells.get("time"):
+            if not (clock := _CLOCK.search(separate)):
+                raise ValueError(f"{quoted(separate)} is not a time of day")
+            time, written = time - time % _DAY + _since_midnight(clock), separate
+        # A spreadsheet drops seconds and pads dates with zeros, so zeros prove nothing.
+        spread = next((unit for unit in (_DAY, 60 * _SECOND, _SECOND) if time % unit == 0), 0)
+        if not (self._is_local or self._zone) or _ZONED.search(written):
+            return time, spread
+        found = offsets(cells.get("zone"), time // _SECOND) or offsets(self._zone, time // _SECOND)
+        self.zone_is_unknown |= not found
+        least, most = found or _ANY_OFFSET
+        return time - most * _SECOND, spread + (most - least) * _SECOND
 
 
 def _day(time: int) -> str:
@@ -47,7 +85,7 @@ def _day(time: int) -> str:
 def _readings(text: str) -> dict[str, int]:
     time = _machine_time(text)
     times = _spelled_times(text) if time is None else dict.fromkeys(_DAY_FORMATS, time)
-    return {order: time for order, time in times.items() if 0 <= time < 2**63}
+    return {order: time for order, time in times.items() if 0 <= time < 2**63 - 7 * _DAY}
 
 
 def _machine_time(text: str) -> int | None:

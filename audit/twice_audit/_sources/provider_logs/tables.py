@@ -1,28 +1,119 @@
 """A table of text under named columns, whatever kind of file held it."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct
 
+from twice_audit._errors import AuditError
+
+HEADER_WITHIN_LINES = 100
 _LONGEST_QUOTE = 40
 
 
 class Row(Struct, frozen=True, gc=False):
     number: int
-    # By column name. A damaged row holds only the cells whose column is still certain.
+    # By field. A damaged row holds only the cells whose column is still certain.
     cells: dict[str, str]
     damage: str | None = None
+    references: tuple[str, ...] = ()
+
+
+class Layout(Struct, frozen=True):
+    """The headings that each field may have. The first whose cell is not empty is read."""
+
+    required: Mapping[str, tuple[str, ...]]
+    optional: Mapping[str, tuple[str, ...]] = {}
+    # How the headings begin whose cells are other names for a row's subject.
+    references: tuple[str, ...] = ()
+
+    def missing(self, names: Collection[str]) -> list[str]:
+        """`names` have been through `heading`."""
+        fields = self.required.values()
+        return [spelled[0] for spelled in fields if not any(heading(s) in names for s in spelled)]
+
+
+class Header:
+    """A layout's fields, found among a table's headings."""
+
+    def __init__(self, path: Path, layout: Layout, names: Sequence[str]) -> None:
+        self.layout = layout
+        self.names = names
+        self._places: list[tuple[str, int]] = []
+        for field, spellings in {**layout.required, **layout.optional}.items():
+            for name in map(heading, spellings):
+                if names.count(name) > 1:
+                    raise AuditError(f"{path}: two columns are named {name}. Rename or remove one.")
+                if name in names:
+                    self._places.append((field, names.index(name)))
+        starts = tuple(map(heading, layout.references))
+        self._references = [at for at, name in enumerate(names) if name.startswith(starts)]
+
+    def repeats(self, cells: Sequence[str]) -> bool:
+        """Exports that were joined into one file repeat their header."""
+        return all(
+            at < len(cells) and heading(cells[at]) == self.names[at] for _, at in self._places
+        )
+
+    def row(self, number: int, cells: Sequence[str], damage: str | None = None) -> Row:
+        named: dict[str, str] = {}
+        width = len(cells)
+        for field, at in self._places:
+            if at < width and not named.get(field):
+                named[field] = tidy(cells[at])
+        references = (tidy(cells[at]) for at in self._references if at < width)
+        return Row(number, named, damage, tuple(filter(None, references)))
 
 
 class Table(Protocol):
     path: Path
+    # What a pointer to one of its rows begins with.
+    name: str
+    layout: Layout
 
     def rows(self) -> Iterator[Row]:
         """Every row that is not empty, from the top each time it is called."""
+
+
+class HeaderSearch:
+    """Tries lines as the header of each layout, and remembers which came nearest."""
+
+    def __init__(self, path: Path, layouts: Sequence[Layout]) -> None:
+        self._path = path
+        self._layouts = layouts
+        self._nearest: list[str] = []
+        self._is_empty = True
+
+    def header(self, cells: Iterable[str]) -> Header | None:
+        names = list(map(heading, cells))
+        while names and not names[-1]:
+            names.pop()
+        self._is_empty = self._is_empty and not names
+        for layout in self._layouts:
+            missing = layout.missing(names)
+            if not missing:
+                return Header(self._path, layout, names)
+            if len(missing) * 2 <= len(layout.required) or len(self._layouts) == 1:
+                self._nearest = min(self._nearest or missing, missing, key=len)
+        return None
+
+    def failure(self) -> AuditError:
+        if self._is_empty:
+            return AuditError(f"{self._path}: the file is empty. Export the provider's log again.")
+        problem = (
+            f"no column is named {' or '.join(self._nearest)}."
+            if self._nearest
+            else f"not a provider log, as none of its first {HEADER_WITHIN_LINES} lines is a "
+            "header that Twice knows. Save the log as CSV in UTF-8, or as xlsx."
+        )
+        return AuditError(
+            f"{self._path}: {problem} To read a table with other headings, give them under "
+            "[provider_log.columns] in twice.toml."
+        )
 
 
 def tidy(cell: str) -> str:
@@ -32,10 +123,21 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.strip("\ufeff\u200b\0").strip())
 
 
+def number_text(number: Decimal) -> str:
+    """A number that a file holds as one. A fourth decimal keeps 1.234 from reading two ways."""
+    text = str(number)
+    return f"{text}0" if text[-4:-3] == "." and text[-3:].isdigit() else text
+
+
 @lru_cache(maxsize=1024)
 def keyword(cell: str) -> str:
-    """A column's name or a word such as a status, however it was typed."""
+    """A word such as a status, however it was typed."""
     return unicodedata.normalize("NFKC", cell).lower().rstrip(".:")
+
+
+@lru_cache(maxsize=4096)
+def heading(cell: str) -> str:
+    return " ".join(keyword(tidy(cell)).replace("_", " ").split())
 
 
 def quoted(cell: str) -> str:

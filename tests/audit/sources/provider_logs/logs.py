@@ -3,8 +3,9 @@
 import csv
 import io
 
+from twice._profiles import load_profiles
 from twice_audit._settings import ProviderLogSettings
-from twice_audit._sources.provider_logs import read_provider_log
+from twice_audit._sources.provider_logs import ProviderLog
 
 USUAL = {
     "id": "re_1",
@@ -18,10 +19,14 @@ USUAL = {
 }
 
 
+def open_log(path, **settings):
+    return ProviderLog(ProviderLogSettings(str(path), **settings), load_profiles({}, {}))
+
+
 def read(folder, content, **settings):
     path = folder / "log.csv"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return list(read_provider_log(ProviderLogSettings(str(path), **settings)))
+    return list(open_log(path, **settings))
 
 
 def read_rows(folder, *changes, **settings):

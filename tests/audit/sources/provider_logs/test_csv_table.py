@@ -1,11 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.audit.sources.provider_logs.logs import read, read_rows
+from tests.audit.sources.provider_logs.logs import open_log, read, read_rows
 from twice_audit._errors import AuditError
 from twice_audit._records.provider import Record
-from twice_audit._settings import ProviderLogSettings
-from twice_audit._sources.provider_logs import read_provider_log
 
 HEADER = "id,created,kind,subject,amount,currency\n"
 ROWS = "re_1,2026-03-14,refund,café,42.00,USD\nre_2,2026-03-15,refund,return-2,7.50,EUR\n"
@@ -90,8 +88,8 @@ def test_a_damaged_row_keeps_its_subject_only_if_that_is_certain(tmp_path, line,
         ("\ufeff \n\n", "the file is empty"),
         (CLEAN.replace("amount,", "sum,"), "no column is named amount"),
         (CLEAN.replace("currency", "currency,Amount"), "two columns are named amount"),
-        ('{"data": [{"object": "refund"}]}', "not a provider log"),
-        (b"PK\x03\x04\x00\xff\xfe" * 50, "not a provider log"),
+        ("name,town\nAda,London", "not a provider log"),
+        (b"PK\x03\x04\x00\xff\xfe" * 50, "not a workbook that can be read"),
         (CLEAN.encode("utf-16"), "Save the log as CSV in UTF-8"),
         ("title\n" * 100 + CLEAN, "none of its first 100 lines"),
         (CLEAN + "x" * 100_001, "row 4: longer than the limit of 100,000 characters"),
@@ -106,4 +104,4 @@ def test_a_file_that_cannot_be_used_gets_one_line(tmp_path, content, message):
 @pytest.mark.parametrize(("name", "message"), [("no.csv", "no such file"), ("", "not a regular")])
 def test_a_path_that_is_no_file_is_refused(tmp_path, name, message):
     with pytest.raises(AuditError, match=message):
-        list(read_provider_log(ProviderLogSettings(str(tmp_path / name))))
+        open_log(tmp_path / name)

@@ -17,6 +17,7 @@ def test_a_row_becomes_a_record_that_points_to_it(tmp_path):
             money=Money(Decimal("42.00"), "USD"),
             key="Key-1",
             pointer=Pointer("record", "re_1", "log.csv:2"),
+            spread=60 * 10**9,
         )
     ]
 
@@ -27,13 +28,14 @@ def test_key_status_subject_and_amount_are_optional(tmp_path):
 
 
 @pytest.mark.parametrize("status", ["failed", "FAILED.", " Canceled", "cancelled", "declined"])
-def test_a_row_that_did_not_happen_is_left_out(tmp_path, status):
-    assert read_rows(tmp_path, {"status": status, "amount": "n/a"}) == []
+def test_a_row_that_did_not_happen_is_marked_failed(tmp_path, status):
+    [record] = read_rows(tmp_path, {"status": status, "amount": "n/a"})
+    assert record.status == "failed"
 
 
 @pytest.mark.parametrize("status", ["", "pending", "Succeeded"])
 def test_any_other_status_happened(tmp_path, status):
-    assert [record.id for record in read_rows(tmp_path, {"status": status})] == ["re_1"]
+    assert [record.status for record in read_rows(tmp_path, {"status": status})] == ["done"]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +51,7 @@ def test_any_other_status_happened(tmp_path, status):
 def test_a_damaged_row_names_its_effect_and_the_rest_is_read(tmp_path, change, reason):
     rejected, record = read_rows(tmp_path, change, {"id": "re_2"})
     pointer = Pointer("file", "log.csv", "log.csv:2")
-    assert rejected == RejectedRow(pointer, reason, "refund", "return-99")
+    assert rejected == RejectedRow(pointer, reason, "refund", "return-99", rejected.money)
     assert record.id == "re_2"
 
 

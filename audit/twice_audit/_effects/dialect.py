@@ -1,0 +1,67 @@
+"""How a log's names and clock relate to the app's, as its sure matches show."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import median_low
+
+from twice_audit._effects.matching import CLOCK_SLACK, normal, same_scheme
+from twice_audit._records.effects import Basis, Request
+from twice_audit._records.provider import Record
+
+_EXPORTERS = ("stripe", "adyen", "paypal", "square")
+_MOST_OFFSETS = 1001
+
+
+@dataclass
+class Dialect:
+    """One for each plain or mapped log, and one for all the exports of a provider."""
+
+    provider: str | None
+    # A record's kind, with what the app calls it.
+    kinds: set[tuple[str, str]] = field(default_factory=set)
+    # What the app calls the provider.
+    providers: set[str] = field(default_factory=set)
+    shares_ids: bool = False
+    shares_subjects: bool = False
+    _offsets: list[int] = field(default_factory=list)
+
+    def learn(self, record: Record, request: Request, basis: Basis) -> None:
+        self.kinds.add((record.kind, request.kind.lower()))
+        if request.provider:
+            self.providers.add(request.provider.lower())
+        self.shares_ids |= basis == "id"
+        if record.subject and not record.provider:
+            self.shares_subjects |= record.subject == normal(request.subject)
+        # A replay is told the id of a record that may be much older.
+        is_timed = basis == "id" and request.outcome == "applied" and record.spread < CLOCK_SLACK
+        if is_timed and len(self._offsets) < _MOST_OFFSETS:
+            self._offsets.append(record.time - request.start)
+
+    @cached_property
+    def skew(self) -> int | None:
+        """How far the log's clock is ahead. Ask only once all has been learned."""
+        return median_low(self._offsets) if self._offsets else None
+
+    def on_our_clock(self, record: Record, slack: int = CLOCK_SLACK) -> tuple[int, int]:
+        time = record.time - (self.skew or 0)
+        return time - slack, time + record.spread + slack
+
+    def is_kind(self, kind: str, request: Request) -> bool:
+        return kind == request.kind.lower() or (kind, request.kind.lower()) in self.kinds
+
+    def is_addressed_by(self, request: Request) -> bool:
+        """False if the request is known to have gone to some other provider."""
+        name = (request.provider or "").lower()
+        if not name or name == self.provider or name in self.providers:
+            return True
+        return not (self.providers or (self.provider and name in _EXPORTERS))
+
+    def contradicts_id(self, record: Record, request: Request) -> bool:
+        told = request.provider_id
+        return bool(told and record.has_id and (self.shares_ids or same_scheme(told, record.id)))
+
+    def contradicts_subject(self, record: Record, subject: str | None) -> bool:
+        """An export names the payment and the app names the return: that is no contradiction."""
+        if not subject or not record.subject or subject in record.names:
+            return False
+        return self.shares_subjects or same_scheme(subject, record.subject)

@@ -1,0 +1,69 @@
+"""What the providers' logs leave open, as gaps on the threads concerned."""
+
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from twice_audit._index import rows
+from twice_audit._records.base import Gap, Pointer
+from twice_audit._records.provider import Record, RejectedRow
+from twice_audit._rules.evidence_gap import about_gap
+from twice_audit._wording import counted, moment, money
+
+_MAX_POINTERS = 20
+
+
+class LogGaps:
+    """The rows of one log that are in doubt, gathered into one gap of each sort for each thread."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._counts: Counter[tuple[str, str | None]] = Counter()
+        self._pointers: dict[tuple[str, str | None], list[Pointer]] = defaultdict(list)
+        self._examples: dict[tuple[str, str | None], str] = {}
+
+    def unreadable(self, row: RejectedRow, threads: Iterable[str | None]) -> None:
+        self._add("rows", threads, row.pointer, row.reason.rstrip("."))
+
+    def ambiguous(self, record: Record, threads: Iterable[str | None]) -> None:
+        amount = f" of {money(record.money)}" if record.money else ""
+        example = f"a {record.kind}{amount} at {moment(record.time)}"
+        self._add("ambiguous", threads, record.pointer, example)
+
+    def store(self, db: sqlite3.Connection, lack: str | None) -> None:
+        if lack:
+            what = f"{self._name} is incomplete: {lack}. That a record is not in it proves nothing."
+            fix = "Export all of it into one file; pages may follow one another as JSON Lines."
+            _store(db, Gap(f"incomplete:{self._name}", what, fix), None)
+        for (sort, thread), count in self._counts.items():
+            pointers = self._pointers[sort, thread]
+            example = f"{pointers[0].at}: {self._examples[sort, thread]}"
+            if sort == "rows":
+                what = f"{counted(count, 'row')} of {self._name} could not be read, and may show"
+                what += f" a duplicate ({example})."
+                fix = "Correct it, or export the log again."
+            else:
+                what = f"{counted(count, 'record')} of {self._name} may be this thread's, and the"
+                what += f" evidence does not settle it ({example})."
+                fix = (
+                    "Give an export that has the provider's ids or the keys, and have the app note "
+                    "each id with `call.applied(id)`."
+                )
+            _store(db, Gap(f"{sort}:{self._name}", what, fix, evidence=tuple(pointers)), thread)
+
+    def _add(
+        self, sort: str, threads: Iterable[str | None], pointer: Pointer, example: str
+    ) -> None:
+        for thread in dict.fromkeys(threads):
+            self._counts[sort, thread] += 1
+            self._examples.setdefault((sort, thread), example)
+            if len(pointers := self._pointers[sort, thread]) < _MAX_POINTERS:
+                pointers.append(pointer)
+
+
+def _store(db: sqlite3.Connection, gap: Gap, thread: str | None) -> None:
+    finding = about_gap(gap, (thread,) if thread else ())
+    # Logs in two folders may have one name.
+    if not db.execute("SELECT 1 FROM findings WHERE id = ?", (finding.id,)).fetchone():
+        rows.put_findings(db, [finding])
+        db.execute("UPDATE threads SET gaps = gaps + 1 WHERE thread = ?", (thread,))

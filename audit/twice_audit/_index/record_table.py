@@ -1,0 +1,141 @@
+"""The index's table of records, which holds each once however many rows showed it."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+
+from twice_audit._effects.overlaps import TIME_TOLERANCE, may_be_twins, merged, share_only_an_id
+from twice_audit._index.rows import money_column, pack, unpack
+from twice_audit._records.effects import Match
+from twice_audit._records.provider import Record
+
+_MOST_TWINS = 64
+
+
+class RecordTable:
+    """A record counts for the first log that had it. Logs are numbered in the case's order."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._widest = 0
+
+    def add(self, log: int, record: Record) -> None:
+        self._widest = max(self._widest, record.spread)
+        found = self._where("id = ? AND kind = ?", record.id, record.kind)
+        for row, _, known in found:
+            if not share_only_an_id(known, record):
+                self._update(row, merged(known, record))
+                return
+        self._db.execute(
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)",
+            (
+                record.id,
+                record.kind,
+                log,
+                record.status,
+                record.has_id,
+                record.entry,
+                record.subject,
+                record.time,
+                money_column(record.money),
+                pack(record),
+            ),
+        )
+
+    def fold(self, logs: int) -> list[tuple[int, Record]]:
+        """Joins the rows that show one record under no common id.
+
+        Returns the reversals that could be of several records, each with its log.
+        """
+        reversals = self._rows("status = 'reversal'")
+        nameless = self._rows("NOT has_id AND status != 'reversal'") if logs > 1 else []
+        if not reversals and not nameless:
+            return []
+        self._db.execute("CREATE INDEX records_by_entry ON records (entry) WHERE entry IS NOT NULL")
+        self._db.execute("CREATE INDEX records_by_money ON records (money, kind, time)")
+        # A record has at most one twin in each other log.
+        self._db.execute("CREATE TEMP TABLE twins (row, log, PRIMARY KEY (row, log)) WITHOUT ROWID")
+        for row in nameless:
+            self._fold_twin(*self._where("rowid = ?", row)[0])
+        found = (self._where("rowid = ?", row)[0] for row in reversals)
+        return [(log, reversal) for _, log, reversal in found if not self._reverse(reversal)]
+
+    def count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM records").fetchone()[0])
+
+    def each(self, condition: str) -> Iterator[tuple[int, int, Record]]:
+        """The row, log and record of each that meets a condition in SQL."""
+        for row, log, body in self._db.execute(
+            f"SELECT rowid, log, body FROM records WHERE {condition}"
+        ):
+            yield row, log, unpack(body, Record)
+
+    def assign(self, placements: Iterable[tuple[int, str | None, str]]) -> None:
+        """Each is a row, its effect and the basis. They may come from reading this table."""
+        db = self._db
+        db.execute("CREATE TEMP TABLE placed (row INTEGER PRIMARY KEY, effect TEXT, basis TEXT)")
+        db.executemany("INSERT INTO placed VALUES (?, ?, ?)", placements)
+        db.execute(
+            "UPDATE records SET effect = placed.effect, basis = placed.basis "
+            "FROM placed WHERE records.rowid = placed.row"
+        )
+        db.execute("DROP TABLE placed")
+
+    def matches(self, effect: str) -> list[Match]:
+        """Oldest first, with those that failed."""
+        found = self._db.execute(
+            "SELECT body, basis FROM records WHERE effect = ? ORDER BY time, id", (effect,)
+        )
+        return [Match(unpack(body, Record), basis) for body, basis in found]
+
+    def _fold_twin(self, row: int, log: int, record: Record) -> None:
+        same_entry = self._where("entry = ? AND rowid != ?", record.entry, row)
+        twins = same_entry or self._where(
+            "money IS ? AND kind = ? AND time BETWEEN ? AND ? "
+            "AND log != ? AND status != 'reversal' "
+            # Of two rows with no id, the one from the earlier log is kept.
+            "AND (has_id OR log < ?) "
+            "AND NOT EXISTS (SELECT 1 FROM twins t WHERE t.row = records.rowid AND t.log = ?) "
+            f"ORDER BY time LIMIT {_MOST_TWINS}",
+            money_column(record.money),
+            record.kind,
+            record.time - self._widest - TIME_TOLERANCE,
+            record.time + record.spread + TIME_TOLERANCE,
+            *(log,) * 3,
+        )
+        fitting = [twin for twin in twins if may_be_twins(record, twin[2])]
+        if fitting:
+            kept_row, _, kept = min(fitting, key=lambda twin: abs(twin[2].time - record.time))
+            self._update(kept_row, merged(kept, record))
+            self._db.execute("DELETE FROM records WHERE rowid = ?", (row,))
+            self._db.execute("INSERT OR IGNORE INTO twins VALUES (?, ?)", (kept_row, log))
+
+    def _reverse(self, reversal: Record) -> bool:
+        """False if it is not certain which record it takes back."""
+        earlier = self._where(
+            "money = ? AND kind = ? AND time <= ? AND status = 'done' "
+            "AND coalesce(subject = ?, 1) ORDER BY time DESC LIMIT 2",
+            money_column(reversal.money),
+            reversal.kind,
+            reversal.time + reversal.spread,
+            reversal.subject,
+        )
+        if len(earlier) > 1 and not (reversal.subject and earlier[0][2].subject):
+            return False
+        for row, _, record in earlier[:1]:
+            self._update(row, merged(record, reversal))
+        return True
+
+    def _update(self, row: int, record: Record) -> None:
+        self._db.execute(
+            "UPDATE records SET status = ?, entry = ?, subject = ?, time = ?, body = ? "
+            "WHERE rowid = ?",
+            (record.status, record.entry, record.subject, record.time, pack(record), row),
+        )
+
+    def _rows(self, condition: str) -> list[int]:
+        query = f"SELECT rowid FROM records WHERE {condition} ORDER BY rowid"
+        return [row for (row,) in self._db.execute(query)]
+
+    def _where(self, condition: str, *values: object) -> list[tuple[int, int, Record]]:
+        found = self._db.execute(f"SELECT rowid, log, body FROM records WHERE {condition}", values)
+        return [(row, log, unpack(body, Record)) for row, log, body in found]

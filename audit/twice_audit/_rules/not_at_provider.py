@@ -1,0 +1,46 @@
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from twice_audit._records.effects import Effect
+from twice_audit._records.findings import Finding
+from twice_audit._rules.effect_finding import about_effect
+from twice_audit._rules.phrases import priced, sender
+from twice_audit._rules.rule import Rule
+from twice_audit._wording import moment
+
+
+def check(effect: Effect) -> Iterator[Finding]:
+    """The run says that it happened, and a log of that kind and time does not."""
+    if not effect.absences:
+        return
+    absence = max(effect.absences, key=lambda absence: absence.is_stated)
+    missing = {absence.request for absence in effect.absences}
+    requests = [request for request in effect.requests if request.id in missing]
+    request = next(request for request in requests if request.id == absence.request)
+    told = f" as {request.provider_id}" if request.provider_id else ""
+    shows = "shows that it failed" if absence.failure else "has no record of it"
+    if absence.failure:
+        fix = "Whoever it was for has not had it. Find out why, then send it again."
+    elif absence.is_stated:
+        fix = "Check which account and mode the app used, and whether it took an error for success."
+    else:
+        fix = (
+            "Look it up at the provider. If the log is complete, say so with `complete_from` and "
+            "`complete_to` in twice.toml."
+        )
+    finding = about_effect(
+        RULE.name,
+        effect,
+        requests,
+        severity="critical" if absence.is_stated else "warning",
+        certainty="confirmed" if absence.is_stated else "possible",
+        what=f"The run says that {priced(effect)} was applied, and {absence.log} {shows}.",
+        why=f"It was sent by {sender(request)} at {moment(request.start)}, and accepted{told}.",
+        fix=fix,
+    )
+    failures = tuple(absence.failure.pointer for absence in effect.absences if absence.failure)
+    yield replace(finding, evidence=finding.evidence + failures)
+
+
+RULE = Rule("not-at-provider", "Reported as done, and not at the provider", check)

@@ -1,0 +1,35 @@
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from twice_audit._records.effects import Effect
+from twice_audit._records.findings import Finding
+from twice_audit._rules.effect_finding import about_effect
+from twice_audit._rules.phrases import priced
+from twice_audit._rules.rule import Rule
+from twice_audit._wording import listed
+
+
+def check(effect: Effect) -> Iterator[Finding]:
+    """The provider's log shows it, and the app's own state says that the job was not done."""
+    if not effect.matches or not effect.failed_threads:
+        return
+    # A notice that went out well before some later step failed misleads nobody.
+    if not effect.money and not any(r.ending == "failed" for r in effect.requests[-1:]):
+        return
+    is_sure = any(match.is_sure for match in effect.matches)
+    finding = about_effect(
+        RULE.name,
+        effect,
+        [request for request in effect.requests if request.thread in effect.failed_threads],
+        severity="warning",
+        certainty="confirmed" if is_sure else "possible",
+        what=f"The provider applied {priced(effect)}, and the run ended in failure.",
+        why=f"Its log has it as {listed(match.record.id for match in effect.matches)}, so anyone "
+        "who goes by the failure may send it again.",
+        fix="Tell whoever follows up failed runs that it happened, and finish the thread.",
+    )
+    yield replace(finding, threads=effect.failed_threads)
+
+
+RULE = Rule("paid-but-failed", "Paid, though the run failed", check)

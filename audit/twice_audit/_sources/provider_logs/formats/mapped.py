@@ -1,0 +1,31 @@
+"""Any other table, as `[provider_log.columns]` describes it."""
+
+from msgspec.structs import asdict
+
+from twice_audit._records.provider import Status
+from twice_audit._settings import ColumnSettings, ProviderLogSettings
+from twice_audit._sources.provider_logs.formats.format import Cells, Format, by_status, word
+from twice_audit._sources.provider_logs.tables import Layout, keyword, tidy
+
+
+def mapped_format(columns: ColumnSettings, settings: ProviderLogSettings) -> Format:
+    headings = {field: (name,) for field, name in asdict(columns).items() if name}
+    wanted = {}
+    for name, values in (settings.only or {}).items():
+        headings[f"only {name}"] = (name,)
+        wanted[f"only {name}"] = {keyword(tidy(value)) for value in values}
+    failed = {keyword(tidy(value)) for value in settings.failed or ()}
+
+    def status(cells: Cells) -> Status | None:
+        if any(word(cells, field) not in values for field, values in wanted.items()):
+            return None
+        return "failed" if word(cells, "status") in failed else by_status(cells)
+
+    return Format(
+        name="mapped table",
+        layout=Layout(headings),
+        kind=keyword(settings.kind) if settings.kind else None,
+        status=status,
+        units=settings.units or "major",
+        sign=settings.sign or "positive",
+    )

@@ -1,0 +1,67 @@
+"""PayPal's activity and statements, in English, German, Spanish, French, Italian or Dutch."""
+
+import re
+
+from twice_audit._records.provider import Status
+from twice_audit._sources.provider_logs.amounts import is_negative
+from twice_audit._sources.provider_logs.formats.format import Cells, Format, by_status, word
+from twice_audit._sources.provider_logs.tables import Layout
+
+_REFUND = re.compile("refund|rückzahlung|erstattung|reembolso|remboursement|rimborso|terugbetaling")
+_FAILED = re.compile(
+    "revers|removed|abgelehnt|storniert|fehlgeschlagen|denegad|rechazad|cancelad|refus|annul"
+    "|rifiutat|negat|geweigerd|geannuleerd|mislukt"
+)
+
+
+def _any_of(headings: str) -> tuple[str, ...]:
+    return tuple(headings.split("|"))
+
+
+def _status(cells: Cells) -> Status | None:
+    if not _REFUND.search(word(cells, "type")):
+        return None
+    if _FAILED.search(word(cells, "status")) or by_status(cells) == "failed":
+        return "failed"
+    # Money that came in is a refund of something that the account had bought.
+    is_received = re.search(r"\d", amount := cells.get("amount", "")) and not is_negative(amount)
+    return None if is_received else "done"
+
+
+FORMAT = Format(
+    name="PayPal activity",
+    layout=Layout(
+        {
+            "id": _any_of(
+                "Transaction ID|Transaktionscode|Id. de transacción|Numéro de transaction"
+                "|Codice transazione|Transactiereferentie"
+            ),
+            "created": _any_of("Date|Datum|Fecha|Data"),
+            "type": _any_of(
+                "Type|Typ|Tipo|Description|Beschreibung|Descripción|Descrizione|Omschrijving"
+            ),
+            "amount": _any_of("Gross|Brutto|Bruto|Avant commission|Brut|Lordo"),
+            "currency": _any_of("Currency|Währung|Divisa|Devise|Valuta"),
+        },
+        {
+            "time": _any_of("Time|Uhrzeit|Hora|Heure|Ora|Orario|Tijd"),
+            "zone": _any_of(
+                "Time Zone|TimeZone|Zeitzone|Zona horaria|Fuseau horaire|Fuso orario|Tijdzone"
+            ),
+            "subject": _any_of(
+                "Reference Txn ID|Zugehöriger Transaktionscode|Id. de referencia de trans."
+                "|Numéro de la transaction de référence|Codice transazione di riferimento"
+            ),
+            "status": _any_of("Status|Estado|État|Stato"),
+        },
+        references=_any_of(
+            "Invoice ID|Invoice Number|Custom Number|Rechnungsnummer|Id. de factura"
+            "|Numéro de facture|Identifiant de facture|N. fattura|Factuurreferentie"
+        ),
+    ),
+    provider="paypal",
+    kind="refund",
+    status=_status,
+    sign="either",
+    is_local=True,
+)

@@ -1,0 +1,45 @@
+"""Stripe's itemized balance and payout reconciliation reports."""
+
+from dataclasses import replace
+
+from twice_audit._records.provider import Status
+from twice_audit._sources.provider_logs.formats.format import Cells, Format, word
+from twice_audit._sources.provider_logs.tables import Layout
+
+
+def _layout(created: str) -> Layout:
+    return Layout(
+        {
+            "entry": ("balance_transaction_id",),
+            "created": (created,),
+            "category": ("reporting_category",),
+            # The app asked for what the customer got. `gross` is in the account's currency.
+            "amount": ("customer_facing_amount", "gross"),
+            "currency": ("customer_facing_currency", "currency"),
+        },
+        {
+            "id": ("source_id",),
+            "subject": ("charge_id", "payment_intent_id"),
+            "intent": ("payment_intent_id",),
+        },
+        references=("refund_metadata",),
+    )
+
+
+def _status(cells: Cells) -> Status | None:
+    category = word(cells, "category").replace(" ", "_")
+    if category == "refund_failure":
+        return "failed" if cells.get("id") else "reversal"
+    return "done" if category == "refund" else None
+
+
+IN_UTC = Format(
+    name="Stripe balance report",
+    layout=_layout("created_utc"),
+    provider="stripe",
+    kind="refund",
+    status=_status,
+    sign="either",
+)
+# `created` is in whichever zone was chosen for the report, and the file does not say which.
+IN_LOCAL_TIME = replace(IN_UTC, layout=_layout("created"), is_local=True)

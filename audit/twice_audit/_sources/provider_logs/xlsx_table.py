@@ -1,0 +1,105 @@
+"""The sheets of an Excel workbook."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from twice_audit._errors import AuditError
+from twice_audit._sources.provider_logs.tables import (
+    HEADER_WITHIN_LINES,
+    Header,
+    HeaderSearch,
+    Layout,
+    Row,
+    number_text,
+    tidy,
+)
+
+LARGEST_UNPACKED = 200_000_000
+MOST_CELLS = 20_000_000
+
+_COLUMN = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)\d""")
+_ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*(\d{1,18})""")
+_DIGITS_KEPT = 15
+
+
+class XlsxTable:
+    def __init__(self, path: Path, sheet: CalamineSheet, line: int, header: Header) -> None:
+        self.path = path
+        self.name = path.name
+        self.layout = header.layout
+        self.sheet = sheet
+        self._line = line
+        self._header = header
+
+    def rows(self) -> Iterator[Row]:
+        for number, cells in islice(_lines(self.sheet), self._line, None):
+            if any(map(tidy, cells)) and not self._header.repeats(cells):
+                yield self._header.row(number, cells)
+
+
+def open_workbook(path: Path, layouts: Sequence[Layout]) -> list[XlsxTable]:
+    """Every sheet that has a header."""
+    search = HeaderSearch(path, layouts)
+    tables = []
+    try:
+        _check_size(path)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            for sheet in map(book.get_sheet_by_name, book.sheet_names):
+                for number, cells in islice(_lines(sheet), HEADER_WITHIN_LINES):
+                    if header := search.header(cells):
+                        tables.append(XlsxTable(path, sheet, number, header))
+                        break
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise AuditError(
+            f"{path}: not a workbook that can be read. Unpack it if it is an archive, or save it "
+            "again as xlsx or CSV."
+        ) from error
+    if not tables:
+        raise search.failure()
+    for table in tables[1:]:
+        table.name += f"[{table.sheet.name}]"
+    return tables
+
+
+def _check_size(path: Path) -> None:
+    """A sheet is loaded as a full grid, so one far-off cell in a small file can fill memory."""
+    with zipfile.ZipFile(path) as archive:
+        parts = archive.infolist()
+        if sum(part.file_size for part in parts) > LARGEST_UNPACKED:
+            raise _too_large(path, f"{LARGEST_UNPACKED // 10**6} MB unpacked")
+        if "xl/workbook.xml" not in archive.namelist():
+            raise zipfile.BadZipFile
+        if sum(_grid(archive.read(part)) for part in parts) > MOST_CELLS:
+            raise _too_large(path, f"{MOST_CELLS:,} cells, counting empty ones")
+
+
+def _grid(xml: bytes) -> int:
+    columns = (letters.upper()[:8] for letters in set(_COLUMN.findall(xml)))
+    width = max((reduce(lambda n, c: n * 26 + c - 64, name, 0) for name in columns), default=0)
+    return width * max(map(int, set(_ROW.findall(xml))), default=0)
+
+
+def _too_large(path: Path, limit: str) -> AuditError:
+    return AuditError(f"{path}: larger than the limit of {limit}. Save the log as CSV.")
+
+
+def _lines(sheet: CalamineSheet) -> Iterator[tuple[int, list[str]]]:
+    for number, values in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        yield number, list(map(_text, values))
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    if value.is_integer() and abs(value) < 2**53 and (abs(value) < 10**_DIGITS_KEPT or value % 10):
+        return str(int(value))
+    # An id whose last digits Excel has made zeros comes out as 4.5E+15, and is then rejected.
+    return number_text(Decimal(f"{value:.{_DIGITS_KEPT}g}"))
