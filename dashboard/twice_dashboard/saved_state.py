@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 from twice_audit._case import Case
 from twice_audit._errors import AuditError
 from twice_audit._history import messages
+from twice_audit._history.channels import is_field
 from twice_audit._history.readable import line
 from twice_audit._history.state import ThreadState
 from twice_audit._index.reading import Index
-from twice_audit._records.history import History, Task
+from twice_audit._records.history import Checkpoint, History, Task
 from twice_audit._records.state import Approval, FieldChange, Message, Origin, TreeRow, Value
 from twice_audit._sources.checkpoints import open_store
 from twice_audit._wording import duration, listed
@@ -23,6 +24,9 @@ CALL_OUTCOMES = {
     "hidden-error": "failed, and was taken as a success",
     "unanswered": "has no result",
 }
+_SAME = "reads the same as before"
+_ALIKE = "any difference is further on"
+_SHORT = 60
 _SOURCES = {"input": "input received", "update": "state edited", "fork": "copied for a replay"}
 _WRITERS = {"input": "the input", "command": "a Command", "edit": "a state edit", "node": "a node"}
 _ANSWERS = {
@@ -35,14 +39,27 @@ _ANSWERS = {
 
 
 class Line(NamedTuple):
-    """What came into a field (+), went from it (-), or stayed."""
+    """An item that came into a field or went from it, or the field's value."""
 
-    sign: Literal["+", "-", " "]
+    sign: Literal["+", "-", "was", "now"]
     text: str
 
 
+class SavedState(ThreadState):
+    def fields_written(self, checkpoint: Checkpoint) -> list[str]:
+        """On the way to a checkpoint, by nodes or from outside. It loads no value."""
+        archive = self._archive
+        parent = archive.lineage.parent(checkpoint)
+        if parent is None:
+            return []
+        names = {row.channel: None for row in archive.rows_on(parent) if is_field(row.channel)}
+        # Older formats keep a channel for each node among the fields.
+        own = {task.node for task in parent.tasks if task.node not in task.fields}
+        return [name for name in names if name not in own and archive.rows_into(checkpoint, name)]
+
+
 @contextmanager
-def saved_state(case: Case, index: Index, history: History) -> Iterator[ThreadState]:
+def saved_state(case: Case, index: Index, history: History) -> Iterator[SavedState]:
     """Raises AuditError if no database has the thread any more."""
     problem = "Its checkpoints have been deleted from the database since the audit."
     for location in case.checkpoints or index.noted_databases():
@@ -54,7 +71,7 @@ def saved_state(case: Case, index: Index, history: History) -> Iterator[ThreadSt
         with opened as store:
             stored = store.read(history.thread)
             if any(row.id == history.checkpoints[-1].id for row in reversed(stored.checkpoints)):
-                yield ThreadState(stored, history)
+                yield SavedState(stored, history)
                 return
     raise AuditError(f"The saved state cannot be read. {problem}")
 
@@ -86,12 +103,14 @@ def writer(origin: Origin) -> str:
 def difference(change: FieldChange) -> list[Line]:
     """Of a list or dict only the items that differ; of anything else, both values."""
     if change.came or change.went:
-        went, came = _items(change.went), _items(change.came)
-    elif change.merge in ("unchanged", "unreadable") or change.before == change.after:
-        return [Line(" ", value.line) for value in [change.after or change.before] if value]
-    else:
-        went, came = ([value.line] if value else [] for value in (change.before, change.after))
-    return [*(Line("-", text) for text in went), *(Line("+", text) for text in came)]
+        went = [Line("-", text) for text in _items(change.went)]
+        return went + [Line("+", text) for text in _items(change.came)]
+    before, after = change.before, change.after
+    if before and after and before.line == after.line and not after.unreadable:
+        is_same = before == after and not after.is_cut
+        return [Line("now", f"{after.line}  ({_SAME if is_same else _ALIKE})")]
+    was = [Line("was", before.line)] if before else []
+    return was + ([Line("now", after.line)] if after else [])
 
 
 def fate(message: Message) -> str:
@@ -123,8 +142,10 @@ def in_full(value: Value) -> str:
     """Over several lines, as far as it was loaded."""
     if value.unreadable:
         return value.line
-    data = value.data
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, indent=2)
+    if isinstance(value.data, str):
+        return value.data
+    indent = 2 if len(value.line) > _SHORT else None
+    return json.dumps(value.data, ensure_ascii=False, indent=indent)
 
 
 def _items(value: Value | None) -> list[str]:

@@ -16,8 +16,20 @@ _HISTORY_ALONE = (
 
 def story(report: ThreadReport) -> str:
     """What matters most, what explains it, and where the thread stands."""
-    told = [*filter(None, (_trouble(report), _effects(report), _reruns(report.run)))]
-    return " ".join(_duplicates(report) or [*told[:2], _course(report.run)])
+    run = report.run
+    if is_history_alone(report):
+        told = [_trouble(report) or _reruns(run), _course(run), _HISTORY_ALONE]
+    else:
+        leading = [*filter(None, (_trouble(report), _effects(report), _reruns(run)))]
+        told = _duplicates(report) or [*leading[:2], _course(run)]
+    return " ".join(filter(None, told))
+
+
+def is_history_alone(report: ThreadReport) -> bool:
+    run = report.run
+    recorded = (execution.recorded for work in run.works for execution in work.executions)
+    has_spans = bool(report.effects or run.invocations) or any(recorded)
+    return bool(run.history.checkpoints) and not has_spans
 
 
 def grounds(report: ThreadReport) -> str:
@@ -67,18 +79,18 @@ def _trouble(report: ThreadReport) -> str:
 
 def _effects(report: ThreadReport) -> str:
     run, effects = report.run, report.effects
-    if not (effects or run.invocations or any(e.recorded for w in run.works for e in w.executions)):
-        return _HISTORY_ALONE
     if repeated := [effect for effect in effects if effect.delivered.max > 1]:
         effects = tuple(repeated)
     if not effects:
         told = "no effect, such as a payment or a mail, is on record"
+    elif len(report.effects) == 1 and _trouble(report) and report.findings[0].effect:
+        told = f"it {how_often(effects[0])}"
     elif repeated or len(effects) <= _MOST_NAMED:
         told = listed(f"{name_of(effect)} {how_often(effect)}" for effect in effects)
     else:
         told = f"none of the {len(effects):,} effects on record happened more than once"
     if run.gaps:
-        told += f", but the evidence has {counted(len(run.gaps), 'gap')}, so there may be more"
+        told += f", but the evidence has {counted(len(run.gaps), 'gap')}, so this may not be all"
     return sentence(told)
 
 
@@ -101,8 +113,12 @@ def _rerun(work: Work) -> str:
 
 
 def _course(run: Run) -> str:
-    nodes = len({work.label for work in nodes_work(run)})
+    works = nodes_work(run)
+    nodes = len({work.label for work in works})
     went = f"went through {counted(nodes, 'node')}" if nodes else "has no node on record"
+    if len(works) > nodes:
+        executions = sum(len(work.executions) for work in works)
+        went = f"made {executions:,} executions of {counted(nodes, 'node')}"
     if nodes and run.first is not None and run.last is not None and run.last > run.first:
         went += f" in {duration(run.last - run.first)}"
     return sentence(f"the thread {went} and {_standing(run)}")

@@ -35,6 +35,7 @@ _LOOKS = {
 _WENT_WELL = ("finished", "applied", "replayed", "")
 _POINTS = {"checkpoint": "circle", "trail entry": "square", "record": "diamond"}
 _ROW_PIXELS = 27
+_AXIS_PIXELS = 72
 _NARROWEST_BAR = 0.006
 _TICK_SPACING = 0.13
 _LONGEST_LANE_NAME = 32
@@ -50,9 +51,10 @@ def timeline_figure(marks: Sequence[Mark], selected: str | None = None) -> go.Fi
     ]
     placed = [each for row in rows for each in row]
     numbers = {mark.id: number for number, mark in enumerate(marks)}
+    above = _ROW_PIXELS if scale.folds else 0
     layout = {
-        "height": len(rows) * _ROW_PIXELS + 100,
-        "margin": {"l": 0, "r": 0, "t": 26, "b": 70},
+        "height": len(rows) * _ROW_PIXELS + above + _AXIS_PIXELS,
+        "margin": {"l": 0, "r": 0, "t": above, "b": _AXIS_PIXELS},
         "barmode": "overlay",
         "dragmode": False,
         "hovermode": "closest",

@@ -13,7 +13,7 @@ from twice_dashboard.terminal.sections import abridged, print_heading, print_ind
 
 _MOST_ITEMS = 60
 _MOST_LINES = 9
-_SIGNS = {"+": "green", "-": "red", " ": ""}
+_SIGNS = {"+": "green", "-": "red", "was": "dim", "now": ""}
 
 
 def print_state(state: ThreadState, history: History) -> None:
@@ -47,9 +47,10 @@ def _print_step(out: Console, row: TreeRow, step: StepDetail) -> None:
     changed = [change for change in step.fields if change.merge != "unchanged"]
     for change in changed:
         print_indented(out, _change_line(change), f"{rails}  ")
-        for sign, text in words.difference(change)[:_MOST_LINES]:
+        lines = words.difference(change)
+        for sign, text in lines[:_MOST_LINES]:
             print_indented(out, plain(text, _SIGNS[sign]), f"{rails}    {sign} ")
-        if more := len(words.difference(change)[_MOST_LINES:]):
+        if more := len(lines[_MOST_LINES:]):
             print_indented(out, plain(f"... and {more:,} more", "dim"), f"{rails}      ")
     kept = [change.field for change in step.fields if change.merge == "unchanged"]
     notes = (

@@ -10,13 +10,14 @@ from twice_dashboard.timeline.marks import Kind, Mark
 # As many marks as can be told apart across a page.
 STRETCH = 120
 _MOST_ROWS = 8
+_MOST_TRAIL_ROWS = 3
 _MOST_CARRIED = 20
 # From top to bottom, each with the name of its lanes.
 _NAMES: dict[Kind, str] = {
     "invocation": "Invocations",
     "execution": "{}",
-    "call": "{} calls",
-    "request": "{} requests",
+    "call": "Calls: {}",
+    "request": "Requests: {}",
     "record": "Provider's log",
     "checkpoint": "Checkpoints",
     "trail entry": "Trail",
@@ -47,8 +48,14 @@ def lanes(marks: Sequence[Mark]) -> list[Lane]:
     for mark in marks:
         name = _NAMES[mark.kind].format(mark.lane)
         rows = found.setdefault((mark.kind, name), Lane(mark.kind, name, [])).rows
-        free = next((row for row in rows if row[-1].end < mark.start), None)
-        if free is None and len(rows) < _MOST_ROWS:
-            rows.append(free := [])
-        (min(rows, key=len) if free is None else free).append(mark)
+        _row_for(mark, rows).append(mark)
     return sorted(found.values(), key=lambda lane: list(_NAMES).index(lane.kind))
+
+
+def _row_for(mark: Mark, rows: list[list[Mark]]) -> list[Mark]:
+    """A re-run follows its earlier execution if it can."""
+    if free := [row for row in rows if row[-1].end < mark.start]:
+        return min(free, key=lambda row: row[-1].work != mark.work)
+    if len(rows) < (_MOST_TRAIL_ROWS if mark.kind == "trail entry" else _MOST_ROWS):
+        rows.append([])
+    return min(rows, key=len)

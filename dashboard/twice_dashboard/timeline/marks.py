@@ -37,6 +37,8 @@ class Mark(Struct, frozen=True, kw_only=True):
     end: int
     # The mark that it happened inside.
     parent: str | None = None
+    # Shared by the executions of one piece of work.
+    work: str | None = None
     flag: Flag | None = None
     # Why a re-run ran.
     cause: str | None = None
@@ -120,6 +122,7 @@ def _executions(run: Run) -> Iterator[Mark]:
             mark = replace(
                 _span(found.id, "execution", work.label, found),
                 lane=work.label,
+                work=work.id,
                 parent=found.parent or found.invocation,
                 flag="re-run" if found.cause and work.node != START else None,
                 cause=found.cause,

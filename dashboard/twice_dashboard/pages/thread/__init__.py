@@ -1,7 +1,9 @@
 """One thread: its story, and the evidence for it."""
 
 import streamlit as st
+from markupsafe import Markup
 
+from twice_audit._records.base import Gap
 from twice_audit._records.report import ThreadReport
 from twice_dashboard.app.components import badge, empty, heading, notice
 from twice_dashboard.app.formats import period
@@ -10,7 +12,7 @@ from twice_dashboard.app.view import View
 from twice_dashboard.pages.thread import approvals, checkpoints, conversation, run, trail
 from twice_dashboard.pages.thread.address import Address, follow_links_in_place
 from twice_dashboard.saved_state import saved_state
-from twice_dashboard.story import grounds, story
+from twice_dashboard.story import grounds, is_history_alone, story
 
 _STATE_TABS = {
     "checkpoints": checkpoints.show,
@@ -48,11 +50,11 @@ def _show_story(report: ThreadReport) -> None:
     summary, gaps = report.summary, report.run.gaps
     version = ("code version ", tag("code", summary.version)) if summary.version else None
     about = joined(" · ", (grounds(report), period(summary.first, summary.last), version))
-    heading(summary.thread, badge(report.verdict), " ", about)
-    put(
-        tag("p.story", prose(story(report))),
-        (
-            notice("inconclusive", "Gap", prose(gap.what), " ", tag("span.quiet", prose(gap.fix)))
-            for gap in gaps[:_MOST_GAPS]
-        ),
-    )
+    heading(summary.thread, badge(report.verdict), " ", tag("span.standing", about))
+    put(tag("p.story", prose(story(report))), (_gap(gap, report) for gap in gaps[:_MOST_GAPS]))
+
+
+def _gap(gap: Gap, report: ThreadReport) -> Markup:
+    is_told = gap.name == "no-spans" and is_history_alone(report)
+    what = "To see those too:" if is_told else prose(gap.what)
+    return notice("inconclusive", "Gap", what, " ", tag("span.quiet", prose(gap.fix)))

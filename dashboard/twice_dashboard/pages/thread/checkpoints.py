@@ -1,11 +1,8 @@
 """The checkpoint browser: the history as a tree, beside the checkpoint that is selected in it."""
 
-from collections.abc import Sequence
-
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._history.state import ThreadState
 from twice_audit._records.history import History
 from twice_audit._records.state import TreeRow
 from twice_audit._wording import listed
@@ -21,10 +18,9 @@ _ROWS = 15
 _DEEPEST = 6
 
 
-def show(state: ThreadState, history: History, address: Address) -> None:
-    tree = state.tree()
-    written = _fields_written(history)
-    rows = [row for row in tree if _matches(row, written, address.find or "")]
+def show(state: words.SavedState, _: History, address: Address) -> None:
+    find = (address.find or "").strip().casefold()
+    rows = [row for row in state.tree() if _matches(row, state, find)]
     ids = [row.checkpoint.id for row in rows]
     latest = next((row for row in reversed(rows) if not (row.branch or row.depth)), None)
     chosen = address.at if address.at in ids else latest.checkpoint.id if latest else None
@@ -45,7 +41,7 @@ def show(state: ThreadState, history: History, address: Address) -> None:
         shown = range(len(rows))[first : first + _ROWS]
         put(
             stepper(f"{place + 1:,} of {len(rows):,}", place, len(rows), url, keys=True),
-            tag("nav.tree", (_row(rows[n], written, url(n), n == place) for n in shown)),
+            tag("nav.tree", (_row(rows[n], state, url(n), n == place) for n in shown)),
         )
     with right:
         if address.field is None:
@@ -54,23 +50,11 @@ def show(state: ThreadState, history: History, address: Address) -> None:
             show_whole_value(state, ids[place], address.field, address)
 
 
-def _fields_written(history: History) -> dict[str | None, list[str]]:
-    """By the tasks that started from each checkpoint. It takes no value to know them."""
-    return {
-        checkpoint.id: [field for task in checkpoint.tasks for field in task.fields]
-        for checkpoint in history.checkpoints
-    }
-
-
-def _fields_into(row: TreeRow, written: dict[str | None, list[str]]) -> Sequence[str]:
-    return written.get(row.checkpoint.parent, ()) if row.checkpoint.source == "loop" else ()
-
-
-def _matches(row: TreeRow, written: dict[str | None, list[str]], find: str) -> bool:
-    find, checkpoint = find.strip().casefold(), row.checkpoint
+def _matches(row: TreeRow, state: words.SavedState, find: str) -> bool:
+    checkpoint = row.checkpoint
     if not find or find == str(checkpoint.step):
         return True
-    names = (words.made_by(row), row.subgraph or "", *_fields_into(row, written))
+    names = (words.made_by(row), row.subgraph or "", *state.fields_written(checkpoint))
     # A few digits are in nearly every id.
     is_id = len(find) >= 8 and find in checkpoint.id
     return is_id or any(find in name.casefold() for name in names)
@@ -94,14 +78,14 @@ def _show_search(address: Address) -> None:
     )
 
 
-def _row(row: TreeRow, written: dict[str | None, list[str]], url: str, is_chosen: bool) -> Markup:
+def _row(row: TreeRow, state: words.SavedState, url: str, is_chosen: bool) -> Markup:
     checkpoint = row.checkpoint
     stops = [
         tag("span.toned.warn", f"then {task.node} {'failed' if task.error else 'paused'}")
         for task in checkpoint.tasks
         if task.stops
     ]
-    notes = (prose(words.place_of(row)), listed(_fields_into(row, written)), *stops[:2])
+    notes = (prose(words.place_of(row)), listed(state.fields_written(checkpoint)), *stops[:2])
     return tag(
         "a" + ".side" * bool(row.branch),
         [tag("span.rail")] * min(row.indent, _DEEPEST),

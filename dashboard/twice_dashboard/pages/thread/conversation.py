@@ -38,7 +38,7 @@ def _message(message: Message, address: Address) -> Markup:
         tag(
             "div.card",
             tag("span.badge.warn", fate) if fate else None,
-            block(words.in_full(message.content)) if message.content.data else None,
+            block(words.in_full(message.content)) if message.content.line else None,
             map(_call, message.calls),
         ),
     )

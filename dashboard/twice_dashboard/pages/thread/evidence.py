@@ -31,7 +31,7 @@ def evidence_card(
     marks: Sequence[Mark], selected: int | None, history: History, address: Address
 ) -> Markup:
     place = -1 if selected is None else selected
-    words = f"{place + 1:,} of {len(marks):,}"
+    words = f"{len(marks):,} in all" if selected is None else f"{place + 1:,} of {len(marks):,}"
     steps = stepper(words, place, len(marks), lambda to: address.url(at=marks[to].id), keys=True)
     if selected is None:
         hint = "Select a bar or a point to see its evidence, or step with the arrow keys."

@@ -9,7 +9,7 @@ from twice_audit._records.findings import Finding
 from twice_audit._records.report import ThreadReport
 from twice_dashboard.app.components import finding_card, section
 from twice_dashboard.app.markup import put, tag
-from twice_dashboard.app.theme import CHART_CONFIG, TEMPLATE
+from twice_dashboard.app.theme import CHART_CONFIG, GRADES, TEMPLATE
 from twice_dashboard.charts.graph import graph_source
 from twice_dashboard.charts.timeline import timeline_figure
 from twice_dashboard.pages.thread.address import Address, stepper
@@ -40,11 +40,14 @@ def show(report: ThreadReport, address: Address) -> None:
         section(
             "Effects", "Each change that the thread meant to make outside, and every try at it."
         )
-        effects = sorted(report.effects, key=lambda effect: effect.delivered.max < 2)
+        effects = sorted(report.effects, key=lambda e: (e.delivered.max < 2, not e.excess))
         part, steps = address.page(len(effects), _EFFECTS_A_PAGE, "effects")
         put((effect_card(effect, address) for effect in effects[part]), steps)
     if 0 < len((ran := flow(report)).runs) <= _MOST_NODES:
-        section("The graph as it was run", "A loop's next lap is a run, and no re-run.")
+        section(
+            "The graph as it was run",
+            "Each node with its number of runs. A loop's next lap is no re-run.",
+        )
         st.graphviz_chart(graph_source(ran))
 
 
@@ -55,12 +58,10 @@ def _selected(report: ThreadReport, marks: list[Mark], at: str | None) -> int | 
         return places[at]
     named = [finding for finding in report.findings if finding.id == at]
     worst = [finding for finding in report.findings[:1] if finding.severity != "info"]
-    for finding in named or worst:
-        behind = marks_at(marks, finding.evidence)
-        # Only what the app itself did has a source line.
-        for mark in sorted(reversed(behind), key=lambda mark: mark.kind == "record"):
-            return places[mark.id]
-    return None
+    behind = marks_at(marks, [pointer for each in named or worst for pointer in each.evidence])
+    # Only what the app itself did has a source line.
+    culprits = [mark for mark in behind if mark.kind != "record"] or behind
+    return places[culprits[-1].id] if culprits else None
 
 
 def _show_timeline(marks: list[Mark], selected: int | None, address: Address) -> None:
@@ -94,10 +95,11 @@ def _finding(finding: Finding, marks: Sequence[Mark], address: Address) -> Marku
         for mark in behind[-_MOST_EVIDENCE:]
     ]
     card = finding_card(finding, address.links if len(finding.threads) > 1 else None)
-    return tag("div.traced", card, tag("p", tag("b", "Evidence"), links) if links else None)
+    evidence = tag("p", tag("b", "Evidence"), links) if links else None
+    return tag(f"div.traced.{GRADES[finding.severity].tone}", card, evidence)
 
 
 def _name(mark: Mark) -> str:
-    if mark.kind in ("request", "execution"):
-        return f"{mark.lane} {mark.kind}, {mark.outcome}"
-    return f"{mark.kind} {mark.title}"
+    """The finding has said which effect or node it is about."""
+    detail = mark.outcome if mark.kind in ("request", "execution") else mark.title
+    return f"{mark.kind.capitalize()}: {detail}"

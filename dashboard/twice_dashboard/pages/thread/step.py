@@ -11,12 +11,15 @@ from twice_audit._wording import counted, listed
 from twice_dashboard import saved_state as words
 from twice_dashboard.app.components import notice, table
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
+from twice_dashboard.charts.mark_labels import shortened
 from twice_dashboard.pages.thread.address import Address
 from twice_dashboard.pages.thread.whole_value import block
 from twice_dashboard.timeline.facts import instant
 
 _MOST_ROWS = 20
-_SIGNS = {"+": "ins", "-": "del", " ": "p"}
+_MOST_LINES = 40
+_LONGEST_GLIMPSE = 120
+_SIGNS = {"+": "ins", "-": "del", "was": "del", "now": "ins"}
 _REBUILT = "Put together from its writes, on the guess that its reducer is a usual one."
 
 
@@ -68,8 +71,11 @@ def _change(change: FieldChange, here: Address) -> Markup:
     return tag(
         "section.card.field",
         tag("div.bar", title, _quiet(*links)),
-        tag("div.diff", (tag(_SIGNS[sign], text) for sign, text in lines[: 2 * _MOST_ROWS])),
-        _more(len(lines[2 * _MOST_ROWS :])),
+        tag(
+            "div.diff",
+            (tag(_SIGNS[sign], tag("b", sign), text) for sign, text in lines[:_MOST_LINES]),
+        ),
+        _more(len(lines[_MOST_LINES:])),
         _authors(change, here),
         _quiet(_REBUILT) if change.is_rebuilt else None,
     )
@@ -80,7 +86,10 @@ def _authors(change: FieldChange, here: Address) -> Markup:
     writes = change.writes
     is_plain = len(writes) == 1 and change.merge not in ("added", "merged")
     wrote = [
-        (prose(words.writer(write.origin)), None if is_plain else (" (", write.value.line, ")"))
+        (
+            prose(words.writer(write.origin)),
+            None if is_plain else (": ", tag("code", write.value.line)),
+        )
         for write in writes[:_MOST_ROWS]
     ]
     later = next((write.overwritten_by for write in writes if write.overwritten_by), None)
@@ -99,11 +108,16 @@ def _unchanged(changes: Sequence[FieldChange], here: Address) -> Markup:
     rows = (
         (
             tag("a.nowrap", change.field, href=here.url(field=change.field)),
-            tag("span.value", change.after.line if change.after else None),
+            _glimpse(change.after) if change.after else None,
         )
         for change in changes
     )
     return table(("Unchanged", "Value"), rows)
+
+
+def _glimpse(value: Value) -> Content:
+    count = tag("span.quiet", counted(value.length, "item"), ": ") if value.length else None
+    return count, tag("span.value", shortened(value.line, _LONGEST_GLIMPSE))
 
 
 def _what_next(checkpoint: Checkpoint) -> Markup:

@@ -24,13 +24,13 @@ def show(state: ThreadState, history: History, address: Address) -> None:
         way_out = "If it keeps one, name the field as `trail` under [state] in twice.toml."
         put(empty("This thread has no trail", "No list in its state only grows. ", prose(way_out)))
         return
-    headers = ["Checkpoint", "Time", "Added to the trail", "Entries"]
-    headers += ["Change to messages", "Messages"] * has_messages
+    headers = ["Checkpoint", "Time", "Added to the trail", "Trail length"]
+    headers += ["Change to messages", "Messages held"] * has_messages
     rows = (_row(step, address)[: len(headers)] for step in steps)
     lead = f"The trail is {trail_name(history)}: what the graph noted as it went, in its own words."
     put(
         tag("div.bar", tag("p.quiet", prose(lead)), pages),
-        tag("div.trail", table(headers, rows, numbers=("Entries", "Messages"))),
+        tag("div.trail", table(headers, rows)),
     )
 
 

@@ -1,0 +1,40 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.bench import chain
+from twice_audit import AuditError
+from twice_audit._case import find_case
+from twice_audit._opening import open_index
+from twice_dashboard.saved_state import saved_state
+
+
+def empty(database):
+    with closing(sqlite3.connect(database)) as db, db:
+        db.execute("DELETE FROM checkpoints")
+
+
+@pytest.mark.parametrize(
+    ("lose", "told"), [(lambda path: path.unlink(), "does not exist"), (empty, "been deleted")]
+)
+def test_checkpoints_that_have_gone_since_the_audit_are_said_to_have(bench, lose, told):
+    def note(_):
+        return {}
+
+    bench.invoke(chain(note), {"item": "a"})
+    case = find_case(bench.folder)
+    with open_index(case) as index:
+        history = index.thread("t").run.history
+        lose(bench.database)
+        with pytest.raises(AuditError, match=told), saved_state(case, index, history):
+            pass
+
+
+def test_a_field_is_listed_as_written_whoever_wrote_it(demo_cases):
+    case = find_case(demo_cases / "state")
+    with open_index(case) as index:
+        history = index.thread("support").run.history
+        with saved_state(case, index, history) as state:
+            written = state.fields_written(history.checkpoints[-1])
+    assert set(written) == {"approved", "refunded", "events"}
