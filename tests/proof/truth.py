@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from tests.bench import Bench
 from tests.proof.driver import FlakyProvider, Operator
+from tests.versions import langgraph_is_at_least
 
 # What must have happened between two runs for each cause to be a true explanation.
 NEEDS = {
@@ -40,7 +41,8 @@ def check_graph(seed, folder):
     assert not [gap for gap in report.run.gaps if not gap.name.startswith("no-call")]
     check_effects(bench.audit(log=True).report, labels, bench, exact=True)
     check_lower_bounds(bench.audit(evidence="history").report, report)
-    for position, parked in forecasts:
+    # Before 1.2, a resumed subgraph also runs its finished parallel tasks again.
+    for position, parked in forecasts if langgraph_is_at_least("1.2") else ():
         check_forecast(parked, report, diary[position:])
     duplicates = sum(bench.paid(label) > 1 for label in set(labels.values()))
     counts.update(executions=len(labels), effects=len(report.effects), duplicates=duplicates)

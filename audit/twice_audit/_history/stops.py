@@ -27,8 +27,10 @@ class Pauses:
         return max(answers + asked_again, self.inner[task] - failed, 1)
 
 
-def stops_of(rows: list[WriteRow], error: str | None, pauses: Pauses) -> tuple[Stop, ...]:
-    """`rows` are one task's, in the order saved."""
+def stops_of(
+    rows: list[WriteRow], error: str | None, pauses: Pauses, passed: bool
+) -> tuple[Stop, ...]:
+    """`rows` are one task's, in the order saved. `passed` says that the thread went on."""
     order = {row.channel: place for place, row in enumerate(rows)}
     output = next((place for place, row in enumerate(rows) if row.channel not in CONTROL), None)
     failed = (
@@ -42,7 +44,8 @@ def stops_of(rows: list[WriteRow], error: str | None, pauses: Pauses) -> tuple[S
     if INTERRUPT not in order:
         return ("failed",) if failed else ()
     failed_last = error is not None and order[ERROR] > order[INTERRUPT]
-    asked_again = output is None and not failed_last
+    # Before 1.2, a task that ends with nothing to write leaves only its answers.
+    asked_again = output is None and not failed_last and not passed
     count = pauses.at_least(rows[0].task, _answers_used(rows), asked_again, failed)
     waits: tuple[Stop, ...] = ("interrupted",) * count
     if not failed:

@@ -121,7 +121,7 @@ def _task(
     error = None
     if control:
         error = line_of(control[ERROR].value) if ERROR in control else None
-        stops = stops_of(rows, error, pauses)
+        stops = stops_of(rows, error, pauses, step.resumed)
         # Under durability="exit" the output is saved only as part of a later checkpoint.
         if step.resumed and name.kind != "call" and HANDLED not in control:
             finished = True
@@ -133,7 +133,7 @@ def _task(
         name.place,
         finished,
         stops,
-        tuple(routes),
+        tuple(sorted(routes)),
         tuple(fields),
         error,
         caller,

@@ -133,12 +133,9 @@ def _unrecorded(
     # A router that raises leaves both output and an error from one failed run.
     output_seen = outcomes & {"finished", "open"} or (task.error and "failed" in outcomes)
     finished = task.finished and not output_seen
-    # LangGraph also files an error for a task that it cancelled before it began.
-    cancelled = (task.error or "").startswith("CancelledError")
-    stops = [stop for stop in task.stops if not (cancelled and stop == "failed")]
-    unexplained = len(stops) + task.finished - finished - len(recorded)
-    stops.sort(key=outcomes.__contains__)
-    missing: list[Ending] = [*stops[: max(unexplained, 0)]]
+    # Rows keep only the last stop of each kind, so spans that show that kind account for it.
+    seen = {"failed" if outcome == "cancelled" else outcome for outcome in outcomes}
+    missing = [stop for stop in task.stops if stop not in seen]
     if not missing and not finished:
         return
     model = Attempt(

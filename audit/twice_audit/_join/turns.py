@@ -83,5 +83,5 @@ def _left_work(invocation: Span, last: Point | None, head: Point | None) -> bool
         return True
     # A stream dropped after its last node, or `interrupt_after` on that node, leaves no work.
     step = last.attempts or (last.parent.attempts if last.parent else [])
-    tasks = {attempt.task: attempt for attempt in step if attempt.node != START}
+    tasks = {a.task: a for a in step if a.node != START and a.start <= (invocation.end or 0)}
     return not tasks or any(a.outcome != "finished" or a.routes for a in tasks.values())

@@ -90,7 +90,7 @@ def test_three_parallel_gates_answered_one_at_a_time(bench, evidence):
 
         def node(state, name=name):
             bench.pay(name)
-            interrupt(name)
+            return {"notes": [interrupt(name)]}
 
         graph.add_node(name, node).add_edge(START, name)
     waiting = {each.value: each.id for each in bench.invoke(graph, {})["__interrupt__"]}
