@@ -70,6 +70,9 @@ KEY_ORIGIN = "twice.key.origin"
 # Of declared effects.
 MARKED = "twice.effect.marked"
 
+# Of calls of `Ledger.once`.
+LEDGER_KEY = "twice.ledger.key"
+
 # Of requests on the wire.
 METHOD = "http.request.method"
 HOST = "server.address"

@@ -8,8 +8,9 @@ from types import FrameType, TracebackType
 from typing import Self
 
 from twice import _attributes as names
-from twice import _spans
+from twice import _faults, _spans
 from twice._code import frame_location
+from twice._ledger.recording import note_in_ledger
 from twice._outcomes import is_control_flow
 from twice._spans import Span, harmless
 
@@ -45,7 +46,7 @@ class Call:
         self._mark, self._provider_id = "unknown", None
 
     def __enter__(self) -> Self:
-        self._start(sys._getframe(1))
+        self._enter(sys._getframe(1))
         return self
 
     def __exit__(
@@ -54,10 +55,10 @@ class Call:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._end(error)
+        self._exit(error)
 
     async def __aenter__(self) -> Self:
-        self._start(sys._getframe(1))
+        self._enter(sys._getframe(1))
         return self
 
     async def __aexit__(
@@ -66,7 +67,29 @@ class Call:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._end(error)
+        self._exit(error)
+
+    def _enter(self, caller: FrameType) -> None:
+        self._start(caller)
+        try:
+            if self._span:
+                _faults.injector.entering(self._span)
+        except ConnectionError as fault:
+            self.refused()
+            self._end(fault)
+            raise
+
+    def _exit(self, error: BaseException | None) -> None:
+        try:
+            if self._span and error is None:
+                provider_id = harmless(_text)(self._provider_id)
+                _faults.injector.leaving(self._span, self._mark or "applied", provider_id)
+        except ConnectionError as fault:
+            self.unknown()
+            error = fault
+            raise
+        finally:
+            self._end(error)
 
     @harmless
     def _start(self, caller: FrameType) -> None:
@@ -86,6 +109,7 @@ class Call:
             durable=True,
         )
         self._span.activate()
+        note_in_ledger(self._span)
 
     @harmless
     def _end(self, error: BaseException | None) -> None:

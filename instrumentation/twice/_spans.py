@@ -19,7 +19,9 @@ from twice._profiles import Profiles, profiles_of_case
 
 log = logging.getLogger("twice")
 
-SpanType = Literal["invocation", "execution", "cached", "tool", "effect", "request"]
+SpanType = Literal[
+    "invocation", "execution", "cached", "tool", "effect", "request", "ledger", "replay"
+]
 P = ParamSpec("P")
 R = TypeVar("R")
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from twice._profiles import Profiles
 from twice_audit._effects.captured import Write, group_writes
 from twice_audit._ids import stable_id
+from twice_audit._join.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
 from twice_audit._join.tree import SpanTree
 from twice_audit._records.base import Money
 from twice_audit._records.effects import Nature, Outcome, Request
@@ -44,13 +45,17 @@ class _Sorter:
         self._profiles = profiles
         self._runs = {run.id: (work, run) for work in works for run in work.executions}
         self._calls: list[Call] = []
+        self._ledger_calls: dict[str, list[Request]] = defaultdict(list)
 
     def sort(self) -> tuple[list[Request], list[Call]]:
         in_blocks: dict[str, list[Span]] = defaultdict(list)
         writes: list[Write] = []
         for span in self._tree.of_type("tool"):
             self._call("tool", span.tool or "tool", span)
-        for span in self._tree.of_type("request"):
+        for span in self._tree.of_type("ledger"):
+            if block := self._tree.inside_execution(span, "effect"):
+                self._ledger_calls[block.id].append(self._request(span, "declared"))
+        for span in self._with_replays("request"):
             role = role_of(span, self._profiles)
             if not is_write(span, self._profiles):
                 self._call("model" if role == "model" else "read", span.route, span)
@@ -64,7 +69,7 @@ class _Sorter:
                 writes.append(Write(request, span.content, tool))
         requests = group_writes(writes)
         blocks_made: Counter[tuple[str | None, str]] = Counter()
-        for block in self._tree.of_type("effect"):
+        for block in self._with_replays("effect"):
             effect = stable_id("declared", block.kind, block.subject)
             for request in self._of_block(block, in_blocks[block.id]):
                 # A re-run's nth block for an effect is surely a try at the first run's nth.
@@ -72,13 +77,20 @@ class _Sorter:
                 strand = f"{request.work}/{nth}" if request.work else block.id
                 requests.append(replace(request, effect=effect, strand=strand))
             blocks_made[request.execution, effect] += 1
-        return self._with_spared(requests), sorted(self._calls, key=lambda call: call.start)
+        requests = self._with_spared(with_ledgers(requests))
+        return requests, sorted(self._calls, key=lambda call: call.start)
+
+    def _with_replays(self, type: str) -> list[Span]:
+        skipped = map(stood_for, self._tree.of_type("replay"))
+        spans = [*self._tree.of_type(type), *(span for span in skipped if span.type == type)]
+        return sorted(spans, key=lambda span: span.start)
 
     def _of_block(self, block: Span, writes: list[Span]) -> list[Request]:
         """The block's requests on the wire; if none was seen, the block itself."""
         declared = self._request(block, "declared")
         if not writes:
-            return [declared]
+            calls = self._ledger_calls[block.id]
+            return tries_in_block(declared, block.marked, calls) if calls else [declared]
         # The effect's route is the last one, unless another is plainly it.
         main = max(
             reversed(writes),
@@ -112,6 +124,7 @@ class _Sorter:
         keyless = span.keyless or not self._profiles.has_keys(span.provider)
         key = span.key if span.key and span.key.strip() and not keyless else None
         on_wire = span.type == "request"
+        once = span if span.type == "ledger" else self._tree.inside_execution(span, "ledger")
         return Request(
             id=span.id,
             effect="",
@@ -130,8 +143,11 @@ class _Sorter:
             key_origin=_key_origin(key, span),
             keyless=keyless,
             guard="method" if span.method in ("PUT", "DELETE") else None,
+            ledger_key=once.ledger_key if once else None,
+            ledger_hit=once is not None and is_hit(once),
             route=span.route if on_wire else None,
             host=span.host or None,
+            content=span.content,
             status=span.status,
             error=span.error,
             code=span.code,

@@ -66,6 +66,7 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     key: str | None = field(default=None, name=names.KEY)
     key_origin: Literal["app", "sdk"] = field(default="app", name=names.KEY_ORIGIN)
     marked: bool = field(default=False, name=names.MARKED)
+    ledger_key: str | None = field(default=None, name=names.LEDGER_KEY)
 
     method: str = field(default="", name=names.METHOD)
     host: str = field(default="", name=names.HOST)

@@ -11,11 +11,12 @@ from contextvars import ContextVar
 from opentelemetry import context
 
 from twice import _attributes as names
-from twice import _spans
+from twice import _faults, _spans
 from twice._capture.content import MAX_BODY, Fields, decompressed, response_fields
 from twice._capture.outgoing import Outgoing, RawHeaders, header_table
 from twice._capture.reading import Reading
 from twice._code import app_location
+from twice._ledger.recording import note_in_ledger
 from twice._otlp import Attributes
 from twice._spans import Span, harmless
 
@@ -42,6 +43,8 @@ class Request:
                 parent=parent,
                 durable=attributes[names.ROLE] != "read",
             )
+        note_in_ledger(self.span)
+        _faults.injector.sending(self)
 
     @harmless
     def end(self, outcome: str, error: BaseException | None = None, at: int | None = None) -> None:
@@ -134,6 +137,13 @@ class HttpRequest(Request):
         if outcome in ("applied", "replayed"):
             self.span.set(self._reading.answer(self._headers, fields))
         self.end(outcome, at=self._heard_at)
+
+    def meaning(self, status: int, headers: RawHeaders, body: bytes) -> tuple[str, str | None]:
+        """The outcome and the provider's id in a response that the app will never get."""
+        table = header_table(headers)
+        fields = response_fields(decompressed(body, table.get("content-encoding", "")))
+        found = self._reading.answer(table, fields).get(names.PROVIDER_ID)
+        return self._reading.outcome(status, table, fields), str(found) if found else None
 
     @harmless
     def _response_fields(self) -> Fields:

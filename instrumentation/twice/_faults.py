@@ -1,0 +1,26 @@
+"""The points at which `twice drill` steps in. Outside a drill, each does nothing."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from twice._capture.request import Request
+    from twice._spans import Span
+
+
+class Injector:
+    def sending(self, request: "Request") -> None:
+        """A captured request is on record, and none of it has left."""
+
+    def entering(self, span: "Span") -> None:
+        """An effect's block or a ledger's action is about to run. May raise in its place."""
+
+    def leaving(self, span: "Span", outcome: str, provider_id: str | None) -> None:
+        """It has run to its end. May raise as if its last line had."""
+
+    def ledger_at(self, location: str) -> str:
+        """Where the ledger that the app keeps at `location` really is."""
+        return location
+
+
+# Read it as `_faults.injector`, never by importing the name.
+injector = Injector()

@@ -1,0 +1,121 @@
+"""The span of one call of `Ledger.once`.
+
+A hit skips the action, and with it the spans that would say what the action does. So the first
+call leaves a description of them in the ledger, and a hit records each again as a `replay`.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from twice import _attributes as names
+from twice import _faults, _spans
+from twice._code import app_location
+from twice._outcomes import is_control_flow
+from twice._spans import Span, harmless
+
+_DESCRIBING = (
+    *(names.KIND, names.SUBJECT, names.AMOUNT, names.CURRENCY, names.PROVIDER),
+    *(names.METHOD, names.HOST, names.PATH, names.ROLE, names.CONTENT, names.KEYLESS),
+    *(names.KEY, names.KEY_ORIGIN),
+)
+Description = dict[str, Any]
+
+# One for each action that the running code is inside.
+_listeners: ContextVar[tuple[Callable[[Span], None], ...]] = ContextVar("twice_once", default=())
+
+
+@harmless
+def note_in_ledger(span: Span) -> None:
+    """Tell the actions around it of an effect's block or a request that has just begun."""
+    for listener in _listeners.get():
+        listener(span)
+
+
+@contextmanager
+def first_run(key: str, store_effects: Callable[[str], None]) -> Iterator[None]:
+    """Around the action. `store_effects` hears of each before it is sent, so a kill loses none."""
+    if not (span := _begin(key, durable=True)):
+        yield
+        return
+    seen: list[Description] = []
+
+    @harmless
+    def listen(begun: Span) -> None:
+        writes = begun.attributes.get(names.ROLE) in ("effect", "presumed")
+        counts = begun.type == "effect" or (writes and not _spans.enclosing("effect"))
+        if counts and (description := _described(begun)) not in seen:
+            seen.append(description)
+            store_effects(json.dumps(seen))
+
+    if block := _spans.enclosing("effect"):
+        listen(block)
+    token = _listeners.set((*_listeners.get(), listen))
+    harmless(span.activate)()
+    error = None
+    try:
+        _faults.injector.entering(span)
+        yield
+        _faults.injector.leaving(span, "applied", None)
+    except BaseException as raised:
+        error = raised
+        raise
+    finally:
+        _listeners.reset(token)
+        _end(span, error)
+
+
+@harmless
+def record_hit(key: str, effects: str | None) -> None:
+    if not (span := _begin(key)):
+        return
+    earlier: list[Description] = json.loads(effects or "[]")
+    outcome = "replayed"
+    if block := _spans.enclosing("effect"):
+        declared = [effect for effect in earlier if names.METHOD not in effect]
+        earlier = [effect for effect in declared if _name(effect) != _name(block.attributes)]
+        # The key had named some other effect, so this one has not happened at all.
+        if declared and declared == earlier:
+            outcome = "refused"
+    for effect in earlier:
+        attributes = {**effect, **_location()}
+        Span(span.sink, "replay", "ledger replay", attributes, parent=span).end("replayed")
+    span.end(outcome)
+
+
+@harmless
+def record_refusal(key: str, error: BaseException) -> None:
+    if span := _begin(key):
+        span.end("refused", error)
+
+
+@harmless
+def _begin(key: str, *, durable: bool = False) -> Span | None:
+    if not (sink := _spans.recorder):
+        return None
+    attributes = {names.LEDGER_KEY: key, **_location()}
+    parent = _spans.current.get()
+    return Span(sink, "ledger", "ledger once", attributes, parent=parent, durable=durable)
+
+
+@harmless
+def _end(span: Span, error: BaseException | None) -> None:
+    span.deactivate()
+    span.end("applied" if error is None else "unknown", None if is_control_flow(error) else error)
+
+
+def _location() -> Description:
+    execution = _spans.enclosing("execution")
+    node_file = execution.attributes.get(names.CODE_FILE) if execution else None
+    return dict(app_location(sys._getframe(), node_file))
+
+
+def _described(span: Span) -> Description:
+    return {name: span.attributes[name] for name in _DESCRIBING if name in span.attributes}
+
+
+def _name(effect: Description) -> tuple[object, object]:
+    return effect.get(names.KIND), effect.get(names.SUBJECT)
