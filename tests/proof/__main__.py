@@ -1,5 +1,6 @@
 """The long run of the proof: python -m tests.proof GRAPHS [FIRST_SEED]"""
 
+import gc
 import sys
 import tempfile
 import traceback
@@ -10,6 +11,8 @@ from tests.proof.truth import check_graph
 
 graphs, first = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
 totals = Counter()
+# Keeps the collector from copying every page of a forked child.
+gc.freeze()
 for seed in range(first, first + graphs):
     with tempfile.TemporaryDirectory() as folder:
         try:

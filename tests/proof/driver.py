@@ -34,7 +34,9 @@ class Operator:
         self.kills = self.random.random() < 0.3 and not repeatable
         self.durability = self.random.choice(["sync", "async", "exit"])
         options = {"is_async": self.is_async, "kills": self.kills, "parallel": not repeatable}
-        self.builder = Maker(seed, bench, self.diary, **options).graph()
+        # Compiling is most of a small run's cost, so it is done once.
+        graph = Maker(seed, bench, self.diary, **options).graph().compile()
+        self.builder = lambda saver: graph.copy({"checkpointer": saver})
         # What each invocation returned or raised.
         self.results = []
 
