@@ -25,9 +25,9 @@ class Served:
 
 
 @contextmanager
-def serving(*arguments, command="dashboard", **options):
+def serving(*arguments, command="dashboard", port=0, **options):
     """`twice dashboard ARGUMENTS` on a free loopback port. Options go to Popen."""
-    call = [*TWICE, command, *map(str, arguments), "--port", "0", "--no-browser"]
+    call = [*TWICE, command, *map(str, arguments), "--port", str(port), "--no-browser"]
     with subprocess.Popen(call, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             addresses = (re.search(r"http://\S+", line) for line in process.stdout)
@@ -59,3 +59,13 @@ def settle(page):
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
     expect(page.get_by_test_id("stSkeleton")).to_have_count(0)
     assert page.get_by_test_id("stException").all_inner_texts() == []
+
+
+def choose(page, label, option):
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def column(page, number=1):
+    """The cells of one column of the page's table."""
+    return page.locator(f".tw > .table > table > tbody > tr > td:nth-child({number})")

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 from urllib.parse import urlsplit
 
@@ -44,3 +45,10 @@ def page(browser):
     yield opened
     opened.close()
     assert outside == []
+
+
+@pytest.fixture
+def own_case(demo_cases, tmp_path):
+    """A copy of `unguarded` that a test may change."""
+    without_index = shutil.ignore_patterns("index")
+    return shutil.copytree(demo_cases / "unguarded", tmp_path / "unguarded", ignore=without_index)

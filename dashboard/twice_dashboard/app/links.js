@@ -2,12 +2,14 @@
 // Streamlit reruns on `popstate`, as it does for the back button.
 if (!window.twiceFollowsLinks) {
   window.twiceFollowsLinks = true;
-  document.addEventListener("click", (event) => {
+  // On the window, so that a page's own listener comes first.
+  window.addEventListener("click", (event) => {
     const link = event.target.closest(".tw a[href^='/']");
     for (const menu of document.querySelectorAll("details.cases[open]")) {
       if (link || !menu.contains(event.target)) menu.open = false;
     }
-    if (!link || event.button || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    const modified = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
+    if (!link || modified || event.defaultPrevented) return;
     event.preventDefault();
     history.pushState({}, "", link.href);
     dispatchEvent(new PopStateEvent("popstate"));

@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from twice_dashboard.text import one_line
 
-Content: TypeAlias = str | int | None | Iterable["Content"]
+Content: TypeAlias = str | int | Iterable["Content"] | None
 _QUOTED = re.compile(r"`([^`]+)`")
 
 

@@ -7,9 +7,10 @@ from markupsafe import Markup
 from twice_audit._records.effects import Effect, Match, Request
 from twice_audit._wording import counted, times
 from twice_dashboard.app.components import badge, table, thread_links
-from twice_dashboard.app.formats import cause_label, money, when
+from twice_dashboard.app.formats import cause_label, money
 from twice_dashboard.app.markup import Content, joined, tag
 from twice_dashboard.app.view import Links
+from twice_dashboard.timeline.facts import instant, key_of
 
 _MOST_ROWS = 50
 _OUTCOMES = {
@@ -18,7 +19,6 @@ _OUTCOMES = {
     "refused": "Refused",
     "unknown": "Unknown",
 }
-_ORIGINS = {"sdk": "made up by the SDK", "junk": "names nothing"}
 _BASES = {"amount-and-time": "amount and time only"}
 
 
@@ -34,15 +34,11 @@ def delivered_badge(effect: Effect) -> Markup:
     return tag("span", words)
 
 
-def keys_text(requests: Sequence[Request]) -> Content:
+def keys_text(requests: Sequence[Request]) -> Markup:
     keys = {request.key for request in requests}
     if len(keys) > 1:
-        return tag("span", f"{len(keys):,} different" if all(keys) else "Only on some requests")
-    (key,) = keys
-    origin = _ORIGINS.get(requests[0].key_origin or "")
-    if not key:
-        return tag("span.quiet", "None")
-    return tag("code", key), tag("div.quiet", origin) if origin else None
+        return tag("span", f"{len(keys):,} different" if all(keys) else "only on some requests")
+    return tag("code" if requests[0].own_key else "span.quiet", key_of(requests[0]))
 
 
 def requests_and_records(effect: Effect, links: Links) -> Content:
@@ -76,7 +72,7 @@ def _request(request: Request, links: Links) -> tuple[Content, ...]:
     )
     answer = f"HTTP {request.status}" if request.status else request.error
     return (
-        tag("span.nowrap", when(request.start)),
+        tag("span.nowrap", instant(request.start)),
         (joined(" · ", sender), tag("div.quiet", cause_label(request.cause or ""))),
         (_OUTCOMES[request.outcome], tag("div.quiet", answer)),
         keys_text([request]),
@@ -88,9 +84,9 @@ def _request(request: Request, links: Links) -> tuple[Content, ...]:
 def _record(match: Match) -> tuple[Content, ...]:
     record = match.record
     return (
-        tag("span.nowrap", when(record.time)),
+        tag("span.nowrap", instant(record.time)),
         tag("code", record.id),
-        tag("code", record.key) if record.key else tag("span.quiet", "None"),
+        tag("code", record.key) if record.key else tag("span.quiet", "none"),
         _BASES.get(match.basis, match.basis),
         record.pointer.at,
         money(record.money) if record.money else None,

@@ -32,7 +32,7 @@ def show(view: View) -> None:
         cause = choice("cause", "Cause", (group.cause for group in groups), cause_label)
     with next(columns):
         order = order_choice(_ORDERS)
-    since, before = (at and as_time(at) for at in (moment_in("since"), moment_in("before")))
+    since, before = (as_time(at) if at else None for at in map(moment_in, ("since", "before")))
     if since or before:
         always = tag("a", "Any time", href=here("findings", since=None, before=None, page=None))
         put(tag("p", f"Only {period(since, before)}. ", always))

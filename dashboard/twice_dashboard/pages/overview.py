@@ -91,7 +91,7 @@ def _reruns(reruns: Sequence[Reruns], links: Links) -> Content:
             "a.rerun",
             tag("span", tag("code", each.node), " ", cause_label(each.cause)),
             tag("b", each.count),
-            tag("span.bar", style=f"width: {each.count / reruns[0].count:.1%}"),
+            tag("span.length", style=f"width: {each.count / reruns[0].count:.1%}"),
             href=links.to("threads", node=each.node, cause=each.cause),
         )
 

@@ -1,0 +1,89 @@
+"""The demo, read as an auditor and as the reviewer of an incident would read it."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.dashboard.browsing import column, settle, visit
+
+
+def test_the_first_screen_says_who_was_paid_twice_and_why(page, demo_url):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    visit(page, demo_url)
+    worst = page.locator(".worst article").first
+    expect(worst).to_be_in_viewport(ratio=1)
+    for words in (
+        "The refund for return-99 was paid twice: 42.00 USD too much",
+        "RetryPolicy",
+        "The notice for return-99 was sent twice",
+        "interrupt()",
+    ):
+        expect(worst).to_contain_text(words)
+    expect(worst.get_by_role("link", name="In guarded")).to_contain_text("Clean")
+    expect(page.get_by_label("Open cases").get_by_role("link")).to_contain_text(
+        ["Overpaid 19.90 EUR and 42.00 USD", "Nothing overpaid in 45 effects", "No effect was seen"]
+    )
+    worst.get_by_role("link", name="refund-99").click()
+    expect(page).to_have_url(f"{demo_url}/thread?id=refund-99&case=unguarded")
+    expect(page.locator("h1")).to_contain_text("refund-99")
+
+
+def test_two_clicks_lead_from_a_sum_to_the_providers_own_records(page, demo_url):
+    visit(page, demo_url)
+    page.locator(".figures").get_by_role("link", name="42.00 USD").click()
+    expect(column(page, 2)).to_have_text(["refund-99"])
+    page.get_by_role("link", name="refund · return-99").click()
+    opened = page.locator(".opened")
+    for words in ("2 requests", "automatic retry", "2 provider records", "42.00 USD too much"):
+        expect(opened).to_contain_text(words)
+    page.reload()
+    expect(opened).to_contain_text("provider.csv:")
+
+
+def test_the_reviewer_finds_when_it_began(page, demo_url):
+    visit(page, demo_url)
+    first = page.get_by_role("row").filter(has_text="Critical").get_by_text("UTC").first
+    began = first.inner_text()
+    first.click()
+    expect(page.locator(".count")).to_have_text("2 findings")
+    expect(page.locator(".finding header a")).to_have_text(["refund-44", "refund-99"])
+    expect(page.locator(".finding").first).to_contain_text(began)
+
+
+def test_the_reviewer_finds_the_parked_thread_that_is_unsafe(page, demo_url):
+    visit(page, demo_url)
+    tile = page.locator(".figures section").filter(has_text="Unsafe to resume")
+    tile.get_by_role("link", name="1 thread").click()
+    expect(column(page)).to_have_text(["refund-88"])
+    expect(column(page, 4)).to_have_text(["Waiting"])
+    page.go_back()
+    page.get_by_label("Open cases").get_by_text("guarded", exact=True).click()
+    expect(tile).to_contain_text("None")
+
+
+def test_every_count_leads_to_as_many_rows(page, demo_url):
+    visit(page, demo_url)
+    links = page.locator(".title a, .verdicts a:not(.zero), td.number > a").filter(
+        has_not=page.locator("div")
+    )
+    counts = {
+        link.get_attribute("href"): re.search(r"\d+", link.inner_text())[0] for link in links.all()
+    }
+    assert len(counts) > 10
+    for address, count in counts.items():
+        page.locator(f"a[href='{address}']").first.click()
+        expect(page.locator(".count")).to_have_text(re.compile(rf"(^| of ){count} [a-z]+$"))
+        page.go_back()
+
+
+def test_a_bar_leads_to_its_findings_and_back(page, demo_url):
+    visit(page, demo_url)
+    bar = page.locator(".barlayer .trace").first.locator(".point").last
+    bar.scroll_into_view_if_needed()
+    bar.click(force=True)
+    expect(page.locator(".count")).to_be_visible()
+    expect(page.locator(".finding")).to_contain_text(["return-99 was paid twice"])
+    page.go_back()
+    expect(page.locator("h1")).to_have_text("unguarded")
+    settle(page)
+    assert "findings" not in page.url
