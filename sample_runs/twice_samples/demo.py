@@ -1,10 +1,11 @@
-"""The demo's three cases, recorded by running the samples."""
+"""The demo's cases, recorded by running the samples."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from twice_audit._errors import AuditError
+from twice_samples.controls import record_controls
 from twice_samples.desk_runs import record_desk
 from twice_samples.receipts import replaceable_files, write_receipt
 from twice_samples.recording import recording
@@ -14,13 +15,14 @@ from twice_samples.traffic import demo_traffic
 
 
 def record_demo(cases_dir: Path, progress: Callable[[str], None]) -> list[Path]:
-    """Record `unguarded`, `guarded` and `state`, in place of an earlier demo's cases if any."""
+    """Record each case, in place of an earlier demo's cases if any."""
     tickets = demo_traffic()
     refunds = partial(record_desk, tickets=tickets)
     cases: dict[str, tuple[str, Callable[[Path], object]]] = {
         "unguarded": (f"{len(tickets)} refunds with guards off", partial(refunds, guards=False)),
         "guarded": ("the same refunds with guards on", partial(refunds, guards=True)),
         "state": (f"{len(SAMPLES)} graphs that show how state merges", _record_state),
+        "controls": ("refunds that keys do not protect", record_controls),
     }
     try:
         # Every case is checked before any is touched, so that a refusal changes nothing.

@@ -45,8 +45,6 @@ def _run(desk: RefundDesk, checkpointer: SqliteSaver, ticket: Ticket) -> None:
                 raise
             invoke(None)
 
-    invoke(
-        {"task": ticket.subject, "amount": {"value": ticket.amount, "currency": ticket.currency}}
-    )
+    invoke(ticket.input)
     if ticket.risk == "high" and ticket.answer:
         invoke(Command(resume=ticket.answer))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal
 
-from twice_samples.refund_desk import Decision, Risk
+from twice_samples.refund_desk import Decision, RefundState, Risk
 
 Fault = Literal["none", "503-crash", "503-retry", "lost-retry"]
 
@@ -29,6 +29,10 @@ class Ticket:
     @property
     def subject(self) -> str:
         return f"return-{self.number}"
+
+    @property
+    def input(self) -> RefundState:
+        return {"task": self.subject, "amount": {"value": self.amount, "currency": self.currency}}
 
 
 REFUND_17 = Ticket(17, Decimal("18.50"), "USD", "low")

@@ -31,10 +31,10 @@ def test_a_second_demo_gives_the_same_cases_and_keeps_notes(cases, demo_cases):
     said = []
     recorded = record_demo(cases, said.append)
 
-    assert recorded == [cases / "unguarded", cases / "guarded", cases / "state"]
-    assert len(said) == 3
+    assert recorded == [cases / name for name in ("unguarded", "guarded", "state", "controls")]
+    assert len(said) == 4
     assert notes.read_text() == "mine"
-    assert [len(list(case.glob("journal/*"))) for case in recorded] == [1, 1, 1]
+    assert [len(list(case.glob("journal/*"))) for case in recorded] == [1, 1, 1, 1]
     for name in ("unguarded", "guarded"):
         assert paid(cases / name) == paid(demo_cases / name)
     assert audit(cases / "unguarded").totals == first

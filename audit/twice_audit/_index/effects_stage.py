@@ -69,7 +69,7 @@ class EffectsStage:
         ):
             matches = self._records.table.matches(id)
             names, time = matches[0].record.names, matches[-1].record.time + CLOCK_SLACK
-            subject = next((name for name in names if self._threads.holding([name])), names[0])
+            subject = self._threads.first_held(names) or names[0]
             threads = self._threads.holding([subject])
             effect = from_records(id, matches, subject, threads)
             yield replace(effect, failed_threads=self._failed(threads, time))

@@ -99,6 +99,9 @@ class ThreadLookup:
         found = (thread for name in subjects for (thread,) in self._db.execute(query, (name,)))
         return tuple(dict.fromkeys(found))
 
+    def first_held(self, subjects: Iterable[str]) -> str | None:
+        return next((subject for subject in subjects if self.holding([subject])), None)
+
     def has_failed_since(self, thread: str, time: int) -> bool:
         """Whether the thread stands in failure, and has not reached its end since this time."""
         return self._exists("presence WHERE thread = ? AND failing_since <= ?", thread, time)

@@ -17,13 +17,15 @@ class RecordTable:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._widest = 0
+        # The other logs that showed a record. None of their other rows can be its twin.
+        db.execute("CREATE TEMP TABLE sightings (row, log, PRIMARY KEY (row, log)) WITHOUT ROWID")
 
     def add(self, log: int, record: Record) -> None:
         self._widest = max(self._widest, record.spread)
         found = self._where("id = ? AND kind = ?", record.id, record.kind)
         for row, _, known in found:
             if not share_only_an_id(known, record):
-                self._update(row, merged(known, record))
+                self._merge(row, known, log, record)
                 return
         self._db.execute(
             "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)",
@@ -52,12 +54,10 @@ class RecordTable:
             return []
         self._db.execute("CREATE INDEX records_by_entry ON records (entry) WHERE entry IS NOT NULL")
         self._db.execute("CREATE INDEX records_by_money ON records (money, kind, time)")
-        # A record has at most one twin in each other log.
-        self._db.execute("CREATE TEMP TABLE twins (row, log, PRIMARY KEY (row, log)) WITHOUT ROWID")
         for row in nameless:
             self._fold_twin(*self._where("rowid = ?", row)[0])
         found = (self._where("rowid = ?", row)[0] for row in reversals)
-        return [(log, reversal) for _, log, reversal in found if not self._reverse(reversal)]
+        return [(log, reversal) for _, log, reversal in found if not self._reverse(log, reversal)]
 
     def count(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM records").fetchone()[0])
@@ -94,22 +94,22 @@ class RecordTable:
             "AND log != ? AND status != 'reversal' "
             # Of two rows with no id, the one from the earlier log is kept.
             "AND (has_id OR log < ?) "
-            "AND NOT EXISTS (SELECT 1 FROM twins t WHERE t.row = records.rowid AND t.log = ?) "
+            "AND NOT EXISTS (SELECT 1 FROM sightings s WHERE s.row = records.rowid AND s.log = ?) "
+            "AND log NOT IN (SELECT log FROM sightings WHERE row = ?) "
             f"ORDER BY time LIMIT {_MOST_TWINS}",
             money_column(record.money),
             record.kind,
             record.time - self._widest - TIME_TOLERANCE,
             record.time + record.spread + TIME_TOLERANCE,
-            *(log,) * 3,
+            *(log, log, log, row),
         )
         fitting = [twin for twin in twins if may_be_twins(record, twin[2])]
         if fitting:
             kept_row, _, kept = min(fitting, key=lambda twin: abs(twin[2].time - record.time))
-            self._update(kept_row, merged(kept, record))
+            self._merge(kept_row, kept, log, record)
             self._db.execute("DELETE FROM records WHERE rowid = ?", (row,))
-            self._db.execute("INSERT OR IGNORE INTO twins VALUES (?, ?)", (kept_row, log))
 
-    def _reverse(self, reversal: Record) -> bool:
+    def _reverse(self, log: int, reversal: Record) -> bool:
         """False if it is not certain which record it takes back."""
         earlier = self._where(
             "money = ? AND kind = ? AND time <= ? AND status = 'done' "
@@ -122,10 +122,12 @@ class RecordTable:
         if len(earlier) > 1 and not (reversal.subject and earlier[0][2].subject):
             return False
         for row, _, record in earlier[:1]:
-            self._update(row, merged(record, reversal))
+            self._merge(row, record, log, reversal)
         return True
 
-    def _update(self, row: int, record: Record) -> None:
+    def _merge(self, row: int, kept: Record, log: int, other: Record) -> None:
+        record = merged(kept, other)
+        self._db.execute("INSERT OR IGNORE INTO sightings VALUES (?, ?)", (row, log))
         self._db.execute(
             "UPDATE records SET status = ?, entry = ?, subject = ?, time = ?, body = ? "
             "WHERE rowid = ?",

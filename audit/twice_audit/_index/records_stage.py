@@ -125,11 +125,14 @@ class RecordsStage:
         return record.kind == "refund" and not any(kinds.values())
 
     def _by_state(self) -> Placed:
-        """With no request on record, the thread whose state holds its subject claims a record."""
+        """A thread that ran unrecorded, and whose state holds a record's subject, claims it."""
         records = self.table.each(_UNCLAIMED if self._threads.has_subjects else "0")
         for row, _, record in records:
-            subject = next((name for name in record.names if self._threads.holding([name])), None)
-            if subject and (effect := self._unrequested(record, subject)):
+            subject = self._threads.first_held(record.names)
+            is_theirs = subject and any(
+                map(self._threads.is_blind, self._threads.holding([subject]))
+            )
+            if is_theirs and (effect := self._unrequested(record, subject)):
                 yield row, effect, "subject"
 
     def _paid_twice(self) -> Placed:

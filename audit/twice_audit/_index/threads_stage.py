@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from twice._profiles import Profiles
+from twice_audit._approvals.clearing import with_approvals
 from twice_audit._effects.presence import presence_of, subjects_in
 from twice_audit._history.history import read_history
 from twice_audit._history.state import ThreadState
@@ -71,6 +72,7 @@ class ThreadsStage:
             if self._settings.state.subject or self._settings.approval:
                 states.append(ThreadState(stored, part))
         run, requests = join_thread(tree, history, staged.gaps, self._profiles)
+        run = with_approvals(run, requests, states, self._settings.approval)
         rows.put_run(self._db, run)
         rows.put_requests(self._db, requests)
         rows.put_presence(self._db, presence_of(run, subjects_in(states, self._settings.state)))

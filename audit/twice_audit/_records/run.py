@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from twice_audit._records.approvals import Clearance, Decision
 from twice_audit._records.base import Gap, Pointer
 from twice_audit._records.history import History
 
@@ -109,3 +110,6 @@ class Run(Struct, frozen=True, kw_only=True):
     gaps: tuple[Gap, ...]
     first: int | None
     last: int | None
+    # The answers at the gates of twice.toml's policies, and how each request stands with them.
+    decisions: tuple[Decision, ...] = ()
+    clearances: tuple[Clearance, ...] = ()

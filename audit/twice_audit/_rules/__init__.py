@@ -9,6 +9,7 @@ from twice_audit._records.provider import Orphan
 from twice_audit._records.run import Run
 from twice_audit._rules import (
     ambiguous_write,
+    differs_from_approval,
     duplicate_effect,
     effect_before_interrupt,
     events_echo,
@@ -24,13 +25,19 @@ from twice_audit._rules import (
     repeated_key,
     resume_ignored,
     tool_error,
+    unapproved_effect,
     unknown_outcome,
     unsafe_to_resume,
     unstable_key,
 )
 from twice_audit._rules.rule import Rule
 
-RUN_RULES: tuple[Rule[Run], ...] = (node_reran.RULE, evidence_gap.RULE)
+RUN_RULES: tuple[Rule[Run], ...] = (
+    node_reran.RULE,
+    evidence_gap.RULE,
+    unapproved_effect.RULE,
+    differs_from_approval.RULE,
+)
 HISTORY_RULES: tuple[Rule[History], ...] = (
     ambiguous_write.RULE,
     events_echo.RULE,

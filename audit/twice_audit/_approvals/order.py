@@ -1,0 +1,210 @@
+"""Which answers came before a request, on its own branch of the thread."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from twice_audit._approvals.decisions import Answer
+from twice_audit._history.lineage import Lineage
+from twice_audit._history.state import ThreadState
+from twice_audit._records.effects import Request
+from twice_audit._records.history import Checkpoint
+from twice_audit._records.run import Execution, Run
+from twice_audit._records.state import Approval
+
+
+@dataclass(frozen=True)
+class Past:
+    """What led to a request."""
+
+    start: int
+    # Its execution, then those that hold it.
+    executions: list[Execution]
+    # Each checkpoint behind it, with the one that followed on this branch.
+    steps: dict[str, Checkpoint | None]
+    # When its turn's input came.
+    turn_began: int
+    # Whether the database has all of it.
+    is_whole: bool
+
+
+class Order:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._lineage = Lineage(run.history.checkpoints)
+        self._executions = {e.id: e for work in run.works for e in work.executions}
+        self._by_task: dict[str, list[Execution]] = defaultdict(list)
+        self._by_checkpoint: dict[str, Execution] = {}
+        for execution in sorted(self._executions.values(), key=lambda e: e.start):
+            self._by_task[execution.task].append(execution)
+            self._by_checkpoint[execution.checkpoint] = execution
+        # Checkpoints do not name a `@task`.
+        self._nodes = {e.task: work.node for work in run.works for e in work.executions}
+        self._edits = {c.parent: c.id for c in run.history.checkpoints if c.source == "update"}
+
+    def answers(self, states: Sequence[ThreadState], gate: str) -> list[Answer]:
+        """Oldest first. A gate may be a node that holds a subgraph which asks."""
+        found: dict[tuple[str, str | None, int], Answer] = {}
+        for state in states:
+            turns: Counter[tuple[str, str | None]] = Counter()
+            for saved in (*state.approvals(), *self._continued(state, gate)):
+                approval = replace(saved, node=self._nodes.get(saved.task or "", saved.node))
+                place = (approval.checkpoint, approval.task)
+                is_known = approval.task is None and turns[place]
+                if not is_known and self._is_at(gate, approval) and self._was_answered(approval):
+                    answer = Answer(approval, state, self._left_at(approval), turns[place])
+                    found.setdefault((*place, turns[place]), answer)
+                    turns[place] += 1
+        return sorted(found.values(), key=lambda answer: answer.approval.checkpoint)
+
+    def first_lost(self, gate: str, answers: Sequence[Answer]) -> int | None:
+        """When the journal first shows the gate resumed with an answer that history lacks."""
+        known = {task for answer in answers for task in self._tasks(answer)}
+        lost = (task for task, node in self._nodes.items() if node == gate and task not in known)
+        return min((run.start for task in lost for run in self._resumed(task)), default=None)
+
+    def past(self, request: Request) -> Past:
+        executions = self._holders(self._executions.get(request.execution or ""))
+        steps: dict[str, Checkpoint | None] = {}
+        is_whole, turn_began = False, 0
+        for execution in executions:
+            line = list(self._lineage.ancestry((execution.namespace, execution.checkpoint)))
+            steps.update({line[0].id: None} if line else {})
+            is_saved = bool(line)
+            line = line or self._last_saved_before(execution)
+            steps.update((earlier.id, later) for later, earlier in pairwise(line))
+            if line and not is_saved:
+                steps[line[0].id] = None
+            if not execution.namespace:
+                is_whole = is_saved and line[-1].parent is None
+                turn_began = next((c.time for c in line if c.source == "input"), 0)
+        return Past(request.start, executions, steps, turn_began, is_whole)
+
+    def precedes(self, answer: Answer, past: Past) -> bool:
+        approval = answer.approval
+        if approval.checkpoint not in past.steps:
+            return self._precedes_from_within(answer, past)
+        if following := past.steps[approval.checkpoint]:
+            # An edit or a fork from the gate's checkpoint goes around the answer that it had.
+            return following.source == ("update" if self._is_edit(approval) else "loop")
+        if approval.kind == "breakpoint":
+            return not self._is_edit(approval)
+        is_current = any(e.checkpoint == approval.checkpoint for e in past.executions)
+        return self._was_given_to(answer, past) if is_current else self._given(answer) <= past.start
+
+    def is_in_own_task(self, answer: Answer, past: Past) -> bool:
+        """Whether it was asked inside the very task that sent the request, such as one `Send`."""
+        return not self._tasks(answer).isdisjoint(e.task for e in past.executions)
+
+    def _precedes_from_within(self, answer: Answer, past: Past) -> bool:
+        """An answer inside a subgraph counts once the node that holds that has led here."""
+        holders = self._holders(self._asker(answer))[1:]
+        led_here = any(
+            (step := past.steps.get(e.checkpoint)) and step.source == "loop" for e in holders
+        )
+        return self._was_given_to(answer, past) or (led_here and self._given(answer) <= past.start)
+
+    def _was_given_to(self, answer: Answer, past: Past) -> bool:
+        return self.is_in_own_task(answer, past) and self._given(answer) <= past.start
+
+    def _given(self, answer: Answer) -> int:
+        """The start of the execution that took the answer in."""
+        resumed = self._resumed(answer.approval.task or "")
+        if answer.turn < len(resumed):
+            return resumed[answer.turn].start
+        return answer.approval.answered or answer.approval.asked
+
+    def _resumed(self, task: str) -> list[Execution]:
+        runs = self._by_task.get(task, [])
+        return [later for run, later in pairwise(runs) if run.outcome == "interrupted"]
+
+    def _tasks(self, answer: Answer) -> set[str]:
+        own = answer.approval.kind == "interrupt"
+        return {execution.task for execution in self._holders(self._asker(answer))[not own :]}
+
+    def _asker(self, answer: Answer) -> Execution | None:
+        runs = self._by_task.get(answer.approval.task or "")
+        return runs[-1] if runs else self._by_checkpoint.get(answer.approval.checkpoint)
+
+    def _holders(self, execution: Execution | None) -> list[Execution]:
+        chain: list[Execution] = []
+        while execution and execution not in chain:
+            chain.append(execution)
+            execution = self._executions.get(execution.parent or "")
+        return chain
+
+    def _last_saved_before(self, execution: Execution) -> list[Checkpoint]:
+        """Under `durability="exit"`, only the checkpoint at which an invocation stops is saved."""
+        call = next((i for i in self._run.invocations if i.id == execution.invocation), None)
+        if not call or call.durability != "exit":
+            return []
+        earlier = [
+            checkpoint
+            for checkpoint in self._run.history.checkpoints
+            if checkpoint.namespace == execution.namespace and checkpoint.time <= call.start
+        ]
+        return (
+            list(self._lineage.ancestry((execution.namespace, earlier[-1].id))) if earlier else []
+        )
+
+    def _continued(self, state: ThreadState, gate: str) -> Iterator[Approval]:
+        """Stops before the gate that only the journal shows, as when the gate then raised."""
+        held = {row.checkpoint.id: row.checkpoint for row in state.tree()}
+        for work in self._run.works:
+            first = work.executions[0]
+            at = held.get(first.checkpoint)
+            if work.node != gate or not at or at.source in ("update", "fork"):
+                continue
+            asks = any(run.outcome == "interrupted" for run in work.executions)
+            if not asks and self._paused(at.time):
+                yield Approval(
+                    kind="breakpoint",
+                    node=gate,
+                    task=None,
+                    namespace=at.namespace,
+                    checkpoint=at.id,
+                    question=None,
+                    how="continued",
+                    answer=None,
+                    update=None,
+                    asked=at.time,
+                    answered=first.start,
+                )
+
+    def _paused(self, time: int) -> bool | None:
+        """Whether the invocation that made a checkpoint stopped there. None if it has no span."""
+        makers = [i for i in self._run.invocations if i.start <= time <= (i.end or time)]
+        if not makers:
+            return None
+        maker = makers[-1]
+        went_on = any(
+            e.invocation == maker.id and e.start > time for e in self._executions.values()
+        )
+        return maker.outcome in ("interrupted", "closed") and not went_on
+
+    def _was_answered(self, approval: Approval) -> bool:
+        if approval.kind == "interrupt":
+            return approval.how in ("resume", "edit")
+        # A thread that is resumed or mended after a crash looks the same in its checkpoints.
+        went_on = approval.how not in ("waiting", "abandoned")
+        return went_on and self._paused(approval.asked) is not False
+
+    def _is_at(self, gate: str, approval: Approval) -> bool:
+        holders = (part.partition(":")[0] for part in approval.namespace.split("|"))
+        return approval.node == gate or (approval.kind == "interrupt" and gate in holders)
+
+    def _is_edit(self, approval: Approval) -> bool:
+        """By `update_state`, which makes a checkpoint, and not by a `Command`."""
+        edit = self._lineage.checkpoints.get(
+            (approval.namespace, self._edits.get(approval.checkpoint, ""))
+        )
+        return approval.how == "edit" and edit is not None and edit.time == approval.answered
+
+    def _left_at(self, approval: Approval) -> str:
+        checkpoint = approval.checkpoint
+        for _ in self._edits if self._is_edit(approval) else ():
+            checkpoint = self._edits.get(checkpoint, checkpoint)
+        return checkpoint

@@ -1,0 +1,47 @@
+from collections.abc import Iterator
+
+from twice_audit._records.base import Money
+from twice_audit._records.findings import Finding
+from twice_audit._records.run import Run
+from twice_audit._rules.approval_finding import about_clearance, name_in
+from twice_audit._rules.rule import Rule
+from twice_audit._wording import money, sentence
+
+
+def check(run: Run) -> Iterator[Finding]:
+    """An approval is for one amount in one currency."""
+    told: set[tuple[str, str]] = set()
+    for clearance in run.clearances:
+        sent, decision = clearance.money, clearance.decision
+        if clearance.standing != "approved" or not sent or not decision or decision.amount is None:
+            continue
+        approved = Money(decision.amount, decision.currency or sent.currency)
+        if _is_same(sent, approved) or (clearance.effect, clearance.gate) in told:
+            continue
+        told.add((clearance.effect, clearance.gate))
+        yield about_clearance(
+            RULE.name,
+            run.thread,
+            clearance,
+            what=sentence(
+                f"{name_in(clearance)} was sent as {money(sent)}, and `{clearance.gate}` approved "
+                f"{money(approved)}{_difference(sent, approved)}"
+            ),
+            why="",
+            fix="Send the amount that was approved, and ask again whenever it changes.",
+        )
+
+
+def _is_same(sent: Money, approved: Money) -> bool:
+    """An amount that the app held as a float, such as 0.1 + 0.2, is a hair off what it sent."""
+    return sent.currency == approved.currency and abs(abs(sent.amount) - approved.amount) < 1e-9
+
+
+def _difference(sent: Money, approved: Money) -> str:
+    if sent.currency != approved.currency:
+        return ""
+    over = abs(sent.amount) - approved.amount
+    return f": {money(Money(abs(over), sent.currency))} too {'much' if over > 0 else 'little'}"
+
+
+RULE = Rule("differs-from-approval", "Not the amount that was approved", check)
