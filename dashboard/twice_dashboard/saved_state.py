@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Literal, NamedTuple
 
 from twice_audit._case import Case
@@ -14,7 +14,7 @@ from twice_audit._history.state import ThreadState
 from twice_audit._index.reading import Index
 from twice_audit._records.history import Checkpoint, History, Task
 from twice_audit._records.state import Approval, FieldChange, Message, Origin, TreeRow, Value
-from twice_audit._sources.checkpoints import open_store
+from twice_audit._sources.checkpoints import StoredThread, open_store
 from twice_audit._wording import duration, listed
 from twice_dashboard.story import START
 
@@ -47,7 +47,12 @@ class Line(NamedTuple):
 
 class SavedState(ThreadState):
     def fields_written(self, checkpoint: Checkpoint) -> list[str]:
-        """On the way to a checkpoint, by nodes or from outside. It loads no value."""
+        """On the way to a checkpoint, by nodes or from outside. Only an edit loads values."""
+        if checkpoint.source == "update":
+            # LangGraph does not save an edit's writes where a task's are already.
+            return [
+                each.field for each in self.step(checkpoint.id).fields if each.merge != "unchanged"
+            ]
         archive = self._archive
         parent = archive.lineage.parent(checkpoint)
         if parent is None:
@@ -60,20 +65,23 @@ class SavedState(ThreadState):
 
 @contextmanager
 def saved_state(case: Case, index: Index, history: History) -> Iterator[SavedState]:
-    """Raises AuditError if no database has the thread any more."""
+    """Raises AuditError if no database has the thread's latest checkpoint any more."""
     problem = "Its checkpoints have been deleted from the database since the audit."
-    for location in case.checkpoints or index.noted_databases():
-        try:
-            opened = open_store(location)
-        except AuditError as error:
-            problem = str(error)
-            continue
-        with opened as store:
-            stored = store.read(history.thread)
-            if any(row.id == history.checkpoints[-1].id for row in reversed(stored.checkpoints)):
-                yield SavedState(stored, history)
-                return
-    raise AuditError(f"The saved state cannot be read. {problem}")
+    with ExitStack() as opened:
+        found = []
+        for location in case.checkpoints or index.noted_databases():
+            try:
+                found.append(opened.enter_context(open_store(location)).read(history.thread))
+            except AuditError as error:
+                problem = str(error)
+        # A thread's id can be in several databases: copies of one, or those of several graphs.
+        rows = {row.id: row for stored in found for row in stored.checkpoints}
+        if history.checkpoints[-1].id not in rows:
+            raise AuditError(f"The saved state cannot be read. {problem}")
+        writes = {(w.checkpoint, w.task, w.index): w for stored in found for w in stored.writes}
+        blobs = {key: blob for stored in found for key, blob in stored.blobs.items()}
+        whole = StoredThread(history.thread, [*rows.values()], [*writes.values()], blobs)
+        yield SavedState(whole, history)
 
 
 def made_by(row: TreeRow) -> str:

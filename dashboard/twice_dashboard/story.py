@@ -1,15 +1,17 @@
 """A thread in two or three plain sentences. They hold users' text: never render them as markup."""
 
+from collections.abc import Sequence
+
 from twice_audit._records.effects import Effect
 from twice_audit._records.report import ThreadReport
-from twice_audit._records.run import Run, Work
+from twice_audit._records.run import Execution, Run, Work
 from twice_audit._rules.phrases import BECAUSE, name_of, why_sent_again
 from twice_audit._wording import counted, duration, listed, sentence, times
 
 START = "__start__"
 _MOST_NAMED = 2
 _HISTORY_ALONE = (
-    "Only checkpoints are on record, and they cannot show retries, killed processes, "
+    "It has no spans, and checkpoints alone cannot show retries, killed processes, "
     "or anything that was paid or sent."
 )
 
@@ -17,7 +19,7 @@ _HISTORY_ALONE = (
 def story(report: ThreadReport) -> str:
     """What matters most, what explains it, and where the thread stands."""
     run = report.run
-    if is_history_alone(report):
+    if is_history_alone(run):
         told = [_trouble(report) or _reruns(run), _course(run), _HISTORY_ALONE]
     else:
         leading = [*filter(None, (_trouble(report), _effects(report), _reruns(run)))]
@@ -25,11 +27,9 @@ def story(report: ThreadReport) -> str:
     return " ".join(filter(None, told))
 
 
-def is_history_alone(report: ThreadReport) -> bool:
-    run = report.run
+def is_history_alone(run: Run) -> bool:
     recorded = (execution.recorded for work in run.works for execution in work.executions)
-    has_spans = bool(report.effects or run.invocations) or any(recorded)
-    return bool(run.history.checkpoints) and not has_spans
+    return bool(run.history.checkpoints) and not run.invocations and not any(recorded)
 
 
 def grounds(report: ThreadReport) -> str:
@@ -67,8 +67,11 @@ def _duplicates(report: ThreadReport) -> list[str]:
         return [*told, _course(report.run)]
     also = others[0].what.removesuffix(".")
     if len(others) > 1:
-        perhaps = any(other.certainty == "possible" for other in others)
-        also = f"{len(others):,} more effects {'may have been' if perhaps else 'were'} repeated"
+        certainties = sorted({other.certainty for other in others})
+        were = " or ".join(
+            "were" if each == "confirmed" else "may have been" for each in certainties
+        )
+        also = f"{len(others):,} more effects {were} repeated"
     unfinished = "" if report.run.state == "finished" else f"; the thread {_standing(report.run)}"
     return [*told, sentence(also + unfinished)]
 
@@ -85,6 +88,8 @@ def _effects(report: ThreadReport) -> str:
         told = "no effect, such as a payment or a mail, is on record"
     elif len(report.effects) == 1 and _trouble(report) and report.findings[0].effect:
         told = f"it {how_often(effects[0])}"
+    elif len(effects) == _MOST_NAMED and len(set(map(how_often, effects))) == 1:
+        told = f"{' and '.join(map(name_of, effects))} each {how_often(effects[0])}"
     elif repeated or len(effects) <= _MOST_NAMED:
         told = listed(f"{name_of(effect)} {how_often(effect)}" for effect in effects)
     else:
@@ -107,9 +112,14 @@ def _reruns(run: Run) -> str:
 
 
 def _rerun(work: Work) -> str:
-    bound = "" if all(execution.recorded for execution in work.executions) else "at least "
-    because = listed(BECAUSE[cause] for cause in work.causes)
-    return f"`{work.label}` ran {bound}{times(len(work.executions))} because {because}"
+    often = _bound(work.executions) + times(len(work.executions))
+    reasons = [BECAUSE[cause] for cause in set(work.causes)]
+    why = f"because {reasons[0]}" if len(reasons) == 1 else f"for {len(reasons)} different reasons"
+    return f"`{work.label}` ran {often} {why}"
+
+
+def _bound(executions: Sequence[Execution]) -> str:
+    return "" if all(execution.recorded for execution in executions) else "at least "
 
 
 def _course(run: Run) -> str:
@@ -117,8 +127,10 @@ def _course(run: Run) -> str:
     nodes = len({work.label for work in works})
     went = f"went through {counted(nodes, 'node')}" if nodes else "has no node on record"
     if len(works) > nodes:
-        executions = sum(len(work.executions) for work in works)
-        went = f"made {executions:,} executions of {counted(nodes, 'node')}"
+        executions = [execution for work in works for execution in work.executions]
+        went = (
+            f"made {_bound(executions)}{len(executions):,} executions of {counted(nodes, 'node')}"
+        )
     if nodes and run.first is not None and run.last is not None and run.last > run.first:
         went += f" in {duration(run.last - run.first)}"
     return sentence(f"the thread {went} and {_standing(run)}")

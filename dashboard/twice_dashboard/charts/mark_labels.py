@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from twice_dashboard.app.formats import cause_label
 from twice_dashboard.app.theme import chart_text
 from twice_dashboard.timeline.facts import length_of
 from twice_dashboard.timeline.marks import Mark
+from twice_dashboard.timeline.scale import Scale
 
+AXIS = (-0.02, 1.03)
 # As shares of the time axis, on a page 1280 px wide.
 _LETTER = 0.0062
 _MARGIN = 0.006
@@ -23,11 +26,11 @@ class Placed(NamedTuple):
 
 def labels(row: Sequence[Placed]) -> Iterator[dict[str, Any]]:
     """Plotly annotations. Re-runs and duplicates have first call on the room between marks."""
-    edges = [-0.02, *(edge for each in row for edge in (each.left, each.right)), 1.03]
+    edges = [AXIS[0], *(edge for each in row for edge in (each.left, each.right)), AXIS[1]]
     rooms = [right - left for left, right in zip(edges[::2], edges[1::2], strict=True)]
     for number, placed in sorted(enumerate(row), key=lambda pair: not pair[1].mark.flag):
         for text in _wordings(placed.mark, rooms[number + 1]):
-            needed = len(text) * _LETTER + 2 * _MARGIN
+            needed = _room_for(text)
             is_plain = placed.mark.is_timed and not (placed.mark.flag or placed.mark.is_open)
             if is_plain and needed <= placed.right - placed.left:
                 yield _label(placed, text, placed.left + _MARGIN / 2, "left")
@@ -43,8 +46,27 @@ def labels(row: Sequence[Placed]) -> Iterator[dict[str, Any]]:
             break
 
 
+def usable_width(marks: Sequence[Mark], scale: Scale) -> float:
+    """How far along the axis marks may reach, so that no re-run's label is cut off."""
+    limits = (
+        (AXIS[1] - _room_for(_wordings(mark, 0)[0]) - _MARGIN) / max(scale.place(mark.end), _MARGIN)
+        for mark in marks
+        if mark.flag
+    )
+    return min([1, *limits])
+
+
+def alert(mark: Mark) -> str:
+    """Its flag, with any cause in words that need no knowledge of LangGraph."""
+    return f"{mark.flag}: {cause_label(mark.cause)}" if mark.cause else mark.flag or ""
+
+
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def _room_for(text: str) -> float:
+    return len(text) * _LETTER + 2 * _MARGIN
 
 
 def _wordings(mark: Mark, room: float) -> list[str]:
@@ -52,7 +74,7 @@ def _wordings(mark: Mark, room: float) -> list[str]:
     if mark.flag:
         sign = _SIGNS[mark.flag]
         ending = "" if mark.outcome in ("finished", "applied", "") else f", {mark.outcome}"
-        return [f"{sign} {mark.alert}{ending}", f"{sign} {mark.cause or mark.flag}", sign]
+        return [f"{sign} {alert(mark)}{ending}", f"{sign} {mark.flag}", sign]
     match mark.kind:
         case "checkpoint":
             wordings = [mark.outcome]

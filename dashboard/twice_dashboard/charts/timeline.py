@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from twice_audit._wording import duration, moment
 from twice_dashboard.app.theme import COLOURS, chart_text
-from twice_dashboard.charts.mark_labels import Placed, labels, shortened
+from twice_dashboard.charts.mark_labels import AXIS, Placed, alert, labels, shortened, usable_width
 from twice_dashboard.timeline.facts import length_of
 from twice_dashboard.timeline.lanes import Lane, lanes
 from twice_dashboard.timeline.marks import Mark
@@ -43,7 +43,8 @@ _LONGEST_LANE_NAME = 32
 
 def timeline_figure(marks: Sequence[Mark], selected: str | None = None) -> go.Figure:
     """Each point's `customdata` is its mark's place in `marks`."""
-    scale = Scale(time for mark in marks for time in (mark.start, mark.end))
+    instants = [time for mark in marks for time in (mark.start, mark.end)]
+    scale = Scale(instants, usable_width(marks, Scale(instants)))
     in_lanes = lanes(marks)
     rows = [
         [_place(mark, number, scale) for mark in row]
@@ -150,7 +151,7 @@ def _selectable(placed: list[Placed], numbers: dict[str, int]) -> dict[str, Any]
 
 
 def _tooltip(mark: Mark) -> str:
-    details = ", ".join(filter(None, (mark.kind, mark.outcome, length_of(mark), mark.alert)))
+    details = ", ".join(filter(None, (mark.kind, mark.outcome, length_of(mark), alert(mark))))
     return f"<b>{chart_text(shortened(mark.title, 80))}</b><br>{chart_text(details)}"
 
 
@@ -168,7 +169,7 @@ def _time_axis(scale: Scale) -> dict[str, Any]:
     for time in scale.instants:
         tick(time, f"+{duration(time - max(origin for origin in origins if origin <= time))}")
     return {
-        "range": [-0.02, 1.03],
+        "range": AXIS,
         "tickvals": list(ticks),
         "ticktext": list(ticks.values()),
         "tickangle": 0,

@@ -63,7 +63,7 @@ def _print_step(out: Console, row: TreeRow, step: StepDetail) -> None:
             if task.stops
         ),
         *(
-            f"never applied: {words.writer(write.origin)} wrote {write.field} = {write.value.line}"
+            f"not applied: {words.writer(write.origin)} wrote {write.field} = {write.value.line}"
             for write in step.pending[:_MOST_LINES]
         ),
     )

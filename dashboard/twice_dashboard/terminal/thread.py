@@ -8,8 +8,8 @@ from rich.text import Text
 from twice_audit._records.effects import Effect, Request
 from twice_audit._records.history import TrailEntry
 from twice_audit._records.report import ThreadReport
-from twice_audit._rules.phrases import name_of
-from twice_audit._wording import counted, duration, moment, money, sentence
+from twice_audit._rules.phrases import priced
+from twice_audit._wording import counted, duration, moment, sentence
 from twice_dashboard.story import grounds, how_often, story
 from twice_dashboard.terminal.screen import console, graded, plain, print_finding, table
 from twice_dashboard.terminal.sections import abridged, print_heading, print_indented
@@ -71,17 +71,17 @@ def _print_timeline(out: Console, marks: list[Mark]) -> None:
 def _mark_line(mark: Mark) -> Text:
     by = mark.source.node if isinstance(mark.source, TrailEntry) else None
     details = (mark.outcome, length_of(mark), "" if mark.is_timed else "no span", by and f"by {by}")
+    flag = ": ".join(filter(None, (mark.flag, mark.cause)))
     parts = (
         plain(mark.title, "dim" if mark.kind in _QUIET_KINDS else "bold"),
         plain(", ".join(filter(None, details)), "dim"),
-        plain(f"<< {mark.alert}" if mark.flag else "", "yellow" if mark.cause else "bold red"),
+        plain(flag and f"<< {flag}", "yellow" if mark.cause else "bold red"),
     )
     return Text("  ").join(part for part in parts if part)
 
 
 def _print_effect(out: Console, effect: Effect, thread: str) -> None:
-    amount = f" ({money(effect.money)})" if effect.money else ""
-    told = sentence(f"{name_of(effect)}{amount} {how_often(effect)}")
+    told = sentence(f"{priced(effect)} {how_often(effect)}")
     out.print(plain(told, "bold red" if effect.delivered.max > 1 else "bold"))
     rows = table("  ", "sent by", "outcome", "key", "provider's id")
     for row in _effect_rows(effect, thread):

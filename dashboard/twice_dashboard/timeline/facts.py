@@ -15,7 +15,7 @@ _MATCHED_BY = {"amount-and-time": "amount and time alone, so only possibly"}
 
 def facts(mark: Mark, by_id: Mapping[str, Mark]) -> dict[str, str]:
     """A request or a call also takes its checkpoint, task and source line from its execution."""
-    execution = execution_of(mark, by_id)
+    execution = _execution_of(mark, by_id)
     found = {**_when(mark), **_particulars(mark)}
     if mark.pointer.type == "span":
         found |= {"Span": mark.pointer.id, "Journal line": mark.pointer.at}
@@ -29,7 +29,7 @@ def facts(mark: Mark, by_id: Mapping[str, Mark]) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def execution_of(mark: Mark, by_id: Mapping[str, Mark]) -> Execution | None:
+def _execution_of(mark: Mark, by_id: Mapping[str, Mark]) -> Execution | None:
     holder = by_id.get(mark.parent or "", mark) if mark.kind != "execution" else mark
     return holder.source if isinstance(holder.source, Execution) else None
 
@@ -79,6 +79,8 @@ def _particulars(mark: Mark) -> dict[str, str | None]:
                 "Sent by": found.node,
                 "Amount": money(found.money) if found.money else None,
                 "Idempotency key": key_of(found),
+                "Ledger key": found.ledger_key,
+                "Ledger": "answered from memory, so nothing was sent" if found.ledger_hit else None,
                 "Route": found.route,
                 "Response": f"HTTP {found.status}" if found.status else None,
                 "Error": found.error,

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from twice_audit._records.base import Pointer
 from twice_audit._records.effects import Effect, Match, Request
 from twice_audit._records.history import Checkpoint, History, TrailEntry
-from twice_audit._records.provider import Record
 from twice_audit._records.report import ThreadReport
 from twice_audit._records.run import Call, Execution, Invocation, Run
 from twice_audit._rules.phrases import request_name
@@ -48,11 +47,6 @@ class Mark(Struct, frozen=True, kw_only=True):
     pointer: Pointer
     source: Invocation | Execution | Call | Request | Match | Checkpoint | TrailEntry
 
-    @property
-    def alert(self) -> str:
-        """Its flag in words."""
-        return f"{self.flag}: {self.cause}" if self.cause else self.flag or ""
-
 
 def timeline(report: ThreadReport) -> list[Mark]:
     """Of marks at one instant, a cause comes before what it caused."""
@@ -78,11 +72,6 @@ def marks_at(marks: Sequence[Mark], pointers: Sequence[Pointer]) -> list[Mark]:
         # These borrow the pointer of their checkpoint.
         if mark.is_timed and mark.kind != "trail entry"
     ]
-
-
-def record_id(record: Record) -> str:
-    """The id of a record's mark."""
-    return f"record-{record.kind}-{record.id}"
 
 
 def _history(history: History) -> Iterator[Mark]:
@@ -119,13 +108,14 @@ def _executions(run: Run) -> Iterator[Mark]:
     saved = {c.parent: c.time for c in reversed(run.history.checkpoints) if c.source == "loop"}
     for work in run.works:
         for number, found in enumerate(work.executions, 1):
+            cause = found.cause if work.node != START else None
             mark = replace(
                 _span(found.id, "execution", work.label, found),
                 lane=work.label,
                 work=work.id,
                 parent=found.parent or found.invocation,
-                flag="re-run" if found.cause and work.node != START else None,
-                cause=found.cause,
+                flag="re-run" if cause else None,
+                cause=cause,
             )
             if not found.recorded:
                 # All that is known is its order, and that it was over when its output was saved.
@@ -156,15 +146,15 @@ def _requests(effect: Effect, thread: str) -> Iterator[Mark]:
 
 def _records(effect: Effect) -> Iterator[Mark]:
     matches = sorted(effect.matches, key=lambda match: match.record.time)
-    landed = _landed(effect)
+    sent: dict[str | None, int] = {request.id: request.start for request in effect.requests}
     for number, match in enumerate(matches):
         record = match.record
         time = record.time
         # A log in whole seconds would put a record ahead of the request that made it.
-        if number < len(landed) and not time % _SECOND and landed[number].start - time < _SECOND:
-            time = max(time, landed[number].start)
+        if not time % _SECOND and 0 < sent.get(match.request, 0) - time < _SECOND:
+            time = sent[match.request]
         yield Mark(
-            id=record_id(record),
+            id=f"record-{record.kind}-{record.id}",
             kind="record",
             title=f"{record.kind} {record.id}",
             start=time,

@@ -17,9 +17,9 @@ class Fold(NamedTuple):
 
 
 class Scale:
-    """Places instants from 0 to 1, in order. Long waits are folded and short steps widened."""
+    """Places instants in order from 0 to `width`, with long waits folded and short steps widened."""
 
-    def __init__(self, instants: Iterable[int]) -> None:
+    def __init__(self, instants: Iterable[int], width: float = 1) -> None:
         self.instants = sorted(set(instants))
         steps = [Fold(*pair) for pair in pairwise(self.instants)]
         self.folds = _long_waits(steps)
@@ -30,7 +30,7 @@ class Scale:
             for step in steps
         ]
         total = sum(widths) or 1
-        places = (place / total for place in accumulate(widths, initial=0.0))
+        places = (width * place / total for place in accumulate(widths, initial=0.0))
         self._places = dict(zip(self.instants, places, strict=False))
 
     def place(self, instant: int) -> float:

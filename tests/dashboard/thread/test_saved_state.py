@@ -38,3 +38,18 @@ def test_a_field_is_listed_as_written_whoever_wrote_it(demo_cases):
         with saved_state(case, index, history) as state:
             written = state.fields_written(history.checkpoints[-1])
     assert set(written) == {"approved", "refunded", "events"}
+
+
+def test_a_thread_that_is_in_two_databases_is_read_from_both(bench):
+    def note(state):
+        return {"notes": [state["item"]]}
+
+    for item in ("first", "second"):
+        bench.database = bench.folder / f"{item}.sqlite"
+        bench.invoke(chain(note), {"item": item})
+    case = find_case(bench.folder)
+    with open_index(case) as index:
+        history = index.thread("t").run.history
+        with saved_state(case, index, history) as state:
+            ends = [found.id for found in history.checkpoints if found.step == 1]
+            assert [state.value(end, "notes").data for end in ends] == [["first"], ["second"]]

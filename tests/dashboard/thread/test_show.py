@@ -50,7 +50,7 @@ STATE_SAMPLES = {
     "reviewers-no-reducer": (
         {"ambiguous-write"},
         "`fraud_reviewer` and `policy_reviewer` wrote `risk` in the same step",
-        "never applied: `policy_reviewer` wrote risk = 2",
+        "not applied: `policy_reviewer` wrote risk = 2",
     ),
     "pruning": (
         set(),
@@ -95,7 +95,7 @@ STATE_SAMPLES = {
     "support-miswired": (
         {"resume-ignored"},
         "arrived when nothing was waiting, and nothing ran",
-        "never applied: a Command wrote approved = true",
+        "not applied: a Command wrote approved = true",
     ),
 }
 
@@ -122,7 +122,7 @@ def test_a_fork_shows_the_branch_that_it_left_behind(odd_case):
         show("forked", "--checkpoints", odd_case / "checkpoints.sqlite"),
         "| step 2: after `send`, on side branch 1",
         "step 2: state edited",
-        "data: overwritten, written by a state edit was draft now edited",
+        "was draft now edited",
     )
 
 

@@ -17,7 +17,7 @@ def test_a_duplicate_leads_with_its_cost_and_cause(reports):
 def test_a_clean_thread_says_what_it_rests_on_and_why_nodes_ran_again(reports):
     report = reports["guarded"]["refund-99"]
     assert grounds(report) == "based on 2 effects"
-    assert "the refund for return-99 happened once" in story(report)
+    assert "and the refund for return-99 each happened once." in story(report)
     assert "`execute` ran twice because a RetryPolicy retried it" in story(report)
 
 

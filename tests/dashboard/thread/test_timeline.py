@@ -15,15 +15,17 @@ MS, DAY = 10**6, 86_400 * 10**9
 
 
 def flagged(report):
-    return [(mark.kind, mark.lane, mark.alert) for mark in timeline(report) if mark.flag]
+    return [
+        (mark.kind, mark.lane, mark.cause or mark.flag) for mark in timeline(report) if mark.flag
+    ]
 
 
 def test_only_the_second_of_each_is_flagged(reports):
     assert flagged(reports["unguarded"]["refund-99"]) == [
-        ("execution", "human_gate", "re-run: interrupt-resume"),
+        ("execution", "human_gate", "interrupt-resume"),
         ("request", "notice", "duplicate"),
         ("record", "", "duplicate"),
-        ("execution", "execute", "re-run: retry"),
+        ("execution", "execute", "retry"),
         ("request", "refund", "duplicate"),
         ("record", "", "duplicate"),
     ]
@@ -125,3 +127,10 @@ def test_the_graph_counts_runs_and_tells_laps_from_reruns(reports):
 def test_the_graph_enters_a_subgraph_from_its_node(reports):
     outer, first, second = ("review",), ("review", "look_up"), ("review", "gate")
     assert set(flow(reports["odd"]["waiting"]).edges) == set(pairwise([(), outer, first, second]))
+
+
+def test_a_rerun_at_the_very_end_is_still_labelled_with_its_cause(reports):
+    marks = timeline(reports["unguarded"]["refund-99"])
+    rerun = next(mark for mark in marks if mark.cause == "retry")
+    figure = timeline_figure([mark for mark in marks if mark.end <= rerun.end])
+    assert any("automatic retry" in label.text for label in figure.layout.annotations)

@@ -31,7 +31,8 @@ def show(view: View) -> None:
     history = report.run.history
     address = Address.current(view.links, _STATE_TABS)
     _show_story(report)
-    tabs = {None: "What ran", **{tab: tab.capitalize() for tab in _STATE_TABS}}
+    tabs: dict[str | None, str] = {None: "What ran"}
+    tabs.update((tab, tab.capitalize()) for tab in _STATE_TABS)
     put(tag("nav.tabs", (address.tab_link(tab, title) for tab, title in tabs.items())))
     # A container for each tab, so that nothing of one lingers while another is drawn.
     with st.container(key=f"thread-{address.tab or 'run'}"):
@@ -55,6 +56,6 @@ def _show_story(report: ThreadReport) -> None:
 
 
 def _gap(gap: Gap, report: ThreadReport) -> Markup:
-    is_told = gap.name == "no-spans" and is_history_alone(report)
+    is_told = gap.name == "no-spans" and is_history_alone(report.run)
     what = "To see those too:" if is_told else prose(gap.what)
     return notice("inconclusive", "Gap", what, " ", tag("span.quiet", prose(gap.fix)))

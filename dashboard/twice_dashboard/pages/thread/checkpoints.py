@@ -7,6 +7,7 @@ from twice_audit._records.history import History
 from twice_audit._records.state import TreeRow
 from twice_audit._wording import listed
 from twice_dashboard import saved_state as words
+from twice_dashboard.app.address import search_box
 from twice_dashboard.app.components import empty
 from twice_dashboard.app.markup import joined, prose, put, tag
 from twice_dashboard.pages.thread.address import Address, stepper
@@ -14,7 +15,7 @@ from twice_dashboard.pages.thread.step import show_step
 from twice_dashboard.pages.thread.whole_value import show_whole_value
 
 # Rows of the tree that are shown at once.
-_ROWS = 15
+_ROWS = 11
 _DEEPEST = 6
 
 
@@ -29,7 +30,7 @@ def show(state: words.SavedState, _: History, address: Address) -> None:
     put(tag("p.quiet", "LangGraph saves the thread's state after each step: a checkpoint."))
     left, right = st.columns([1, 2.1], gap="medium")
     with left:
-        _show_search(address)
+        search_box("find", "Filter the checkpoints", "A node, a field, a step or an id")
         if not rows:
             put(empty("No checkpoint matches", "Try a node, a field, a step's number or an id."))
             return
@@ -58,24 +59,6 @@ def _matches(row: TreeRow, state: words.SavedState, find: str) -> bool:
     # A few digits are in nearly every id.
     is_id = len(find) >= 8 and find in checkpoint.id
     return is_id or any(find in name.casefold() for name in names)
-
-
-def _show_search(address: Address) -> None:
-    key = f"find-{address.find}"
-
-    def search() -> None:
-        st.query_params.pop("field", None)
-        st.query_params["find"] = st.session_state[key]
-
-    hint = "Filter by node, field, step or id"
-    st.text_input(
-        hint,
-        address.find or "",
-        key=key,
-        placeholder=hint,
-        on_change=search,
-        label_visibility="collapsed",
-    )
 
 
 def _row(row: TreeRow, state: words.SavedState, url: str, is_chosen: bool) -> Markup:

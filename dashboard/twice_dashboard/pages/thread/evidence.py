@@ -7,6 +7,7 @@ from markupsafe import Markup
 from twice_audit._records.history import History
 from twice_dashboard.app.components import badge
 from twice_dashboard.app.markup import Content, prose, tag
+from twice_dashboard.charts.mark_labels import alert
 from twice_dashboard.pages.thread.address import Address, stepper
 from twice_dashboard.timeline.facts import facts
 from twice_dashboard.timeline.marks import Mark
@@ -45,8 +46,10 @@ def evidence_card(
         for name in _REFERENCES
         if (value := found.get(name)) and (code := tag("code", value))
     }
+    if mark.kind == "checkpoint":
+        told["State"] = address.checkpoint_link(mark.id, "See what changed here")
     grade = "critical" if mark.flag == "duplicate" else "warning"
-    title = tag("h3", mark.title, " ", badge(grade, mark.alert) if mark.flag else None)
+    title = tag("h3", mark.title, " ", badge(grade, alert(mark)) if mark.flag else None)
     return tag(
         "section.card.evidence",
         tag("div.bar", tag("div", title, tag("p.quiet", _MEANINGS[mark.kind])), steps),

@@ -1,12 +1,13 @@
-// A link to another view of this page need not load the app again: Streamlit reruns on popstate.
-window.twiceLinks ??= (() => {
+// Within one thread, a link keeps the reader's place, and the arrow keys step.
+window.twiceThreadLinks ??= (() => {
   const isPlain = (event) => !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
+  const threadOf = (place) => new URLSearchParams(place.search).get("id");
 
   document.addEventListener("click", (event) => {
-    const link = event.target.closest(".tw a[href]");
-    if (!link || link.pathname !== location.pathname || !isPlain(event)) return;
+    const link = event.target.closest(".tw a[href^='/thread?']");
+    if (!link || threadOf(link) !== threadOf(location) || !isPlain(event)) return;
     event.preventDefault();
-    history.pushState(null, "", link.href);
+    history.pushState({}, "", link.href);
     dispatchEvent(new PopStateEvent("popstate"));
     const tabs = document.querySelector(".tw .tabs");
     if (link.matches(".to-top") && tabs.getBoundingClientRect().top < 60) tabs.scrollIntoView();

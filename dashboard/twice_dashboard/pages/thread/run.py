@@ -5,15 +5,19 @@ from collections.abc import Sequence
 import streamlit as st
 from markupsafe import Markup
 
+from twice_audit._records.base import Pointer
+from twice_audit._records.effects import Effect
 from twice_audit._records.findings import Finding
 from twice_audit._records.report import ThreadReport
+from twice_audit._rules.phrases import priced
+from twice_audit._wording import sentence
 from twice_dashboard.app.components import finding_card, section
-from twice_dashboard.app.markup import put, tag
-from twice_dashboard.app.theme import CHART_CONFIG, GRADES, TEMPLATE
+from twice_dashboard.app.markup import Content, put, tag
+from twice_dashboard.app.theme import GRADES, chart
 from twice_dashboard.charts.graph import graph_source
 from twice_dashboard.charts.timeline import timeline_figure
+from twice_dashboard.pages.effect_parts import delivered_badge, requests_and_records
 from twice_dashboard.pages.thread.address import Address, stepper
-from twice_dashboard.pages.thread.effects import effect_card
 from twice_dashboard.pages.thread.evidence import evidence_card
 from twice_dashboard.timeline.flow import flow
 from twice_dashboard.timeline.lanes import STRETCH, stretch
@@ -42,8 +46,11 @@ def show(report: ThreadReport, address: Address) -> None:
         )
         effects = sorted(report.effects, key=lambda e: (e.delivered.max < 2, not e.excess))
         part, steps = address.page(len(effects), _EFFECTS_A_PAGE, "effects")
-        put((effect_card(effect, address) for effect in effects[part]), steps)
-    if 0 < len((ran := flow(report)).runs) <= _MOST_NODES:
+        put((_effect(effect, marks, address) for effect in effects[part]), steps)
+    ran = flow(report)
+    if len(ran.runs) > _MOST_NODES:
+        section("The graph as it was run", f"Its {len(ran.runs):,} nodes are too many to draw.")
+    elif ran.runs:
         section(
             "The graph as it was run",
             "Each node with its number of runs. A loop's next lap is no re-run.",
@@ -66,37 +73,38 @@ def _selected(report: ThreadReport, marks: list[Mark], at: str | None) -> int | 
 
 def _show_timeline(marks: list[Mark], selected: int | None, address: Address) -> None:
     number, stretches = (selected or 0) // STRETCH, (len(marks) - 1) // STRETCH + 1
-    shown = stretch(marks, number)
-    key = f"timeline-{selected}"
-
-    def select() -> None:
-        for point in st.session_state[key].selection.points[:1]:
-            st.query_params["at"] = shown[point["customdata"]].id
-
     words = f"part {number + 1:,} of {stretches:,}"
     parts = stepper(words, number, stretches, lambda to: address.url(at=marks[to * STRETCH].id))
     hint = "Time runs to the right, with long waits folded and short steps widened."
     put(tag("div.bar", tag("p.quiet", hint), parts if stretches > 1 else None))
-    figure = timeline_figure(shown, None if selected is None else marks[selected].id)
-    st.plotly_chart(
-        figure.update_layout(template=TEMPLATE),
-        key=key,
-        on_select=select,
-        selection_mode="points",
-        config=CHART_CONFIG,
-        alt="The thread's timeline. The arrow keys step through it.",
-    )
+    shown, at = stretch(marks, number), None if selected is None else marks[selected].id
+    # A new key forgets the last click, which would outlast a selection made by a link.
+    clicked = chart(timeline_figure(shown, at), key=f"timeline-{selected}")
+    if clicked is not None and shown[clicked].id != at:
+        st.query_params["at"] = shown[clicked].id
+        st.rerun()
 
 
 def _finding(finding: Finding, marks: Sequence[Mark], address: Address) -> Markup:
-    behind = marks_at(marks, finding.evidence)
+    card = finding_card(finding, address.links if len(finding.threads) > 1 else None)
+    tone = GRADES[finding.severity].tone
+    return tag(f"div.traced.{tone}", card, _evidence(marks, finding.evidence, address))
+
+
+def _effect(effect: Effect, marks: Sequence[Mark], address: Address) -> Markup:
+    name = tag("h3", sentence(priced(effect)).removesuffix("."))
+    title = tag("div.bar", name, tag("p", tag("span.quiet", "Happened: "), delivered_badge(effect)))
+    pointers = [request.pointer for request in effect.requests]
+    details = tag("div.tries", requests_and_records(effect, address.links))
+    return tag("section.card.effect", title, details, _evidence(marks, pointers, address))
+
+
+def _evidence(marks: Sequence[Mark], pointers: Sequence[Pointer], address: Address) -> Content:
     links = [
         address.mark_link(mark.id, _name(mark), f" ({mark.flag})" if mark.flag else None)
-        for mark in behind[-_MOST_EVIDENCE:]
+        for mark in marks_at(marks, pointers)[-_MOST_EVIDENCE:]
     ]
-    card = finding_card(finding, address.links if len(finding.threads) > 1 else None)
-    evidence = tag("p", tag("b", "Evidence"), links) if links else None
-    return tag(f"div.traced.{GRADES[finding.severity].tone}", card, evidence)
+    return tag("p.traces", tag("b", "Evidence"), links) if links else None
 
 
 def _name(mark: Mark) -> str:

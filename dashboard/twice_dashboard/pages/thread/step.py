@@ -144,7 +144,7 @@ def _pending(writes: Sequence[Write]) -> Markup:
         (write.field, prose(words.writer(write.origin)), tag("span.value", write.value.line))
         for write in writes[:_MOST_ROWS]
     )
-    headers = ("Written, never applied", "By", "Value")
+    headers = ("Written, not applied", "By", "Value")
     return tag("div", table(headers, rows), _more(len(writes[_MOST_ROWS:])))
 
 
