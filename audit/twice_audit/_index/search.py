@@ -45,7 +45,8 @@ class Listing(Generic[T]):
         self._values: list[object] = []
 
     def count(self, most: int) -> int:
-        return self._count(self._source(), self._values, most)
+        query = f"SELECT count(*) FROM (SELECT 1 FROM {self._source()} LIMIT ?)"
+        return int(self._db.execute(query, (*self._values, most)).fetchone()[0])
 
     def rows(self, limit: int = ALL, offset: int = 0) -> Iterator[T]:
         # Ordered by row id alone, so that no sort carries the bodies.
@@ -63,9 +64,11 @@ class Listing(Generic[T]):
         if not values:
             return
         source = f"{table} WHERE {sql}"
+        first = self._db.execute(f"SELECT rowid FROM {source} LIMIT {_FEW}", values).fetchall()
         # A few are quickest looked up; many, met on the way down the list. SQLite cannot tell.
-        if self._count(source, values, _FEW) < _FEW:
-            self._add(f"{own} IN (SELECT {theirs} FROM {source})", values)
+        if len(first) < _FEW:
+            rowids = ", ".join(str(rowid) for (rowid,) in first)
+            self._add(f"{own} IN (SELECT {theirs} FROM {table} WHERE rowid IN ({rowids}))", [])
         else:
             refers = f"{table}.{theirs} = {self._table}.{own}"
             self._add(f"(SELECT 1 FROM {source} AND {refers})", values)
@@ -76,10 +79,6 @@ class Listing(Generic[T]):
 
     def _source(self) -> str:
         return f"{self._table} WHERE {' AND '.join(self._conditions)}"
-
-    def _count(self, source: str, values: list[object], most: int) -> int:
-        query = f"SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT ?)"
-        return int(self._db.execute(query, (*values, most)).fetchone()[0])
 
 
 def search_threads(

@@ -1,16 +1,17 @@
 """Where the dashboard listens, and who may enter."""
 
 import ipaddress
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import streamlit as st
-from streamlit.errors import StreamlitSecretNotFoundError
-
 from twice_audit._errors import AuditError
 
+# Where Streamlit itself looks.
+_SECRETS = Path(".streamlit", "secrets.toml")
 _LOGIN_KEYS = ("redirect_uri", "cookie_secret", "client_id", "client_secret", "server_metadata_url")
 
 
@@ -42,7 +43,8 @@ class Access:
         return list(filter(None, (self.host, "localhost", public)))
 
     def admits(self, user: Mapping[str, Any]) -> bool:
-        """`user` holds the claims of whoever has logged in. Some providers make no such check."""
+        """`user` holds the claims of whoever has logged in."""
+        # Some providers never send this claim.
         verified = user.get("email_verified", True) in (True, "true")
         listed = str(user.get("email")).lower() in map(str.lower, self.allowed)
         return not self.allowed or (bool(user.get("is_logged_in")) and verified and listed)
@@ -50,12 +52,13 @@ class Access:
 
 def _login_settings() -> Mapping[str, str]:
     try:
-        settings: Mapping[str, str] = st.secrets.get("auth", {})
-    except StreamlitSecretNotFoundError:
+        settings: Mapping[str, str] = tomllib.loads(_SECRETS.read_text("utf-8")).get("auth", {})
+    except FileNotFoundError:
         settings = {}
+    except (OSError, ValueError) as error:
+        raise AuditError(f"{_SECRETS} cannot be read: {error}.") from error
     if missing := [key for key in _LOGIN_KEYS if key not in settings]:
         raise AuditError(
-            "--allow needs an OIDC provider: under [auth] in .streamlit/secrets.toml, "
-            f"set {', '.join(missing)}."
+            f"--allow needs an OIDC provider: under [auth] in {_SECRETS}, set {', '.join(missing)}."
         )
     return settings

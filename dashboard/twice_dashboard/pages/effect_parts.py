@@ -52,12 +52,17 @@ def requests_and_records(effect: Effect, links: Links) -> Content:
         map(_record, matches[:_MOST_ROWS]),
         numbers=("Amount",),
     )
-    absent = "The provider's log has none." if effect.covered else "No provider's log covers it."
+    absent = (
+        "The provider's log covers it, and has none."
+        if effect.covered
+        else "No log is known to cover it."
+    )
     return (
         _caption(len(requests), "request"),
         tries,
-        _caption(len(matches), "provider record"),
-        records if matches else tag("p.quiet", absent),
+        (_caption(len(matches), "provider record"), records)
+        if matches
+        else (tag("h3", "No provider record"), tag("p.quiet", absent)),
     )
 
 

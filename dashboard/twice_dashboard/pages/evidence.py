@@ -106,7 +106,11 @@ def _sources(sources: Sequence[Source]) -> Content:
 
 
 def _gap(view: View, gap: Finding) -> tuple[Content, ...]:
-    places = dict.fromkeys(pointer.at for pointer in gap.evidence if pointer.type != "checkpoint")
+    places = dict.fromkeys(
+        pointer.at
+        for pointer in gap.evidence
+        if pointer.type != "checkpoint" and pointer.at not in gap.what
+    )
     return (
         tag("span.id", thread_links(gap.threads, view.links) or "The whole case"),
         (prose(gap.what), tag("div.quiet", joined(", ", places))),

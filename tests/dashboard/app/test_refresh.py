@@ -1,8 +1,15 @@
 """Evidence that changes while a page is open."""
 
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.browsing import serving, visit
+from twice_audit._case import find_case
+from twice_audit._worker import refresh_apart
 
 
 def test_new_evidence_appears_and_the_reader_keeps_their_place(page, own_case):
@@ -35,3 +42,12 @@ def test_a_failed_refresh_is_shown_until_one_succeeds(page, own_case):
         settings.write_text(good)
         expect(alert).to_have_count(0)
         expect(page.locator(".freshness")).to_contain_text("As of")
+
+
+def test_a_refresh_that_would_go_on_for_long_can_be_stopped(own_case, tmp_path):
+    path, stop = tmp_path / "index.sqlite", threading.Event()
+    with closing(sqlite3.connect(path, isolation_level=None)) as other_writer:
+        other_writer.executescript("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE")
+        threading.Timer(1, stop.set).start()
+        with pytest.raises(RuntimeError, match="It was stopped"):
+            refresh_apart(find_case(own_case), path, stop=stop)

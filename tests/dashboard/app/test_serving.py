@@ -27,6 +27,15 @@ def test_bad_evidence_is_one_line_and_nothing_is_served_or_made(tmp_path):
     assert os.listdir(tmp_path) == ["notes.txt"]
 
 
+def test_a_database_that_cannot_be_reached_is_named_without_its_password(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"postgresql://auditor:hunter2@127.0.0.1:{deaf.getsockname()[1]}/app"
+        line = refusal("--checkpoints", url, cwd=tmp_path)
+    assert "127.0.0.1" in line
+    assert "hunter2" not in line
+
+
 def test_a_busy_port_is_one_line(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
