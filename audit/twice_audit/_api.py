@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from twice_audit import _document
 from twice_audit._case import StrPath, find_case
 from twice_audit._opening import open_index
+from twice_audit._reviews.overlay import read_reviews
 from twice_audit._worker import refresh_apart
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _COLUMNS = {
     "effects": "id kind subject threads requests delivered_min delivered_max amount currency "
     "nature keys outcomes records",
     "findings": "id rule severity certainty threads node runs at_least causes effect kind subject "
-    "time message evidence",
+    "time message evidence review",
 }
 
 
@@ -83,8 +84,9 @@ def audit(
         case, checkpoints=checkpoints, spans=_several(spans), provider_logs=_several(provider_log)
     )
     with open_index(found, refresher=refresh_apart) as index:
-        lists = {name: list(items) for name, items in _document.sections(index).items()}
-        return Audit({**_document.head(index), **lists})
+        reviews = read_reviews(found, index)
+        lists = {name: list(items) for name, items in _document.sections(index, reviews).items()}
+        return Audit({**_document.head(index, reviews), **lists})
 
 
 def _several(paths: StrPath | Iterable[StrPath]) -> Iterable[StrPath]:

@@ -1,7 +1,7 @@
 """A case: the evidence that a folder, or a command's flags, name."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,6 +9,9 @@ from msgspec.structs import replace
 
 from twice._profiles import Profiles, load_profiles
 from twice_audit._errors import AuditError
+from twice_audit._packs.archive import is_unsafe, unpacked
+from twice_audit._packs.manifest import EVIDENCE, altered_files, is_pack, read_manifest
+from twice_audit._records.packs import Manifest
 from twice_audit._settings import FILE_NAME, ProviderLogSettings, Settings, read_settings
 from twice_audit._sources.checkpoints import is_server
 
@@ -29,6 +32,8 @@ class Case(Struct, frozen=True, kw_only=True):
     provider_logs: tuple[ProviderLogSettings, ...]
     # Whether flags added to the folder's evidence. The index is then not kept in the folder.
     ad_hoc: bool
+    # If the folder is a pack, which is never written to.
+    pack: Manifest | None = None
 
     def profiles(self) -> Profiles:
         try:
@@ -49,9 +54,25 @@ def find_case(
     if folder is None and checkpoints is None and not spans:
         folder = DEFAULT_FOLDER
     home = _home(folder) if folder is not None else None
+    pack = _intact_manifest(home) if home and is_pack(home) else None
+    case = case_in(home, pack, checkpoints, spans, provider_logs)
+    return replace(case, name=Path(folder).stem) if folder and os.path.isfile(folder) else case
+
+
+def case_in(
+    home: Path | None,
+    pack: Manifest | None,
+    checkpoints: StrPath | None = None,
+    spans: Sequence[StrPath] = (),
+    provider_logs: Sequence[StrPath] = (),
+) -> Case:
     settings = (
         read_settings(home / FILE_NAME) if home and (home / FILE_NAME).exists() else Settings()
     )
+    if pack:
+        _keep_inside(settings)
+    # A pack's journal would lead to databases on the machine that it came from.
+    has_journal = home and not pack and (home / "journal").is_dir()
     base, here = home or Path.cwd(), Path.cwd()
     logs = [replace(log, path=_existing(log.path, base)) for log in settings.provider_log]
     logs += (ProviderLogSettings(_existing(path, here)) for path in provider_logs)
@@ -64,18 +85,19 @@ def find_case(
         folder=str(home) if home else None,
         settings=settings,
         checkpoints=tuple(dict.fromkeys(databases)),
-        journal=str(home / "journal") if home and (home / "journal").is_dir() else None,
+        journal=str(base / "journal") if has_journal else None,
         spans=(
             *(_existing(path, base) for path in settings.evidence.spans),
             *(_existing(path, here) for path in spans),
         ),
         # A log that both name keeps its settings.
         provider_logs=tuple({log.path: log for log in reversed(logs)}.values())[::-1],
-        ad_hoc=checkpoints is not None or bool(spans or provider_logs),
+        ad_hoc=checkpoints is not None or bool(spans or provider_logs or pack),
+        pack=pack,
     )
     case.profiles()
     if not (case.checkpoints or case.journal or case.spans):
-        raise AuditError(f"{folder} holds no evidence: {_what_next(base)}")
+        raise AuditError(f"{base} holds no evidence: {_what_next(base)}")
     return case
 
 
@@ -83,14 +105,33 @@ def _home(folder: StrPath) -> Path:
     path = Path(folder)
     if os.path.isdir(path):
         return path.resolve()
+    if os.path.isfile(path) and path.suffix.lower() == ".zip":
+        return unpacked(path)
     if is_server(os.fspath(folder)):
         raise AuditError("A case is a folder. Name a PostgreSQL database with --checkpoints.")
     if os.path.exists(path):
         raise AuditError(
-            f"{path} is a file, and a case is a folder. "
+            f"{path} is a file, and a case is a folder or a pack (.zip). "
             "Name a file with --checkpoints, --spans or --provider-log."
         )
     raise AuditError(f"There is no case at {path}: {_what_next(path)}")
+
+
+def _intact_manifest(home: Path) -> Manifest:
+    manifest = read_manifest(home)
+    for name, how in altered_files(home, manifest):
+        # A file manager leaves hidden files of its own in a folder that it has shown.
+        if Path(name).name != ".DS_Store":
+            raise AuditError(f"The pack was altered: {name} {how}. `twice verify` says more.")
+    return manifest
+
+
+def _keep_inside(settings: Settings) -> None:
+    """A pack has no links, so a plain path from its evidence folder cannot leave it."""
+    evidence, logs = settings.evidence, [log.path for log in settings.provider_log]
+    for path in (*evidence.checkpoints, *evidence.spans, *logs):
+        if not path.startswith(f"{EVIDENCE}/") or is_unsafe(path) or is_server(path):
+            raise AuditError(f"The pack's {FILE_NAME} names evidence outside it, so it is refused.")
 
 
 def _what_next(folder: Path) -> str:

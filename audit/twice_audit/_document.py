@@ -5,27 +5,31 @@ from pathlib import Path
 from typing import Any
 
 from twice_audit._index.reading import Index
-from twice_audit._records.base import Controls, Source
+from twice_audit._records.base import Controls, Money, Source
 from twice_audit._records.effects import Effect, Excess
 from twice_audit._records.findings import Finding
 from twice_audit._records.report import ThreadSummary, Totals
+from twice_audit._records.reviews import Standing
+from twice_audit._reviews.overlay import Reviews
 from twice_audit._wording import as_datetime, plain_amount
 
 FORMAT = 1
 Json = dict[str, Any]
 
 
-def head(index: Index) -> Json:
+def head(index: Index, reviews: Reviews) -> Json:
     logs = [log_json(source, source.controls) for source in index.sources() if source.controls]
-    return {"format": FORMAT, "totals": totals_json(index.totals()), "provider_logs": logs}
+    reviewed = {"recovered": _amounts(reviews.recovered()), "reviews": reviews.counts()}
+    totals = totals_json(index.totals()) | reviewed
+    return {"format": FORMAT, "totals": totals, "provider_logs": logs}
 
 
-def sections(index: Index) -> dict[str, Iterator[Json]]:
+def sections(index: Index, reviews: Reviews) -> dict[str, Iterator[Json]]:
     """The long lists, each made as it is read."""
     return {
         "threads": map(thread_json, index.threads()),
         "effects": map(effect_json, index.effects()),
-        "findings": map(finding_json, index.findings()),
+        "findings": (finding_json(finding, reviews.of(finding)) for finding in index.findings()),
     }
 
 
@@ -43,10 +47,7 @@ def totals_json(totals: Totals) -> Json:
 
 def log_json(source: Source, controls: Controls) -> Json:
     tallies = {
-        name: {
-            "rows": tally.rows,
-            "sums": {sum.currency: plain_amount(sum.amount, sum.currency) for sum in tally.sums},
-        }
+        name: {"rows": tally.rows, "sums": _amounts(tally.sums)}
         for name, tally in controls.tallies.items()
     }
     file = Path(source.location).name
@@ -88,7 +89,7 @@ def effect_json(effect: Effect) -> Json:
     }
 
 
-def finding_json(finding: Finding) -> Json:
+def finding_json(finding: Finding, standing: Standing | None) -> Json:
     fields: Json = {
         "id": finding.id,
         "rule": finding.rule,
@@ -106,7 +107,27 @@ def finding_json(finding: Finding) -> Json:
         "time": as_datetime(finding.time).isoformat() if finding.time else None,
         "message": finding.message,
         "evidence": [{"type": p.type, "id": p.id, "at": p.at} for p in finding.evidence],
+        "review": standing and review_json(standing),
     }
+
+
+def review_json(standing: Standing) -> Json:
+    review, signed = standing.review, standing.sign_off
+    return {
+        "id": review.id,
+        "status": standing.status,
+        "marked": review.status,
+        "by": review.by,
+        "at": review.at.isoformat(),
+        "why": review.why,
+        "recovered": _amounts(standing.recovered),
+        "signed_off": signed and {"by": signed.by, "at": signed.at.isoformat()},
+        "changes": list(standing.changes),
+    }
+
+
+def _amounts(amounts: tuple[Money, ...]) -> Json:
+    return {each.currency: plain_amount(each.amount, each.currency) for each in amounts}
 
 
 def _excess(parts: tuple[Excess, ...]) -> Json:

@@ -10,18 +10,24 @@ import orjson
 from twice_audit import _document
 from twice_audit._index.reading import Index
 from twice_audit._records.findings import Finding
+from twice_audit._records.reviews import Standing
+from twice_audit._reviews.facts import in_words
+from twice_audit._reviews.overlay import Reviews
 from twice_dashboard.text import csv_cell
 
 _FINDING_COLUMNS = (
     *("id", "rule", "severity", "certainty", "threads", "node", "runs", "causes"),
     *("effect", "kind", "subject", "time", "message"),
 )
+_REVIEW_COLUMNS = (
+    *("review", "reviewed_by", "reviewed_at", "review_reason", "recovered", "signed_off_by"),
+)
 
 
-def write_json(index: Index, out: BinaryIO) -> None:
+def write_json(index: Index, reviews: Reviews, out: BinaryIO) -> None:
     """One item a line, which reads and diffs well."""
-    out.write(orjson.dumps(_document.head(index))[:-1])
-    for name, items in _document.sections(index).items():
+    out.write(orjson.dumps(_document.head(index, reviews))[:-1])
+    for name, items in _document.sections(index, reviews).items():
         out.write(b',\n"%s":[' % name.encode())
         for number, item in enumerate(items):
             out.write((b",\n" if number else b"\n") + orjson.dumps(item))
@@ -29,15 +35,28 @@ def write_json(index: Index, out: BinaryIO) -> None:
     out.write(b"}\n")
 
 
-def write_findings_csv(findings: Iterable[Finding], out: BinaryIO) -> None:
-    rows = map(_document.finding_json, findings)
-    write_csv(_FINDING_COLUMNS, ([row.get(name) for name in _FINDING_COLUMNS] for row in rows), out)
+def write_findings_csv(findings: Iterable[Finding], reviews: Reviews, out: BinaryIO) -> None:
+    def row(finding: Finding) -> list[object]:
+        fields = _document.finding_json(finding, None)
+        return [*map(fields.get, _FINDING_COLUMNS), *_review_cells(reviews.of(finding))]
+
+    write_csv((*_FINDING_COLUMNS, *_REVIEW_COLUMNS), map(row, findings), out)
 
 
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]], out: BinaryIO) -> None:
     writer = csv.writer(codecs.getwriter("utf-8")(out))
     writer.writerow(header)
     writer.writerows([_cell(value) for value in row] for row in rows)
+
+
+def _review_cells(standing: Standing | None) -> Sequence[object]:
+    if not standing:
+        return [None] * len(_REVIEW_COLUMNS)
+    review, signed = standing.review, standing.sign_off
+    decided = (standing.status, review.by, review.at.isoformat(), review.why)
+    if standing.changes:
+        return (*decided, None, None)
+    return (*decided, in_words(standing.recovered), signed and signed.by)
 
 
 def _cell(value: object) -> object:

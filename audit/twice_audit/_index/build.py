@@ -16,14 +16,16 @@ from twice_audit._index.effects_stage import EffectsStage
 from twice_audit._index.freshness import Freshness, is_fresh, snapshot_files, snapshot_stores
 from twice_audit._index.progress import Progress, silent
 from twice_audit._index.records_stage import RecordsStage
+from twice_audit._index.settings_gaps import idle_settings
 from twice_audit._index.staging import Staging
 from twice_audit._index.summary import summarise
 from twice_audit._index.threads_stage import ThreadsStage
 from twice_audit._records.base import Gap
 from twice_audit._records.findings import SEVERITIES, VERDICTS
 from twice_audit._records.report import Totals
-from twice_audit._rules.evidence_gap import about_gap
+from twice_audit._rules.evidence_gap import about_departures, about_gap
 from twice_audit._sources.checkpoints import Store, open_store
+from twice_audit._wording import as_time
 
 # How long to wait for another process that is refreshing the same index.
 _PATIENCE_SECONDS = 3600
@@ -70,17 +72,20 @@ def _build(db: sqlite3.Connection, case: Case, progress: Progress) -> None:
                 "or name a database that has checkpoints with --checkpoints."
             )
     schema.add_indexes(db, schema.REQUEST_INDEXES)
+    rows.put_findings(db, [about_gap(gap, ()) for gap in idle_settings(db, case.settings)])
     records.match(progress)
-    effects = EffectsStage(db, records, profiles, time.time_ns())
+    now = as_time(case.pack.made) if case.pack else time.time_ns()
+    effects = EffectsStage(db, records, profiles, now)
     effects.run(progress)
+    rows.put_findings(db, about_departures(case.pack.departures if case.pack else ()))
     _give_verdicts(db)
     schema.add_indexes(db, schema.PAGE_INDEXES)
     rows.put_fact(db, "totals", _totals(db, threads, effects))
     rows.put_fact(db, "summary", summarise(db))
     rows.put_fact(db, "sources", [*staging.sources, *threads.sources, *records.sources])
-    rows.put_fact(
-        db, "freshness", Freshness(files, stored, noted, staging.missing, effects.valid_until)
-    )
+    # A pack's clock stands still.
+    valid_until = None if case.pack else effects.valid_until
+    rows.put_fact(db, "freshness", Freshness(files, stored, noted, staging.missing, valid_until))
 
 
 def _open_noted(db: sqlite3.Connection, paths: tuple[str, ...], opened: ExitStack) -> list[Store]:

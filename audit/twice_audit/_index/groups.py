@@ -1,18 +1,52 @@
 """Groups of findings, with examples."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
+from twice_audit._errors import AuditError
+from twice_audit._ids import stable_id
 from twice_audit._index.reading import Index
-from twice_audit._index.search import search_findings
+from twice_audit._index.search import Listing, search_findings
 from twice_audit._records.findings import Finding
 from twice_audit._records.summary import FindingGroup
+
+_PREFIX = "group-"
 
 
 def finding_groups(index: Index, examples: int) -> list[FindingGroup]:
     """Worst first."""
+    return [
+        replace(group, examples=tuple(members(index, group).rows(examples)))
+        for group in index.summary().groups
+    ]
 
-    def first_few(group: FindingGroup) -> tuple[Finding, ...]:
-        node, cause = group.node or "", group.cause or ""
-        return tuple(search_findings(index, rule=group.rule, node=node, cause=cause).rows(examples))
 
-    return [replace(group, examples=first_few(group)) for group in index.summary().groups]
+def members(index: Index, group: FindingGroup) -> Listing[Finding]:
+    return search_findings(index, rule=group.rule, node=group.node or "", cause=group.cause or "")
+
+
+def group_named(index: Index, id: str) -> FindingGroup | None:
+    groups = index.summary().groups if id.startswith(_PREFIX) else ()
+    return next((group for group in groups if group_id(group) == id), None)
+
+
+def findings_named(index: Index, ids: Iterable[str]) -> list[Finding]:
+    """Each once. An id is a finding's or a group's."""
+    found: dict[str, Finding] = {}
+    for id in ids:
+        if group := group_named(index, id):
+            found.update((finding.id, finding) for finding in members(index, group).rows())
+        elif finding := id.isascii() and index.finding(id):
+            found[id] = finding
+        else:
+            raise AuditError(
+                f"There is no finding or group {id!r}. `twice review list` has the ids."
+            )
+    return list(found.values())
+
+
+def group_id(of: FindingGroup | Finding) -> str:
+    """A group's, or that of the group which a finding is in."""
+    cause = of.cause if isinstance(of, FindingGroup) else next(reversed(of.causes), None)
+    return _PREFIX + stable_id(of.rule, of.node, cause)[:10]

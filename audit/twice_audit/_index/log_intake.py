@@ -13,6 +13,7 @@ from twice_audit._records.base import Controls, Money, Source, Tally
 from twice_audit._records.provider import Record, RejectedRow
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs import ProviderLog
+from twice_audit._sources.provider_logs.extract import LogExtract
 
 _UNKNOWN_ZONE = (
     "It does not say which time zone its times are in, so each is taken as good to a day only. "
@@ -42,11 +43,16 @@ class Sum:
 
 
 class LogIntake:
-    def __init__(self, settings: ProviderLogSettings, log: ProviderLog, dialect: Dialect) -> None:
+    def __init__(
+        self, settings: ProviderLogSettings, log: ProviderLog | LogExtract, dialect: Dialect
+    ) -> None:
         self._path = settings.path
         self._log = log
         kinds = {kind.lower() for kind in (log.format.kind, settings.kind) if kind}
         self.coverage = Coverage(Path(settings.path).name, dialect, settings.period, kinds)
+        if isinstance(log, LogExtract):
+            kinds.update(log.kinds)
+            self.coverage = Coverage(log.name, dialect, settings.period, kinds, log.first, log.last)
         self.rejected: list[RejectedRow] = []
         self.lack: str | None = None
         self._read = Sum()

@@ -4,7 +4,7 @@ import difflib
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from twice_audit._errors import AuditError
 from twice_audit._index.freshness import Freshness
@@ -12,10 +12,12 @@ from twice_audit._index.rows import get_fact, unpack, unpack_all
 from twice_audit._records.base import Source
 from twice_audit._records.effects import Effect
 from twice_audit._records.findings import VERDICTS, Finding
+from twice_audit._records.provider import Record
 from twice_audit._records.report import ThreadReport, ThreadSummary, Totals
 from twice_audit._records.run import Run
 from twice_audit._records.summary import Summary
 
+T = TypeVar("T")
 ALL = -1
 WORST_FIRST = "rank, weight DESC, time, id"
 SUMMARY_COLUMNS = ", ".join(ThreadSummary.__struct_fields__)
@@ -64,6 +66,30 @@ class Index:
         query = "SELECT body FROM effects ORDER BY start, id LIMIT ? OFFSET ?"
         return (unpack(body, Effect) for (body,) in self.db.execute(query, (limit, offset)))
 
+    def finding(self, id: str) -> Finding | None:
+        return next(iter(self._all("findings WHERE id = ?", Finding, id)), None)
+
+    def effect(self, id: str) -> Effect | None:
+        return next(iter(self._all("effects WHERE id = ?", Effect, id)), None)
+
+    def records_of(self, effect: str) -> list[Record]:
+        """With those that failed, which the effect leaves out."""
+        return self._all("records WHERE effect = ?", Record, effect)
+
+    def findings_of(self, thread: str) -> list[Finding]:
+        """Worst first."""
+        theirs = "id IN (SELECT finding FROM finding_threads WHERE thread = ?)"
+        return self._all(f"findings WHERE {theirs} ORDER BY +{WORST_FIRST}", Finding, thread)
+
+    def case_gaps(self) -> list[Finding]:
+        """The gaps that belong to no one thread."""
+        if not self.totals().case_gaps:
+            return []
+        owned = "SELECT finding FROM finding_threads WHERE rule = ?1"
+        return self._all(
+            f"findings WHERE rule = ?1 AND id NOT IN ({owned})", Finding, "evidence-gap"
+        )
+
     def thread(self, thread: str) -> ThreadReport:
         db, key = self.db, (thread.encode(errors="backslashreplace").decode(),)
         row = db.execute(f"SELECT {SUMMARY_COLUMNS} FROM threads WHERE thread = ?", key).fetchone()
@@ -74,18 +100,16 @@ class Index:
             "(SELECT effect FROM effect_threads WHERE thread = ?) ORDER BY +start, id",
             key,
         )
-        findings = db.execute(
-            "SELECT body FROM findings WHERE id IN "
-            f"(SELECT finding FROM finding_threads WHERE thread = ?) ORDER BY +{WORST_FIRST}",
-            key,
-        )
         (run,) = unpack_all(db.execute("SELECT body FROM runs WHERE thread = ?", key), Run)
         return ThreadReport(
             summary_of(row),
             run,
             tuple(unpack_all(effects, Effect)),
-            tuple(unpack_all(findings, Finding)),
+            tuple(self.findings_of(*key)),
         )
+
+    def _all(self, source: str, type: type[T], value: str) -> list[T]:
+        return unpack_all(self.db.execute(f"SELECT body FROM {source}", (value,)), type)
 
     def _hint(self, thread: str) -> str:
         known = [name for (name,) in self.db.execute("SELECT thread FROM threads LIMIT 2000")]

@@ -19,7 +19,7 @@ from twice_audit._records.base import Source
 from twice_audit._records.provider import Orphan, Record, RejectedRow
 from twice_audit._rules import check_orphan
 from twice_audit._settings import ProviderLogSettings
-from twice_audit._sources.provider_logs import ProviderLog
+from twice_audit._sources.provider_logs.extract import open_log
 
 _UNCLAIMED = "basis IS NULL AND status = 'done'"
 # In the column `basis` of a record that has no effect.
@@ -53,7 +53,7 @@ class RecordsStage:
         schema.add_indexes(self._db, ("records_by_id ON records (id)",))
         dialects: dict[str, Dialect] = {}
         for number, settings in enumerate(logs):
-            log = ProviderLog(settings, self._profiles)
+            log = open_log(settings, self._profiles)
             provider = log.format.provider
             dialect = dialects.setdefault(provider or settings.path, Dialect(provider))
             self._logs.append(intake := LogIntake(settings, log, dialect))
@@ -83,7 +83,9 @@ class RecordsStage:
         for row, log, record in reported(records, progress, "Matching records", self.table.count()):
             if found := match_surely(record, self._requests):
                 request, basis = found
-                self._dialect(log).learn(record, request, basis)
+                coverage = self._logs[log].coverage
+                coverage.dialect.learn(record, request, basis)
+                coverage.reached = max(coverage.reached, request.start)
                 yield row, request.effect, basis
 
     def _leftovers(self, progress: Progress) -> Placed:
@@ -137,11 +139,13 @@ class RecordsStage:
 
     def _paid_twice(self) -> Placed:
         """In a plain log, a subject names one effect even if nothing else is known of it."""
-        for row, _, record in self.table.each(
+        for row, log, record in self.table.each(
             f"{_UNCLAIMED} AND (kind, subject, money) IN (SELECT kind, subject, money FROM records "
             f"WHERE {_UNCLAIMED} GROUP BY kind, subject, money HAVING count(*) > 1)"
         ):
-            if not record.provider and (effect := self._unrequested(record, record.subject)):
+            is_ours = not self._requests.kinds or self._is_asked_for(record, self._dialect(log))
+            effect = is_ours and not record.provider and self._unrequested(record, record.subject)
+            if effect:
                 yield row, effect, "subject"
 
     def _unrequested(self, record: Record, subject: str | None) -> str | None:

@@ -69,3 +69,6 @@ class Source(Struct, frozen=True):
     last: int | None = None
     notes: tuple[str, ...] = ()
     controls: Controls | None = None
+    # Of a journal: the lines at which its hash chain breaks, and how many a pack left out.
+    breaks: tuple[int, ...] = ()
+    withheld: int = 0

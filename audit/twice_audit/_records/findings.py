@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from twice_audit._records.base import Pointer
+from twice_audit._records.base import Money, Pointer
 
 Severity = Literal["critical", "warning", "info"]
 Certainty = Literal["confirmed", "possible"]
@@ -36,6 +36,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     effect: str | None = None
     kind: str | None = None
     subject: str | None = None
+    # Of a finding about a record that has no effect.
+    money: Money | None = None
 
     @property
     def message(self) -> str:

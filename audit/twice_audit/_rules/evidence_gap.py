@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from twice_audit._ids import stable_id
 from twice_audit._records.base import Gap
@@ -28,6 +28,12 @@ def about_gap(gap: Gap, threads: tuple[str, ...], time: int | None = None) -> Fi
         time=time,
         evidence=gap.evidence,
     )
+
+
+def about_departures(departures: Iterable[str]) -> Iterator[Finding]:
+    """So that a pack which shows less than its case did is never taken as clean."""
+    for what in departures:
+        yield about_gap(Gap(f"pack:{what}", what, "Ask for a pack of the whole case."), ())
 
 
 RULE = Rule("evidence-gap", "Evidence is missing", check)

@@ -26,6 +26,7 @@ def check(orphan: Orphan) -> Iterator[Finding]:
         evidence=(record.pointer,),
         kind=record.kind,
         subject=record.subject,
+        money=record.money,
     )
 
 

@@ -9,7 +9,7 @@ import traceback
 
 import typer
 
-from twice_dashboard.cli import audit, dashboard, demo, drill, lab, run, show
+from twice_dashboard.cli import audit, dashboard, demo, drill, lab, report, review, run, show
 
 app = typer.Typer(
     help="Audit LangGraph runs: what ran twice, why, and what it cost.",
@@ -25,6 +25,9 @@ app.command()(audit.audit)
 app.command()(show.show)
 app.command()(dashboard.dashboard)
 app.command()(lab.lab)
+app.add_typer(review.app, name="review")
+app.command()(report.report)
+app.command()(report.verify)
 app.command()(drill.drill)
 
 

@@ -28,21 +28,23 @@ def audit(
     """Audit a case and print what was found.
 
     Exits with 0 if nothing is at or above --fail-on, 1 if something is, 2 if the evidence cannot
-    be read, and 3 if nothing is but evidence is missing.
+    be read, and 3 if nothing is but evidence is missing. Findings reviewed as benign do not count.
     """
+    from twice_audit._reviews.overlay import read_reviews
     from twice_dashboard import exports
 
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
+        reviews = read_reviews(found, index)
         if format == "json":
-            exports.write_json(index, sys.stdout.buffer)
+            exports.write_json(index, reviews, sys.stdout.buffer)
         elif format == "csv":
-            exports.write_findings_csv(index.findings(), sys.stdout.buffer)
+            exports.write_findings_csv(index.findings(), reviews, sys.stdout.buffer)
         else:
             from twice_dashboard.terminal.audit import print_audit
 
-            print_audit(found.name, index)
-        status = exit_status(index.totals(), fail_on)
+            print_audit(found.name, index, reviews)
+        status = exit_status(reviews.without_benign(index), fail_on)
     raise typer.Exit(status)
 
 

@@ -19,13 +19,14 @@ def demo(
     no_browser: NoBrowser = False,
 ) -> None:
     """Record the sample cases, print what they show, and open the dashboard."""
+    from twice_audit._reviews.overlay import read_reviews
     from twice_dashboard.terminal.audit import print_digest
     from twice_samples.demo import record_demo
 
     folders = record_demo(cases_dir, lambda step: typer.echo(f"{step} ...", err=True))
     for folder in folders:
-        with evidence.audited(evidence.named_case(str(folder))) as index:
-            print_digest(folder, index)
+        with evidence.audited(case := evidence.named_case(str(folder))) as index:
+            print_digest(folder, index, read_reviews(case, index))
     if not no_dashboard:
         typer.echo()
         finders = [partial(evidence.named_case, str(folder)) for folder in folders]

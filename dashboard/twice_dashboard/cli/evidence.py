@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from twice_audit._case import Case
     from twice_audit._index.reading import Index
 
-_CASE_HELP = "The case folder.  [default: .twice]"
+_CASE_HELP = "The case folder, or a pack.  [default: .twice]"
 
 # Text rather than Path, so that Twice words the refusals, and a URL stays whole.
 CaseArgument = Annotated[str | None, typer.Argument(metavar="[CASE]", help=_CASE_HELP)]

@@ -15,6 +15,7 @@ def show(
     provider_logs: evidence.ProviderLogs = None,
 ) -> None:
     """Tell one thread's story: its findings, timeline, effects and checkpoints."""
+    from twice_audit._reviews.overlay import read_reviews
     from twice_dashboard.saved_state import saved_state
     from twice_dashboard.terminal.state import print_state
     from twice_dashboard.terminal.thread import print_thread
@@ -22,7 +23,7 @@ def show(
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
         report = index.thread(thread)
-        print_thread(report)
+        print_thread(report, read_reviews(found, index))
         if report.run.history.checkpoints:
             with saved_state(found, index, report.run.history) as state:
                 print_state(state, report.run.history)

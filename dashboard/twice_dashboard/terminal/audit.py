@@ -11,7 +11,9 @@ from twice_audit._index.reading import Index
 from twice_audit._records.base import Controls, Money, Source
 from twice_audit._records.report import Totals
 from twice_audit._records.summary import FindingGroup
+from twice_audit._reviews.overlay import Reviews
 from twice_audit._wording import counted, listed, money
+from twice_dashboard.terminal.reviews import print_review_totals
 from twice_dashboard.terminal.screen import console, graded, plain, print_finding, table
 
 _MOST_GROUPS = 40
@@ -20,15 +22,16 @@ _MOST_THREADS = 20
 _MOST_CRITICAL = 10
 
 
-def print_audit(name: str, index: Index) -> None:
+def print_audit(name: str, index: Index, reviews: Reviews) -> None:
     out, totals = console(), index.totals()
     _print_totals(out, name, totals)
+    print_review_totals(out, reviews)
     for source in index.sources():
         if source.controls:
             _print_controls(out, source, source.controls)
     groups = finding_groups(index, examples=_MOST_CRITICAL)
     for group in groups[:_MOST_GROUPS]:
-        _print_group(out, group, _MOST_CRITICAL)
+        _print_group(out, group, _MOST_CRITICAL, reviews)
     if len(groups) > _MOST_GROUPS:
         out.print(f"\n... and {counted(len(groups) - _MOST_GROUPS, 'more kind')} of finding.")
     if not groups:
@@ -38,14 +41,14 @@ def print_audit(name: str, index: Index) -> None:
     out.print("\n`twice show THREAD` tells one thread's story; `--format csv` lists every finding.")
 
 
-def print_digest(folder: Path, index: Index) -> None:
+def print_digest(folder: Path, index: Index, reviews: Reviews) -> None:
     """The totals and the few worst findings."""
     out = console()
     out.print()
     _print_totals(out, folder.name, index.totals())
     for group in finding_groups(index, examples=2)[:2]:
         if group.severity != "info":
-            _print_group(out, group, 2)
+            _print_group(out, group, 2, reviews)
     out.print(plain(f"In full: twice audit {shlex.quote(str(folder))}", "dim"), soft_wrap=True)
 
 
@@ -85,11 +88,11 @@ def _print_controls(out: Console, source: Source, controls: Controls) -> None:
         out.print(plain(note, "yellow"))
 
 
-def _print_group(out: Console, group: FindingGroup, most_critical: int) -> None:
+def _print_group(out: Console, group: FindingGroup, most_critical: int, reviews: Reviews) -> None:
     shown = group.examples[: most_critical if group.severity == "critical" else 1]
     for finding in shown:
         out.print()
-        print_finding(out, finding)
+        print_finding(out, finding, reviews.of(finding))
     if more := group.count - len(shown):
         told = {thread for finding in shown for thread in finding.threads}
         others = [t for finding in group.examples for t in finding.threads if t not in told][:3]

@@ -6,7 +6,9 @@ from rich.table import Table
 from rich.text import Text
 
 from twice_audit._records.findings import Finding
+from twice_audit._records.reviews import Standing
 from twice_audit._wording import listed
+from twice_dashboard.review_words import standing_words
 from twice_dashboard.text import one_line
 
 # Colour only repeats what the word says.
@@ -45,13 +47,16 @@ def table(*headers: str, numbers: tuple[str, ...] = ()) -> Table:
     return made
 
 
-def print_finding(out: Console, finding: Finding, *, with_threads: bool = True) -> None:
+def print_finding(
+    out: Console, finding: Finding, standing: Standing | None, *, with_threads: bool = True
+) -> None:
     label = Text.assemble(graded(finding.severity), "  ", (finding.rule, "bold"))
     if finding.certainty == "possible":
         label.append(" (possible)")
     if with_threads and finding.threads:
         label.append_text(plain(f"  {listed(finding.threads)}"))
     out.print(label)
-    for line in (plain(f"{finding.what} {finding.why}".strip()), plain(finding.fix, "dim")):
+    review = plain(standing_words(standing), "magenta") if standing else None
+    for line in (plain(f"{finding.what} {finding.why}".strip()), plain(finding.fix, "dim"), review):
         if line:
             out.print(Padding(line, (0, 0, 0, 2), expand=False))

@@ -8,6 +8,7 @@ from rich.text import Text
 from twice_audit._records.effects import Effect, Request
 from twice_audit._records.history import TrailEntry
 from twice_audit._records.report import ThreadReport
+from twice_audit._reviews.overlay import Reviews
 from twice_audit._rules.phrases import priced
 from twice_audit._wording import counted, duration, moment, sentence
 from twice_dashboard.story import grounds, how_often, story
@@ -24,14 +25,14 @@ _MOST_REQUESTS = 20
 _QUIET_KINDS = ("checkpoint", "trail entry")
 
 
-def print_thread(report: ThreadReport) -> None:
+def print_thread(report: ThreadReport, reviews: Reviews) -> None:
     out = console()
     title = plain(report.summary.thread, "bold")
     out.print(Text.assemble(title, ": ", graded(report.verdict), ", ", grounds(report)))
     out.print()
     out.print(plain(story(report)))
     if report.findings:
-        _print_findings(out, report)
+        _print_findings(out, report, reviews)
     if marks := timeline(report):
         print_heading(out, "Timeline", f"from {moment(marks[0].start)}")
         _print_timeline(out, marks)
@@ -41,12 +42,12 @@ def print_thread(report: ThreadReport) -> None:
         _print_effect(out, effect, report.summary.thread)
 
 
-def _print_findings(out: Console, report: ThreadReport) -> None:
+def _print_findings(out: Console, report: ThreadReport, reviews: Reviews) -> None:
     print_heading(out, "Findings")
     for number, finding in enumerate(report.findings[:_MOST_FINDINGS]):
         if number:
             out.print()
-        print_finding(out, finding, with_threads=len(finding.threads) > 1)
+        print_finding(out, finding, reviews.of(finding), with_threads=len(finding.threads) > 1)
     if more := len(report.findings[_MOST_FINDINGS:]):
         out.print(f"\n... and {more:,} more, none worse. `twice audit --format csv` lists all.")
 

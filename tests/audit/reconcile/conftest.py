@@ -7,6 +7,7 @@ from tests.bench import RETRY, chain
 from twice_audit import _document
 from twice_audit._case import find_case
 from twice_audit._opening import open_index
+from twice_audit._reviews.overlay import Reviews
 
 
 class Desk:
@@ -43,8 +44,9 @@ class Desk:
             settings += f'[[provider_log]]\npath = "log{number}"\n{each}\n'
         (folder / "twice.toml").write_text(settings + more)
         with open_index(find_case(folder)) as index:
-            lists = {name: list(items) for name, items in _document.sections(index).items()}
-            return Reconciled(_document.head(index) | lists)
+            reviews = Reviews((), index)
+            lists = {name: list(rows) for name, rows in _document.sections(index, reviews).items()}
+            return Reconciled(_document.head(index, reviews) | lists)
 
 
 class Reconciled:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing
 from typing import Protocol
 
+from twice_audit._sources.checkpoints.packed import SUFFIX, PackedStore
 from twice_audit._sources.checkpoints.rows import StoredThread
 from twice_audit._sources.checkpoints.sqlite import SqliteStore
 
@@ -39,4 +40,4 @@ def open_store(location: str) -> AbstractContextManager[Store]:
         from twice_audit._sources.checkpoints.postgres import PostgresStore
 
         return closing(PostgresStore(location))
-    return closing(SqliteStore(location))
+    return closing((PackedStore if location.endswith(SUFFIX) else SqliteStore)(location))

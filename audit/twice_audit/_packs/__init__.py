@@ -1,0 +1,1 @@
+"""Packs: evidence, settings and conclusions in one file that a stranger can check."""

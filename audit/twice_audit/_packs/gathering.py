@@ -1,0 +1,116 @@
+"""Gathering a scope's evidence, settings and reviews into a folder that is a case of its own."""
+
+import gzip
+import shutil
+from collections.abc import Iterator
+from itertools import filterfalse
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomli_w
+from msgspec.structs import replace
+
+from twice_audit import _settings
+from twice_audit._case import Case
+from twice_audit._packs.archive import safe_name
+from twice_audit._packs.belonging import Belonging
+from twice_audit._packs.manifest import EVIDENCE
+from twice_audit._reviews import store as reviews
+from twice_audit._reviews.overlay import within
+from twice_audit._scope import Scope
+from twice_audit._settings import EvidenceSettings, ProviderLogSettings
+from twice_audit._sources.abridged_journal import Abridger
+from twice_audit._sources.checkpoints import open_store, packed
+from twice_audit._sources.journal import Item, JournalFile
+from twice_audit._sources.provider_logs import ProviderLog, extract
+from twice_audit._sources.spans.folder import RECEIVED, is_mark, is_received, journal_files
+
+
+class Gathering:
+    def __init__(self, case: Case, scope: Scope, folder: Path) -> None:
+        self._case = case
+        self._scope = scope
+        self._folder = folder
+        self._profiles = case.profiles()
+        places = map(Path, filter(None, (case.journal, *case.spans)))
+        self._span_files = {file: place for place in places for file in journal_files(place)}
+        # None for the whole case, whose journals and logs are copied byte for byte.
+        self._belonging = Belonging(scope, self._all_spans) if scope.chosen else None
+
+    def run(self) -> None:
+        case = self._case
+        settings = replace(
+            case.settings,
+            evidence=EvidenceSettings(tuple(self._checkpoints()), tuple(self._journals())),
+            provider_log=tuple(self._log(n, log) for n, log in enumerate(case.provider_logs, 1)),
+        )
+        text = tomli_w.dumps(_given(msgspec.to_builtins(settings)))
+        (self._folder / _settings.FILE_NAME).write_text(text, "utf-8")
+        if entries := list(within(reviews.read_entries(case.folder), self._scope)):
+            (self._folder / reviews.FILE_NAME).write_bytes(reviews.encode(entries))
+
+    def _checkpoints(self) -> Iterator[str]:
+        noted = self._scope.index.noted_databases()
+        read = {source.location for source in self._scope.index.sources()}
+        for number, location in enumerate((*self._case.checkpoints, *noted), 1):
+            # One that only the journal named, and that could not be read, is a gap in the case.
+            if location in noted and location not in read:
+                continue
+            name = self._place("checkpoints", f"{number}{packed.SUFFIX}")
+            with open_store(location) as store:
+                threads = self._scope.chosen or [thread for thread, _ in store.fingerprints()]
+                packed.write_packed(self._folder / name, map(store.read, threads))
+            yield name
+
+    def _journals(self) -> Iterator[str]:
+        """Files keep their names, which findings point to, and the files that were beside them."""
+        homes = dict.fromkeys(file.parent for file in self._span_files)
+        numbers = {home: str(number) for number, home in enumerate(homes, 1)}
+        named: dict[str, None] = {}
+        for file, place in self._span_files.items():
+            received = [RECEIVED] * is_received(file)
+            name = self._place("journal", numbers[file.parent], *received, file.name)
+            if self._copy_journal(file, self._folder / name):
+                named[name if file == place else name.rpartition("/")[0]] = None
+        yield from named
+
+    def _copy_journal(self, file: Path, copy: Path) -> bool:
+        if not self._belonging or is_mark(file):
+            shutil.copyfile(file, copy)
+            return True
+        threads = set(self._scope.chosen)
+        abridger = Abridger(file, self._profiles, threads, self._belonging.has_span)
+        with gzip.open(copy, "wb") if copy.suffix == ".gz" else copy.open("wb") as out:
+            out.writelines(abridger.abridged())
+        if not abridger.is_relevant:
+            copy.unlink()
+        return abridger.is_relevant
+
+    def _all_spans(self) -> Iterator[Item]:
+        for file in filterfalse(is_mark, self._span_files):
+            yield from JournalFile(file, [], named=False, profiles=self._profiles)
+
+    def _log(self, number: int, settings: ProviderLogSettings) -> ProviderLogSettings:
+        original = Path(settings.path)
+        suffix = extract.SUFFIX if self._belonging else ""
+        name = self._place("provider-logs", str(number), original.name + suffix)
+        if self._belonging:
+            log = ProviderLog(settings, self._profiles)
+            rows = msgspec.json.encode(extract.extract(original, log, self._belonging.has_row))
+            (self._folder / name).write_bytes(msgspec.json.format(rows) + b"\n")
+        else:
+            shutil.copyfile(original, self._folder / name)
+        return replace(settings, path=name)
+
+    def _place(self, *parts: str) -> str:
+        name = "/".join((EVIDENCE, *map(safe_name, parts)))
+        (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+        return name
+
+
+def _given(value: Any) -> Any:
+    """TOML has no way to write None."""
+    if isinstance(value, dict):
+        return {key: _given(item) for key, item in value.items() if item is not None}
+    return list(map(_given, value)) if isinstance(value, list | tuple) else value

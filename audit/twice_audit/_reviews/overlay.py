@@ -1,0 +1,128 @@
+"""A case's reviews, set against its findings as they are now."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from twice_audit._case import Case
+from twice_audit._index.groups import group_id
+from twice_audit._index.reading import Index
+from twice_audit._records.base import Money
+from twice_audit._records.findings import Finding, Verdict
+from twice_audit._records.report import Totals
+from twice_audit._records.reviews import Covered, Entry, Review, SignOff, Standing
+from twice_audit._reviews.facts import changes, matters, summed
+from twice_audit._reviews.store import read_entries
+
+_GAP = "evidence-gap"
+
+
+class Reviews:
+    """Only the findings that have a review are looked up, so a case's size does not matter."""
+
+    def __init__(self, entries: Sequence[Entry], index: Index) -> None:
+        self.entries = entries
+        self.sign_offs = {e.review: e for e in entries if isinstance(e, SignOff)}
+        self.all = [entry for entry in entries if isinstance(entry, Review)]
+        latest = {c.finding: (review, c) for review in self.all for c in review.covers}
+        # Both by the finding's id. One that is no longer found is in neither.
+        self.findings: dict[str, Finding] = {}
+        self._standings: dict[str, Standing] = {}
+        for matter in matters(index, filter(None, map(index.finding, latest))):
+            finding = matter.finding
+            review, covered = latest[finding.id]
+            changed = changes(covered.facts, matter.facts())
+            sign_off = self.sign_offs.get(review.id)
+            self.findings[finding.id] = finding
+            self._standings[finding.id] = Standing(review, covered.recovered, sign_off, changed)
+
+    def of(self, finding: Finding) -> Standing | None:
+        return self._standings.get(finding.id)
+
+    def history(self, finding_id: str) -> list[tuple[Review, Covered]]:
+        return [(r, c) for r in self.all for c in r.covers if c.finding == finding_id]
+
+    def stands(self, review: Review, finding_id: str) -> bool:
+        """Whether it is the finding's latest review, and nothing has changed since."""
+        standing = self._standings.get(finding_id)
+        return bool(standing and standing.review.id == review.id and not standing.changes)
+
+    def upheld(self, review: Review) -> list[Finding]:
+        """The findings for which it stands."""
+        return [self.findings[c.finding] for c in review.covers if self.stands(review, c.finding)]
+
+    def awaiting_sign_off(self) -> list[tuple[Review, list[Finding]]]:
+        unsigned = (review for review in self.all if review.id not in self.sign_offs)
+        return [(review, found) for review in unsigned if (found := self.upheld(review))]
+
+    def by_group(self) -> dict[str, Counter[str]]:
+        """How many findings have each status, by the group's id."""
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for finding, standing in self.standings():
+            counts[group_id(finding)][standing.status] += 1
+        return counts
+
+    def standings(self, among: Container[str] | None = None) -> Iterator[tuple[Finding, Standing]]:
+        """`among` holds the ids of the findings to keep to."""
+        for id, standing in self._standings.items():
+            if among is None or id in among:
+                yield self.findings[id], standing
+
+    def counts(self, among: Container[str] | None = None) -> dict[str, int]:
+        """How many findings have each status."""
+        return dict(sorted(Counter(s.status for _, s in self.standings(among)).items()))
+
+    def recovered(self, among: Container[str] | None = None) -> tuple[Money, ...]:
+        """An effect counts once in each currency, with the most that its findings claim."""
+        claims = sorted(
+            (amount.amount, finding.effect or finding.id, amount.currency)
+            for finding, standing in self.standings(among)
+            if not standing.changes
+            for amount in standing.recovered
+        )
+        most = {(effect, currency): amount for amount, effect, currency in claims}
+        return summed(Money(amount, currency) for (_, currency), amount in most.items())
+
+    def without_benign(self, index: Index) -> Totals:
+        """The counts of findings, verdicts and gaps, had the benign findings not been made."""
+        totals = index.totals()
+        benign = {f.id: f for f, standing in self.standings() if standing.status == "benign"}
+        severities, verdicts = Counter(totals.severities), Counter(totals.verdicts)
+        severities.subtract(finding.severity for finding in benign.values())
+        for thread in {thread for finding in benign.values() for thread in finding.threads}:
+            findings = index.findings_of(thread)
+            verdicts[_verdict(findings)] -= 1
+            verdicts[_verdict([f for f in findings if f.id not in benign])] += 1
+        gaps = sum(finding.rule == _GAP and not finding.threads for finding in benign.values())
+        return replace(
+            totals,
+            severities=dict(severities),
+            verdicts=dict(verdicts),
+            case_gaps=totals.case_gaps - gaps,
+        )
+
+
+def read_reviews(case: Case, index: Index) -> Reviews:
+    return Reviews(read_entries(case.folder), index)
+
+
+def within(entries: Sequence[Entry], among: Container[str]) -> Iterator[Entry]:
+    """The entries about some findings, each cut down to those."""
+    kept = set()
+    for entry in entries:
+        if isinstance(entry, SignOff):
+            if entry.review in kept:
+                yield entry
+        elif covers := tuple(covered for covered in entry.covers if covered.finding in among):
+            kept.add(entry.id)
+            yield replace(entry, covers=covers)
+
+
+def _verdict(findings: Sequence[Finding]) -> Verdict:
+    severities = {finding.severity for finding in findings}
+    if "critical" in severities:
+        return "incident"
+    if "warning" in severities:
+        return "at-risk"
+    return "inconclusive" if any(finding.rule == _GAP for finding in findings) else "clean"

@@ -1,0 +1,109 @@
+"""`reviews.jsonl`: one entry a line, each with a hash that covers all the entries before it."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw, Struct
+
+from twice_audit._errors import AuditError
+from twice_audit._files import replacing
+from twice_audit._records.reviews import Entry
+
+FILE_NAME = "reviews.jsonl"
+FORMAT = 1
+_PATIENCE_SECONDS = 60
+_decode_entry = msgspec.json.Decoder(Entry).decode
+
+
+class _Line(Struct):
+    format: int
+    # Later formats need not have these.
+    hash: str = ""
+    entry: Raw = Raw()
+
+
+def stamp(folder: str | None) -> tuple[int, ...] | None:
+    """Differs once the file does. None if there is no file."""
+    try:
+        stat = os.lstat(Path(folder, FILE_NAME)) if folder else None
+    except FileNotFoundError:
+        return None
+    return stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+def read_entries(folder: str | None) -> Sequence[Entry]:
+    """Oldest first. Raises AuditError if the file is damaged."""
+    found = stamp(folder)
+    return _cached(Path(folder, FILE_NAME), found) if folder and found else ()
+
+
+def append(folder: str, make: Callable[[], Entry]) -> Entry:
+    """`make` is called when no one else can write, so what it checks still holds afterwards."""
+    # It imports asyncio, which reading has no use for.
+    from filelock import FileLock
+
+    path = Path(folder, FILE_NAME)
+    try:
+        with FileLock(path.with_suffix(".lock"), _PATIENCE_SECONDS, mode=0o666):
+            entry = make()
+            written, _, last = _read(path) if stamp(folder) else (b"", (), "")
+            # A whole new file, so that no reader and no crash ever meets half a line.
+            with replacing(path) as file:
+                file.write(written + encode([entry], last))
+    except OSError as error:
+        raise AuditError(f"{path} cannot be written: {error.strerror or error}") from error
+    return entry
+
+
+def encode(entries: Iterable[Entry], previous: str = "") -> bytes:
+    lines = []
+    for entry in entries:
+        text = msgspec.json.encode(entry)
+        previous = _link(previous, text)
+        lines.append(msgspec.json.encode(_Line(FORMAT, previous, Raw(text))) + b"\n")
+    return b"".join(lines)
+
+
+@lru_cache(maxsize=8)
+def _cached(path: Path, stamp: object) -> Sequence[Entry]:
+    return _read(path)[1]
+
+
+def _read(path: Path) -> tuple[bytes, Sequence[Entry], str]:
+    """The file's bytes, its entries and its last hash."""
+    try:
+        written = path.read_text("utf-8-sig", errors="replace").encode()
+    except OSError as error:
+        raise AuditError(f"{path} cannot be read: {error.strerror}.") from error
+    entries, last = [], ""
+    for number, text in enumerate(written.split(b"\n"), 1):
+        if not text.strip():
+            continue
+        try:
+            line = msgspec.json.decode(text, type=_Line)
+            if line.format > FORMAT:
+                raise AuditError(f"{path} is in format {line.format}. Upgrade Twice to read it.")
+            entries.append(_decode_entry(line.entry))
+        except (msgspec.MsgspecError, RecursionError) as error:
+            raise _damaged(path, f"line {number} cannot be read") from error
+        last = _link(last, bytes(line.entry))
+        if last != line.hash:
+            raise _damaged(path, f"line {number} was changed, or one before it was removed")
+    if not entries:
+        raise _damaged(path, "it is empty")
+    return written.rstrip() + b"\n", entries, last
+
+
+def _link(previous: str, entry: bytes) -> str:
+    return sha256(previous.encode() + entry).hexdigest()
+
+
+def _damaged(path: Path, problem: str) -> AuditError:
+    return AuditError(
+        f"{path} is damaged: {problem}. Restore it from a backup, or move it aside to go on "
+        "with no reviews."
+    )

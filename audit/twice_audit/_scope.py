@@ -1,0 +1,97 @@
+"""The part of an audit that a report is about: all of it, or some threads."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from twice_audit._index.reading import Index
+from twice_audit._records.effects import Effect, Excess
+from twice_audit._records.findings import SEVERITIES, VERDICTS, Finding
+from twice_audit._records.report import ThreadSummary, Totals
+
+
+class Scope:
+    """With no threads, the whole case. Raises AuditError for a thread that is not in it."""
+
+    def __init__(self, index: Index, threads: Iterable[str] = ()) -> None:
+        self.index = index
+        reports = [index.thread(thread) for thread in dict.fromkeys(threads)]
+        self.chosen = tuple(report.summary.thread for report in reports)
+        self._summaries = [report.summary for report in reports]
+        self._effects = {effect.id: effect for report in reports for effect in report.effects}
+        # A gap that belongs to no one thread could hide something in any.
+        found = [*(f for r in reports for f in r.findings), *(index.case_gaps() if reports else ())]
+        self._findings = {finding.id: finding for finding in sorted(found, key=_rank)}
+
+    def __contains__(self, finding_id: object) -> bool:
+        return not self.chosen or finding_id in self._findings
+
+    def threads(self) -> Iterator[ThreadSummary]:
+        """Worst first."""
+        if not self.chosen:
+            return self.index.threads()
+        return iter(sorted(self._summaries, key=lambda s: (VERDICTS.index(s.verdict), s.thread)))
+
+    def findings(self) -> Iterator[Finding]:
+        """Worst first."""
+        return iter(self._findings.values()) if self.chosen else self.index.findings()
+
+    def effects(self) -> Iterator[Effect]:
+        """Oldest first."""
+        if not self.chosen:
+            return self.index.effects()
+        return iter(sorted(self._effects.values(), key=lambda effect: (effect.start, effect.id)))
+
+    def totals(self) -> Totals:
+        """The counts of spans and provider records are always the whole case's."""
+        whole = self.index.totals()
+        if not self.chosen:
+            return whole
+        verdicts = Counter(summary.verdict for summary in self._summaries)
+        severities = Counter(finding.severity for finding in self.findings())
+        return replace(
+            whole,
+            threads=len(self.chosen),
+            checkpoints=sum(summary.checkpoints for summary in self._summaries),
+            effects=len(self._effects),
+            excess=_total([part for effect in self.effects() for part in effect.excess]),
+            verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
+            severities={severity: severities[severity] for severity in SEVERITIES},
+        )
+
+    def period(self) -> tuple[int | None, int | None]:
+        if not self.chosen:
+            summary = self.index.summary()
+            return summary.first, summary.last
+        times = [time for s in self._summaries for time in (s.first, s.last) if time is not None]
+        return min(times, default=None), max(times, default=None)
+
+    def linked(self) -> tuple[str, ...]:
+        """The other threads that share an effect or a finding with these, however indirectly."""
+        reached = list(self.chosen)
+        known = set(reached)
+        for thread in reached:
+            report = self.index.thread(thread)
+            shared = (*(e.threads for e in report.effects), *(f.threads for f in report.findings))
+            others = {other for threads in shared for other in threads} - known
+            known |= others
+            reached += sorted(others)
+        return tuple(reached[len(self.chosen) :])
+
+
+def _rank(finding: Finding) -> tuple[int, bool, bool, int]:
+    is_duplicate, is_sure = finding.rule == "duplicate-effect", finding.certainty == "confirmed"
+    return SEVERITIES.index(finding.severity), not is_duplicate, not is_sure, finding.time or 0
+
+
+def _total(parts: list[Excess]) -> tuple[Excess, ...]:
+    return tuple(
+        Excess(
+            currency,
+            sum((part.confirmed for part in parts if part.currency == currency), Decimal(0)),
+            sum((part.possible for part in parts if part.currency == currency), Decimal(0)),
+        )
+        for currency in sorted({p.currency for p in parts if p.confirmed or p.possible})
+    )

@@ -1,0 +1,87 @@
+"""Some rows of a provider's log, as they were read, and an outline of the rest."""
+
+from collections.abc import Callable, Iterator
+from hashlib import file_digest
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from twice._profiles import Profiles
+from twice_audit._errors import AuditError
+from twice_audit._records.provider import Record, RejectedRow
+from twice_audit._settings import ProviderLogSettings
+from twice_audit._sources.provider_logs.formats.format import Format
+from twice_audit._sources.provider_logs.log import ProviderLog
+from twice_audit._sources.provider_logs.tables import Layout
+
+SUFFIX = ".extract.json"
+
+
+class LogExtract(Struct, frozen=True, kw_only=True):
+    """It is read in place of a `ProviderLog`. Each row points to its place in the original."""
+
+    name: str
+    sha256: str
+    format_name: str
+    provider: str | None
+    # These speak of the whole log, and so decide what the lack of a record proves.
+    kinds: tuple[str, ...]
+    first: int | None
+    last: int | None
+    incomplete: str | None
+    zone_is_unknown: bool
+    records: tuple[Record, ...]
+    rejected: tuple[RejectedRow, ...]
+
+    def __iter__(self) -> Iterator[Record | RejectedRow]:
+        yield from self.records
+        yield from self.rejected
+
+    @property
+    def format(self) -> Format:
+        name = f"extract, {self.format_name}"
+        return Format(name=name, layout=Layout({}), provider=self.provider)
+
+    def lack(self) -> str | None:
+        return self.incomplete
+
+
+def open_log(settings: ProviderLogSettings, profiles: Profiles) -> ProviderLog | LogExtract:
+    path = settings.path
+    if not path.endswith(SUFFIX):
+        return ProviderLog(settings, profiles)
+    try:
+        return msgspec.json.decode(Path(path).read_bytes(), type=LogExtract)
+    except (OSError, msgspec.MsgspecError, RecursionError) as error:
+        raise AuditError(f"{path} cannot be read ({error}). Ask for a new pack.") from error
+
+
+def extract(
+    path: Path, log: ProviderLog, keeps: Callable[[Record | RejectedRow], bool]
+) -> LogExtract:
+    kinds = {log.format.kind.lower()} if log.format.kind else set()
+    times: list[int] = []
+    kept: list[Record | RejectedRow] = []
+    for row in log:
+        if not isinstance(row, RejectedRow) and row.time:
+            times = [min([row.time, *times]), max([row.time, *times])]
+        if isinstance(row, Record):
+            kinds.add(row.kind)
+        if isinstance(row, Record | RejectedRow) and keeps(row):
+            kept.append(row)
+    with path.open("rb") as file:
+        digest = file_digest(file, "sha256").hexdigest()
+    return LogExtract(
+        name=path.name,
+        sha256=digest,
+        format_name=log.format.name,
+        provider=log.format.provider,
+        kinds=tuple(sorted(kinds)),
+        first=min(times, default=None),
+        last=max(times, default=None),
+        incomplete=log.lack(),
+        zone_is_unknown=log.zone_is_unknown,
+        records=tuple(row for row in kept if isinstance(row, Record)),
+        rejected=tuple(row for row in kept if isinstance(row, RejectedRow)),
+    )

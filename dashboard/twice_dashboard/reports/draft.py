@@ -1,0 +1,95 @@
+"""The post-incident draft. It says only what the evidence shows, and leaves the rest to people."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from twice_audit._index.groups import group_id
+from twice_audit._records.findings import Finding
+from twice_audit._records.reviews import Standing
+from twice_audit._rules.phrases import BECAUSE, why_sent_again
+from twice_audit._wording import sentence
+from twice_dashboard.reports.contents import Contents
+from twice_dashboard.reports.moments import Moments
+from twice_dashboard.reports.templating import render
+
+_MOST_EXAMPLES = 10
+_MOST_MOMENTS = 80
+# Warnings about harm that has happened, or may have. Any other warning is harm that could.
+_HARMS = (
+    *("duplicate-effect", "orphan-record", "not-at-provider", "paid-but-failed"),
+    *("unknown-outcome", "ambiguous-write", "resume-ignored"),
+)
+_GUARD_HELD = "repeated-key"
+
+
+@dataclass
+class Problem:
+    """The findings of one group."""
+
+    count: int = 0
+    examples: list[Finding] = field(default_factory=list)
+
+    @property
+    def first(self) -> Finding:
+        return self.examples[0]
+
+    def add(self, finding: Finding) -> None:
+        self.count += 1
+        self.examples += [finding] * (self.count <= _MOST_EXAMPLES)
+
+
+def write(contents: Contents, out: BinaryIO) -> None:
+    index = contents.scope.index
+    parts: dict[str, dict[str, Problem]] = {"harm": {}, "weakness": {}, "near miss": {}, "": {}}
+    harmed: set[str] = set()
+    causes: Counter[str] = Counter()
+    # Worst first, so a harm is met before the weaknesses of its effect.
+    for finding in contents.findings():
+        part = _part(finding, contents.reviews.of(finding), harmed)
+        parts[part].setdefault(group_id(finding), Problem()).add(finding)
+        if part == "harm":
+            harmed.update(filter(None, [finding.effect]))
+            causes.update(finding.causes)
+
+    def trigger(finding: Finding) -> str:
+        is_repeat = finding.effect and finding.rule == "duplicate-effect"
+        effect = index.effect(finding.effect or "") if is_repeat else None
+        return sentence(why_sent_again(effect)) if effect else finding.why
+
+    harms, weaknesses, near_misses = (list(parts[part].values()) for part in parts if part)
+    worst = (problem.first for problem in (*harms, *weaknesses, *near_misses))
+    actions = {(f.rule, f.node): f for f in reversed(list(worst)) if f.fix and f.severity != "info"}
+    render(
+        "incident.md",
+        out,
+        contents=contents,
+        harms=harms,
+        weaknesses=weaknesses,
+        near_misses=near_misses,
+        actions=list(actions.values())[::-1],
+        gaps=_gathered(contents.gaps()),
+        causes=[(cause, BECAUSE[cause], causes[cause]) for cause in BECAUSE if causes[cause]],
+        trigger=trigger,
+        moments=Moments(index).of_findings([problem.first for problem in harms]),
+        most_moments=_MOST_MOMENTS,
+    )
+
+
+def _part(finding: Finding, standing: Standing | None, harmed: set[str]) -> str:
+    """Where the draft tells of it. Empty for nowhere."""
+    if standing and standing.status == "benign":
+        return ""
+    if finding.severity == "info":
+        return "near miss" if finding.rule == _GUARD_HELD else ""
+    if finding.severity == "critical" or finding.rule in _HARMS:
+        return "harm"
+    return "weakness" if finding.effect in harmed else "near miss"
+
+
+def _gathered(findings: Iterable[Finding]) -> Problem:
+    problem = Problem()
+    for finding in findings:
+        problem.add(finding)
+    return problem
