@@ -1,14 +1,14 @@
-"""Sorting the journals' spans by thread, on disk, so that memory does not grow with the case."""
+"""Sorting spans by thread, on disk, so that memory does not grow with the case."""
 
 import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 from msgspec import Struct
 
-from twice._journal import LOST_SUFFIX
 from twice._profiles import Profiles
 from twice_audit._case import Case
 from twice_audit._errors import AuditError
@@ -16,9 +16,12 @@ from twice_audit._index.progress import Progress, reported
 from twice_audit._index.rows import pack, unpack
 from twice_audit._join.gaps import outside_any_node
 from twice_audit._join.requests import is_write
+from twice_audit._join.traces import translate
 from twice_audit._records.base import Gap, Source
-from twice_audit._records.spans import Span
-from twice_audit._sources.journal import Damage, ForeignSpan, JournalFile, journal_files, loss_mark
+from twice_audit._records.spans import ForeignSpan, Span
+from twice_audit._sources.abridged_journal import AbridgedJournal
+from twice_audit._sources.journal import JournalFile
+from twice_audit._sources.spans.folder import Damage, is_mark, is_received, journal_files, mark_gap
 
 # Where spans and gaps go that belong to no one thread. LangGraph allows no empty thread id.
 NO_THREAD = ""
@@ -35,7 +38,10 @@ class Staging:
         self._db = db
         self._profiles = profiles
         self._batch: dict[str, Staged] = defaultdict(Staged)
+        # Other tracers' spans wait by trace: only a whole trace shows whose each of them is.
+        self._traces: dict[str, list[ForeignSpan]] = defaultdict(list)
         self._batched = 0
+        self._foreign = 0
         # Which thread each unfinished span from outside any node was put with.
         self._outsiders: dict[str, str] = {}
         self._noted: set[tuple[str, str | None]] = set()
@@ -45,25 +51,26 @@ class Staging:
         # Where it would have looked for those that are not there.
         self.missing: list[str] = []
         db.execute("CREATE TEMP TABLE staged (thread TEXT, body BLOB)")
-        db.execute("CREATE TEMP TABLE foreign_spans (id TEXT PRIMARY KEY) WITHOUT ROWID")
+        db.execute("CREATE TEMP TABLE traces (trace TEXT, body BLOB)")
 
     def read(self, case: Case, progress: Progress) -> None:
         done: set[Path] = set()
+        reader = AbridgedJournal if case.pack else JournalFile
         for place in map(Path, dict.fromkeys(filter(None, (case.journal, *case.spans)))):
             own = str(place) == case.journal
             files = journal_files(place)
             if not files and not own:
-                raise AuditError(f"{place} holds no journal files (*.jsonl).")
-            marks = [file for file in files if file.suffix == LOST_SUFFIX]
+                raise AuditError(f"{place} holds no files of spans (.jsonl, .json, .gz).")
+            marks = list(filter(is_mark, files))
             for mark in marks:
-                self._add_damage(loss_mark(mark))
+                self._add_damage(Damage(mark_gap(mark), ()))
             for path in files:
-                if path not in done and path.suffix != LOST_SUFFIX:
+                if path not in done and not is_mark(path):
                     done.add(path)
-                    self._read_file(
-                        JournalFile(path, marks, named=path == place), path, own, progress
-                    )
+                    file = reader(path, marks, named=path == place, profiles=self._profiles)
+                    self._read_file(file, path, own and not is_received(path), progress)
         self._flush()
+        self._translate_traces(progress)
         self._db.execute("CREATE INDEX temp.staged_by_thread ON staged (thread)")
 
     def threads(self) -> Iterator[str]:
@@ -81,7 +88,8 @@ class Staging:
         return whole
 
     def foreign_spans(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM foreign_spans").fetchone()[0])
+        """What must be added to the staged spans to make the number of distinct spans read."""
+        return self._foreign
 
     def _read_file(self, file: JournalFile, path: Path, own: bool, progress: Progress) -> None:
         for item in reported(file, progress, f"Reading {path.name}", None):
@@ -90,13 +98,23 @@ class Staging:
                 if own and item.database:
                     self._note_database(item, path.parent)
             elif isinstance(item, ForeignSpan):
-                self._db.execute("INSERT OR IGNORE INTO foreign_spans VALUES (?)", (item.id,))
+                self._traces[item.trace].append(item)
             else:
                 self._add_damage(item)
-            self._batched += 1
-            if self._batched >= _BATCH:
-                self._flush()
+            self._count(1)
         self.sources.append(file.source())
+
+    def _translate_traces(self, progress: Progress) -> None:
+        rows = self._db.execute("SELECT trace, body FROM traces ORDER BY trace, rowid DESC")
+        traces = groupby(rows, key=lambda row: row[0])
+        for _, parts in reported(traces, progress, "Reading other tracers' spans", None):
+            spans = {s.id: s for _, body in parts for s in unpack(body, list[ForeignSpan])}
+            records = translate(spans.values())
+            self._foreign += len(spans) - len(records)
+            for record in records:
+                self._batch[record.thread or NO_THREAD].spans.append(record)
+            self._count(len(records))
+        self._flush()
 
     def _place_outsider(self, span: Span) -> str:
         """If one thread alone was at work in its process, a write from outside is taken as its."""
@@ -127,8 +145,16 @@ class Staging:
         for thread in damage.threads or (NO_THREAD,):
             self._batch[thread].gaps.append(damage.gap)
 
+    def _count(self, items: int) -> None:
+        self._batched += items
+        if self._batched >= _BATCH:
+            self._flush()
+
     def _flush(self) -> None:
         rows = ((thread, pack(staged)) for thread, staged in self._batch.items())
         self._db.executemany("INSERT INTO staged VALUES (?, ?)", rows)
         self._batch.clear()
+        traces = ((trace, pack(spans)) for trace, spans in self._traces.items())
+        self._db.executemany("INSERT INTO traces VALUES (?, ?)", traces)
+        self._traces.clear()
         self._batched = 0

@@ -151,6 +151,7 @@ class _Sorter:
             status=span.status,
             error=span.error,
             code=span.code,
+            tracer=span.tracer,
             thread=self._thread,
             node=work.node if work else None,
             work=work.id if work else None,

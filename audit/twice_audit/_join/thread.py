@@ -10,6 +10,7 @@ from twice_audit._join.causes import assign_causes
 from twice_audit._join.gaps import find_gaps
 from twice_audit._join.lineage import Lineage
 from twice_audit._join.observations import settle
+from twice_audit._join.other_tracers import unproven, with_other_tracers
 from twice_audit._join.parking import Standing, standing
 from twice_audit._join.requests import sort_calls
 from twice_audit._join.tree import SpanTree, ending
@@ -25,6 +26,7 @@ from twice_audit._records.spans import Span
 def join_thread(
     tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
 ) -> tuple[Run, list[Request]]:
+    tree = with_other_tracers(tree, history)
     attempts = collect_attempts(tree, history)
     lineage = Lineage(tree, history, attempts)
     roots = tree.root_invocations()
@@ -34,7 +36,7 @@ def join_thread(
     parked = standing(lineage, turns, roots, attempts)
     works = _works(attempts, parked)
     requests, calls = sort_calls(history.thread, tree, works, profiles)
-    gaps = (*known_gaps, *find_gaps(tree, history, lineage, attempts))
+    gaps = (*known_gaps, *unproven(tree, requests), *find_gaps(tree, history, lineage, attempts))
     times = [
         *(checkpoint.time for checkpoint in history.checkpoints),
         *(time for span in tree.spans for time in (span.start, span.end) if time),

@@ -18,7 +18,9 @@ class SpanTree:
             if record.end is None or not record.chained:
                 started.add(record.id)
             # An end record repeats all that its start record says.
-            if (known := by_id.get(record.id)) is None or known.end is None:
+            known = by_id.get(record.id)
+            # An exporter's copy may have been cut down, so the journal's outranks it.
+            if known is None or known.end is None or (record.end and not known.chained):
                 by_id[record.id] = record
         self.by_id = by_id
         self.spans = sorted(by_id.values(), key=lambda span: (span.start, span.id))
@@ -32,6 +34,12 @@ class SpanTree:
         self._by_type: dict[str, list[Span]] = defaultdict(list)
         for span in self.spans:
             self._by_type[span.type].append(span)
+
+    def with_spans(self, spans: Iterable[Span]) -> "SpanTree":
+        """These spans in place of its own, with what is known to be lost of the journal."""
+        tree = SpanTree(spans)
+        tree.strays = self.strays
+        return tree
 
     def of_type(self, type: str) -> list[Span]:
         """Oldest first."""

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from twice import _attributes as names
 from twice_audit._records.base import Pointer
 from twice_audit._records.history import TaskKind
+from twice_audit._records.run import Ending
 
 
 class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
@@ -17,6 +18,8 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     # The file's name and the line, and whether that line belongs to a hash chain.
     at: str = ""
     chained: bool = True
+    # The other tracer whose spans it was made from; None if Twice recorded it.
+    tracer: str | None = None
 
     id: str = field(name=names.ID)
     # One of the types in docs/journal.md. A later version may add more.
@@ -87,3 +90,44 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     @property
     def code(self) -> str | None:
         return f"{self.code_file}:{self.code_line}" if self.code_file else None
+
+
+class ForeignSpan(Struct, array_like=True, kw_only=True, gc=False):
+    """What the audit keeps of another tracer's span until its whole trace has been read."""
+
+    trace: str
+    id: str
+    parent: str | None
+    start: int
+    end: int | None
+    at: str
+    thread: str | None = None
+    # Of an HTTP client's span.
+    call: Span | None = None
+
+    # Of a span that has LangGraph's metadata.
+    tracer: str | None = None
+    outcome: Ending = "finished"
+    error: str | None = None
+    # The checkpoint that its invocation was told to start from.
+    addressed: str | None = None
+    # Of the task that it is part of: `node:task id`, after those of the tasks around that.
+    namespace: str = ""
+    # Whether it has the name of the task's node.
+    is_task: bool = False
+    step: int = 0
+    kind: TaskKind = "node"
+    index: int = 0
+
+    @property
+    def node(self) -> str:
+        return self.namespace.rpartition("|")[2].partition(":")[0]
+
+    @property
+    def task(self) -> str:
+        return self.namespace.rpartition(":")[2]
+
+    @property
+    def graph_namespace(self) -> str:
+        """An error handler's namespace holds that of the task that failed."""
+        return "|".join(self.namespace.split("|")[: -2 if self.kind == "handler" else -1])

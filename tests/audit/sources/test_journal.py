@@ -6,7 +6,6 @@ from tests.bench import chain
 from twice_audit import AuditError
 from twice_audit._case import find_case
 from twice_audit._opening import open_index
-from twice_audit._sources.journal import MAX_LINE_BYTES
 
 
 @pytest.fixture
@@ -81,12 +80,11 @@ def test_a_journal_cut_short_is_a_gap(bench, journal):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "holds no span"),
-        (b"id,created\n1,2\n", "is not a journal"),
-        (b"x" * (MAX_LINE_BYTES + 1), "longer than 4 MiB"),
-        (b"[" * 100_000 + b"]" * 100_000, "nested over 1024"),
+        (b"", "is empty"),
+        (b"id,created\n1,2\n", "is not a file of spans"),
+        (b'{"a":' * 100_000 + b"}" * 100_000, "nested too deep"),
     ],
-    ids=["empty", "csv", "long", "deep"],
+    ids=["empty", "csv", "deep"],
 )
 def test_what_is_no_journal_is_refused(tmp_path, content, cause):
     (file := tmp_path / "spans.jsonl").write_bytes(content)

@@ -1,0 +1,109 @@
+"""A file of spans as its JSON documents: one on each line, or some that run over many."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw, Struct
+
+from twice._journal import HEAD
+from twice_audit._errors import AuditError
+from twice_audit._sources.spans.jaeger import JaegerSpan
+from twice_audit._sources.spans.otlp import Fields, Group, RawSpan
+
+MAX_DOCUMENT_BYTES = 256 * 2**20
+# Spans shrink to a tenth or a fiftieth. Only padding gets near gzip's best, a thousandth.
+MAX_EXPANSION = 300
+_ALWAYS_UNPACKED = 8 * 2**20
+_GZIP = b"\x1f\x8b"
+
+
+class _Document(Struct, gc=False, rename="camel"):
+    resource_spans: list[Group] | None = None
+    # Tempo's name for them.
+    batches: list[Group] | None = None
+    # Jaeger's own.
+    spans: list[JaegerSpan] | None = None
+    # What the query APIs of Tempo and Jaeger wrap a trace in.
+    trace: "_Document | None" = None
+    result: "_Document | None" = None
+    data: "list[_Document] | None" = None
+    # The Collector's file exporter puts every signal in one file.
+    resource_metrics: Raw = Raw()
+    resource_logs: Raw = Raw()
+
+    def contents(self) -> list[tuple[Fields, list[RawSpan]]]:
+        groups = self.batches if self.resource_spans is None else self.resource_spans
+        if groups is not None:
+            return [(g.resource.fields() if g.resource else {}, g.spans()) for g in groups]
+        if self.spans is not None:
+            return [({}, [span.as_otlp() for span in self.spans])]
+        if inner := self.trace or self.result:
+            return inner.contents()
+        if self.data is None and not (self.resource_metrics or self.resource_logs):
+            raise ValueError("it has no `resourceSpans`")
+        return [part for trace in self.data or () for part in trace.contents()]
+
+
+# Not strict, because OTLP writes its 64-bit numbers as strings.
+_DECODER = msgspec.json.Decoder(_Document | list[_Document], strict=False)
+
+
+def decode(text: bytes) -> list[tuple[Fields, list[RawSpan]]]:
+    """Each resource's attributes and spans. Raises ValueError or RecursionError."""
+    found = []
+    for value in _DECODER.decode_lines(text):
+        for document in value if isinstance(value, list) else (value,):
+            found += document.contents()
+    return found
+
+
+def lines_of(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Numbered lines. JSON that is laid out for reading comes as one, to the end of the file."""
+    with _opened(path) as (file, most):
+        number = read = 0
+        begun = False
+        while line := file.readline(min(MAX_DOCUMENT_BYTES, most - read) + 1):
+            number += 1
+            read += len(line)
+            if not begun and line.removeprefix(codecs.BOM_UTF8).strip():
+                begun = True
+                if _runs_on(line):
+                    line += (rest := file.read(min(MAX_DOCUMENT_BYTES, most) + 1))
+                    read += len(rest)
+            if read > most:
+                raise AuditError(
+                    f"{path} unpacks to over {MAX_EXPANSION} times its size, the limit for a "
+                    "gzipped file. If it does hold spans, unpack it first."
+                )
+            if len(line) > MAX_DOCUMENT_BYTES:
+                raise AuditError(
+                    f"{path}, line {number} begins a document of over {MAX_DOCUMENT_BYTES >> 20} "
+                    "MiB, the limit for one. Export it in parts, or as JSON Lines."
+                )
+            yield number, line
+
+
+def _runs_on(first_line: bytes) -> bool:
+    return first_line.rstrip().endswith((b"{", b"[", b",")) and HEAD not in first_line
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[BufferedIOBase, int]]:
+    """The file's content, and how many bytes of it may be read."""
+    try:
+        with path.open("rb") as file:
+            if file.peek(2).startswith(_GZIP):
+                most = max(path.stat().st_size * MAX_EXPANSION, _ALWAYS_UNPACKED)
+                yield gzip.GzipFile(fileobj=file), most
+            else:
+                yield file, 2**63
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise AuditError(f"{path} is gzipped, and damaged or cut short. Copy it again.") from error
+    except OSError as error:
+        raise AuditError(f"{path} cannot be read: {error.strerror}.") from error

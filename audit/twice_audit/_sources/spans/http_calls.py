@@ -1,0 +1,96 @@
+"""OpenTelemetry's HTTP client spans, in the old and the new conventions, read as requests.
+
+The URL and the headers go through the same reading as a captured request's, which keeps only the
+host, the path's template and the idempotency key.
+"""
+
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from twice import _attributes as names
+from twice._capture.content import Fields as Body
+from twice._capture.models import model_call
+from twice._capture.outgoing import Outgoing
+from twice._capture.reading import Reading
+from twice._otlp import clean
+from twice._profiles import Profiles
+from twice_audit._records.spans import ForeignSpan, Span
+from twice_audit._sources.spans.otlp import ERROR, Fields, RawSpan
+
+# Two keys that a tracer has blanked out are not the same key.
+_BLANKED = re.compile(r"\W*(redacted|filtered|masked|scrubbed\b.*)?\W*", re.IGNORECASE)
+_NEVER_CONNECTED = re.compile(
+    r"ConnectError|ConnectTimeout|ConnectionRefused|NewConnectionError|NameResolutionError"
+    r"|ClientConnector\w*Error"
+)
+
+
+def http_call(raw: RawSpan, fields: Fields, span: ForeignSpan, profiles: Profiles) -> Span | None:
+    if not (request := _request(fields)):
+        return None
+    reading = Reading(request, profiles, None)
+    found: dict[str, Any] = clean(reading.attributes())
+    if reading.role == "presumed" and _may_call_a_model(request):
+        found[names.ROLE] = "model"
+    if _BLANKED.fullmatch(found.get(names.KEY, "")):
+        found.pop(names.KEY, None)
+    status = str(_first(fields, names.STATUS, "http.status_code"))
+    if re.fullmatch("[1-5][0-9][0-9]", status):
+        headers = _headers(fields, "http.response.header.")
+        outcome = reading.outcome(int(status), headers, Body())
+        found |= {names.STATUS: int(status), names.OUTCOME: outcome}
+        if outcome in ("applied", "replayed"):
+            found |= clean(reading.answer(headers, Body()))
+    else:
+        found |= clean(_without_an_answer(raw, fields))
+    identity = {names.ID: span.id, names.TYPE: "request", "span_id": span.id, "at": span.at}
+    return msgspec.convert({**found, **identity, "start": span.start, "end": span.end}, Span)
+
+
+def _request(fields: Fields) -> Outgoing | None:
+    if not (method := _first(fields, names.METHOD, "http.method")):
+        return None
+    try:
+        url = urlsplit(_first(fields, "url.full", "http.url"))
+    except ValueError:
+        return None
+    named = _first(fields, names.HOST, "net.peer.name", "http.host")
+    target = f"{url.path}?{url.query}" if url.path else _first(fields, "http.target", "url.path")
+    headers = {
+        "user-agent": _first(fields, "user_agent.original", "http.user_agent"),
+        **_headers(fields, "http.request.header."),
+    }
+    host = url.hostname or re.sub(r"^.*@|(?<!:):\d+$", "", named)
+    return Outgoing(method, host, None, target, headers.items(), None)
+
+
+def _may_call_a_model(request: Outgoing) -> bool:
+    """Most such calls name their model only in the body."""
+    target = f"{request.path}?model=unseen"
+    return bool(model_call(Outgoing(request.method, request.host, None, target, (), None)))
+
+
+def _without_an_answer(raw: RawSpan, fields: Fields) -> dict[str, str | None]:
+    failed = raw.status is not None and raw.status.code in ERROR
+    error = str(raw.exception().get("exception.type") or fields.get(names.ERROR_TYPE) or "")
+    told = f"{error} {raw.status.message}" if failed and raw.status else error
+    return {
+        names.OUTCOME: "refused" if _NEVER_CONNECTED.search(told) else "unknown",
+        names.ERROR_TYPE: error.rpartition(".")[2] or None,
+    }
+
+
+def _headers(fields: Fields, prefix: str) -> dict[str, str]:
+    return {
+        name.removeprefix(prefix).lower().replace("_", "-"): str(values[0]).strip()
+        for name, value in fields.items()
+        if name.startswith(prefix) and (values := value if isinstance(value, list) else [value])
+        if values[0] is not None
+    }
+
+
+def _first(fields: Fields, *attributes: str) -> str:
+    return next((str(fields[name]) for name in attributes if fields.get(name)), "")
