@@ -6,18 +6,20 @@ from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import available_timezones
 
 import msgspec
 from msgspec import Meta, Struct
 
+from twice._profiles.profile import Profile
 from twice_audit._errors import AuditError
 from twice_audit._mistakes import explain, nearest
 from twice_audit._wording import as_time
 
 FILE_NAME = "twice.toml"
 
+T = TypeVar("T")
 Text = Annotated[str, Meta(min_length=1, description="some text in quotes")]
 Currency = Annotated[str, Meta(pattern="^[A-Za-z]{3,5}$", description='a code such as "USD"')]
 _PLACE = r"(question|answer|state)(\.[^.|]+)*"
@@ -140,10 +142,17 @@ def read_settings(path: Path) -> Settings:
     except ValueError as error:
         raise AuditError(f"{path}: {_bad_syntax(text, error)}") from error
     _widen_days(written)
+    settings = _checked(path, written, Settings)
+    for name, profile in settings.providers.items():
+        _checked(path, profile, Profile, f"providers.{name}")
+    return settings
+
+
+def _checked(path: Path, written: object, shape: type[T], table: str = "") -> T:
     try:
-        return msgspec.convert(written, Settings)
+        return msgspec.convert(written, shape, dec_hook=lambda kind, value: kind.parse(value))
     except msgspec.ValidationError as error:
-        raise AuditError(f"{path}: {explain(error, Settings)}") from error
+        raise AuditError(f"{path}: {explain(error, shape, table)}") from error
 
 
 def _bad_syntax(text: str, error: ValueError) -> str:

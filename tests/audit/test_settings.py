@@ -47,7 +47,10 @@ DOCS = Path(__file__).parents[2] / "docs"
         (LOG + 'columns = { created = "Day", amont = "Sum" }', "Did you mean `amount`?"),
         (LOG + 'only = { Type = "Refund" }', "must be a list in square brackets"),
         ("[state]\ntrail = events", "`trail`: Invalid value (at line 2"),
-        ('[providers.shop]\nkey_windw = "1h"', "key_windw"),
+        ('[providers.shop]\nkey_windw = "1h"', "`key_windw`. Did you mean `key_window`?"),
+        ('[providers.shop]\nunits = "cents"', '`providers.shop.units` must be "major" or "minor"'),
+        ('[providers.shop]\nkey_window = "soon"', "is not a length of time"),
+        ("[routes]\nread = []", "`read`"),
     ],
 )
 def test_a_mistake(tmp_path, text, message):

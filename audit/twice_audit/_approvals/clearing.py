@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from twice_audit._approvals.decisions import Answer
 from twice_audit._approvals.order import Order, Past
+from twice_audit._effects.assemble import with_amounts
 from twice_audit._history.state import ThreadState
 from twice_audit._records.approvals import Clearance, Decision, Standing
 from twice_audit._records.base import Gap, Money
@@ -28,7 +29,8 @@ def with_approvals(
     alike: dict[tuple[str, str], list[Policy]] = defaultdict(list)
     for policy in policies:
         alike[policy.kind.lower(), policy.gate].append(policy)
-    sent = sorted((r for r in requests if r.outcome != "refused"), key=lambda r: r.start)
+    sent = [request for request in with_amounts(requests) if request.outcome != "refused"]
+    sent.sort(key=lambda request: request.start)
     order = Order(run)
     for (kind, name), group in alike.items():
         of_kind = [request for request in sent if request.kind.lower() == kind]

@@ -13,7 +13,7 @@ from twice_audit._history.readable import line
 from twice_audit._history.state import ThreadState
 from twice_audit._records.approvals import Decision
 from twice_audit._records.base import Pointer
-from twice_audit._records.state import Approval
+from twice_audit._records.state import Approval, Value
 from twice_audit._settings import Policy
 
 _YES = {"true", "yes", "y", "ok", "approve", "approved", "accept", "accepted"}
@@ -90,6 +90,8 @@ class Answer:
             said = [found] if (found := self._at(policy.answer_at)) is not None else []
         else:
             said = [verdict for given in self._given for verdict in _verdicts(given)]
+            if approval.kind == "breakpoint" and _may_say_no(approval.update):
+                return None
         if not said:
             # To go on from a breakpoint is to approve, unless the policy asks for more.
             return True if approval.kind == "breakpoint" and not policy.answer_at else None
@@ -144,6 +146,12 @@ def _verdicts(answer: Any) -> Iterator[Any]:
         yield from _verdicts(answer.get("decisions"))
     elif answer is not None:
         yield answer
+
+
+def _may_say_no(edit: Value | None) -> bool:
+    """Whether an edit that has no usual verdict sets some field to what reads as a no."""
+    fields = edit.data if edit and isinstance(edit.data, dict) else {}
+    return not list(_verdicts(fields)) and any(_word(value) in _NO for value in fields.values())
 
 
 def _word(value: object) -> str:

@@ -23,9 +23,7 @@ def assemble(
     first = requests[0]
     if first.nature == "declared":
         requests = _linked(requests)
-    # Some providers name the currency only in their answer, which a lost request never got.
-    priced = {request.strand: request.money for request in requests if request.money}
-    requests = [r if r.money else replace(r, money=priced.get(r.strand)) for r in requests]
+    requests = with_amounts(requests)
     nature: Nature = next((r.nature for r in requests if r.nature != "presumed"), "presumed")
     claimed = deliveries.from_requests(_not_failed(requests, matches), window, rivals)
     matches = [match for match in matches if match.record.status == "done"]
@@ -50,6 +48,12 @@ def assemble(
         key_window=window,
         key_lapsed=lapse is not None and lapse < now,
     )
+
+
+def with_amounts(requests: Sequence[Request]) -> list[Request]:
+    """Some providers name the currency only in their answer, which a lost request never got."""
+    priced = {(r.effect, r.strand): r.money for r in requests if r.money}
+    return [r if r.money else replace(r, money=priced.get((r.effect, r.strand))) for r in requests]
 
 
 def from_records(id: str, matches: Sequence[Match], subject: str, threads: Sequence[str]) -> Effect:

@@ -8,7 +8,6 @@ from twice_audit._effects.matching import CLOCK_SLACK, guard_of, without_record
 from twice_audit._records.effects import Match, Request
 from twice_audit._records.provider import Absence, Record
 
-# Most logs drop the fractions of a second.
 _SECOND = 10**9
 
 
@@ -24,6 +23,8 @@ class Coverage:
     # The times of its first and last rows.
     first: int | None = None
     last: int | None = None
+    # The start of the latest request that it surely has a record of.
+    reached: int = 0
     # False if rows are known to be missing or unreadable.
     is_whole: bool = True
 
@@ -39,16 +40,23 @@ class Coverage:
         """A request at the period's very edge may be booked beyond it by the provider's clock."""
         if not self.period:
             return False
-        skew, (start, end) = self.dialect.skew or 0, self.period
-        skew = skew if abs(skew) > _SECOND else 0
+        skew, (start, end) = self._skew, self.period
         return start <= request.start + min(skew, 0) and _end(request) + max(skew, 0) <= end
 
     def spans(self, request: Request) -> bool:
         """Only a later row shows that the log was exported after the request."""
         if self.first is None or self.last is None:
             return False
-        time = request.start + (self.dialect.skew or 0)
-        return self.first - CLOCK_SLACK <= time <= self.last + _SECOND * (self.last % _SECOND == 0)
+        skew = self._skew
+        margin = CLOCK_SLACK if skew else 0
+        is_followed = request.start < self.reached or _end(request) + skew + margin <= self.last
+        return self.first - CLOCK_SLACK <= request.start + skew and is_followed
+
+    @property
+    def _skew(self) -> int:
+        """Less than a second is only a log that drops the fractions."""
+        skew = self.dialect.skew or 0
+        return skew if abs(skew) > _SECOND else 0
 
 
 def is_covered(

@@ -54,6 +54,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     error: str | None = None
     # "file:line" of the app's call.
     code: str | None = None
+    # The other tracer whose word it is. Its content is then unknown.
+    tracer: str | None = None
 
     # None for a request made outside any node.
     thread: str | None = None
@@ -74,6 +76,11 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def own_key(self) -> str | None:
         """The key, if the app chose it: only such a key can be the same in a re-run."""
         return self.key if self.key_origin == "app" else None
+
+    @property
+    def key_unseen(self) -> bool:
+        """Whether it may have had a key: tracers record a header only if told to."""
+        return bool(self.tracer) and not self.key and not self.keyless
 
     @property
     def swallowed(self) -> bool:

@@ -44,7 +44,7 @@ def sign_off(case: Case, index: Index, review_id: str, *, by: str) -> None:
 
     def checked() -> SignOff:
         reviews = read_reviews(case, index)
-        signed = next((each for each in reviews.all if each.id == review_id), None)
+        signed = reviews.named(review_id)
         if signed is None:
             raise AuditError(f"There is no review {review_id!r}. `twice review list` shows them.")
         if _person(signed.by) == _person(by):

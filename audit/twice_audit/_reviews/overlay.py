@@ -40,6 +40,9 @@ class Reviews:
     def of(self, finding: Finding) -> Standing | None:
         return self._standings.get(finding.id)
 
+    def named(self, id: str) -> Review | None:
+        return next((review for review in self.all if review.id == id), None)
+
     def history(self, finding_id: str) -> list[tuple[Review, Covered]]:
         return [(r, c) for r in self.all for c in r.covers if c.finding == finding_id]
 

@@ -51,6 +51,8 @@ def _keys(effect: Effect) -> str:
     origins = {request.key_origin for request in requests}
     if len(requests) < 2:
         return ""
+    if any(request.key_unseen for request in requests):
+        return "The spans do not show whether it had an idempotency key."
     if origins == {None}:
         return f"{'Neither' if len(requests) == 2 else 'No'} request had an idempotency key."
     if origins == {"sdk"}:
@@ -63,6 +65,8 @@ def _keys(effect: Effect) -> str:
 
 
 def _proof(effect: Effect) -> str:
+    if not effect.matches and any(request.tracer for request in effect.requests):
+        return "What was sent is not on record, so only the provider's log can settle it."
     if len({request.strand for request in effect.requests}) > 1 and effect.delivered.min < 2:
         return "The requests differ, or come from separate work, so each may have been intended."
     if effect.matches:

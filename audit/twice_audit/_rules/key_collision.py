@@ -18,6 +18,9 @@ def check(effect: Effect) -> Iterator[Finding]:
     if not rival:
         return
     own = [r for r in effect.requests if r.key == rival.key and r.start > rival.start]
+    # Another tracer's request has no content to compare, so on one route it may be this effect's.
+    if any((r.tracer or rival.tracer) and _may_share_a_route(r, rival) for r in own):
+        return
     other = request_name(rival.kind, rival.subject, rival.route)
     if rival.effect == effect.id and rival.money:
         other = f"the same {effect.kind} at another amount, {money(rival.money)}"
@@ -42,6 +45,10 @@ def check(effect: Effect) -> Iterator[Finding]:
         else "A provider takes that for a repeat, so it may never have happened.",
         fix=f"Check with the provider that it did. {key_advice(effect)}",
     )
+
+
+def _may_share_a_route(one: Request, other: Request) -> bool:
+    return len({one.route, other.route} - {None}) < 2
 
 
 def _other_amount(effect: Effect) -> Request | None:

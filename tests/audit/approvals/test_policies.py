@@ -285,6 +285,7 @@ def look_up(state):
     [
         (None, "", set()),
         (Command(resume=True), "", set()),
+        (Command(update={"item": "rejected"}, resume=True), "", {"evidence-gap"}),
         (Command(resume=False), "", {"unapproved-effect"}),
         (Command(update={"item": "yes"}), 'answer_at = "state.item"', set()),
         (
@@ -347,3 +348,22 @@ def test_with_no_history_there_is_no_pass_and_no_accusation(bench, answer, lost)
 def test_an_approval_is_not_lost_with_the_steps_that_are_not_saved(bench, durability):
     run(bench, chain(gate, look_up, pay), True, durability=durability)
     assert "unapproved-effect" not in rules(bench)
+
+
+def test_a_misspelt_kind_does_not_pass_for_clean(bench):
+    run(bench, chain(pay))
+    bench.settings(POLICY.replace("refund", "refunds"))
+    with bench.index() as index:
+        [gap] = index.findings()
+    assert gap.fix == "If `refund` was meant, correct `kind` in twice.toml."
+
+
+@pytest.mark.parametrize(
+    "question", ["Refund 1,120.50 USD for order-1?", "Pay $1120.5?", "1120.50", 1120.5]
+)
+def test_the_approved_amount_may_be_a_number_or_in_a_sentence(bench, question):
+    def gate(state):
+        interrupt(question)
+
+    run(bench, chain(gate, paying("1120.50")), True)
+    assert rules(bench, 'amount_at = "question"') == set()

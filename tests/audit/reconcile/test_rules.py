@@ -124,3 +124,24 @@ def test_two_amounts_for_one_subject_may_both_be_rightful(desk):
     first, *others = before_twice(desk)
     result = desk.audit(plain_log(first | {"amount": 5}, *others), more=SUBJECT, history_only=True)
     assert result.grades("duplicate-effect") == [("warning", "possible", ["twice"])]
+
+
+@pytest.mark.parametrize(("missing", "count"), [(2, 1), (3, 0)])
+def test_a_later_requests_record_shows_that_the_log_was_exported_after(desk, missing, count):
+    refunds = []
+    for n in (1, 2, 3):
+        refunds += [stripe_refund(f"re_{n}", f"ch_{n}")] * (n != missing)
+        desk.refund(f"return-{n}", f"re_{n}")
+    assert len(desk.audit(stripe_list(*refunds)).findings("not-at-provider")) == count
+
+
+def test_a_subject_field_that_no_thread_has_is_a_gap(desk):
+    log = plain_log(*before_twice(desk))
+    result = desk.audit(log, more=SUBJECT.replace("item", "itme"), history_only=True)
+    assert result.gaps("`itme`") == [[]]
+
+
+def test_repeats_of_a_kind_that_the_app_never_asks_for_are_left_alone(desk):
+    desk.refund("return-1", "re_1")
+    charges = (stripe_refund(id, "plan-1", kind="charge") for id in ("ch_1", "ch_2"))
+    assert not desk.audit(plain_log(*charges)).findings("duplicate-effect")

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
+from twice_audit._sources.provider_logs.tables import keyword
+
 # In hours. Names that mean several zones, such as CST and IST, are left out.
 _ABBREVIATIONS = {
     name: hours
@@ -40,7 +42,7 @@ def offsets(zone: str | None, local_seconds: int) -> tuple[int, int] | None:
     They differ in the hour when clocks change, and for CET in summer, which names both an offset
     and the zone that is then an hour ahead of it.
     """
-    return _offsets(zone.upper(), local_seconds // _QUARTER_HOUR) if zone else None
+    return _offsets(keyword(zone).upper(), local_seconds // _QUARTER_HOUR) if zone else None
 
 
 @lru_cache(maxsize=4096)

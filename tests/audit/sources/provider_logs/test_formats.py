@@ -125,6 +125,7 @@ def test_an_event_has_the_key_only_of_the_request_that_made_its_refund(tmp_path)
 @pytest.mark.parametrize(
     ("pages", "lack"),
     [
+        ([stripe_refund("ch_1", object="charge")], "other things than refunds"),
         ([{"data": [], "has_more": True}], "has_more"),
         ([{"data": [stripe_refund("re_1")], "has_more": True}, {"data": []}], None),
         ([stripe_event("charge.refunded", {"id": "ch_1", "object": "charge"})], "refund.created"),

@@ -1,8 +1,10 @@
 """Stripe's list of refunds, as `GET /v1/refunds` returns it."""
 
+from collections.abc import Iterable
+
 from twice_audit._records.provider import Status
 from twice_audit._sources.provider_logs.formats.format import Cells, Format, by_status, word
-from twice_audit._sources.provider_logs.tables import Layout
+from twice_audit._sources.provider_logs.tables import Layout, Row
 
 
 def refund_layout(prefix: str = "") -> Layout:
@@ -27,6 +29,16 @@ def refund_status(cells: Cells) -> Status | None:
     return by_status(cells) if word(cells, "object") == "refund" else None
 
 
+def _lack(rows: Iterable[Row]) -> str | None:
+    """A list of charges or of payouts has the same keys."""
+    others = False
+    for row in rows:
+        if refund_status(row.cells):
+            return None
+        others |= not row.damage
+    return "it lists other things than refunds" if others else None
+
+
 FORMAT = Format(
     name="Stripe refund list",
     layout=refund_layout(),
@@ -34,4 +46,5 @@ FORMAT = Format(
     kind="refund",
     status=refund_status,
     units="minor",
+    lack=_lack,
 )
