@@ -1,0 +1,100 @@
+"""Each injected fault is held against the real thing, on every client."""
+
+import smtplib
+from pathlib import Path
+
+import openai
+import pytest
+import stripe
+import urllib3
+
+import twice
+from tests.audit.drill.tables import ONCE, UNGUARDED, table
+from tests.bench import chain
+from tests.instrumentation.capture.clients import CLIENTS
+from tests.instrumentation.capture.wire import HANG_UP, Reply, Server, Smtp, unheard_port
+
+
+def met(send):
+    try:
+        return str(send())
+    except Exception as error:
+        return repr(type(error))
+
+
+def first_prints(result):
+    return [Path(t.case, "output.txt").read_text().partition("\n")[0] for t in result.trials[2:5]]
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_client_meets_each_fault_as_it_would_the_real_one(drill, server, client):
+    def post(url=server.url):
+        return CLIENTS[client]("POST", f"{url}/orders", b'{"order": 7}', {}, None)[0]
+
+    def pay(state):
+        print(answer := met(post))
+        assert answer == "200"
+
+    server.replies += [Reply(503), HANG_UP]
+    with unheard_port() as held:
+        real = [met(lambda: post(f"http://127.0.0.1:{held.getsockname()[1]}"))]
+    real += [met(post), met(post)]
+    server.received.clear()
+    result = drill(chain(pay))
+    assert first_prints(result) == real
+    assert table(result) == [UNGUARDED]
+    # Two trials have no fault.
+    assert len(server.received) == 1 + sum(UNGUARDED)
+
+
+def test_urllib3_can_tell_that_a_refused_request_never_left(drill, server):
+    def pay(state):
+        retries = urllib3.Retry(connect=1, read=0)
+        print(met(lambda: urllib3.request("POST", server.url, body=b"7", retries=retries).status))
+
+    assert first_prints(drill(chain(pay)))[0] == "200"
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_mail_is_sent_twice_unless_a_ledger_guards_it(drill, tmp_path, guarded):
+    ledger = twice.Ledger(tmp_path / "ledger.sqlite")
+
+    def send():
+        with smtplib.SMTP("127.0.0.1", server.port, "localhost") as client:
+            client.sendmail("desk@example.com", ["ann@example.com"], "Subject: Paid\n\nPaid.")
+
+    def mail(state):
+        ledger.once("receipt:7", send) if guarded else send()
+
+    with Server(Smtp) as server:
+        result = drill(chain(mail))
+    expected = ONCE if guarded else UNGUARDED
+    assert (table(result), len(server.received)) == ([expected], 1 + sum(expected))
+    assert bool(result) if guarded else "twice.Ledger" in result.failures[0].fix
+
+
+@pytest.mark.parametrize(("key", "expected"), [(None, [1, 1, 1, 1, 2]), ("refund:7", ONCE)])
+def test_the_key_that_stripe_makes_up_covers_only_its_own_retries(
+    drill, server, monkeypatch, key, expected
+):
+    monkeypatch.setattr(stripe.HTTPClient, "INITIAL_DELAY", 0)
+    client = stripe.StripeClient(
+        "sk_test_1", base_addresses={"api": server.url}, max_network_retries=2
+    )
+
+    def pay(state):
+        client.v1.refunds.create({"charge": "ch_7"}, {"idempotency_key": key} if key else {})
+
+    assert table(drill(chain(pay))) == [expected]
+
+
+def test_a_ledger_does_not_hide_the_retries_of_an_sdk(drill, server, tmp_path):
+    ledger = twice.Ledger(tmp_path / "ledger.sqlite")
+    client = openai.OpenAI(api_key="none", base_url=server.url)
+
+    def order(state):
+        ledger.once("k", lambda: client.post("/orders", body={"order": 7}, cast_to=object))
+
+    result = drill(chain(order))
+    assert table(result) == [[1, 1, 1, 2, 1]]
+    assert "the client's own retries" in result.failures[0].fix
