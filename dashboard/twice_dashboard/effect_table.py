@@ -35,7 +35,7 @@ def _row(effect: Effect) -> tuple[object, ...]:
     )
     return (
         effect.id,
-        as_datetime(requests[0].start),
+        as_datetime(effect.start),
         effect.kind,
         effect.subject,
         _distinct(effect.threads),

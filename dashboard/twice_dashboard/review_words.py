@@ -14,7 +14,9 @@ def status_name(status: str) -> str:
 
 
 def counts_words(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {status_name(status)}" for status, count in counts.items())
+    return ", ".join(
+        f"{count:,} {status_name(status)}" for status, count in counts.items() if count
+    )
 
 
 def stated(at: datetime) -> str:

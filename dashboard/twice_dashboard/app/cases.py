@@ -13,6 +13,8 @@ from twice_audit._case import Case
 from twice_audit._errors import AuditError
 from twice_audit._index.reading import Index
 from twice_audit._opening import index_path
+from twice_audit._reviews.overlay import Reviews, read_reviews
+from twice_audit._reviews.store import stamp
 from twice_audit._worker import refresh_apart
 
 # Called before each refresh, so that an edit to twice.toml counts as new evidence does.
@@ -33,6 +35,7 @@ class OpenCase:
         # When the index was last known to match the evidence.
         self.checked = checked
         self.revision: object = None
+        self._reviews: tuple[object, Reviews] | None = None
         self._refreshing = threading.Lock()
         self._stop = threading.Event()
         self._ended = time.monotonic()
@@ -48,6 +51,13 @@ class OpenCase:
             raise AuditError(
                 f"The index of {self.name} cannot be read: {error}. The next refresh rebuilds it."
             ) from error
+
+    def reviews(self, index: Index) -> Reviews:
+        """Worked out again only when they, or the index, have changed."""
+        state, known = (index.revision(), stamp(self.case.folder)), self._reviews
+        if not known or known[0] != state:
+            known = self._reviews = state, read_reviews(self.case, index)
+        return known[1]
 
     def keep_up(self, every_seconds: float) -> None:
         """Starts a refresh in the background, if one is due."""
@@ -117,7 +127,7 @@ class OpenCases(ExitStack):
 
     def state(self) -> object:
         """Differs whenever pages would."""
-        return [(case.name, case.revision, case.failure) for case in self]
+        return [(c.name, c.revision, c.failure, stamp(c.case.folder)) for c in self]
 
 
 def _names(case: Case) -> Iterator[str]:

@@ -84,7 +84,7 @@ def excess_text(excess: Sequence[Excess]) -> Markup:
     )
 
 
-def finding_card(finding: Finding, links: Links | None = None) -> Markup:
+def finding_card(finding: Finding, links: Links | None = None, *footer: Content) -> Markup:
     """With links, it leads to the finding's threads."""
     about = (
         thread_links(finding.threads, links) if links else None,
@@ -97,4 +97,5 @@ def finding_card(finding: Finding, links: Links | None = None) -> Markup:
         tag("header", badge(finding.severity), tag("span.quiet", joined(" · ", about))),
         tag("p", tag("strong", prose(finding.what)), " ", prose(finding.why)),
         tag("p.fix", tag("b", "Fix"), prose(finding.fix)) if finding.fix else None,
+        footer,
     )

@@ -1,6 +1,7 @@
 """The frame around every page: the login, the menu, the case, and how fresh its audit is."""
 
 import time
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import streamlit as st
 from markupsafe import Markup
 
 from twice_audit._errors import AuditError
+from twice_audit._index.reading import Index
+from twice_audit._reviews.overlay import Reviews
 from twice_audit._wording import as_datetime
 from twice_dashboard.app.access import Access
 from twice_dashboard.app.cases import OpenCase, OpenCases
@@ -52,7 +55,8 @@ def _show_page(page: Page, cases: OpenCases) -> None:
     name, drawn = st.query_params.get("case"), cases.state()
     case = cases.named(name)
     with st.container(key="menu", horizontal=True, vertical_alignment="center", wrap=False):
-        put(_menu(page, Links.within(case, cases) if case else Links()))
+        links = Links.within(case, cases) if case else Links()
+        put(_menu(page, PAGES if len(cases) else (), links))
         if len(cases):
             _follow(cases, case, drawn)
             put(_case_menu(page, cases, case))
@@ -70,9 +74,17 @@ def _show_page(page: Page, cases: OpenCases) -> None:
     else:
         try:
             with case.read() as index:
-                page.show(View(cases, case, index))
+                page.show(View(cases, case, index, _reviews(case, index)))
         except AuditError as error:
             put(empty("This cannot be shown", prose(str(error))))
+
+
+def _reviews(case: OpenCase, index: Index) -> Reviews:
+    try:
+        return case.reviews(index)
+    except AuditError as error:
+        put(notice("critical", "No review is shown", prose(str(error))))
+        return Reviews((), index)
 
 
 @st.fragment(run_every=_SECONDS_BETWEEN_LOOKS)
@@ -92,11 +104,11 @@ def _freshness(case: OpenCase) -> str:
     return f"As of {as_datetime(case.checked):%H:%M:%S} UTC"
 
 
-def _menu(current: Page, links: Links) -> Markup:
+def _menu(current: Page, pages: Iterable[Page], links: Links) -> Markup:
     here = current.under or current.path
     items = (
         tag("a", page.title, href=links.to(page.path), aria_current=_if(page.path == here))
-        for page in PAGES
+        for page in pages
         if not page.under
     )
     return tag(

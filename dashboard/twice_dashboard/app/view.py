@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from twice_audit._index.reading import Index
+from twice_audit._reviews.overlay import Reviews
 from twice_dashboard.app.cases import OpenCase, OpenCases
 
 
@@ -25,6 +26,10 @@ class Links:
     def thread(self, thread: str) -> str:
         return self.to("thread", id=thread)
 
+    def review(self, id: str) -> str:
+        """Of a finding, a group or a review."""
+        return self.to("reviews", id=id)
+
 
 @dataclass(frozen=True)
 class View:
@@ -32,6 +37,7 @@ class View:
     case: OpenCase
     # Closed when the run ends. A fragment, a callback or a download opens its own: `case.read()`.
     index: Index
+    reviews: Reviews
 
     @property
     def links(self) -> Links:

@@ -10,7 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from twice_dashboard.app.view import View
-from twice_dashboard.pages import effects, evidence, findings, overview, thread, threads
+from twice_dashboard.pages import (
+    effects,
+    evidence,
+    findings,
+    overview,
+    report,
+    reviews,
+    thread,
+    threads,
+)
 
 
 @dataclass(frozen=True)
@@ -29,4 +38,6 @@ PAGES = (
     Page("Thread", "thread", thread.show, under="threads"),
     Page("Effects", "effects", effects.show),
     Page("Evidence", "evidence", evidence.show),
+    Page("Reviews", "reviews", reviews.show),
+    Page("Report", "report", report.show),
 )

@@ -35,6 +35,8 @@ def delivered_badge(effect: Effect) -> Markup:
 
 
 def keys_text(requests: Sequence[Request]) -> Markup:
+    if not requests:
+        return tag("span.quiet", "no request on record")
     keys = {request.key for request in requests}
     if len(keys) > 1:
         return tag("span", f"{len(keys):,} different" if all(keys) else "only on some requests")

@@ -14,13 +14,13 @@ from twice_dashboard.app.address import choice, here, one_of, search_box, show_p
 from twice_dashboard.app.components import (
     empty,
     excess_text,
-    finding_card,
     heading,
     table,
     thread_links,
 )
 from twice_dashboard.app.formats import money
 from twice_dashboard.app.markup import Content, prose, put, tag
+from twice_dashboard.app.review_parts import reviewed_card
 from twice_dashboard.app.view import View
 from twice_dashboard.effect_table import effects_sheet
 from twice_dashboard.exports import write_csv
@@ -91,7 +91,8 @@ def _table(view: View, effects: Sequence[Effect]) -> Markup:
             yield _row(view, effect, effect.id == opened)
             if effect.id == opened:
                 findings = search_findings(view.index, effect=effect.id).rows()
-                details = requests_and_records(effect, view.links), map(finding_card, findings)
+                cards = (reviewed_card(finding, view, with_threads=False) for finding in findings)
+                details = requests_and_records(effect, view.links), cards
                 yield (tag("div.opened", details),)
 
     return table(_HEADERS, rows(), _NUMBERS)

@@ -6,9 +6,10 @@ from twice_audit._index.search import FindingOrder, search_findings
 from twice_audit._records.findings import SEVERITIES
 from twice_audit._wording import as_time
 from twice_dashboard.app.address import choice, here, moment_in, order_choice, show_page
-from twice_dashboard.app.components import empty, finding_card, grade_name, heading, rule_title
+from twice_dashboard.app.components import empty, grade_name, heading, rule_title
 from twice_dashboard.app.formats import cause_label, period
 from twice_dashboard.app.markup import put, tag
+from twice_dashboard.app.review_parts import reviewed_card
 from twice_dashboard.app.view import View
 
 _ORDERS: dict[FindingOrder, str] = {
@@ -51,6 +52,6 @@ def show(view: View) -> None:
         "findings",
         found,
         "finding",
-        lambda findings: [finding_card(finding, view.links) for finding in findings],
+        lambda findings: [reviewed_card(finding, view) for finding in findings],
         None if groups else empty("Nothing was found in this case", evidence),
     )

@@ -12,6 +12,7 @@ from twice_dashboard.app.address import go_to
 from twice_dashboard.app.components import badge, empty, excess_text, rule_title, section, table
 from twice_dashboard.app.formats import cause_label, period, when
 from twice_dashboard.app.markup import Content, joined, put, tag
+from twice_dashboard.app.review_parts import review_totals
 from twice_dashboard.app.theme import chart
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages.overview_chart import findings_over_time
@@ -33,6 +34,7 @@ def show(view: View) -> None:
         case_cards(view) if len(view.cases) > 1 else None,
         tag("div.title", tag("h1", view.case.name), tag("p.lead", joined(" · ", scope))),
         key_figures(totals, summary, links),
+        review_totals(view),
         worst_threads(view),
     )
     if not summary.groups:
@@ -40,7 +42,10 @@ def show(view: View) -> None:
         evidence = tag("a", "See what was read", href=links.to("evidence"))
         put(empty("Nothing was found", f"It rests on {seen}. ", evidence))
         return
-    section("Problems", "Findings with the same rule, node and cause are one problem.")
+    if summary.groups[0].severity == "info":
+        section("Worth knowing", "No warning, and nothing critical. By rule, node and cause.")
+    else:
+        section("Problems", "Findings with the same rule, node and cause are one problem.")
     put(_problems(summary.groups, links))
     left, right = st.columns((3, 2), gap="medium")
     with left:
@@ -67,7 +72,7 @@ def _problems(groups: Sequence[FindingGroup], links: Links) -> Content:
             tag("a.quiet.nowrap", when(group.last), href=rows(sort="newest")),
         )
 
-    headers = ("Severity", "Problem", "Findings", "Overpaid", "First", "Last")
+    headers = ("Severity", "What and where", "Findings", "Overpaid", "First", "Last")
     shown = table(headers, map(row, groups[:_MOST_GROUPS]), numbers=("Findings", "Overpaid"))
     return shown, _more(len(groups) - _MOST_GROUPS, links.to("findings"))
 

@@ -1,13 +1,15 @@
 """The post-incident draft. It says only what the evidence shows, and leaves the rest to people."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from twice_audit._index.groups import group_id
+from twice_audit._records.base import Money
 from twice_audit._records.findings import Finding
 from twice_audit._records.reviews import Standing
+from twice_audit._reviews.facts import matters, summed
 from twice_audit._rules.phrases import BECAUSE, why_sent_again
 from twice_audit._wording import sentence
 from twice_dashboard.reports.contents import Contents
@@ -16,9 +18,10 @@ from twice_dashboard.reports.templating import render
 
 _MOST_EXAMPLES = 10
 _MOST_MOMENTS = 80
+_DUPLICATE = "duplicate-effect"
 # Warnings about harm that has happened, or may have. Any other warning is harm that could.
 _HARMS = (
-    *("duplicate-effect", "orphan-record", "not-at-provider", "paid-but-failed"),
+    *(_DUPLICATE, "orphan-record", "not-at-provider", "paid-but-failed"),
     *("unknown-outcome", "ambiguous-write", "resume-ignored"),
 )
 _GUARD_HELD = "repeated-key"
@@ -54,7 +57,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
             causes.update(finding.causes)
 
     def trigger(finding: Finding) -> str:
-        is_repeat = finding.effect and finding.rule == "duplicate-effect"
+        is_repeat = finding.effect and finding.rule == _DUPLICATE
         effect = index.effect(finding.effect or "") if is_repeat else None
         return sentence(why_sent_again(effect)) if effect else finding.why
 
@@ -72,6 +75,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
         gaps=_gathered(contents.gaps()),
         causes=[(cause, BECAUSE[cause], causes[cause]) for cause in BECAUSE if causes[cause]],
         trigger=trigger,
+        owed=summed(_owed(contents)),
         moments=Moments(index).of_findings([problem.first for problem in harms]),
         most_moments=_MOST_MOMENTS,
     )
@@ -86,6 +90,18 @@ def _part(finding: Finding, standing: Standing | None, harmed: set[str]) -> str:
     if finding.severity == "critical" or finding.rule in _HARMS:
         return "harm"
     return "weakness" if finding.effect in harmed else "near miss"
+
+
+def _owed(contents: Contents) -> Iterator[Money]:
+    """What was surely overpaid, and is neither back, nor written off, nor benign."""
+    duplicates = (finding for finding in contents.findings() if finding.rule == _DUPLICATE)
+    for matter in matters(contents.scope.index, duplicates):
+        standing = contents.reviews.of(matter.finding)
+        if standing and standing.status in ("benign", "written-off"):
+            continue
+        back = standing.recovered if standing and not standing.changes else ()
+        left = summed((*matter.overpaid, *(Money(-each.amount, each.currency) for each in back)))
+        yield from (each for each in left if each.amount > 0)
 
 
 def _gathered(findings: Iterable[Finding]) -> Problem:

@@ -17,7 +17,7 @@ class Fold(NamedTuple):
 
 
 class Scale:
-    """Places instants in order from 0 to `width`, with long waits folded and short steps widened."""
+    """Places instants from 0 to `width`, with long waits folded and short steps widened."""
 
     def __init__(self, instants: Iterable[int], width: float = 1) -> None:
         self.instants = sorted(set(instants))

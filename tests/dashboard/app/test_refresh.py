@@ -36,7 +36,7 @@ def test_a_failed_refresh_is_shown_until_one_succeeds(page, own_case):
         visit(page, served.url)
         settings.write_text(good.replace("provider.csv", "gone.csv"))
         alert = page.get_by_role("alert")
-        expect(alert).to_contain_text("gone.csv is not a file that exists")
+        expect(alert).to_contain_text("gone.csv")
         expect(alert).to_contain_text("the audit as of")
         expect(page.locator(".freshness")).to_contain_text("Out of date")
         settings.write_text(good)

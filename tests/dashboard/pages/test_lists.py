@@ -24,6 +24,8 @@ def test_filters_go_into_the_address_and_come_back_from_it(page, demo_url):
     page.reload()
     expect(column(page)).to_have_text(["refund-44"])
     expect(page.get_by_label("Search", exact=True)).to_have_value("RETURN-44")
+    page.get_by_test_id("stSelectbox").first.get_by_role("button", name="Clear").click()
+    expect(page).to_have_url(f"{demo_url}/threads?case=unguarded&sort=newest&q=RETURN-44")
     page.get_by_role("link", name="Clear the filters").click()
     expect(page.locator(".count")).to_have_text("1 to 25 of 36 threads")
     expect(page.get_by_label("Search", exact=True)).to_have_value("")

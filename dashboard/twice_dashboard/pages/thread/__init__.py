@@ -30,14 +30,14 @@ def show(view: View) -> None:
     report = view.index.thread(st.query_params["id"])
     history = report.run.history
     address = Address.current(view.links, _STATE_TABS)
-    _show_story(report)
+    _show_story(report, view.links.to("report", thread=report.summary.thread))
     tabs: dict[str | None, str] = {None: "What ran"}
     tabs.update((tab, tab.capitalize()) for tab in _STATE_TABS)
     put(tag("nav.tabs", (address.tab_link(tab, title) for tab, title in tabs.items())))
     # A container for each tab, so that nothing of one lingers while another is drawn.
     with st.container(key=f"thread-{address.tab or 'run'}"):
         if address.tab is None:
-            run.show(report, address)
+            run.show(view, report, address)
         elif history.checkpoints:
             with saved_state(view.case.case, view.index, history) as state:
                 _STATE_TABS[address.tab](state, history, address)
@@ -47,10 +47,11 @@ def show(view: View) -> None:
     follow_links_in_place()
 
 
-def _show_story(report: ThreadReport) -> None:
+def _show_story(report: ThreadReport, download: str) -> None:
     summary, gaps = report.summary, report.run.gaps
     version = ("code version ", tag("code", summary.version)) if summary.version else None
-    about = joined(" · ", (grounds(report), period(summary.first, summary.last), version))
+    link = tag("a", "Report this thread", href=download)
+    about = joined(" · ", (grounds(report), period(summary.first, summary.last), version, link))
     heading(summary.thread, badge(report.verdict), " ", tag("span.standing", about))
     put(tag("p.story", prose(story(report))), (_gap(gap, report) for gap in gaps[:_MOST_GAPS]))
 

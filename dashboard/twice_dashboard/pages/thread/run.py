@@ -11,9 +11,11 @@ from twice_audit._records.findings import Finding
 from twice_audit._records.report import ThreadReport
 from twice_audit._rules.phrases import priced
 from twice_audit._wording import sentence
-from twice_dashboard.app.components import finding_card, section
+from twice_dashboard.app.components import section
 from twice_dashboard.app.markup import Content, put, tag
+from twice_dashboard.app.review_parts import reviewed_card
 from twice_dashboard.app.theme import GRADES, chart
+from twice_dashboard.app.view import View
 from twice_dashboard.charts.graph import graph_source
 from twice_dashboard.charts.timeline import timeline_figure
 from twice_dashboard.pages.effect_parts import delivered_badge, requests_and_records
@@ -30,7 +32,7 @@ _MOST_EVIDENCE = 8
 _MOST_NODES = 150
 
 
-def show(report: ThreadReport, address: Address) -> None:
+def show(view: View, report: ThreadReport, address: Address) -> None:
     marks = timeline(report)
     if marks:
         selected = _selected(report, marks, address.at)
@@ -39,7 +41,7 @@ def show(report: ThreadReport, address: Address) -> None:
     if report.findings:
         section("Findings")
         part, steps = address.page(len(report.findings), _FINDINGS_A_PAGE, "findings")
-        put((_finding(finding, marks, address) for finding in report.findings[part]), steps)
+        put((_finding(view, finding, marks, address) for finding in report.findings[part]), steps)
     if report.effects:
         section(
             "Effects", "Each change that the thread meant to make outside, and every try at it."
@@ -85,8 +87,8 @@ def _show_timeline(marks: list[Mark], selected: int | None, address: Address) ->
         st.rerun()
 
 
-def _finding(finding: Finding, marks: Sequence[Mark], address: Address) -> Markup:
-    card = finding_card(finding, address.links if len(finding.threads) > 1 else None)
+def _finding(view: View, finding: Finding, marks: Sequence[Mark], address: Address) -> Markup:
+    card = reviewed_card(finding, view, with_threads=len(finding.threads) > 1)
     tone = GRADES[finding.severity].tone
     return tag(f"div.traced.{tone}", card, _evidence(marks, finding.evidence, address))
 
