@@ -65,7 +65,7 @@ def _interrupts(
     archive: Archive, checkpoint: Checkpoint, entry: Checkpoint, task: Task, question: Any
 ) -> Iterator[Approval]:
     rows = [row for row in archive.rows_on(checkpoint) if row.task == task.id]
-    saved = next((loaded(row.value) for row in rows if row.channel == RESUME), [])
+    saved: Any = next((loaded(row.value) for row in rows if row.channel == RESUME), [])
     answers = list(saved) if isinstance(saved, list) else [saved]
     last = _outcome(archive, checkpoint, entry, task.node)
     last = replace(last, kind="interrupt", task=task.id, question=_value(question))

@@ -48,7 +48,7 @@ def _change(archive: Archive, checkpoint: Checkpoint, field: str) -> FieldChange
     later = _overwritten_by(archive, checkpoint, field) if rows else None
     changed = merge not in ("unchanged", "unreadable")
     came, went = came_and_went(before, after) if changed else (None, None)
-    messages = message_changes(came, went) if merge == "messages" else None
+    messages = message_changes(came or [], went or []) if merge == "messages" else None
     return FieldChange(
         field,
         merge,

@@ -43,7 +43,7 @@ class Reading:
             return self._cut()
         if isinstance(value, dict):
             return self._fields(essentials(value) if is_message(value) else value, depth + 1)
-        shown = []
+        shown: list[Any] = []
         for item in value:
             if self._left <= 0:
                 return [*shown, f"{self._cut()} {len(value) - len(shown):,} more"]

@@ -9,6 +9,8 @@ from twice_audit._sources.checkpoints.values import items
 
 Stop = Literal["interrupted", "failed"]
 
+_WAIT: tuple[Stop, ...] = ("interrupted",)
+
 
 class Pauses:
     """What the rest of a thread says about how often its tasks were interrupted."""
@@ -47,7 +49,7 @@ def stops_of(
     # Before 1.2, a task that ends with nothing to write leaves only its answers.
     asked_again = output is None and not failed_last and not passed
     count = pauses.at_least(rows[0].task, _answers_used(rows), asked_again, failed)
-    waits: tuple[Stop, ...] = ("interrupted",) * count
+    waits = _WAIT * count
     if not failed:
         return waits
     return (*waits, "failed") if failed_last else (*waits[1:], "failed", "interrupted")

@@ -5,6 +5,7 @@ from langgraph.func import entrypoint, task
 from langgraph.types import Command, Send, interrupt
 
 from tests.audit.history.graphs import CONFIG, chain, fails, fan, says, writes
+from twice_audit._sources.checkpoints import open_store
 
 GO = {"risk": 0}
 YES = Command(resume="yes")
@@ -135,3 +136,16 @@ def test_the_input_digest_leaves_message_ids_out(desk):
     history = desk.run(chain(a=writes()), *turns).history()
     first, second, third = (c.input_digest for c in history.checkpoints if c.source == "input")
     assert first == second != third
+
+
+def test_threads_read_together_are_as_read_alone(desk, monkeypatch):
+    for store in ("sqlite", "postgres"):
+        monkeypatch.setattr(f"twice_audit._sources.checkpoints.{store}.BATCH_ROWS", 12)
+    with desk.graph(chain(a=says("a"), gate=lambda _: interrupt("q"))) as graph:
+        for thread in range(9):
+            graph.invoke({"risk": thread}, {"configurable": {"thread_id": str(thread)}})
+    threads = [*"876", "unknown", "\0", *"0123454"]
+    with open_store(desk.location) as store:
+        together = list(store.read_many(threads))
+        assert together == [store.read(thread) for thread in threads]
+    assert [len(stored.checkpoints) for stored in together] == [3] * 3 + [0] * 2 + [3] * 7

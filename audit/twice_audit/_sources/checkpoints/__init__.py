@@ -1,7 +1,7 @@
 """LangGraph's checkpoint databases, read directly: its own savers alter what they open."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from typing import Protocol
 
@@ -26,6 +26,9 @@ class Store(Protocol):
 
     def read(self, thread: str) -> StoredThread:
         """A thread's rows; none if it is unknown. Large values load later, from the open store."""
+
+    def read_many(self, threads: Sequence[str]) -> Iterator[StoredThread]:
+        """As `read`, in the same order, with several threads to a transaction."""
 
 
 def is_server(location: str) -> bool:

@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -35,8 +36,8 @@ _GAPS = "SELECT CAST(gap AS BLOB) FROM gaps WHERE thread_id = ? AND gap NOT NULL
 
 
 class PackedStore(SqliteStore):
-    def read(self, thread: str) -> StoredThread:
-        stored = super().read(thread)
+    def _stored(self, thread: str, rows: list[list[Any]], lost: bool) -> StoredThread:
+        stored = super()._stored(thread, rows, lost)
         try:
             blobs, gaps = self._file.read(
                 lambda db: [db.execute(query, (thread,)).fetchall() for query in (_BLOBS, _GAPS)]

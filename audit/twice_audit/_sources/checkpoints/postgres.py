@@ -1,7 +1,8 @@
 """The tables of `PostgresSaver`, read in read-only transactions."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from twice_audit._errors import AuditError
 from twice_audit._records.base import Gap
 from twice_audit._sources.checkpoints.rows import (
+    BATCH_ROWS,
     INLINE_BYTES,
     Blob,
     CheckpointRow,
@@ -32,23 +34,25 @@ _FINGERPRINTS = """
         SELECT thread_id, xmin FROM checkpoints
         UNION ALL SELECT thread_id, xmin FROM checkpoint_writes
     ) AS both_tables GROUP BY thread_id ORDER BY thread_id"""
+_LENGTHS = "SELECT thread_id::text, count(*) FROM checkpoints WHERE thread_id = ANY(%s) GROUP BY 1"
 _SMALL = f"CASE WHEN octet_length(blob) <= {INLINE_BYTES} THEN blob END"
 _VALUE = f"coalesce(type, ''), coalesce(octet_length(blob), 0), {_SMALL}"
 # JSONB is stored compressed, so its size there is only a hint of its size as text.
 _CHECKPOINTS = f"""
-    SELECT checkpoint_ns, checkpoint_id::text, parent_checkpoint_id::text,
+    SELECT thread_id::text, checkpoint_ns, checkpoint_id::text, parent_checkpoint_id::text,
         pg_column_size(checkpoint),
         CASE WHEN pg_column_size(checkpoint) <= {INLINE_BYTES}
             THEN convert_to(checkpoint::text, 'UTF8') END,
         convert_to((metadata - 'writes')::text, 'UTF8')
-    FROM checkpoints WHERE thread_id = %s ORDER BY checkpoint_id::text COLLATE "C" """
+    FROM checkpoints WHERE thread_id = ANY(%s) ORDER BY checkpoint_id::text COLLATE "C" """
 # Writes have no time. The transaction's age, then the place on disk, gives their order.
 _WRITES = f"""
-    SELECT checkpoint_ns, checkpoint_id::text, task_id::text, {{path}}, idx, channel, {_VALUE}
-    FROM checkpoint_writes WHERE thread_id = %s ORDER BY age(xmin) DESC, ctid"""
+    SELECT thread_id::text, checkpoint_ns, checkpoint_id::text, task_id::text, {{path}}, idx,
+        channel, {_VALUE}
+    FROM checkpoint_writes WHERE thread_id = ANY(%s) ORDER BY age(xmin) DESC, ctid"""
 _BLOBS = f"""
-    SELECT checkpoint_ns, channel, version, {_VALUE}
-    FROM checkpoint_blobs WHERE thread_id = %s AND type <> 'empty'"""
+    SELECT thread_id::text, checkpoint_ns, channel, version, {_VALUE}
+    FROM checkpoint_blobs WHERE thread_id = ANY(%s) AND type <> 'empty'"""
 _KEY = "WHERE thread_id = %s AND checkpoint_ns = %s AND"
 _ONE_CHECKPOINT = (
     f"SELECT convert_to(checkpoint::text, 'UTF8') FROM checkpoints {_KEY} checkpoint_id = %s"
@@ -87,20 +91,49 @@ class PostgresStore:
             yield from cursor
 
     def read(self, thread: str) -> StoredThread:
-        if "\0" in thread:
-            return StoredThread(thread, [], [])
+        return self._read([thread])[0]
+
+    def read_many(self, threads: Sequence[str]) -> Iterator[StoredThread]:
+        counted = self._fetch(threads, _LENGTHS)
+        lengths = dict(counted[0]) if counted else {}
+        batch, count = [], 0
+        for thread in threads:
+            batch.append(thread)
+            if (count := count + lengths.get(thread, 1)) >= BATCH_ROWS:
+                yield from self._read(batch)
+                batch, count = [], 0
+        yield from self._read(batch) if batch else ()
+
+    def _read(self, threads: list[str]) -> list[StoredThread]:
+        tables = self._fetch(threads, _CHECKPOINTS, self._writes, _BLOBS)
+        if tables is None:
+            if len(threads) > 1:
+                return list(map(self.read, threads))
+            what = "PostgreSQL reports that this thread's rows are damaged."
+            gap = Gap("damaged-database", what, "Audit a backup of the database.")
+            return [StoredThread(threads[0], [], [], gaps=(gap,))]
+        by_thread: defaultdict[str, list[list[Any]]] = defaultdict(lambda: [[], [], []])
+        for number, rows in enumerate(tables):
+            for row in rows:
+                by_thread[row[0]][number].append(row[1:])
+        return [self._stored(thread, *by_thread[thread]) for thread in threads]
+
+    def _fetch(self, threads: Sequence[str], *queries: str) -> list[list[Any]] | None:
+        """Each query's rows for these threads, as of one moment; None if any are damaged."""
+        ids = [thread for thread in threads if "\0" not in thread]
         with self._explained():
             try:
                 with self._connection.transaction():
-                    checkpoints, writes, blobs = (
-                        self._connection.execute(query, (thread,), binary=True).fetchall()
-                        for query in (_CHECKPOINTS, self._writes, _BLOBS)
-                    )
+                    return [
+                        self._connection.execute(query, (ids,), binary=True).fetchall()
+                        for query in queries
+                    ]
             except _DAMAGE:
-                what = "PostgreSQL reports that this thread's rows are damaged."
-                gap = Gap("damaged-database", what, "Audit a backup of the database.")
-                return StoredThread(thread, [], [], gaps=(gap,))
+                return None
 
+    def _stored(
+        self, thread: str, checkpoints: list[Any], writes: list[Any], blobs: list[Any]
+    ) -> StoredThread:
         def blob(type_: str, size: int, content: bytes | None, query: str, *key: object) -> Blob:
             if size > INLINE_BYTES:
                 return Blob(type_, deferred(size, partial(self._value, query, thread, *key)))

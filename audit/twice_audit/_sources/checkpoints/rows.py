@@ -9,6 +9,8 @@ from twice_audit._records.base import Gap
 # A larger value stays in the database until it is asked for.
 INLINE_BYTES = 16 * 1024
 MAX_BYTES = 256 * 1024 * 1024
+# No more threads are read in a transaction once it holds this many rows.
+BATCH_ROWS = 1000
 
 
 class Unreadable(Exception):

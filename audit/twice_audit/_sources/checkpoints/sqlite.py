@@ -2,7 +2,7 @@
 
 import heapq
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from operator import attrgetter, itemgetter
@@ -12,6 +12,7 @@ from typing import Any
 from twice_audit._errors import AuditError
 from twice_audit._records.base import Gap, Pointer
 from twice_audit._sources.checkpoints.rows import (
+    BATCH_ROWS,
     INLINE_BYTES,
     Blob,
     CheckpointRow,
@@ -57,42 +58,64 @@ class SqliteStore:
             yield thread, "/".join(part for _, part in parts)
 
     def read(self, thread: str) -> StoredThread:
+        return next(self.read_many([thread]))
+
+    def read_many(self, threads: Sequence[str]) -> Iterator[StoredThread]:
         for table in self._tables:
             table.prepare()
+        done = 0
+        while done < len(threads):
+            try:
+                batch = self._file.read(partial(self._batch, threads[done : done + BATCH_ROWS]))
+            except Damaged:
+                yield from map(self._read_around_damage, threads[done:])
+                return
+            lost = any(table.is_incomplete for table in self._tables)
+            for rows in batch:
+                yield self._stored(threads[done], rows, lost)
+                done += 1
+
+    def _batch(self, threads: Sequence[str], db: sqlite3.Connection) -> list[list[list[Any]]]:
+        """Each table's rows, for as many of the threads as make a short transaction."""
+        batch, count = [], 0
+        for thread in threads:
+            batch.append(rows := [table.rows(db, thread) for table in self._tables])
+            if (count := count + len(rows[0]) + len(rows[-1])) >= BATCH_ROWS:
+                break
+        return batch
+
+    def _read_around_damage(self, thread: str) -> StoredThread:
         try:
-            rows = self._file.read(lambda db: [table.rows(db, thread) for table in self._tables])
+            (rows,) = self._file.read(partial(self._batch, [thread]))
             lost = any(table.is_incomplete for table in self._tables)
         except Damaged:
             salvaged = [table.salvage(thread) for table in self._tables]
             rows = [found for found, _ in salvaged]
             lost = any(missing for _, missing in salvaged)
-        return StoredThread(
-            thread,
-            sorted(self._checkpoints(rows[0]), key=attrgetter("id")),
-            self._writes(rows[1]) if len(rows) > 1 else [],
-            gaps=(self._damage(),) if lost else (),
-        )
+        return self._stored(thread, rows, lost)
 
-    def _checkpoints(self, rows: list[Any]) -> Iterator[CheckpointRow]:
-        value = self._tables[0].value
-        for rowid, namespace, id_, parent, type_, size, body, metadata in rows:
+    def _stored(self, thread: str, rows: list[list[Any]], lost: bool) -> StoredThread:
+        checkpoints = []
+        for rowid, namespace, id_, parent, type_, size, body, metadata in rows[0]:
             if size > INLINE_BYTES:
-                body = deferred(size, partial(value, "checkpoint", rowid, id_))
-                metadata = deferred(0, partial(value, self._metadata, rowid, id_))
-            yield CheckpointRow(
-                namespace, id_, parent or None, Blob(type_, body), Blob("json", metadata)
-            )
-
-    def _writes(self, rows: list[Any]) -> list[WriteRow]:
-        value = self._tables[1].value
+                body = self._later(0, "checkpoint", size, rowid, id_)
+                metadata = self._later(0, self._metadata, 0, rowid, id_)
+            body, metadata = Blob(type_, body), Blob("json", metadata)
+            checkpoints.append(CheckpointRow(namespace, id_, parent or None, body, metadata))
+        checkpoints.sort(key=attrgetter("id"))
         writes = []
-        for rowid, namespace, id_, task, path, index, channel, type_, size, content in sorted(rows):
+        for row in sorted(rows[1], key=itemgetter(0)) if len(rows) > 1 else ():
+            rowid, namespace, id_, task, path, index, channel, type_, size, content = row
             if size > INLINE_BYTES:
-                content = deferred(size, partial(value, "value", rowid, id_))
-            writes.append(
-                WriteRow(namespace, id_, task, path, index, channel, Blob(type_, content))
-            )
-        return writes
+                content = self._later(1, "value", size, rowid, id_)
+            value = Blob(type_, content)
+            writes.append(WriteRow(namespace, id_, task, path, index, channel, value))
+        return StoredThread(thread, checkpoints, writes, gaps=(self._damage(),) if lost else ())
+
+    def _later(
+        self, table: int, column: str, size: int, rowid: int, checkpoint: str
+    ) -> Callable[[], bytes]:
+        return deferred(size, partial(self._tables[table].value, column, rowid, checkpoint))
 
     def _find_tables(self, path: Path) -> list[Table]:
         names = self._file.read(partial(_column_names, "checkpoints"))

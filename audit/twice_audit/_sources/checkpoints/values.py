@@ -54,7 +54,7 @@ def parse(blob: Blob, as_msgpack: Callable[[Any], Any], as_json: Callable[[Any],
         if blob.type == "json":
             content = blob.load()
             # The first savers pickled, and had no column to say so.
-            if memoryview(content)[:1] == b"\x80":
+            if bytes(memoryview(content)[:1]) == b"\x80":
                 raise Unreadable("pickled")
             return as_json(content)
     except RecursionError:
