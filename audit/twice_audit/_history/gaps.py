@@ -26,24 +26,24 @@ class GapWatch:
         self._unreadable: dict[str, dict[Key, None]] = {}
         self._unsaved: list[Key] = []
         for row in stored.writes:
-            if problem := problem_with(row.value):
+            if row.value.type != "null" and (problem := problem_with(row.value)):
                 self._note(problem, (row.namespace, row.checkpoint))
 
     def see(self, snapshot: Snapshot, parent: Snapshot | None) -> None:
-        key = (snapshot.row.namespace, snapshot.row.id)
+        row = snapshot.row
         if snapshot.problem:
-            self._note(snapshot.problem, key)
+            self._note(snapshot.problem, (row.namespace, row.id))
         if self._stored.blobs:
             for blob in snapshot.values.values():
                 if problem := obstacle(blob):
-                    self._note(problem, key)
+                    self._note(problem, (row.namespace, row.id))
         if parent is None:
             # Numbered from -1, or from -2 where a `DeltaChannel` needed a place for its writes.
             starts_late = snapshot.step > (0 if snapshot.source == "update" else -1)
-            if snapshot.row.parent or starts_late:
-                self._unsaved.append(key)
+            if row.parent or starts_late:
+                self._unsaved.append((row.namespace, row.id))
         elif snapshot.step > parent.step + 1 and not parent.problem:
-            self._unsaved.append(key)
+            self._unsaved.append((row.namespace, row.id))
 
     def gaps(self, steps: dict[Key, Step]) -> Iterator[Gap]:
         yield from self._stored.gaps

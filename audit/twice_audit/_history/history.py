@@ -1,11 +1,12 @@
 """One pass over a thread's checkpoints, from stored rows to its `History`."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 
 from xxhash import xxh3_64_hexdigest
 
-from twice_audit._history.channels import START, graph_of, owner_of
+from twice_audit._history.channels import START, graph_of, owner_of, target
 from twice_audit._history.conflicts import find_conflicts
 from twice_audit._history.gaps import GapWatch
 from twice_audit._history.ignored_answers import find_ignored_answers
@@ -34,20 +35,25 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
     trail_watch = TrailWatch(settings.trail)
 
     for snapshot, parent, is_last in walk(stored):
-        key = (snapshot.row.namespace, snapshot.row.id)
-        led_here = writes.get((parent.row.namespace, parent.row.id), []) if parent else []
+        row = snapshot.row
+        key = (row.namespace, row.id)
+        parent_key = (row.namespace, row.parent or "")
+        led_here = writes.get(parent_key, []) if parent else []
         step = steps[key] = step_of(snapshot, writes.get(key, []), led_here)
-        if parent and (earlier := steps.get((step.namespace, parent.row.id))):
-            _link(earlier, parent, snapshot)
+        if parent and (earlier := steps.get(parent_key)):
+            earlier.followed_by += (step.source,)
+            if step.source == "loop" and (mark := snapshot.resume_mark()) and parent.version:
+                earlier.resumed |= mark != parent.resume_mark()
         if is_last:
-            wirings[graph_of(step.namespace)].learn(snapshot.versions_seen())
+            wirings[graph_of(step.namespace)].learn(snapshot)
         if step.source == "input":
             digests[key] = _input_digest(snapshot)
         gap_watch.see(snapshot, parent)
         tool_watch.see(snapshot, parent, led_here)
         trail_watch.see(snapshot, parent, led_here)
 
-    owners = {owner[1]: owner[0] for ns in {ns for ns, _ in steps} if (owner := owner_of(ns))}
+    inner = {namespace for namespace, _ in steps if namespace}
+    owners = {task: node for node, task in filter(None, map(owner_of, inner))}
     tasks = read_tasks(steps, wirings, owners)
     lineage = Lineage(
         Checkpoint(
@@ -58,7 +64,7 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
             step.source,
             step.time,
             tasks[key],
-            _due(step, tasks[key], wirings[graph_of(step.namespace)]),
+            _due(step, tasks[key], wirings),
             digests.get(key),
             step.resumed,
         )
@@ -80,13 +86,13 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
     )
 
 
-def _link(step: Step, snapshot: Snapshot, child: Snapshot) -> None:
-    step.followed_by += (child.source,)
-    if child.source == "loop" and (mark := child.resume_mark()) and snapshot.version:
-        step.resumed |= mark != snapshot.resume_mark()
-
-
-def _due(step: Step, tasks: tuple[Task, ...], wiring: Wiring) -> tuple[str, ...]:
+def _due(step: Step, tasks: tuple[Task, ...], wirings: Mapping[str, Wiring]) -> tuple[str, ...]:
+    if not step.sends and len(step.ready) == len(tasks) < 2:
+        if not tasks:
+            return ()
+        if tasks[0].node == (target(step.ready[0]) or step.ready[0]) != "__end__":
+            return (tasks[0].node,)
+    wiring = wirings[graph_of(step.namespace)]
     due = {node for channel in step.ready for node in wiring.triggered_by(channel)}
     due.update(step.sends)
     ran = {task.node for task in tasks if task.kind in ("node", "send")}

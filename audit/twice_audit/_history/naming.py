@@ -1,6 +1,7 @@
 """Which node a task was, told without the graph."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from hashlib import sha1
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ from xxhash import xxh3_128_hexdigest
 from twice_audit._history.channels import CONTROL, HANDLED, INTERRUPT, RETURN, START, target
 from twice_audit._history.steps import Step
 from twice_audit._records.history import TaskKind
-from twice_audit._sources.checkpoints.rows import WriteRow
+from twice_audit._sources.checkpoints.rows import Blob, WriteRow
+from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import decode_or
 
 UNKNOWN = "(unknown)"
@@ -33,19 +35,11 @@ class Wiring:
     """What a thread shows of one graph's edges."""
 
     def __init__(self) -> None:
-        self._listeners: dict[str, set[str]] = {}
-        self._triggers: dict[str, set[str]] = {}
+        self._seen: list[Blob] = []
 
-    def learn(self, versions_seen: dict[str, dict[str, object]]) -> None:
-        for node, channels in versions_seen.items():
-            if node == START or not node.startswith("__"):
-                self._triggers.setdefault(node, set())
-                for channel in map(str, channels):
-                    self._listeners.setdefault(channel, set()).add(node)
-                    self._triggers[node].add(channel)
-
-    def is_node(self, name: str) -> bool:
-        return name in self._triggers
+    def learn(self, snapshot: Snapshot) -> None:
+        """Before any question is asked."""
+        self._seen.append(Blob(snapshot.row.body.type, snapshot.seen))
 
     def triggers(self, node: str) -> set[str]:
         return self._triggers.get(node, set())
@@ -53,7 +47,32 @@ class Wiring:
     def triggered_by(self, channel: str) -> list[str]:
         if node := target(channel):
             return [] if node == "__end__" else [node]
-        return sorted(self._listeners.get(channel, [START] if channel == START else []))
+        return self._listeners.get(channel, [START] if channel == START else [])
+
+    @cached_property
+    def _triggers(self) -> dict[str, set[str]]:
+        """Decoded on demand: in most threads, paths and channels' names tell all."""
+        triggers: dict[str, set[str]] = {}
+        for seen in map(decode_or, self._seen):
+            for name, channels in seen.items() if isinstance(seen, dict) else ():
+                node = str(name)
+                if isinstance(channels, dict) and (node == START or not node.startswith("__")):
+                    triggers.setdefault(node, set()).update(map(str, channels))
+        return triggers
+
+    @cached_property
+    def _listeners(self) -> dict[str, list[str]]:
+        listeners: dict[str, list[str]] = {}
+        for node in sorted(self._triggers):
+            for channel in self._triggers[node]:
+                listeners.setdefault(channel, []).append(node)
+        return listeners
+
+
+def pulled_node(path: str) -> str | None:
+    """The node of a task that an edge or a goto reached, if its path says that it is one."""
+    is_pulled = path.startswith(_PULL_PATH) and f", {_HANDLER}, " not in path
+    return path[len(_PULL_PATH) :] if is_pulled else None
 
 
 def name_tasks(

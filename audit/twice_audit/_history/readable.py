@@ -17,6 +17,8 @@ PREVIEW_LENGTH = 2000
 WHOLE = sys.maxsize
 CUT = "…"
 
+_CONTAINERS = (dict, list, tuple)
+
 
 class Reading:
     """Makes values readable until it has spent its budget, counted roughly in characters."""
@@ -37,7 +39,7 @@ class Reading:
             return f"<unreadable: {value}>"
         if isinstance(value, bytes):
             return f"<{len(value):,} bytes>"
-        if not isinstance(value, dict | list | tuple):
+        if not isinstance(value, _CONTAINERS):
             return self._text(str(value))
         if depth >= MAX_DEPTH:
             return self._cut()
@@ -75,7 +77,8 @@ class Reading:
 
 def line(value: Any, name: str = "") -> str:
     """A value on one line of bounded length, with nothing in it that a terminal would obey."""
-    data = Reading(LINE_LENGTH).of(value, name)
+    is_short_text = type(value) is str and not name and len(value) <= LINE_LENGTH - 2
+    data = mask(value) if is_short_text else Reading(LINE_LENGTH).of(value, name)
     text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
     if not text.isprintable():
         text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
@@ -88,7 +91,7 @@ def line_of(blob: Blob, name: str = "") -> str:
 
 def identity(value: Any, *, message_ids: bool = True, depth: int = 0) -> str:
     """Equal for equal values, whatever their format or the order of their keys. Not for show."""
-    if not isinstance(value, dict | list | tuple):
+    if not isinstance(value, _CONTAINERS):
         return repr(value)
     if depth >= MAX_DEPTH:
         return CUT

@@ -1,12 +1,13 @@
 """A walk over a thread's checkpoints that keeps few of them in memory."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from uuid import UUID, uuid5
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from twice_audit._history.channels import CONTROL, INTERRUPT, NULL_TASK, START, target
-from twice_audit._sources.checkpoints.rows import Blob, StoredThread, WriteRow
+from twice_audit._sources.checkpoints.rows import Blob, CheckpointRow, StoredThread, WriteRow
 from twice_audit._sources.checkpoints.snapshots import SENDS, Snapshot, open_snapshot
 from twice_audit._sources.checkpoints.values import decode_or, items
 
@@ -14,6 +15,7 @@ from twice_audit._sources.checkpoints.values import decode_or, items
 Key = tuple[str, str]
 
 _EDIT_PATH = f"~{INTERRUPT}"
+_NIL = Raw(b"\xc0")
 
 
 class Step(Struct, gc=False):
@@ -61,18 +63,21 @@ def group_writes(stored: StoredThread) -> dict[Key, list[WriteRow]]:
 def walk(stored: StoredThread) -> Iterator[tuple[Snapshot, Snapshot | None, bool]]:
     """Each checkpoint, oldest first, with its parent and whether it ends a branch."""
     last_child = {(row.namespace, row.parent): row for row in stored.checkpoints}
-    rows = {(row.namespace, row.id): row for row in stored.checkpoints}
+    rows: dict[Key, CheckpointRow] = {}
     held: dict[Key, Snapshot] = {}
     for row in stored.checkpoints:
         snapshot, parent = open_snapshot(stored, row), None
-        if row.parent and (key := (row.namespace, row.parent)) in rows:
+        if row.parent:
+            key = (row.namespace, row.parent)
             parent = held.pop(key, None) if last_child[key] is row else held.get(key)
-            # A parent sorts after its child when two machines' clocks differ.
-            parent = parent or open_snapshot(stored, rows[key])
-        is_last = (row.namespace, row.id) not in last_child
-        if not is_last:
-            held[row.namespace, row.id] = snapshot
-        yield snapshot, parent, is_last
+            if parent is None:
+                # A parent sorts after its child when two machines' clocks differ.
+                rows = rows or {(other.namespace, other.id): other for other in stored.checkpoints}
+                parent = open_snapshot(stored, rows[key]) if key in rows else None
+        key = (row.namespace, row.id)
+        if has_child := key in last_child:
+            held[key] = snapshot
+        yield snapshot, parent, not has_child
 
 
 def step_of(snapshot: Snapshot, writes: list[WriteRow], led_here: list[WriteRow]) -> Step:
@@ -86,11 +91,12 @@ def step_of(snapshot: Snapshot, writes: list[WriteRow], led_here: list[WriteRow]
         # An edge was then a channel named for the node that it left.
         ready = [name for name, value in values.items() if _is_ready(name, value, named=True)]
     else:
-        ready = [
-            name
-            for name, value in values.items()
-            if name == START or (target(name) and _is_ready(name, value))
-        ]
+        ready = []
+        for name in _triggers_among(tuple(values)):
+            # An edge's channel holds nil. Only a join or a deferred node has more to say.
+            is_edge = values[name].content == _NIL and not name.startswith("join:")
+            if name == START or is_edge or _is_ready(name, values[name]):
+                ready.append(name)
     sends = [send_target(send) for send in items(values[SENDS]) or ()] if SENDS in values else []
     if not sends and snapshot.version < 4:
         # Older PostgreSQL savers kept them only there.
@@ -116,18 +122,23 @@ def send_target(send: Blob) -> str:
 
 def applied(writes: list[WriteRow], source: str, field: str) -> list[WriteRow]:
     """Of the rows on a parent, those that went into a field of its child, in LangGraph's order."""
-    rows = [row for row in writes if row.channel == field]
-    if source != "loop":
-        rows = [row for row in rows if not row.path.startswith("~__pregel")]
-    else:
-        rows = [row for row in rows if not row.path.startswith(_EDIT_PATH)]
+    others = _EDIT_PATH if source == "loop" else "~__pregel"
+    rows = [row for row in writes if row.channel == field and not row.path.startswith(others)]
     if len(rows) > 1:
         rows.sort(key=lambda row: (row.path, row.task, row.index))
     return rows
 
 
 def has_output(writes: list[WriteRow]) -> bool:
-    return any(row.channel not in CONTROL and row.task != NULL_TASK for row in writes)
+    for row in writes:  # noqa: SIM110  # Run for every checkpoint, and thrice as quick as `any`.
+        if row.channel not in CONTROL and row.task != NULL_TASK:
+            return True
+    return False
+
+
+@lru_cache(maxsize=1024)
+def _triggers_among(channels: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in channels if name == START or target(name))
 
 
 def _is_ready(channel: str, blob: Blob, *, named: bool = False) -> bool:

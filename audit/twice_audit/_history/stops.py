@@ -1,6 +1,6 @@
 """How a task's earlier runs ended, claiming no more than its rows prove."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Literal
 
 from twice_audit._history.channels import CONTROL, ERROR, INTERRUPT, RESUME
@@ -19,7 +19,7 @@ class Pauses:
         # The tasks that may have had answers without waiting for them.
         self._sharing = sharing
         # For a task that ran a subgraph, how often that was interrupted.
-        self.inner: Counter[str] = Counter()
+        self.inner: defaultdict[str, int] = defaultdict(int)
 
     def at_least(self, task: str, answers: int, asked_again: bool, failed: bool) -> int:
         if task in self._sharing:

@@ -1,7 +1,8 @@
 """The tasks that left rows on each checkpoint."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 
 from twice_audit._history.channels import (
     CONTROL,
@@ -12,8 +13,9 @@ from twice_audit._history.channels import (
     graph_of,
     is_field,
     owner_of,
+    target,
 )
-from twice_audit._history.naming import Name, Wiring, name_tasks
+from twice_audit._history.naming import Name, Wiring, name_tasks, pulled_node
 from twice_audit._history.readable import line_of
 from twice_audit._history.steps import Key, Step, send_target
 from twice_audit._history.stops import Pauses, Stop, stops_of
@@ -27,12 +29,15 @@ def read_tasks(
 ) -> dict[Key, tuple[Task, ...]]:
     """Inner graphs first: each interrupt in one also stopped the task that holds it."""
     tasks: dict[Key, tuple[Task, ...]] = {}
-    by_namespace: Counter[str] = Counter()
+    by_namespace: defaultdict[str, int] = defaultdict(int)
     pauses = Pauses(_sharing_an_answer(steps))
     # A replay inside a subgraph is run by some other task than the one that it is named for.
     replayed = {step.namespace for step in steps.values() if step.source == "fork"}
     for key in sorted(steps, key=lambda key: -len(key[0])) if owners else steps:
         step = steps[key]
+        if task := _lone_task(step):
+            tasks[key] = (task,)
+            continue
         tasks[key] = _of_step(step, wirings[graph_of(step.namespace)], owners, pauses)
         if step.namespace and step.namespace not in replayed and (owner := owner_of(key[0])):
             counts = (task.stops.count("interrupted") for task in tasks[key])
@@ -64,6 +69,29 @@ def _sharing_an_answer(steps: dict[Key, Step]) -> set[str]:
     }
 
 
+def _lone_task(step: Step) -> Task | None:
+    """A shortcut for the usual step, where one node ran once and its path names it."""
+    rows = step.writes
+    if not rows or step.version < 3 or "update" in step.followed_by:
+        return None
+    task, path = rows[0].task, rows[0].path
+    channels = [row.channel for row in rows if row.task == task and row.path == path]
+    if len(channels) == len(rows) and (output := _plain_output(path, *channels)):
+        node, routes, fields = output
+        return Task(task, node, "node", 0, True, (), routes, fields)
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _plain_output(path: str, *channels: str) -> tuple[str, tuple[str, ...], tuple[str, ...]] | None:
+    """The node, routes and fields of a task that wrote only to fields and edges."""
+    node = pulled_node(path)
+    if node is None or not all(is_field(channel) or target(channel) for channel in channels):
+        return None
+    routes = {route for route in map(target, channels) if route and route != "__end__"}
+    return node, tuple(sorted(routes)), tuple(dict.fromkeys(filter(is_field, channels)))
+
+
 def _of_step(
     step: Step, wiring: Wiring, owners: dict[str, str], pauses: Pauses
 ) -> tuple[Task, ...]:
@@ -71,7 +99,10 @@ def _of_step(
         return ()
     grouped = _task_rows(step)
     names = name_tasks(step, grouped, wiring, owners)
-    paths = {rows[-1].path: id_ for id_, rows in grouped.items()} if len(grouped) > 1 else {}
+    if len(grouped) == 1:
+        ((id_, rows),) = grouped.items()
+        return (_task(step, rows, names[id_], wiring, {}, pauses),)
+    paths = {rows[-1].path: id_ for id_, rows in grouped.items()}
     tasks = [_task(step, rows, names[id_], wiring, paths, pauses) for id_, rows in grouped.items()]
     # Rows are saved as tasks happen to finish, which would make two audits differ.
     tasks.sort(key=lambda task: (task.kind != "node", task.kind, task.index, task.node, task.id))

@@ -26,10 +26,13 @@ class ToolWatch:
         self._found: dict[tuple[str, str], tuple[Key, str | None, str | None]] = {}
         # In the order saved, so that a node is credited before the subgraph that holds it.
         for row in writes:
-            with suppress(Unreadable):
-                if _MARK.search(content := memoryview(row.value.load())):
-                    value = Blob(row.value.type, bytes(content))
-                    self._scan(items(value) or [value], (row.namespace, row.checkpoint), row.task)
+            try:
+                content = bytes(row.value.load())
+            except Unreadable:
+                continue
+            if _MARK.search(content):
+                value = Blob(row.value.type, content)
+                self._scan(items(value) or [value], (row.namespace, row.checkpoint), row.task)
 
     def see(self, snapshot: Snapshot, parent: Snapshot | None, writes: list[WriteRow]) -> None:
         """`writes` are the parent's. Where they are missing, the state has to tell."""

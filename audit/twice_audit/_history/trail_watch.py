@@ -1,7 +1,5 @@
 """Follows every list that may be the trail, since which one it is shows only at the end."""
 
-from contextlib import suppress
-
 from msgspec import Struct
 
 from twice_audit._history.channels import graph_of, is_field, overwrite
@@ -10,11 +8,13 @@ from twice_audit._history.steps import Key, applied
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import (
+    appended_one,
     decode,
     decode_or,
     extended,
     items,
     length,
+    may_be_list,
     unwrapped,
 )
 
@@ -77,6 +77,18 @@ class ListField:
         authors, writers = writers_of(came, writes), [row.task for row in rows]
         self.changes.append(Change(key, given, came, authors, went, writers, repeaters, assumed))
 
+    def follow_one(
+        self, key: Key, before: Blob, given: int, entry: Blob, task: str, assumed: bool
+    ) -> None:
+        """A shortcut for the usual step, where one task added one entry."""
+        if given:
+            self.grew += 1
+            self.has_reducer = True
+        repeats = given == 1 and starts_with([entry], items(before) or [])
+        repeaters = [(task, 1)] if repeats else []
+        change = Change(key, given, [(given, entry)], [task], [], [task], repeaters, assumed)
+        self.changes.append(change)
+
     @property
     def is_appended_to(self) -> bool:
         """A list of results that is replaced each time may happen to grow once."""
@@ -96,11 +108,19 @@ class TrailWatch:
             snapshot.values.update(parent.values if parent else {})
             return
         graph = graph_of(snapshot.row.namespace)
-        for field in [self._only] if self._only else [*snapshot.values, *snapshot.deltas]:
-            if is_field(field) and field not in self._ruled_out:
-                # An unreadable value is a gap, and no ground for saying that entries were lost.
-                with suppress(Unreadable):
+        values, earlier = snapshot.values, parent.values if parent else {}
+        for field in [self._only] if self._only else [*values, *snapshot.deltas]:
+            before, after = earlier.get(field), values.get(field)
+            if field not in snapshot.deltas and (after is None or after == before):
+                continue
+            if not is_field(field) or field in self._ruled_out:
+                continue
+            if after is None or (graph, field) in self.lists or may_be_list(after):
+                try:
                     self._follow(graph, field, snapshot, parent, writes)
+                except Unreadable:
+                    # It is a gap, and no ground for saying that entries were lost.
+                    continue
 
     def _follow(
         self,
@@ -110,30 +130,32 @@ class TrailWatch:
         parent: Snapshot | None,
         writes: list[WriteRow],
     ) -> None:
-        before = parent.values.get(field) if parent else None
+        before = (parent.values.get(field) if parent else None) or _EMPTY
         after = snapshot.values.get(field)
-        is_delta = field in snapshot.deltas
-        if not is_delta and (after is None or after == before):
-            return
         rows = applied(writes, snapshot.source, field)
-        before = before or _EMPTY
+        assumed = field in snapshot.deltas or (parent is not None and field in parent.deltas)
+        key = (snapshot.row.namespace, snapshot.row.id)
+        followed = self.lists.get((graph, field))
         if after is None:
             added = [entry for row in rows for entry in entries_of(row.value)]
             after = extended(unwrapped(before), added)
-        after = unwrapped(after)
-        followed = self.lists.get((graph, field))
-        if length(after) is None:
-            if followed is None:
-                return
-            # If this raises, its children are compared with the last list that could be read.
-            snapshot.values[field] = before
-            decode(after)
-        snapshot.values[field] = after
-        if followed is None:
-            followed = self.lists[graph, field] = ListField()
-        assumed = is_delta or (parent is not None and field in parent.deltas)
-        key = (snapshot.row.namespace, snapshot.row.id)
-        followed.follow(key, unwrapped(before), after, rows, assumed)
+        elif callable(after.content):
+            after = Blob(after.type, after.content())
+        if len(rows) == 1 and (tail := appended_one(before, rows[0].value, after)):
+            followed = followed or self.lists.setdefault((graph, field), ListField())
+            snapshot.values[field] = after
+            followed.follow_one(key, before, *tail, rows[0].task, assumed)
+        else:
+            after = unwrapped(after)
+            if length(after) is None:
+                if followed is None:
+                    return
+                # If this raises, its children are compared with the last list that could be read.
+                snapshot.values[field] = before
+                decode(after)
+            followed = followed or self.lists.setdefault((graph, field), ListField())
+            snapshot.values[field] = after
+            followed.follow(key, unwrapped(before), after, rows, assumed)
         if not graph and not self._only:
             if field == DEFAULT_FIELD and followed.has_reducer:
                 self._only = field

@@ -1,8 +1,11 @@
 """Every attempt at a task: those with a span, and those that only checkpoint rows prove."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Sequence
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from twice_audit._join.tree import SpanTree, ending
 from twice_audit._records.history import Checkpoint, History, Task, TaskKind
@@ -12,8 +15,7 @@ from twice_audit._records.spans import Span
 START = "__start__"
 
 
-@dataclass(eq=False, slots=True)
-class Attempt:
+class Attempt(Struct, eq=False):
     """An execution or a cache hit, while the join works out its work and its cause."""
 
     id: str
@@ -28,6 +30,7 @@ class Attempt:
     routes: tuple[str, ...]
     error: str | None
     span: Span | None = None
+    cached: bool = False
     # The invocation of its own graph, which for a subgraph's node is the subgraph's.
     invocation: Span | None = None
     # The attempt that called it, and which of that attempt's subgraph calls it is part of.
@@ -38,10 +41,6 @@ class Attempt:
     slot: str = ""
     work: str = ""
     cause: Cause | None = None
-
-    @property
-    def cached(self) -> bool:
-        return self.span is not None and self.span.type == "cached"
 
     def holders(self) -> list["Attempt"]:
         """The attempts around it, innermost first."""
@@ -55,7 +54,7 @@ class Attempt:
 
 def collect_attempts(tree: SpanTree, history: History) -> list[Attempt]:
     """Oldest first."""
-    attempts = _recorded(tree)
+    attempts = _recorded(tree) if tree.spans else []
     by_task: dict[str, list[Attempt]] = defaultdict(list)
     for attempt in attempts:
         by_task[attempt.task].append(attempt)
@@ -64,17 +63,25 @@ def collect_attempts(tree: SpanTree, history: History) -> list[Attempt]:
         for task in checkpoint.tasks:
             if task.node == START:
                 continue
-            recorded = tuple(by_task[task.id])
-            for attempt in _unrecorded(checkpoint, task, recorded):
-                attempts.append(attempt)
-                by_task[task.id].append(attempt)
-                if not recorded:
-                    caller, attempt.place = _caller(checkpoint.namespace, task)
+            recorded = by_task[task.id]
+            unrecorded = _unrecorded(checkpoint, task, recorded)
+            for attempt in () if recorded else unrecorded:
+                caller, attempt.place = _caller(checkpoint.namespace, task)
+                if caller:
                     callers.append((attempt, caller))
+            attempts += unrecorded
+            recorded += unrecorded
     for attempt, caller in callers:
         if caller != attempt.task and by_task.get(caller):
             attempt.parent = by_task[caller][-1]
-    return sorted(attempts, key=lambda attempt: attempt.start)
+    return sorted(attempts, key=attrgetter("start"))
+
+
+def outermost_first(attempts: list[Attempt]) -> list[Attempt]:
+    """Each after the attempts that hold it, and otherwise in the same order."""
+    if not any(map(attrgetter("parent"), attempts)):
+        return attempts
+    return sorted(attempts, key=lambda attempt: len(attempt.holders()))
 
 
 def _recorded(tree: SpanTree) -> list[Attempt]:
@@ -96,6 +103,7 @@ def _recorded(tree: SpanTree) -> list[Attempt]:
                 routes=span.routes,
                 error=span.error,
                 span=span,
+                cached=span.type == "cached",
                 invocation=invocation,
                 place=places.get(invocation.id, "") if invocation else "",
             )
@@ -107,7 +115,7 @@ def _recorded(tree: SpanTree) -> list[Attempt]:
 
 def _places(tree: SpanTree) -> dict[str, str]:
     """Each subgraph call's place in its caller. Parallel tools are told apart by their call ids."""
-    made: Counter[str] = Counter()
+    made: defaultdict[str, int] = defaultdict(int)
     places = {}
     for invocation in tree.of_type("invocation"):
         if caller := tree.enclosing(invocation, "tool", "execution"):
@@ -120,42 +128,49 @@ def _caller(namespace: str, task: Task) -> tuple[str, str]:
     """A subgraph's namespace ends in `node:task id`, and in `|n` from its caller's second call."""
     if task.kind == "call":
         return task.caller or "", ""
+    if not namespace:
+        return "", "0"
     outer, _, last = namespace.rpartition("|")
     holder, place = (outer, last) if last.isdecimal() else (namespace, "0")
     return holder.rpartition("|")[2].rpartition(":")[2], place
 
 
-def _unrecorded(
-    checkpoint: Checkpoint, task: Task, recorded: tuple[Attempt, ...]
-) -> Iterator[Attempt]:
+def _unrecorded(checkpoint: Checkpoint, task: Task, recorded: list[Attempt]) -> list[Attempt]:
     """The runs that a task's rows prove beyond its spans."""
-    outcomes = {attempt.outcome for attempt in recorded}
-    # A router that raises leaves both output and an error from one failed run.
-    output_seen = outcomes & {"finished", "open"} or (task.error and "failed" in outcomes)
-    finished = task.finished and not output_seen
-    # Rows keep only the last stop of each kind, so spans that show that kind account for it.
-    seen = {"failed" if outcome == "cancelled" else outcome for outcome in outcomes}
-    missing = [stop for stop in task.stops if stop not in seen]
+    finished = task.finished
+    missing: Sequence[Ending] = task.stops
+    if recorded:
+        outcomes = {attempt.outcome for attempt in recorded}
+        # A router that raises leaves both output and an error from one failed run.
+        if "finished" in outcomes or "open" in outcomes or (task.error and "failed" in outcomes):
+            finished = False
+        if "cancelled" in outcomes:
+            outcomes.add("failed")
+        # Rows keep only the last stop of each kind, so spans that show that kind account for it.
+        missing = missing and [stop for stop in missing if stop not in outcomes]
     if not missing and not finished:
-        return
-    model = Attempt(
-        id="",
-        node=task.node,
-        kind=recorded[0].kind if recorded else task.kind,
-        index=recorded[0].index if recorded else task.index,
-        task=task.id,
-        namespace=checkpoint.namespace,
-        checkpoint=checkpoint.id,
-        start=checkpoint.time,
-        outcome="finished",
-        routes=(),
-        error=None,
-        parent=recorded[0].parent if recorded else None,
-        place=recorded[0].place if recorded else "",
+        return []
+    like = recorded[0] if recorded else task
+    output = Attempt(
+        f"{task.id}/output",
+        task.node,
+        like.kind,
+        like.index,
+        task.id,
+        checkpoint.namespace,
+        checkpoint.id,
+        checkpoint.time,
+        "finished",
+        task.routes,
+        None,
     )
+    if recorded:
+        output.start = recorded[-1].start + 1
+        output.parent, output.place = recorded[0].parent, recorded[0].place
+    found = []
     for number, stop in enumerate(missing):
-        error = task.error if stop == "failed" else None
-        yield replace(model, id=f"{task.id}/{number}", outcome=stop, error=error)
-    if finished:
-        start = recorded[-1].start + 1 if recorded else checkpoint.time
-        yield replace(model, id=f"{task.id}/output", start=start, routes=task.routes)
+        id, error = f"{task.id}/{number}", task.error if stop == "failed" else None
+        found.append(
+            replace(output, id=id, start=checkpoint.time, outcome=stop, routes=(), error=error)
+        )
+    return [*found, output] if finished else found

@@ -1,13 +1,16 @@
 """Why each re-run happened."""
 
 from collections import defaultdict
+from functools import cached_property
 
-from twice_audit._join.attempts import Attempt
+from twice_audit._join.attempts import Attempt, outermost_first
 from twice_audit._join.lineage import Lineage, Point
 from twice_audit._join.tree import SpanTree
 from twice_audit._records.run import Cause
 from twice_audit._records.spans import Span
 
+# An invocation that was killed, or whose stream was dropped.
+_CUT_SHORT = ("open", "closed")
 _RESUMED_AFTER: dict[str, Cause] = {
     "interrupted": "interrupt-resume",
     "failed": "crash-resume",
@@ -22,7 +25,7 @@ def assign_causes(tree: SpanTree, lineage: Lineage, attempts: list[Attempt]) -> 
     explainer = _Explainer(tree, lineage, attempts)
     begun: set[str] = set()
     by_slot: dict[str, list[Attempt]] = defaultdict(list)
-    for attempt in sorted(attempts, key=lambda attempt: len(attempt.holders())):
+    for attempt in outermost_first(attempts):
         if attempt.cached:
             continue
         if earlier := by_slot[attempt.slot]:
@@ -37,16 +40,26 @@ class _Explainer:
     def __init__(self, tree: SpanTree, lineage: Lineage, attempts: list[Attempt]) -> None:
         self._tree = tree
         self._lineage = lineage
-        self._by_id = {attempt.id: attempt for attempt in attempts}
-        self._first_of_task = {attempt.task: attempt for attempt in reversed(attempts)}
-        # An invocation that was killed, or whose stream was dropped, was busy only until the
-        # last thing that it is known to have done.
-        self._busy_until: dict[str, int] = defaultdict(int)
-        for span in tree.spans:
+        self._attempts = attempts
+
+    @cached_property
+    def _by_id(self) -> dict[str, Attempt]:
+        return {attempt.id: attempt for attempt in self._attempts}
+
+    @cached_property
+    def _first_of_task(self) -> dict[str, Attempt]:
+        return {attempt.task: attempt for attempt in reversed(self._attempts)}
+
+    @cached_property
+    def _last_signs(self) -> dict[str, int]:
+        """For each span that never ran to its end, the last thing that it is known to have done."""
+        signs: dict[str, int] = defaultdict(int)
+        for span in self._tree.spans:
             moment = span.start if span.outcome == "closed" else span.end or span.start
-            for holder in (span, *tree.above(span)):
-                if holder is span or holder.outcome in ("open", "closed"):
-                    self._busy_until[holder.id] = max(self._busy_until[holder.id], moment)
+            for holder in (span, *self._tree.above(span)):
+                if holder.outcome in _CUT_SHORT:
+                    signs[holder.id] = max(signs[holder.id], moment)
+        return signs
 
     def cause(self, attempt: Attempt, earlier: list[Attempt]) -> Cause:
         previous = earlier[-1]
@@ -144,7 +157,12 @@ class _Explainer:
     def _overlap(self, one: Span | None, other: Span | None) -> bool:
         if not one or not other or one is other:
             return False
-        return one.start < self._busy_until[other.id] and other.start < self._busy_until[one.id]
+        return one.start < self._busy_until(other) and other.start < self._busy_until(one)
+
+    def _busy_until(self, invocation: Span) -> int:
+        if invocation.outcome in _CUT_SHORT:
+            return self._last_signs[invocation.id]
+        return invocation.end or invocation.start
 
 
 def _turns_back(point: Point) -> bool:

@@ -17,15 +17,17 @@ _MAX_POINTERS = 20
 def find_gaps(
     tree: SpanTree, history: History, lineage: Lineage, attempts: list[Attempt]
 ) -> Iterator[Gap]:
-    # Steps that the database skips are no gap if the journal has them.
-    skips = any(
-        point.saved and point.source == "loop" and not point.maker for point in lineage.ordered
-    )
-    yield from (gap for gap in history.gaps if skips or gap.name != "unsaved-steps")
+    for gap in history.gaps:
+        # Steps that the database skips are no gap if the journal has them.
+        if gap.name != "unsaved-steps" or any(
+            point.saved and point.source == "loop" and not point.maker for point in lineage.ordered
+        ):
+            yield gap
     yield from _work_with_no_span(tree, history, lineage, attempts)
-    yield from _spans_with_no_history(tree, history, lineage)
-    yield from _lost_records(tree, lineage, attempts)
-    yield from _unseen_reruns(tree, attempts)
+    if tree.spans:
+        yield from _spans_with_no_history(tree, history, lineage)
+        yield from _lost_records(tree, lineage, attempts)
+        yield from _unseen_reruns(tree, attempts)
 
 
 def outside_any_node(span: Span) -> Gap:
@@ -62,15 +64,14 @@ def _work_with_no_span(
         nodes = listed(f"`{attempt.node}`" for attempt in unrecorded) or "Some of this thread"
         what = f"{nodes} ran with no span on record, so what was sent then is not known."
     checkpoints = {a.checkpoint: a.namespace for a in unrecorded} | {p.id: "" for p in unmade}
+    pointers = [Pointer("checkpoint", id, namespace) for id, namespace in checkpoints.items()]
     yield Gap(
         "no-spans",
         what,
         "Call `twice.instrument()` in every process that runs the graph, or start it with "
         "`twice run`, and give the audit each one's journal.",
         node=unrecorded[0].node if unrecorded and tree.spans else None,
-        evidence=tuple(Pointer("checkpoint", *item) for item in checkpoints.items())[
-            :_MAX_POINTERS
-        ],
+        evidence=tuple(pointers[:_MAX_POINTERS]),
     )
 
 
@@ -124,16 +125,15 @@ def _lost_records(tree: SpanTree, lineage: Lineage, attempts: list[Attempt]) -> 
 
 def _unseen_reruns(tree: SpanTree, attempts: list[Attempt]) -> Iterator[Gap]:
     """Re-runs that may have sent something again by a way that Twice does not see."""
-    calling = {
-        holder.id
-        for span in tree.spans
-        if span.type in ("request", "effect")
-        for holder in tree.above(span)
-    }
     works: dict[str, list[Attempt]] = defaultdict(list)
     for attempt in attempts:
         if attempt.span and not attempt.cached:
             works[attempt.work].append(attempt)
+    works = {work: runs for work, runs in works.items() if len(runs) > 1}
+    if not works:
+        return
+    sent = (*tree.of_type("request"), *tree.of_type("effect"))
+    calling = {holder.id for span in sent for holder in tree.above(span)}
     broke = ("failed", "cancelled", "open")
     # A caller that only passed on its subgraph's failure adds nothing to that node's own gap.
     passed_on = {a.parent.id for a in attempts if a.parent and a.outcome in broke}

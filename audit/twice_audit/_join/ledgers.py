@@ -50,6 +50,8 @@ def with_ledgers(requests: list[Request]) -> list[Request]:
     by_effect: dict[str, list[Request]] = defaultdict(list)
     for request in requests:
         by_effect[request.effect].append(request)
+    if not any(request.ledger_key for request in requests):
+        return [request for tries in by_effect.values() for request in tries]
     return [request for tries in by_effect.values() for request in _named(_guarded(tries))]
 
 

@@ -6,7 +6,9 @@ the last few before a kill.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from operator import attrgetter
+
+from msgspec import Struct
 
 from twice_audit._join.attempts import Attempt
 from twice_audit._join.tree import SpanTree
@@ -14,8 +16,7 @@ from twice_audit._records.history import Checkpoint, History
 from twice_audit._records.spans import Span
 
 
-@dataclass(eq=False, slots=True)
-class Point:
+class Point(Struct, eq=False):
     """A checkpoint, saved or not."""
 
     id: str
@@ -26,8 +27,8 @@ class Point:
     # The invocation that made it.
     maker: Span | None = None
     parent: "Point | None" = None
-    children: list["Point"] = field(default_factory=list)
-    attempts: list[Attempt] = field(default_factory=list)
+    children: list["Point"] = []
+    attempts: list[Attempt] = []
 
     @property
     def completed(self) -> bool:
@@ -71,16 +72,18 @@ class Lineage:
     def _add_made(self, invocation: Span, tasks: list[Span]) -> None:
         if not invocation.first:
             return
-        steps = [task.checkpoint for task in sorted(tasks, key=lambda task: task.step)]
+        steps = [task.checkpoint for task in sorted(tasks, key=attrgetter("step"))]
         previous = invocation.loaded
         for id in dict.fromkeys([invocation.first, *steps, invocation.last or invocation.first]):
             if id != invocation.loaded:
                 opening = "input" if invocation.input_kind == "input" else "fork"
                 source = opening if id == invocation.first else "loop"
-                point = self.points.setdefault(id, Point(id, invocation.namespace, source, None))
+                if (point := self.points.get(id)) is None:
+                    point = self.points[id] = Point(id, invocation.namespace, source, None)
                 point.maker = invocation
                 # Either source may skip checkpoints. Ids rise with time, so the later is nearer.
-                point.parent_id = max(filter(None, (point.parent_id, previous)), default=None)
+                if previous and previous > (point.parent_id or ""):
+                    point.parent_id = previous
             previous = id
 
     def _add_loaded(self, invocation: Span) -> None:
@@ -94,8 +97,8 @@ class Lineage:
         self.points[id] = Point(id, invocation.namespace, invocation.loaded_source, parent)
 
     def _link(self) -> list[Point]:
-        by_age = sorted(self.points.values(), key=lambda point: point.id)
-        waiting: dict[str, list[Point]] = defaultdict(list)
+        by_age = sorted(self.points.values(), key=attrgetter("id"))
+        waiting: dict[str, list[Point]] = {}
         ordered: dict[str, Point] = {}
 
         def place(point: Point) -> None:
@@ -106,15 +109,16 @@ class Lineage:
                         point.parent = parent
                         parent.children.append(point)
                     ordered[point.id] = point
-                    stack += waiting.pop(point.id, ())
+                    if point.id in waiting:
+                        stack += waiting.pop(point.id)
 
         for point in by_age:
             # A worker whose clock is behind makes a child that looks older than its parent.
-            if point.parent_id in self.points and point.parent_id not in ordered:
-                waiting[point.parent_id].append(point)
+            if point.parent_id not in ordered and point.parent_id in self.points:
+                waiting.setdefault(point.parent_id, []).append(point)
             else:
                 place(point)
         # Only damage leaves any waiting: checkpoints that are their own ancestors.
-        for point in by_age:
+        for point in by_age if waiting else ():
             place(point)
         return list(ordered.values())

@@ -1,7 +1,9 @@
 """Where a thread stands, and which work a resume would run again."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from operator import attrgetter
+
+from msgspec import Struct
 
 from twice_audit._join.attempts import Attempt
 from twice_audit._join.lineage import Lineage, Point
@@ -10,8 +12,7 @@ from twice_audit._records.run import Ending
 from twice_audit._records.spans import Span
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(Struct, frozen=True):
     state: Ending
     # The works that a resume would run again.
     pending: frozenset[str] = frozenset()
@@ -53,7 +54,7 @@ def _head(lineage: Lineage, last: Span | None) -> Point | None:
         known = [
             point for point in lineage.ordered if point.maker is last or point.id == last.loaded
         ]
-    return max(known, key=lambda point: point.id, default=None)
+    return max(known, key=attrgetter("id"), default=None)
 
 
 def _state(head: Point | None, last: Span | None) -> Ending:

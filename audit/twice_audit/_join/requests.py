@@ -1,6 +1,6 @@
 """Sorting what was sent into requests for effects and mere calls."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from decimal import Decimal
 from typing import Literal, cast, get_args
 
@@ -33,7 +33,7 @@ def is_write(span: Span, profiles: Profiles) -> bool:
 def sort_calls(
     thread: str | None, tree: SpanTree, works: tuple[Work, ...], profiles: Profiles
 ) -> tuple[list[Request], list[Call]]:
-    return _Sorter(thread, tree, works, profiles).sort()
+    return _Sorter(thread, tree, works, profiles).sort() if tree.spans else ([], [])
 
 
 class _Sorter:
@@ -57,7 +57,7 @@ class _Sorter:
                 self._ledger_calls[block.id].append(self._request(span, "declared"))
         for span in self._with_replays("request"):
             role = role_of(span, self._profiles)
-            if not is_write(span, self._profiles):
+            if role in ("read", "model"):
                 self._call("model" if role == "model" else "read", span.route, span)
             elif span.outcome == "refused" and span.status in _REDIRECTS:
                 self._call("step", span.route, span)
@@ -67,8 +67,8 @@ class _Sorter:
                 request = self._request(span, "captured" if role == "effect" else "presumed")
                 tool = self._tree.inside_execution(span, "tool")
                 writes.append(Write(request, span.content, tool))
-        requests = group_writes(writes)
-        blocks_made: Counter[tuple[str | None, str]] = Counter()
+        requests = group_writes(writes) if writes else []
+        blocks_made: dict[tuple[str | None, str], int] = defaultdict(int)
         for block in self._with_replays("effect"):
             effect = stable_id("declared", block.kind, block.subject)
             for request in self._of_block(block, in_blocks[block.id]):
@@ -81,9 +81,10 @@ class _Sorter:
         return requests, sorted(self._calls, key=lambda call: call.start)
 
     def _with_replays(self, type: str) -> list[Span]:
-        skipped = map(stood_for, self._tree.of_type("replay"))
-        spans = [*self._tree.of_type(type), *(span for span in skipped if span.type == type)]
-        return sorted(spans, key=lambda span: span.start)
+        if not (replays := self._tree.of_type("replay")):
+            return self._tree.of_type(type)
+        skipped = (span for span in map(stood_for, replays) if span.type == type)
+        return sorted([*self._tree.of_type(type), *skipped], key=lambda span: span.start)
 
     def _of_block(self, block: Span, writes: list[Span]) -> list[Request]:
         """The block's requests on the wire; if none was seen, the block itself."""
@@ -124,7 +125,9 @@ class _Sorter:
         keyless = span.keyless or not self._profiles.has_keys(span.provider)
         key = span.key if span.key and span.key.strip() and not keyless else None
         on_wire = span.type == "request"
-        once = span if span.type == "ledger" else self._tree.inside_execution(span, "ledger")
+        once = span if span.type == "ledger" else None
+        if not once and self._tree.of_type("ledger"):
+            once = self._tree.inside_execution(span, "ledger")
         return Request(
             id=span.id,
             effect="",

@@ -26,7 +26,8 @@ from twice_audit._records.spans import Span
 def join_thread(
     tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
 ) -> tuple[Run, list[Request]]:
-    tree = with_other_tracers(tree, history)
+    if tree.spans:
+        tree = with_other_tracers(tree, history)
     attempts = collect_attempts(tree, history)
     lineage = Lineage(tree, history, attempts)
     roots = tree.root_invocations()
@@ -36,11 +37,16 @@ def join_thread(
     parked = standing(lineage, turns, roots, attempts)
     works = _works(attempts, parked)
     requests, calls = sort_calls(history.thread, tree, works, profiles)
-    gaps = (*known_gaps, *unproven(tree, requests), *find_gaps(tree, history, lineage, attempts))
-    times = [
-        *(checkpoint.time for checkpoint in history.checkpoints),
-        *(time for span in tree.spans for time in (span.start, span.end) if time),
-    ]
+    gaps: dict[str, Gap] = {}
+    for gap in (
+        *known_gaps,
+        *unproven(tree, requests),
+        *find_gaps(tree, history, lineage, attempts),
+    ):
+        # Of those with one name, the first stands, in the place of the last.
+        gaps[gap.name] = gaps.pop(gap.name, gap)
+    times = [checkpoint.time for checkpoint in history.checkpoints]
+    times += [time for span in tree.spans for time in (span.start, span.end) if time]
     run = Run(
         thread=history.thread,
         state=parked.state,
@@ -48,9 +54,9 @@ def join_thread(
         works=works,
         calls=tuple(calls),
         history=settle(history, lineage, roots, attempts),
-        gaps=tuple({gap.name: gap for gap in reversed(gaps)}.values())[::-1],
-        first=min(times, default=None),
-        last=max(times, default=None),
+        gaps=tuple(gaps.values()),
+        first=min(times) if times else None,
+        last=max(times) if times else None,
     )
     return run, requests
 
@@ -60,26 +66,29 @@ def _works(attempts: list[Attempt], parked: Standing) -> tuple[Work, ...]:
     for attempt in attempts:
         if not attempt.cached:
             by_work[attempt.work].append(attempt)
-    return tuple(
-        Work(
-            id=work,
-            node=runs[0].node,
-            within=tuple(holder.node for holder in reversed(runs[0].holders())),
-            status="pending" if work in parked.pending else _status(runs),
-            ahead=work in parked.ahead,
-            executions=tuple(map(_execution, runs)),
-        )
-        for work, runs in by_work.items()
+    return tuple([_work(runs, parked) for runs in by_work.values()])
+
+
+def _work(runs: list[Attempt], parked: Standing) -> Work:
+    first = runs[0]
+    status: Literal["finished", "pending", "abandoned"] = "abandoned"
+    if first.work in parked.pending:
+        status = "pending"
+    elif runs[-1].outcome == "finished" or any(run.outcome == "finished" for run in runs):
+        status = "finished"
+    return Work(
+        id=first.work,
+        node=first.node,
+        within=tuple(holder.node for holder in reversed(first.holders())) if first.parent else (),
+        status=status,
+        ahead=first.work in parked.ahead,
+        executions=tuple(map(_execution, runs)),
     )
-
-
-def _status(runs: list[Attempt]) -> Literal["finished", "abandoned"]:
-    return "finished" if any(run.outcome == "finished" for run in runs) else "abandoned"
 
 
 def _execution(attempt: Attempt) -> Execution:
     span = attempt.span
-    outermost = (attempt.holders() or [attempt])[-1]
+    outermost = attempt.holders()[-1] if attempt.parent else attempt
     return Execution(
         id=attempt.id,
         recorded=span is not None,

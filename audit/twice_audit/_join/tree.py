@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import cast, get_args
+from operator import attrgetter
+from typing import get_args
 
 from twice_audit._records.run import Ending
 from twice_audit._records.spans import Span
 
-_ENDINGS = frozenset(get_args(Ending))
+_ENDINGS: dict[str, Ending] = {name: name for name in get_args(Ending)}
 
 
 class SpanTree:
@@ -23,7 +24,7 @@ class SpanTree:
             if known is None or known.end is None or (record.end and not known.chained):
                 by_id[record.id] = record
         self.by_id = by_id
-        self.spans = sorted(by_id.values(), key=lambda span: (span.start, span.id))
+        self.spans = sorted(by_id.values(), key=attrgetter("start", "id"))
         # Proof that the journal has lost something.
         self.strays = [
             span
@@ -34,6 +35,7 @@ class SpanTree:
         self._by_type: dict[str, list[Span]] = defaultdict(list)
         for span in self.spans:
             self._by_type[span.type].append(span)
+        self._roots = [s for s in self.of_type("invocation") if not self.enclosing(s, "execution")]
 
     def with_spans(self, spans: Iterable[Span]) -> "SpanTree":
         """These spans in place of its own, with what is known to be lost of the journal."""
@@ -53,7 +55,16 @@ class SpanTree:
             span = parent
 
     def enclosing(self, span: Span, *types: str) -> Span | None:
-        return next((parent for parent in self.above(span) if parent.type in types), None)
+        """The first of `above` that has one of these types. Written out, since it is hot."""
+        found: Span | None = span
+        # No longer a way than this, unless damage has made it a circle.
+        for _ in self.spans:
+            found = self.by_id.get(found.parent) if found and found.parent else None
+            if found is None or found.id == span.id:
+                break
+            if found.type in types:
+                return found
+        return None
 
     def inside_execution(self, span: Span, type: str) -> Span | None:
         """The innermost span of this type between `span` and its execution."""
@@ -61,8 +72,8 @@ class SpanTree:
         return found if found and found.type == type else None
 
     def root_invocations(self) -> list[Span]:
-        return [s for s in self.of_type("invocation") if not self.enclosing(s, "execution")]
+        return self._roots
 
 
 def ending(span: Span) -> Ending:
-    return cast(Ending, span.outcome) if span.outcome in _ENDINGS else "open"
+    return _ENDINGS.get(span.outcome, "open")

@@ -1,10 +1,9 @@
 """Telling two paths into one node from two laps of a loop."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 
-@dataclass(eq=False, slots=True)
-class Firing:
+class Firing(Struct, eq=False):
     """One task, with the tasks whose output triggered it."""
 
     node: str
@@ -13,10 +12,10 @@ class Firing:
     kind: str = "node"
     index: int = 0
     lap: int = 0
-    causes: tuple["Firing", ...] = field(default=(), repr=False)
+    causes: tuple["Firing", ...] = ()
     # The same node's latest firings on the way here.
-    earlier: tuple["Firing", ...] = field(default=(), repr=False)
-    routes: set[str] = field(default_factory=set)
+    earlier: tuple["Firing", ...] = ()
+    routes: set[str] = set()
     failed: bool = False
 
 

@@ -11,7 +11,7 @@ def assign_turns(lineage: Lineage, roots: list[Span]) -> dict[str, str]:
     """For each checkpoint, the id of the input checkpoint that first began its turn."""
     turns: dict[str, str] = {}
     preceding = {later.id: earlier for earlier, later in pairwise(roots)}
-    by_digest: dict[tuple[str, str | None], list[Point]] = {}
+    by_digest: dict[tuple[str, str], list[Point]] = {}
     for point in lineage.ordered:
         if point.source != "input":
             turns[point.id] = turns[point.parent.id] if point.parent else point.id
@@ -19,8 +19,9 @@ def assign_turns(lineage: Lineage, roots: list[Span]) -> dict[str, str]:
         turns[point.id] = point.id
         if point.namespace:
             continue
-        candidates = {p.id: p for digest in _digests(point) for p in by_digest.get(digest, ())}
-        unfinished = _unfinished_before(point, lineage, preceding)
+        digests = _digests(point)
+        candidates = {p.id: p for digest in digests for p in by_digest.get(digest, ())}
+        unfinished = _unfinished_before(point, lineage, preceding) if candidates else None
         for earlier in candidates.values():
             resent = unfinished and turns.get(unfinished.id) == turns[earlier.id]
             # The same input on the same old checkpoint is a replay, finished or not.
@@ -28,13 +29,13 @@ def assign_turns(lineage: Lineage, roots: list[Span]) -> dict[str, str]:
             if resent or forked:
                 turns[point.id] = turns[earlier.id]
                 break
-        for digest in _digests(point):
+        for digest in digests:
             # A chat may send "yes" a thousand times. Only the latest few can still matter.
             by_digest[digest] = [point, *by_digest.get(digest, ())][:16]
     return turns
 
 
-def _digests(point: Point) -> list[tuple[str, str | None]]:
+def _digests(point: Point) -> list[tuple[str, str]]:
     """The journal and the database digest an input in different ways."""
     if point.maker and point.maker.input_digest:
         found = [("journal", point.maker.input_digest)]
@@ -42,7 +43,7 @@ def _digests(point: Point) -> list[tuple[str, str | None]]:
         found = []
     if point.saved and point.saved.input_digest:
         found.append(("database", point.saved.input_digest))
-    return [*found]
+    return found
 
 
 def _unfinished_before(point: Point, lineage: Lineage, preceding: dict[str, Span]) -> Point | None:

@@ -5,10 +5,10 @@ by where it stands instead: its turn (or the work that called its subgraph), its
 many times that node had already completed on the way there.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from twice_audit._ids import stable_id
-from twice_audit._join.attempts import START, Attempt
+from twice_audit._join.attempts import START, Attempt, outermost_first
 from twice_audit._join.lineage import Lineage, Point
 from twice_audit._join.triggers import Firing, doubled
 
@@ -16,8 +16,7 @@ from twice_audit._join.triggers import Firing, doubled
 _REMEMBERED = 4
 
 
-@dataclass(frozen=True, slots=True)
-class _Progress:
+class _Progress(Struct, frozen=True):
     """What had happened in a turn before a checkpoint."""
 
     depth: int
@@ -32,29 +31,34 @@ class _Progress:
 
 def assign_works(thread: str, lineage: Lineage, turns: dict[str, str], all: list[Attempt]) -> None:
     """Set `slot` and `work` on every attempt."""
-    firings = _firings(lineage)
-    limit = len({attempt.node for attempt in all}) + 1
+    nodes = {attempt.node for attempt in all}
+    # Where no node has a second task, as in most threads, there is no lap and no second path.
+    is_once_each = len({(a.node, a.checkpoint, a.task) for a in all}) == len(nodes)
+    firings = {} if is_once_each else _firings(lineage)
     work_of_slot: dict[str, str] = {}
-    for attempt in sorted(all, key=lambda attempt: len(attempt.holders())):
+    for attempt in outermost_first(all):
         scope = (
             (attempt.parent.work, attempt.place) if attempt.parent else turns[attempt.checkpoint]
         )
         if attempt.kind == "call":
             position: object = attempt.index if attempt.parent else attempt.task
             attempt.slot = attempt.work = stable_id(thread, scope, attempt.node, "call", position)
-            continue
-        firing = firings[attempt.checkpoint, attempt.task]
+        elif is_once_each:
+            attempt.slot = attempt.work = _slot(thread, scope, attempt, 0)
+        else:
+            firing = firings[attempt.checkpoint, attempt.task]
+            attempt.slot = work = _slot(thread, scope, firing, firing.lap)
+            if attempt.slot not in work_of_slot:
+                twins = (o for o in firing.earlier if doubled(o, firing, len(nodes) + 1))
+                if twin := next(twins, None):
+                    slot = _slot(thread, scope, twin, twin.lap)
+                    work = work_of_slot.get(slot, slot)
+                work_of_slot[attempt.slot] = work
+            attempt.work = work_of_slot[attempt.slot]
 
-        def slot(of: Firing, scope: object = scope) -> str:
-            return stable_id(thread, scope, of.node, of.kind, of.index, of.lap)
 
-        attempt.slot = slot(firing)
-        if attempt.slot not in work_of_slot:
-            twin = next((other for other in firing.earlier if doubled(other, firing, limit)), None)
-            work_of_slot[attempt.slot] = (
-                work_of_slot.get(slot(twin), slot(twin)) if twin else attempt.slot
-            )
-        attempt.work = work_of_slot[attempt.slot]
+def _slot(thread: str, scope: object, task: Attempt | Firing, lap: int) -> str:
+    return stable_id(thread, scope, task.node, task.kind, task.index, lap)
 
 
 def _firings(lineage: Lineage) -> dict[tuple[str, str], Firing]:

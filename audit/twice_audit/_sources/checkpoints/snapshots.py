@@ -1,13 +1,11 @@
 """A checkpoint's row, opened just far enough to tell its channels apart."""
 
 from datetime import datetime
-from typing import Any
 
-import msgspec
 from msgspec import Raw, Struct
 
 from twice_audit._sources.checkpoints.rows import Blob, CheckpointRow, StoredThread, Unreadable
-from twice_audit._sources.checkpoints.values import decode_or, parse
+from twice_audit._sources.checkpoints.values import decode_or, decoders_for, parse
 
 SENDS = "__pregel_tasks"
 
@@ -25,23 +23,20 @@ class Snapshot(Struct, frozen=True, gc=False):
     values: dict[str, Blob]
     # The `DeltaChannel`s whose value is not here, but in the writes that led here.
     deltas: tuple[str, ...]
-    seen: Blob | None
+    # `versions_seen`: for each node that has run, the channels that triggered it.
+    seen: bytes
     # Why it is unreadable, if it is, in part or whole.
     problem: str | None
 
-    def versions_seen(self) -> dict[str, dict[str, Any]]:
-        """For each node that has run, the channels that triggered it."""
-        seen = decode_or(self.seen) if self.seen else None
-        if not isinstance(seen, dict):
-            return {}
-        return {str(node): found for node, found in seen.items() if isinstance(found, dict)}
-
     def resume_mark(self) -> Raw | None:
         """Differs from the parent's if the thread was resumed in between. New input leaves it."""
+        if b"__interrupt__" not in self.seen:
+            return None
         try:
-            return parse(self.seen, *_SEEN).mark if self.seen else None
+            seen: _Seen = parse(Blob(self.row.body.type, self.seen), _SEEN)
         except Unreadable:
             return None
+        return seen.mark
 
 
 class _Seen(Struct, gc=False, rename={"mark": "__interrupt__"}):
@@ -63,22 +58,20 @@ class _Metadata(Struct, gc=False):
     counters_since_delta_snapshot: dict[str, Raw] | None = None
 
 
-_BODY = msgspec.msgpack.Decoder(_Body).decode, msgspec.json.Decoder(_Body).decode
-_SEEN = msgspec.msgpack.Decoder(_Seen).decode, msgspec.json.Decoder(_Seen).decode
-_METADATA = msgspec.msgpack.Decoder(_Metadata).decode, msgspec.json.Decoder(_Metadata).decode
+_BODY, _SEEN, _METADATA = map(decoders_for, (_Body, _Seen, _Metadata))
 
 
 def open_snapshot(stored: StoredThread, row: CheckpointRow) -> Snapshot:
     problem = None
     try:
-        metadata: _Metadata = parse(row.metadata, *_METADATA)
+        metadata: _Metadata = parse(row.metadata, _METADATA)
     except Unreadable as error:
         metadata, problem = _Metadata(), str(error)
     try:
-        body: _Body = parse(row.body, *_BODY)
+        body: _Body = parse(row.body, _BODY)
     except Unreadable as error:
         time = _time_of_id(row.id)
-        return Snapshot(row, 0, time, metadata.source, metadata.step, {}, (), None, str(error))
+        return Snapshot(row, 0, time, metadata.source, metadata.step, {}, (), b"", str(error))
     type_ = row.body.type
     values = {channel: Blob(type_, raw) for channel, raw in body.channel_values.items()}
     if stored.blobs:
@@ -97,7 +90,7 @@ def open_snapshot(stored: StoredThread, row: CheckpointRow) -> Snapshot:
         metadata.step,
         values,
         tuple(name for name in counters if name not in values) if counters else (),
-        Blob(type_, body.versions_seen),
+        bytes(body.versions_seen),
         problem,
     )
 

@@ -15,12 +15,18 @@ from twice_audit._sources.checkpoints.rows import Blob, Unreadable
 
 HIDDEN = "***"
 
+# For msgpack, and for JSON.
+Decoders = tuple[Callable[[Any], Any], Callable[[Any], Any]]
+
 _NUMPY, _DELTA_SNAPSHOT = 6, 7
 _NUMPY_FORMATS = {"f8": "d", "f4": "f", "f2": "e", "b1": "?"} | {
     f"{sign}{size}": code if sign == "i" else code.upper()
     for sign in "iu"
     for size, code in zip((1, 2, 4, 8), "bhiq", strict=True)
 }
+# The first bytes of msgpack's extensions and arrays.
+_EXT_HEADS = frozenset((0xC7, 0xC8, 0xC9, *range(0xD4, 0xD9)))
+_LIST_HEADS = _EXT_HEADS | {0xDC, 0xDD, *range(0x90, 0xA0)}
 _BAD_DATA = (msgspec.DecodeError, ValueError, TypeError, LookupError, ArithmeticError, struct.error)
 
 
@@ -43,25 +49,29 @@ def decode(blob: Blob) -> Any:
         return None
     if blob.type in ("bytes", "bytearray"):
         return bytes(blob.load())
-    return parse(blob, _MSGPACK.decode, _decode_json)
+    return parse(blob, _VALUE)
 
 
-def parse(blob: Blob, as_msgpack: Callable[[Any], Any], as_json: Callable[[Any], Any]) -> Any:
+def parse(blob: Blob, decoders: Decoders) -> Any:
     """Decodes by the blob's format, and turns every failure into `Unreadable`."""
+    content = blob.content
     try:
         if blob.type == "msgpack":
-            return as_msgpack(blob.load())
+            return decoders[0](content() if callable(content) else content)
         if blob.type == "json":
-            content = blob.load()
-            # The first savers pickled, and had no column to say so.
-            if bytes(memoryview(content)[:1]) == b"\x80":
-                raise Unreadable("pickled")
-            return as_json(content)
+            content = content() if callable(content) else content
+            return decoders[1](content)
     except RecursionError:
         raise Unreadable("nested too deeply") from None
     except _BAD_DATA:
-        raise Unreadable("damaged") from None
+        # The first savers pickled, and had no column to say so.
+        pickled = blob.type == "json" and not callable(content) and bytes(content)[:1] == b"\x80"
+        raise Unreadable("pickled" if pickled else "damaged") from None
     raise Unreadable(obstacle(blob))
+
+
+def decoders_for(type_: Any) -> Decoders:
+    return msgspec.msgpack.Decoder(type_).decode, msgspec.json.Decoder(type_).decode
 
 
 def obstacle(blob: Blob) -> str | None:
@@ -78,7 +88,7 @@ def problem_with(blob: Blob) -> str | None:
     if blob.type not in ("msgpack", "json") or callable(blob.content):
         return obstacle(blob)
     try:
-        parse(blob, _MSGPACK_RAW.decode, _JSON_RAW.decode)
+        parse(blob, _RAW)
     except Unreadable as error:
         return str(error)
     return None
@@ -94,7 +104,7 @@ def decode_or(blob: Blob, default: Any = None) -> Any:
 def items(blob: Blob) -> list[Blob] | None:
     """A list's items, each still encoded; None for anything else."""
     try:
-        found = parse(blob, _MSGPACK_ITEMS.decode, _JSON_ITEMS.decode)
+        found = parse(blob, _ITEMS)
     except Unreadable:
         return None
     return [Blob(blob.type, bytes(item)) for item in found]
@@ -103,10 +113,18 @@ def items(blob: Blob) -> list[Blob] | None:
 def length(blob: Blob) -> int | None:
     """A list's length; None for anything else."""
     if blob.type == "msgpack":
-        header = _header(blob.load())
-        return header and header[0]
+        array = _array(bytes(memoryview(blob.load())[:5]))
+        return array and array[0]
     found = items(blob)
     return None if found is None else len(found)
+
+
+def may_be_list(blob: Blob) -> bool:
+    """False if its first byte shows that it is no list, nor a snapshot of one."""
+    content = blob.content
+    if blob.type != "msgpack" or callable(content) or not content:
+        return True
+    return memoryview(content)[0] in _LIST_HEADS
 
 
 def appended(before: Blob, after: Blob) -> tuple[int, list[Blob]] | None:
@@ -120,6 +138,17 @@ def appended(before: Blob, after: Blob) -> tuple[int, list[Blob]] | None:
     return None if added is None else (old[0], added)
 
 
+def appended_one(before: Blob, write: Blob, after: Blob) -> tuple[int, Blob] | None:
+    """A list's old length and new item, if its bytes are the old ones and a write of one item."""
+    written = write.content
+    if not (before.type == write.type == after.type == "msgpack" and isinstance(written, bytes)):
+        return None
+    old, new = _array(before.load()), _array(after.load())
+    if old and written[:1] == b"\x91" and new == (old[0] + 1, old[1] + written[1:]):
+        return old[0], Blob("msgpack", written[1:])
+    return None
+
+
 def extended(base: Blob | None, more: list[Blob]) -> Blob:
     """A msgpack list with more items at its end."""
     count, content = (base and _array(base.load())) or (0, b"")
@@ -130,8 +159,9 @@ def unwrapped(blob: Blob) -> Blob:
     """The value that a `DeltaChannel` snapshot holds; any other value as it is, loaded."""
     if callable(blob.content):
         blob = Blob(blob.type, blob.content())
-    if blob.type == "msgpack" and bytes(memoryview(blob.load())[:1]) in _EXT_HEADS:
-        ext = parse(blob, msgspec.msgpack.decode, msgspec.json.decode)
+    content = blob.load()
+    if blob.type == "msgpack" and content and memoryview(content)[0] in _EXT_HEADS:
+        ext = parse(blob, _ANY)
         if getattr(ext, "code", None) == _DELTA_SNAPSHOT:
             return Blob("msgpack", bytes(ext.data))
     return blob
@@ -143,19 +173,13 @@ def _list_of(count: int, content: bytes) -> Blob:
 
 def _array(content: bytes | Raw) -> tuple[int, bytes] | None:
     """A msgpack array's length, and the bytes of its items."""
-    header = _header(content)
-    return header and (header[0], bytes(memoryview(content)[header[1] :]))
-
-
-def _header(content: bytes | Raw) -> tuple[int, int] | None:
-    """A msgpack array's length, and where its items start."""
-    view = memoryview(content)
-    head = view[0] if view else 0
+    data = bytes(content)
+    head = data[0] if data else 0
     if 0x90 <= head <= 0x9F:
-        return head - 0x90, 1
+        return head - 0x90, data[1:]
     if head in (0xDC, 0xDD):
         start = 3 if head == 0xDC else 5
-        return int.from_bytes(view[1:start]), start
+        return int.from_bytes(data[1:start]), data[start:]
     return None
 
 
@@ -252,9 +276,6 @@ def _revived(value: Any) -> Any:
     return {key: _revived(item) for key, item in value.items()}
 
 
-_EXT_HEADS = {bytes([head]) for head in (0xC7, 0xC8, 0xC9, *range(0xD4, 0xD9))}
 _MSGPACK = msgspec.msgpack.Decoder(ext_hook=_extension)
-_MSGPACK_ITEMS = msgspec.msgpack.Decoder(list[Raw])
-_JSON_ITEMS = msgspec.json.Decoder(list[Raw])
-_MSGPACK_RAW = msgspec.msgpack.Decoder(Raw)
-_JSON_RAW = msgspec.json.Decoder(Raw)
+_VALUE = _MSGPACK.decode, _decode_json
+_ANY, _ITEMS, _RAW = decoders_for(Any), decoders_for(list[Raw]), decoders_for(Raw)
