@@ -9,7 +9,19 @@ import traceback
 
 import typer
 
-from twice_dashboard.cli import audit, dashboard, demo, drill, lab, report, review, run, show
+from twice_dashboard.cli import (
+    audit,
+    collect,
+    compare,
+    dashboard,
+    demo,
+    drill,
+    lab,
+    report,
+    review,
+    run,
+    show,
+)
 
 app = typer.Typer(
     help="Audit LangGraph runs: what ran twice, why, and what it cost.",
@@ -25,10 +37,12 @@ app.command()(audit.audit)
 app.command()(show.show)
 app.command()(dashboard.dashboard)
 app.command()(lab.lab)
+app.command()(compare.compare)
 app.add_typer(review.app, name="review")
 app.command()(report.report)
 app.command()(report.verify)
 app.command()(drill.drill)
+app.command()(collect.collect)
 
 
 def main() -> None:

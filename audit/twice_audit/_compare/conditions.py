@@ -1,0 +1,161 @@
+"""What has to happen for a problem to show itself, and what happened in a thread.
+
+A problem that is no longer found is fixed only if the same thing has happened again. A retry after
+an HTTP 503, say, proves nothing about a retry after a lost answer.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from twice_audit._records.effects import Effect, Request
+from twice_audit._records.findings import Finding
+from twice_audit._records.report import ThreadReport
+from twice_audit._records.run import Work
+from twice_audit._rules import HISTORY_RULES
+
+# How the earlier request ended. To withstand a lost answer is to withstand the others.
+_OUTCOMES = {"applied": "went through", "error": "got an error", "lost": "lost its answer"}
+_THEN = {
+    "retry": "a RetryPolicy ran the step again",
+    "interrupt-resume": "the thread was resumed after a pause",
+    "crash-resume": "the thread was invoked again after a failure",
+    "kill-resume": "the thread was resumed after its process died",
+    "replay": "the thread was replayed from an older checkpoint",
+    "concurrent": "a second worker ran the same step",
+    "restart": "the same input was sent again",
+    "double-trigger": "a second path reached the step",
+    "unknown": "the step ran again for an unknown cause",
+    "resend": "it was sent again within the same run of the step",
+    "other-thread": "another thread asked for it too",
+    "other-work": "another step asked for it too",
+    "parked": "the thread stopped with the step unfinished",
+}
+_PLAIN = {
+    "sent": "the {} was sent",
+    "unsettled": "a request for the {} had no clear answer",
+    "logged": "a provider's log covered the {}",
+    "policed": "an approval policy applied to the {}",
+    "saved": "`{}` ran, with checkpoints kept",
+}
+_HISTORY_RULES = {rule.name for rule in HISTORY_RULES}
+_NEEDS = {
+    "unknown-outcome": "unsettled",
+    "not-at-provider": "logged",
+    "orphan-record": "logged",
+    "unapproved-effect": "policed",
+    "differs-from-approval": "policed",
+}
+_SEQUELS = {"effect-before-interrupt": "interrupt-resume", "unsafe-to-resume": "parked"}
+# For these, meeting the conditions again is a test of the fix. Of the others, it is not known
+# what brings them on.
+TESTABLE = ("duplicate-effect", "unstable-key", "missing-key", "unknown-outcome", *_SEQUELS)
+
+
+class Condition(NamedTuple):
+    # A key of _THEN, with `after`; or of _PLAIN.
+    event: str
+    # An effect's kind, or a node.
+    topic: str
+    after: str = ""
+    # Where it happened, if that is needed to recognise it once the effect has moved elsewhere.
+    node: str | None = None
+
+    def words(self) -> str:
+        if not self.after:
+            return _PLAIN[self.event].format(self.topic or "graph")
+        return f"the {self.topic} {_OUTCOMES[self.after]}, then {_THEN[self.event]}"
+
+    def met_by(self) -> list["Condition"]:
+        if not self.after:
+            return [self]
+        in_place = [Condition(self.event, self.topic, after) for after in (self.after, "lost")]
+        # Moving an effect to a node of its own is no cure for losing its answer.
+        return in_place + [self] * (self.after == "applied")
+
+
+def topic_of(finding: Finding) -> str:
+    return finding.kind or finding.node or ""
+
+
+def behind(finding: Finding, effect: Effect | None) -> set[Condition]:
+    """All that has to happen again before the finding's absence means anything."""
+    rule, topic = finding.rule, topic_of(finding)
+    if rule in _HISTORY_RULES:
+        return {Condition("saved", topic)}
+    if rule in _SEQUELS:
+        is_unsure = effect is not None and effect.requests[-1].outcome == "unknown"
+        return {Condition(_SEQUELS[rule], topic, "error" if is_unsure else "applied", finding.node)}
+    if rule not in ("duplicate-effect", "unstable-key"):
+        return {Condition(_NEEDS.get(rule, "sent"), topic)}
+    tries = [r for r in effect.requests if r.outcome != "refused"] if effect else []
+    all_landed = effect is not None and effect.delivered.min >= len(tries)
+    needed = {
+        Condition(_link(a, b), topic, _outcome(a, all_landed), b.node) for a, b in pairwise(tries)
+    }
+    # Only its own log shows what a provider did unasked, or in spite of a key.
+    if not needed or any(a.own_key and a.own_key == b.own_key for a, b in pairwise(tries)):
+        needed.add(Condition("logged", topic))
+    return needed
+
+
+def met_in(report: ThreadReport) -> set[Condition]:
+    run, met = report.run, set()
+    if run.history.checkpoints:
+        met.update(Condition("saved", node) for node in ("", *(work.node for work in run.works)))
+    met.update(Condition("policed", clearance.kind) for clearance in run.clearances)
+    met.update(Condition("logged", e.kind) for e in report.effects if e.matches or e.covered)
+    # A run with no span may have sent anything.
+    if all(execution.recorded for work in run.works for execution in work.executions):
+        met.update(_met_by_requests(report))
+    return met
+
+
+def _met_by_requests(report: ThreadReport) -> Iterator[Condition]:
+    sequels = {work.id: list(_sequels(work)) for work in report.run.works}
+    first_sent: dict[tuple[str, str | None], int] = {}
+    for effect in report.effects:
+        kind = effect.kind
+        tries = [r for r in effect.requests if r.outcome != "refused" and not r.key_unseen]
+        for a, b in pairwise(tries):
+            if b.thread == report.run.thread:
+                yield Condition(_link(a, b), kind, _outcome(a, landed=b.outcome == "replayed"))
+        for request in (r for r in tries if r.thread == report.run.thread):
+            yield Condition("sent", kind)
+            if request.outcome == "unknown":
+                yield Condition("unsettled", kind)
+            if request.outcome != "unknown":
+                first_sent.setdefault((kind, request.node), request.start)
+            # A guard of the app's own sends nothing the second time.
+            for event, time in sequels.get(request.work or "", ()):
+                if request is tries[-1] and (time > request.start or event == "parked"):
+                    yield Condition(event, kind, _outcome(request, landed=False))
+    for work in report.run.works:
+        for event, time in sequels[work.id]:
+            for (kind, _), sent in first_sent.items():
+                if sent < time and (kind, work.node) not in first_sent:
+                    yield Condition(event, kind, "applied", work.node)
+
+
+def _sequels(work: Work) -> Iterator[tuple[str, int]]:
+    """The re-runs that got far enough to have sent it again, and a stop that awaits one."""
+    for execution in work.executions:
+        if execution.cause and execution.outcome in ("finished", "interrupted"):
+            yield execution.cause, execution.start
+    if work.status == "pending":
+        yield "parked", work.executions[-1].start
+
+
+def _link(before: Request, request: Request) -> str:
+    if request.thread != before.thread:
+        return "other-thread"
+    if request.execution == before.execution:
+        return "resend"
+    return request.cause if request.cause and request.work == before.work else "other-work"
+
+
+def _outcome(request: Request, landed: bool) -> str:
+    """An error after which the provider is known to have acted is as bad as no answer."""
+    if request.outcome != "unknown":
+        return "applied"
+    return "error" if request.status and not landed else "lost"

@@ -1,0 +1,239 @@
+"""What differs between two threads, in sentences that hold users' text."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from twice_audit._compare.steps import Pair, aligned, key_sort, steps_of
+from twice_audit._records.base import Money
+from twice_audit._records.effects import Effect, Request
+from twice_audit._records.report import ThreadReport
+from twice_audit._wording import counted, listed, money, times
+
+_MOST_OF_A_TOPIC = 6
+_KEYS = {
+    "none": "no key",
+    "sdk": "a key that the SDK made up",
+    "junk": "a key that names nothing",
+    "method": "a method that needs no key",
+    "ledger": "a ledger as its guard",
+}
+_STATES = {
+    "finished": "finished",
+    "interrupted": "is waiting",
+    "failed": "failed",
+    "cancelled": "was cancelled",
+    "closed": "was left early",
+    "open": "has no end on record",
+}
+
+
+class Side(NamedTuple):
+    name: str
+    report: ThreadReport
+
+    @property
+    def has_spans(self) -> bool:
+        return any(e.recorded for work in self.report.run.works for e in work.executions)
+
+    @property
+    def has_history(self) -> bool:
+        return bool(self.report.run.history.checkpoints)
+
+    def effects(self, kind: str) -> list[Effect]:
+        return [effect for effect in self.report.effects if effect.kind == kind]
+
+    def requests(self, kind: str) -> list[Request]:
+        thread = self.report.summary.thread
+        return [r for effect in self.effects(kind) for r in effect.requests if r.thread == thread]
+
+
+class Difference(Struct, frozen=True):
+    topic: str
+    text: str
+
+
+class ThreadComparison(Struct, frozen=True):
+    # What matters most comes first.
+    differences: tuple[Difference, ...]
+    # What the evidence does not let anyone compare.
+    limits: tuple[str, ...]
+    pairs: tuple[Pair, ...]
+
+
+def compare_threads(left: Side, right: Side) -> ThreadComparison:
+    # What one side could not have shown is no difference.
+    spans, history = left.has_spans and right.has_spans, left.has_history and right.has_history
+    alike = (left.has_spans, left.has_history) == (right.has_spans, right.has_history)
+    pairs = tuple(aligned(steps_of(left.report), steps_of(right.report), in_detail=spans))
+    kinds = list(dict.fromkeys(e.kind for side in (left, right) for e in side.report.effects))
+    sent = kinds if spans else []
+    topics: dict[str, Iterable[str]] = {
+        "Effects": _deliveries(left, right, kinds if alike or spans else []),
+        "Money": _money(left, right) if alike or spans else (),
+        "Keys": _keys(left, right, sent),
+        "Steps": (*_steps(left, right, pairs), *_senders(left, right, sent)),
+        "Re-runs": _reruns(left, right) if alike or spans else (),
+        "Checkpoints": _checkpoints(left, right, pairs) if history else (),
+        "Ending": _endings(left, right),
+        "Findings": _findings(left, right) if alike else (),
+    }
+    differences = [Difference(t, text) for t, texts in topics.items() for text in _few([*texts])]
+    if not differences and (count := sum(pair.is_different for pair in pairs)):
+        differences = [Difference("Steps", f"{counted(count, 'step')} went another way.")]
+    return ThreadComparison(tuple(differences), (*_limits(left), *_limits(right)), pairs)
+
+
+def _few(texts: list[str]) -> list[str]:
+    if len(texts) > _MOST_OF_A_TOPIC:
+        texts[_MOST_OF_A_TOPIC - 1 :] = [f"And {len(texts) - _MOST_OF_A_TOPIC + 1:,} more."]
+    return texts
+
+
+def _against(left: Side, ours: object, right: Side, theirs: object) -> str:
+    return f"{ours} in {left.name}, against {theirs} in {right.name}."
+
+
+def _deliveries(left: Side, right: Side, kinds: list[str]) -> Iterator[str]:
+    def happened(side: Side, kind: str) -> tuple[int, int, int]:
+        ranges = [effect.delivered for effect in side.effects(kind)]
+        return sum(r.min for r in ranges), sum(r.max for r in ranges), len(ranges)
+
+    def number(least: int, most: int, intended: int, both: bool) -> str:
+        range = f"{least:,}" if least == most else f"{least:,} to {most:,}"
+        return range + f" ({intended:,} intended)" * both
+
+    for kind in sorted(kinds, key=lambda k: not any(e.money for e in left.effects(k))):
+        ours, theirs = happened(left, kind), happened(right, kind)
+        if ours != theirs:
+            both = ours[2] != theirs[2] and 0 not in (ours[2], theirs[2])
+            # A kind may be a route, which has no plural.
+            noun = kind if kind.isalpha() and not kind.endswith("s") else f"`{kind}` effect"
+            plural = "s" * (ours[:2] != (1, 1))
+            told = f"{number(*ours, both=False)} {noun}{plural}" + f" ({ours[2]:,} intended)" * both
+            yield _against(left, told, right, number(*theirs, both=both))
+
+
+def _money(left: Side, right: Side) -> Iterator[str]:
+    def excess(side: Side) -> str:
+        sums: dict[tuple[str, str], Decimal] = defaultdict(Decimal)
+        for part in (part for effect in side.report.effects for part in effect.excess):
+            sums["", part.currency] += part.confirmed
+            sums["perhaps ", part.currency] += part.possible
+        parts = (how + money(Money(sum, code)) for (how, code), sum in sorted(sums.items()) if sum)
+        return listed(parts) or "nothing"
+
+    if (ours := excess(left)) != (theirs := excess(right)):
+        yield f"Overpaid: {_against(left, ours, right, theirs)}"
+
+
+def _keys(left: Side, right: Side, kinds: list[str]) -> Iterator[str]:
+    def sorts(side: Side, kind: str) -> set[str]:
+        own = {(r.effect, r.own_key) for r in side.requests(kind) if r.own_key}
+        changes = len(own) > len({effect for effect, _ in own})
+        return {"changing"} if changes else set(map(key_sort, side.requests(kind)))
+
+    def keys(side: Side, kind: str) -> list[str]:
+        return sorted({r.own_key for r in side.requests(kind) if r.own_key})
+
+    def words(side: Side, kind: str) -> str:
+        named = listed(f"`{key}`" for key in keys(side, kind))
+        own = {
+            "own": f"the key{'s' * (len(keys(side, kind)) > 1)} {named}",
+            "changing": f"a key that changes between tries ({named})",
+        }
+        return listed({**_KEYS, **own}[sort] for sort in sorted(sorts(side, kind)))
+
+    for kind in kinds:
+        ours, theirs = sorts(left, kind), sorts(right, kind)
+        if not ours or not theirs or "unseen" in ours | theirs:
+            continue
+        subjects = [{effect.subject for effect in side.effects(kind)} for side in (left, right)]
+        is_same_effect = subjects[0] == subjects[1] and None not in subjects[0]
+        if ours != theirs or (is_same_effect and keys(left, kind) != keys(right, kind)):
+            yield f"The {kind} has {_against(left, words(left, kind), right, words(right, kind))}"
+
+
+def _senders(left: Side, right: Side, kinds: list[str]) -> Iterator[str]:
+    for kind in kinds:
+        ours, theirs = (
+            listed(sorted(f"`{r.node}`" for r in side.requests(kind) if r.node))
+            for side in (left, right)
+        )
+        if ours and theirs and ours != theirs:
+            yield f"The {kind} is sent by {ours} in {left.name}, and by {theirs} in {right.name}."
+
+
+def _steps(left: Side, right: Side, pairs: tuple[Pair, ...]) -> Iterator[str]:
+    ours = Counter(pair.work.label for pair in pairs if pair.left)
+    theirs = Counter(pair.work.label for pair in pairs if pair.right)
+    for side, own, other in ((left, ours, theirs), (right, theirs, ours)):
+        if only := [f"`{label}`" for label in own if label not in other]:
+            yield f"Only {side.name} has the node{'s' * (len(only) > 1)} {listed(only)}."
+    for label, count in ours.items():
+        if theirs[label] not in (0, count):
+            told = _against(left, times(count), right, times(theirs[label]))
+            yield f"Re-runs aside, `{label}` is reached {told}"
+    unpaired = (pair.work.label for pair in pairs if not pair.right)
+    if moved := listed(f"`{label}`" for label in unpaired if ours[label] == theirs[label]):
+        yield f"The order differs, at {moved}."
+
+
+def _reruns(left: Side, right: Side) -> Iterator[str]:
+    def causes(side: Side) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = defaultdict(list)
+        for work in side.report.run.works:
+            if work.node != "__start__":
+                found[work.label] += work.causes
+        return found
+
+    def words(side: Side, found: list[str]) -> str:
+        if not found:
+            return "none" if side.has_spans else "none on record"
+        bound = "" if side.has_spans else "at least "
+        return f"{bound}{counted(len(found), 're-run')} ({', '.join(sorted(set(found)))})"
+
+    ours, theirs = causes(left), causes(right)
+    for label in {**ours, **theirs}:
+        if sorted(ours[label]) != sorted(theirs[label]):
+            one = words(left, ours[label]).replace("none", "no re-run")
+            yield f"`{label}` has {_against(left, one, right, words(right, theirs[label]))}"
+
+
+def _checkpoints(left: Side, right: Side, pairs: tuple[Pair, ...]) -> Iterator[str]:
+    ours, theirs = (side.report.summary.checkpoints for side in (left, right))
+    if ours == theirs:
+        return
+    lone = [pair for pair in pairs if not (pair.left and pair.right)]
+    told = _against(left, counted(ours, "checkpoint"), right, f"{theirs:,}")
+    # Named only where the added steps account for all of it.
+    is_added = all(bool(pair.right) == (theirs > ours) for pair in lone)
+    if is_added and len(lone) == abs(ours - theirs):
+        added = "one is" if len(lone) == 1 else "ones are"
+        told += f" The added {added} for {listed(f'`{pair.work.label}`' for pair in lone)}."
+    yield told
+
+
+def _endings(left: Side, right: Side) -> Iterator[str]:
+    ours, theirs = (_STATES[side.report.run.state] for side in (left, right))
+    if ours != theirs:
+        yield f"In {left.name} the thread {ours}, and in {right.name} it {theirs}."
+
+
+def _findings(left: Side, right: Side) -> Iterator[str]:
+    for side, other in ((left, right), (right, left)):
+        shared = {"node-reran", *(finding.rule for finding in other.report.findings)}
+        if only := listed(f"`{f.rule}`" for f in side.report.findings if f.rule not in shared):
+            yield f"Only {side.name} has {only}."
+
+
+def _limits(side: Side) -> Iterator[str]:
+    if not side.has_spans:
+        yield f"There are no spans of {side.name}, so its retries and requests cannot be seen."
+    elif not side.has_history:
+        yield f"There are no checkpoints of {side.name}, so those are not compared."
+    elif gaps := side.report.summary.gaps:
+        yield f"The evidence of {side.name} has {counted(gaps, 'gap')}, so more may differ."
