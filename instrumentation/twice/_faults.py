@@ -21,6 +21,10 @@ class Injector:
         """Where the ledger that the app keeps at `location` really is."""
         return location
 
+    def forward_to(self, url: str | None) -> str | None:
+        """Where the journal that the app forwards to `url` really goes."""
+        return url
+
 
 # Read it as `_faults.injector`, never by importing the name.
 injector = Injector()

@@ -5,12 +5,15 @@ import os
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import IO
 
 from twice import _attributes as names
 from twice._otlp import Attributes, encode_attributes
+from twice._writers import claim
 
 log = logging.getLogger("twice")
 
@@ -33,6 +36,9 @@ _TAIL = (
 )
 _sync = getattr(os, "fdatasync", os.fsync)
 
+# The forwarder, if there is one. It is told of each new file, and of a loss with None.
+watcher: Callable[[Path, IO[bytes] | None], None] | None = None
+
 
 def chain(previous: bytes, tail: bytes) -> bytes:
     """A line's hash, from the hash of the line before it (empty for the first) and its tail."""
@@ -50,6 +56,9 @@ class _File:
             {names.JOURNAL_FORMAT: names.FORMAT, "process.pid": os.getpid(), **resource}
         )
         self.file = (folder / f"{self.stem}{SUFFIX}").open("xb", buffering=0)
+        claim(self.file)
+        if watcher:
+            watcher(folder, self.file)
         self.hash = b""
         self.lines = 0
         # A synced line is no use if the file's name is lost. Not every system can sync a folder.
@@ -116,6 +125,11 @@ class Journal:
         if len(self._losses) < _MAX_LOSS_MARKS:
             self._losses.setdefault(self._last_line, False)
         self._report_loss()
+        if watcher:
+            watcher(self.folder, None)
+
+    def loss_marks(self) -> list[str]:
+        return [f"{name}.{line}{LOST_SUFFIX}" for name, line in self._losses.copy()]
 
     def close(self) -> None:
         with self._lock:

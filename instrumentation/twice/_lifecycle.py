@@ -9,7 +9,9 @@ from urllib.parse import unquote
 
 from opentelemetry import trace
 
-from twice import _capture, _spans
+from twice import _capture, _faults, _forward, _spans
+from twice._forward.collector import Address
+from twice._forward.protocol import RUN_VARIABLE
 from twice._journal import Journal
 from twice._langgraph import hooks, tools
 from twice._patches import Patches, UnsupportedLangGraph
@@ -22,18 +24,21 @@ def instrument(
     journal: str | os.PathLike[str] = ".twice/journal",
     *,
     tracer_provider: trace.TracerProvider | None = None,
+    forward: str | None = None,
 ) -> None:
     """Record every LangGraph run of this process in the folder `journal`.
 
     The spans also go to `tracer_provider`, or else to the global one. Graphs that were compiled
     earlier are covered too. A second call moves the recording to its own folder.
 
+    `forward` is the address of a `twice collect`, which is then sent the journal as it grows.
+
     Raises UnsupportedLangGraph if the installed LangGraph cannot be recorded in full.
     """
     with _lock:
         if not _patches:
             hooks.check()
-        _start(journal, tracer_provider, hooks.install)
+        _start(journal, tracer_provider, hooks.install, forward)
 
 
 def instrument_lazily(journal: str, unsupported: Callable[[UnsupportedLangGraph], None]) -> None:
@@ -54,9 +59,12 @@ def _start(
     journal: str | os.PathLike[str],
     tracer_provider: trace.TracerProvider | None,
     hook_langgraph: Callable[[Patches], None],
+    forward: str | None = None,
 ) -> None:
     global _patches
     folder = Path(journal).absolute()
+    forward = _faults.injector.forward_to(forward or os.getenv(RUN_VARIABLE))
+    collector = Address.parse(forward) if forward else None
     tracer = trace.get_tracer("twice", tracer_provider=tracer_provider)
     with _lock:
         # The hooks of an earlier call stay, so that runs under way are recorded to their end.
@@ -65,14 +73,16 @@ def _start(
             patches.when_imported("langgraph.pregel", lambda _: hook_langgraph(patches))
             tools.install(patches)
             _capture.install(patches)
-        if _spans.recorder and _spans.recorder.journal.folder == folder:
+        is_forwarded_so = _forward.address() == collector
+        if _spans.recorder and _spans.recorder.journal.folder == folder and is_forwarded_so:
             _spans.recorder.tracer = tracer
             return
         _close_journal()
         resource = _resource()
-        _spans.recorder = _spans.Recorder(
-            Journal(folder, resource), tracer, resource.get("service.version")
-        )
+        opened = Journal(folder, resource)
+        if collector:
+            _forward.start(opened, collector)
+        _spans.recorder = _spans.Recorder(opened, tracer, resource.get("service.version"))
 
 
 def uninstrument() -> None:
@@ -90,6 +100,7 @@ def uninstrument() -> None:
 def _close_journal() -> None:
     if _spans.recorder:
         _spans.recorder.journal.close()
+    _forward.stop()
 
 
 def _resource() -> dict[str, str]:

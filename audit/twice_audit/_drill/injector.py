@@ -66,6 +66,9 @@ class Injector(_faults.Injector):
             self._truth(span, outcome, provider_id)
             raise wire.os_error(errno.ECONNRESET)
 
+    def forward_to(self, url: str | None) -> None:
+        """Trials pay twice on purpose, and must not reach a real case."""
+
     def ledger_at(self, location: str) -> str:
         """An empty one for each trial. The app's own is neither read nor written."""
         self.ledgers.add(location)

@@ -15,7 +15,13 @@ from twice_audit._errors import AuditError
 from twice_audit._records.base import Gap, Pointer, Source
 from twice_audit._records.spans import ForeignSpan, Span
 from twice_audit._sources.spans.documents import decode, lines_of
-from twice_audit._sources.spans.folder import Damage, is_received, journal_files, mark_gap
+from twice_audit._sources.spans.folder import (
+    Damage,
+    is_received,
+    is_unfinished,
+    journal_files,
+    mark_gap,
+)
 from twice_audit._sources.spans.otlp import Fields, RawSpan, hex_id
 from twice_audit._sources.spans.tracers import foreign_span
 
@@ -73,7 +79,7 @@ class JournalFile:
         if self._named and not self._read:
             problem = f"is not a file of spans: {self._problem}" if self._problem else "is empty"
             raise AuditError(f"{self._path} {problem}. {_FORMATS}")
-        if self._open and is_received(self._path):
+        if self._open and is_unfinished(self._path):
             yield self._damage(
                 self._name,
                 f"A forwarded journal ends while this thread was at work ({self._name}). "

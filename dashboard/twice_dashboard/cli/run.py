@@ -13,8 +13,11 @@ def run(
     journal: Annotated[Path, typer.Option(metavar="DIR", help="Where to record.")] = Path(
         ".twice/journal"
     ),
+    forward: Annotated[
+        str | None, typer.Option(metavar="URL", help="A `twice collect` to send the journal to.")
+    ] = None,
 ) -> None:
     """Record an app, and its child processes, with no edit to it."""
     from twice import _run
 
-    raise typer.Exit(_run.run(command, journal))
+    raise typer.Exit(_run.run(command, journal, forward))

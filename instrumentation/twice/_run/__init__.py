@@ -8,6 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from twice._forward.collector import Address
+from twice._forward.protocol import RUN_VARIABLE
+
 # site/sitecustomize.py reads these two, and cannot count on importing them from here.
 _JOURNAL = "TWICE_RUN_JOURNAL"
 _COMMAND = "TWICE_RUN_PID"
@@ -16,7 +19,7 @@ _PYTHON = re.compile(r"(python|pypy)[\d.]*t?(\.exe)?")
 _IGNORES_THE_ENVIRONMENT = re.compile(r"-[bBdiOPqsuvx]*([EIS])")
 
 
-def run(command: list[str], journal: Path) -> int:
+def run(command: list[str], journal: Path, forward: str | None = None) -> int:
     """Returns only if the command could not be started: its signals and status are our own."""
     if not command:
         return _refuse("there is no command; try `twice run -- python app.py`")
@@ -33,6 +36,12 @@ def run(command: list[str], journal: Path) -> int:
         _JOURNAL: str(journal.absolute()),
         _COMMAND: str(os.getpid()),
     }
+    if forward:
+        try:
+            Address.parse(forward)
+        except ValueError as error:
+            return _refuse(str(error))
+        environment[RUN_VARIABLE] = forward
     try:
         return _become(program, command, environment)
     except OSError as error:

@@ -10,7 +10,7 @@ from twice_audit._records.base import Gap, Pointer
 # The folder, inside a case's journal, that `twice collect` writes to.
 RECEIVED = "received"
 # NAME.open stands there until the worker that forwards NAME.jsonl has sent the last of it. It
-# holds the time, in seconds, at which that worker was last heard from.
+# holds the time, in seconds, at which the copy last had all that the worker had written.
 OPEN_SUFFIX = ".open"
 SILENCE_SECONDS = 10
 
@@ -40,13 +40,18 @@ def is_received(path: Path) -> bool:
     return path.parent.name == RECEIVED
 
 
+def is_unfinished(path: Path) -> bool:
+    """Whether it is a forwarded journal whose worker has not said that there is no more."""
+    return is_received(path) and path.with_suffix(OPEN_SUFFIX).exists()
+
+
 def mark_gap(mark: Path) -> Gap:
     """Whole invocations may be among what is missing, so this is a gap of the whole case."""
     if mark.suffix == LOST_SUFFIX:
         what = f"The app could not write some of its journal, so records are missing ({mark.name})."
         fix = "Free space where the journal is kept, and check that period against the"
     else:
-        what = f"A worker fell silent before it had sent all of its journal ({mark.name})."
+        what = f"A worker is silent or behind, and has not sent all of its journal ({mark.name})."
         fix = "If its disk is gone, delete that mark once you have checked its end against the"
     pointer = Pointer("file", mark.name)
     return Gap(f"lost:{mark.name}", what, f"{fix} provider's log.", evidence=(pointer,))
