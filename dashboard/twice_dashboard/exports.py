@@ -54,9 +54,8 @@ def _review_cells(standing: Standing | None) -> Sequence[object]:
         return [None] * len(_REVIEW_COLUMNS)
     review, signed = standing.review, standing.sign_off
     decided = (standing.status, review.by, review.at.isoformat(), review.why)
-    if standing.changes:
-        return (*decided, None, None)
-    return (*decided, in_words(standing.recovered), signed and signed.by)
+    signer = signed.by if signed and not standing.changes else None
+    return (*decided, in_words(standing.recovered), signer)
 
 
 def _cell(value: object) -> object:

@@ -24,7 +24,8 @@ def stated(at: datetime) -> str:
 
 
 def review_words(review: Review, recovered: tuple[Money, ...], signed: SignOff | None) -> str:
-    amount = f" ({in_words(recovered)})" if recovered else ""
+    amount = in_words(recovered) + " was recovered" * (review.status != "recovered")
+    amount = f" ({amount})" if recovered else ""
     sign_off = f"Signed off by {signed.by} on {stated(signed.at)}." if signed else "Not signed off."
     return (
         f"Marked {status_name(review.status)}{amount} by {review.by} on {stated(review.at)}: "

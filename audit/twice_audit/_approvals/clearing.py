@@ -1,7 +1,8 @@
 """Each request of a thread, held against the policies."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from difflib import get_close_matches
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -42,7 +43,22 @@ def with_approvals(
             clearances=(*run.clearances, *gate.clearances.values()),
             gaps=(*run.gaps, *gate.gaps.values()),
         )
+        if any(clearance.standing == "none" for clearance in gate.clearances.values()):
+            run = replace(run, gaps=(*run.gaps, *_misspelt(name, run)))
     return run
+
+
+def _misspelt(gate: str, run: Run) -> Iterator[Gap]:
+    """The finding stands, as two gates may have like names and this one was passed by."""
+    nodes = {work.node.lower(): work.node for work in run.works}
+    like = get_close_matches(gate.lower(), nodes, n=1, cutoff=0.8)
+    gap_name = f"approval-gate:{gate}"
+    if like and gate not in nodes.values() and all(gap.name != gap_name for gap in run.gaps):
+        yield Gap(
+            gap_name,
+            f"No node named `{gate}` ran in this thread, and `{nodes[like[0]]}` did.",
+            "If that is the gate, correct `gate` under [[approval]] in twice.toml.",
+        )
 
 
 class _Gate:

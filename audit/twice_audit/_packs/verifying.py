@@ -1,26 +1,33 @@
 """Checking a pack: its digests, its journals' chains, and its conclusions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from twice_audit import _document
-from twice_audit._case import case_in
+from twice_audit._case import Case, case_in
 from twice_audit._document import Json
 from twice_audit._errors import AuditError
 from twice_audit._index.progress import Progress, silent
+from twice_audit._index.reading import Index
 from twice_audit._opening import open_index
 from twice_audit._packs.archive import unpacked
 from twice_audit._packs.manifest import AUDIT, FILE_NAME, altered_files, digest, read_manifest
 from twice_audit._records.base import Source
 from twice_audit._records.packs import Manifest
-from twice_audit._reviews.overlay import read_reviews
+from twice_audit._reviews.overlay import Reviews, read_reviews
+from twice_audit._reviews.store import FILE_NAME as REVIEWS
+from twice_audit._reviews.store import Damaged
 
 # Another release of Twice may word a finding, or point to its evidence, in another way.
-_WORDING = ("message", "evidence", "changes")
+_WORDING = ("message", "evidence", "changes", "notes", "format")
 _KEYS = {"threads": "thread", "effects": "id", "findings": "id"}
+
+# Names the reports that are not as the evidence gives them. None if that cannot be told.
+ReportCheck = Callable[[Case, Index], list[str] | None]
 
 
 class Verification(Struct, frozen=True, kw_only=True):
@@ -28,54 +35,84 @@ class Verification(Struct, frozen=True, kw_only=True):
     # The SHA-256 of the zip file, if there is one, and of the manifest, by name.
     digests: dict[str, str]
     journals: tuple[Source, ...]
-    differences: tuple[str, ...]
+    # In the files themselves, which no release of Twice would judge otherwise.
+    damage: tuple[str, ...]
+    # Between what the pack concludes and what this release does.
+    disagreements: tuple[str, ...]
+    has_checked_reports: bool
+
+    @property
+    def differences(self) -> tuple[str, ...]:
+        return self.damage + self.disagreements
 
 
 class _Conclusions(Struct):
     totals: Json
+    provider_logs: list[Json]
     threads: list[Json]
     effects: list[Json]
     findings: list[Json]
 
 
-def verify(path: Path, progress: Progress = silent) -> Verification:
+def verify(path: Path, check_reports: ReportCheck, progress: Progress = silent) -> Verification:
     """Raises AuditError for what is no pack, or cannot be read."""
     if not (path.is_file() or path.is_dir()):
         raise AuditError(f"There is no pack at {path}. Give a .zip that `twice report` wrote.")
     folder = unpacked(path) if path.is_file() else path.resolve()
     manifest = read_manifest(folder)
-    differences = [f"{name} {how}." for name, how in altered_files(folder, manifest)]
-    journals: tuple[Source, ...] = ()
+    damage = [f"{name} {how}." for name, how in altered_files(folder, manifest)]
+    journals: list[Source] = []
+    disagreements: list[str] = []
+    edited = None
     try:
         case = case_in(folder, manifest)
         with open_index(case, progress) as index:
-            reviews = read_reviews(case, index)
-            journals = tuple(source for source in index.sources() if source.type == "journal")
-            differences += (line for journal in journals for line in _broken(journal))
-            stated = _stated(folder)
-            found = _document.head(index, reviews)["totals"]
-            differences += _compare("The totals", stated.totals, found)
-            for name, items in _document.sections(index, reviews).items():
-                if name in _KEYS:
-                    differences += _compare_all(name, getattr(stated, name), items)
+            journals = _journals(index)
+            damage += broken_chains(index)
+            disagreements += _disagreements(_stated(folder), index, read_reviews(case, index))
+            edited = None if damage or disagreements else check_reports(case, index)
+    except Damaged as error:
+        damage.append(f"{REVIEWS} is damaged: {error.problem}.")
     except AuditError as error:
-        if not differences:
+        if not damage:
             raise
-        differences.append(f"It cannot be audited again: {error}")
+        damage.append(f"It cannot be audited again: {error}".replace(f"{folder}/", ""))
+    disagreements += (f"{name} is not the report that the evidence gives." for name in edited or ())
     files = [path] * path.is_file() + [folder / FILE_NAME]
     return Verification(
         manifest=manifest,
         digests={file.name: digest(file) for file in files},
-        journals=journals,
-        differences=tuple(differences),
+        journals=tuple(journals),
+        damage=tuple(damage),
+        disagreements=tuple(disagreements),
+        has_checked_reports=edited is not None,
     )
 
 
-def _broken(journal: Source) -> Iterator[str]:
-    name = Path(journal.location).name
-    yield from (f"{name}: its hash chain breaks at line {line}." for line in journal.breaks)
-    if journal.rejected:
-        yield f"{name}: {journal.rejected:,} of its lines cannot be read."
+def broken_chains(index: Index) -> Iterator[str]:
+    for journal in _journals(index):
+        name = Path(journal.location).name
+        yield from (f"{name}: its hash chain breaks at line {line}." for line in journal.breaks)
+        if journal.rejected:
+            yield f"{name}: {journal.rejected:,} of its lines cannot be read."
+
+
+def _journals(index: Index) -> list[Source]:
+    return [source for source in index.sources() if source.type == "journal"]
+
+
+def _disagreements(stated: _Conclusions, index: Index, reviews: Reviews) -> Iterator[str]:
+    head = _document.head(index, reviews)
+    yield from _compare("The totals", stated.totals, head["totals"])
+    # Two logs may have one name, so they go by their order.
+    for said, found in zip_longest(stated.provider_logs, head["provider_logs"]):
+        if said is None or found is None:
+            yield f"{AUDIT} and the evidence do not have the same provider logs."
+            break
+        yield from _compare(f"The control totals of {found['file']}", said, found)
+    for name, items in _document.sections(index, reviews).items():
+        if name in _KEYS:
+            yield from _compare_all(name, getattr(stated, name), items)
 
 
 def _stated(folder: Path) -> _Conclusions:

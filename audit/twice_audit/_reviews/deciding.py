@@ -11,7 +11,7 @@ from twice_audit._case import Case
 from twice_audit._errors import AuditError
 from twice_audit._index.reading import Index
 from twice_audit._records.base import Money
-from twice_audit._records.reviews import Covered, Review, SignOff, Status
+from twice_audit._records.reviews import Covered, Entry, Review, SignOff, Status
 from twice_audit._reviews import store
 from twice_audit._reviews.facts import Matter, in_words, summed
 from twice_audit._reviews.overlay import read_reviews
@@ -25,17 +25,25 @@ def review(
     case: Case, seen: Sequence[Matter], status: Status, *, by: str, why: str, amount: str = ""
 ) -> Review:
     """Covers the findings as the reviewer saw them: if one has changed since, it stays open."""
-    if amount.strip() and status != "recovered":
-        raise AuditError("An amount goes only with `recovered`. Leave it out.")
+    amount = amount.strip()
+    if amount and status not in ("recovered", "written-off"):
+        raise AuditError("An amount goes only with `recovered` or `written-off`. Leave it out.")
     by, why = _text(by, "Who reviewed it", MAX_NAME), _text(why, "The reason", MAX_REASON)
-    shares = _shares(seen, amount.strip()) if status == "recovered" else [()] * len(seen)
-    covers = tuple(
-        Covered(matter.finding.id, matter.facts(), share)
-        for matter, share in zip(seen, shares, strict=True)
-    )
-    made = Review(id=os.urandom(5).hex(), status=status, by=by, at=_now(), why=why, covers=covers)
-    store.append(writable_folder(case), lambda: made)
-    return made
+    folder = writable_folder(case)
+
+    def made() -> Review:
+        if status == "written-off" and not amount:
+            shares = _recovered_in_part(seen, store.read_entries(folder))
+        else:
+            shares = _shares(seen, amount) if amount or status == "recovered" else [()] * len(seen)
+        covers = tuple(
+            Covered(matter.finding.id, matter.facts(), share)
+            for matter, share in zip(seen, shares, strict=True)
+        )
+        id = os.urandom(5).hex()
+        return Review(id=id, status=status, by=by, at=_now(), why=why, covers=covers)
+
+    return store.append(folder, made)
 
 
 def sign_off(case: Case, index: Index, review_id: str, *, by: str) -> None:
@@ -86,6 +94,18 @@ def _shares(seen: Sequence[Matter], written: str) -> list[tuple[Money, ...]]:
             "Leave the amount out if all came back, or review them one at a time."
         )
     return [matter.overpaid for matter in seen]
+
+
+def _recovered_in_part(seen: Sequence[Matter], entries: Sequence[Entry]) -> list[tuple[Money, ...]]:
+    """A write-off is of the rest. If nothing was left, it corrects the earlier review instead."""
+    latest = {c.finding: c.recovered for e in entries if isinstance(e, Review) for c in e.covers}
+
+    def kept(matter: Matter) -> tuple[Money, ...]:
+        back = latest.get(matter.finding.id, ())
+        is_all = {each.currency: each.amount for each in back} == matter.at_stake
+        return () if is_all else back
+
+    return list(map(kept, seen))
 
 
 def _within_stake(matter: Matter, written: str) -> Money:

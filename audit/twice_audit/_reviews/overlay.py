@@ -77,11 +77,13 @@ class Reviews:
         return dict(sorted(Counter(s.status for _, s in self.standings(among)).items()))
 
     def recovered(self, among: Container[str] | None = None) -> tuple[Money, ...]:
-        """An effect counts once in each currency, with the most that its findings claim."""
+        """An effect counts once in each currency, with the most that its findings claim.
+
+        Money that came back stays counted when new evidence reopens its finding.
+        """
         claims = sorted(
             (amount.amount, finding.effect or finding.id, amount.currency)
             for finding, standing in self.standings(among)
-            if not standing.changes
             for amount in standing.recovered
         )
         most = {(effect, currency): amount for amount, effect, currency in claims}

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -13,10 +14,24 @@ from twice_audit._errors import AuditError
 from twice_audit._files import replacing
 from twice_audit._records.reviews import Entry
 
+E = TypeVar("E", bound=Entry)
+
 FILE_NAME = "reviews.jsonl"
 FORMAT = 1
 _PATIENCE_SECONDS = 60
 _decode_entry = msgspec.json.Decoder(Entry).decode
+
+
+class Damaged(AuditError):
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(path, problem)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} is damaged: {self.problem}. Restore it from a backup, or move it "
+            "aside to go on with no reviews."
+        )
 
 
 class _Line(Struct):
@@ -41,7 +56,7 @@ def read_entries(folder: str | None) -> Sequence[Entry]:
     return _cached(Path(folder, FILE_NAME), found) if folder and found else ()
 
 
-def append(folder: str, make: Callable[[], Entry]) -> Entry:
+def append(folder: str, make: Callable[[], E]) -> E:
     """`make` is called when no one else can write, so what it checks still holds afterwards."""
     # It imports asyncio, which reading has no use for.
     from filelock import FileLock
@@ -89,21 +104,14 @@ def _read(path: Path) -> tuple[bytes, Sequence[Entry], str]:
                 raise AuditError(f"{path} is in format {line.format}. Upgrade Twice to read it.")
             entries.append(_decode_entry(line.entry))
         except (msgspec.MsgspecError, RecursionError) as error:
-            raise _damaged(path, f"line {number} cannot be read") from error
+            raise Damaged(path, f"line {number} cannot be read") from error
         last = _link(last, bytes(line.entry))
         if last != line.hash:
-            raise _damaged(path, f"line {number} was changed, or one before it was removed")
+            raise Damaged(path, f"line {number} was changed, or one before it was removed")
     if not entries:
-        raise _damaged(path, "it is empty")
+        raise Damaged(path, "it is empty")
     return written.rstrip() + b"\n", entries, last
 
 
 def _link(previous: str, entry: bytes) -> str:
     return sha256(previous.encode() + entry).hexdigest()
-
-
-def _damaged(path: Path, problem: str) -> AuditError:
-    return AuditError(
-        f"{path} is damaged: {problem}. Restore it from a backup, or move it aside to go on "
-        "with no reviews."
-    )

@@ -21,7 +21,7 @@ def reviewed_card(finding: Finding, view: View, *, with_threads: bool = True) ->
     tone = _TONES.get(standing.status, "good") if standing else "open"
     line = tag(
         f"p.review.{tone}",
-        standing and tag("span", standing_words(standing)),
+        tag("span", standing_words(standing)) if standing else None,
         None if view.case.case.pack else tag("span.nowrap", joined(" · ", actions)),
     )
     return finding_card(finding, links if with_threads else None, line)
@@ -30,7 +30,7 @@ def reviewed_card(finding: Finding, view: View, *, with_threads: bool = True) ->
 def review_totals(view: View) -> Markup | None:
     counts, recovered = view.reviews.counts(), view.reviews.recovered()
     parts = (
-        recovered and tag("span.toned.good", f"Recovered {in_words(recovered)}"),
+        tag("span.toned.good", f"Recovered {in_words(recovered)}") if recovered else None,
         tag("a", f"Reviewed: {counts_words(counts)}", href=view.links.to("reviews")),
     )
     return tag("p.reviewed", joined(" · ", parts)) if counts else None

@@ -50,10 +50,11 @@ def verify(
     Exits with 0 if all agrees, 1 if something differs, and 2 if the pack cannot be read.
     """
     from twice_audit._packs import verifying
+    from twice_dashboard.reports.pack import edited_reports
     from twice_dashboard.terminal.progress import progress_display
     from twice_dashboard.terminal.verification import print_verification
 
     with progress_display() as progress:
-        verification = verifying.verify(Path(file).expanduser(), progress)
+        verification = verifying.verify(Path(file).expanduser(), edited_reports, progress)
     print_verification(verification)
     raise typer.Exit(1 if verification.differences else 0)

@@ -1,5 +1,6 @@
 """`twice review`."""
 
+import shlex
 from typing import Annotated, Literal
 
 import typer
@@ -57,7 +58,8 @@ def mark(
         str,
         typer.Option(
             metavar="'42.00 USD'",
-            help="All that has been recovered so far.  [default: the confirmed excess]",
+            help="All that has been recovered so far.  [default: the confirmed excess; for a "
+            "write-off, the part that was recovered before]",
             show_default=False,
         ),
     ] = "",
@@ -70,15 +72,25 @@ def mark(
     from twice_audit._index.groups import findings_named
     from twice_audit._reviews.deciding import review
     from twice_audit._reviews.facts import matters
-    from twice_audit._wording import counted
+    from twice_audit._reviews.overlay import read_reviews
+    from twice_audit._wording import counted, listed
     from twice_dashboard.review_words import status_name
+    from twice_dashboard.text import one_line
 
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
         seen = list(matters(index, findings_named(index, ids)))
+        reviews = read_reviews(found, index)
+    earlier = [standing.review for matter in seen if (standing := reviews.of(matter.finding))]
     made = review(found, seen, status, by=by, why=why, amount=amount)
     print(f"Review {made.id} marks {counted(len(seen), 'finding')} as {status_name(status)}.")
-    print(f"Someone else can sign it off: twice review sign {made.id} --by NAME")
+    if earlier:
+        names = listed(f"{r.id} ({status_name(r.status)}, by {r.by})" for r in earlier)
+        print(one_line(f"For {len(earlier):,} of them, it takes the place of {names}."))
+    flags = f" --case {shlex.quote(case)}" if case else ""
+    same = ", with the same evidence" if found.ad_hoc else ""
+    command = f"twice review sign {made.id}{flags} --by NAME"
+    print(one_line(f"Someone else can sign it off{same}: {command}"))
 
 
 @app.command()

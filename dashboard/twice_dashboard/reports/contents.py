@@ -8,7 +8,7 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from twice_audit._case import Case
+from twice_audit._case import DEFAULT_FOLDER, Case
 from twice_audit._index.reading import Index
 from twice_audit._records.base import Money, Source
 from twice_audit._records.findings import Finding
@@ -44,7 +44,12 @@ class Contents:
 
     @property
     def name(self) -> str:
-        return self.case.pack.case if self.case.pack else self.case.name
+        case = self.case
+        if case.pack:
+            return case.pack.case
+        # Every project has a `.twice`, so that name would tell a stranger nothing.
+        is_default = case.name == DEFAULT_FOLDER
+        return (is_default and Path(case.folder or "").parent.name) or case.name
 
     @cached_property
     def totals(self) -> Totals:

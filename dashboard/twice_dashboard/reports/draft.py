@@ -59,7 +59,8 @@ def write(contents: Contents, out: BinaryIO) -> None:
     def trigger(finding: Finding) -> str:
         is_repeat = finding.effect and finding.rule == _DUPLICATE
         effect = index.effect(finding.effect or "") if is_repeat else None
-        return sentence(why_sent_again(effect)) if effect else finding.why
+        cause = sentence(why_sent_again(effect)) if effect else finding.why
+        return f"{finding.what} {cause}".strip()
 
     harms, weaknesses, near_misses = (list(parts[part].values()) for part in parts if part)
     worst = (problem.first for problem in (*harms, *weaknesses, *near_misses))
@@ -99,7 +100,7 @@ def _owed(contents: Contents) -> Iterator[Money]:
         standing = contents.reviews.of(matter.finding)
         if standing and standing.status in ("benign", "written-off"):
             continue
-        back = standing.recovered if standing and not standing.changes else ()
+        back = standing.recovered if standing else ()
         left = summed((*matter.overpaid, *(Money(-each.amount, each.currency) for each in back)))
         yield from (each for each in left if each.amount > 0)
 

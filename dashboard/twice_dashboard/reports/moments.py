@@ -5,9 +5,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from twice_audit._index.reading import Index
-from twice_audit._records.effects import Request
+from twice_audit._records.base import Money
+from twice_audit._records.effects import Match, Request
 from twice_audit._records.findings import Finding
-from twice_dashboard.app.formats import cause_label
+from twice_dashboard.app.formats import cause_label, money
 from twice_dashboard.timeline.facts import key_of, length_of
 from twice_dashboard.timeline.marks import Mark, marks_at, timeline
 
@@ -23,7 +24,10 @@ class Moment(NamedTuple):
         mark, found = self.mark, self.mark.source
         parts = [mark.outcome, length_of(mark), "" if mark.is_timed else "no span"]
         if isinstance(found, Request):
-            parts += (found.error or "", f"key {key_of(found)}", found.provider_id or "")
+            key = f"key {key_of(found)}" if found.key else "no key"
+            parts += (_amount(found.money), found.error or "", key, found.provider_id or "")
+        elif isinstance(found, Match):
+            parts += (_amount(found.record.money), f"matched by {found.basis.replace('-', ' ')}")
         return ", ".join(filter(None, parts))
 
     @property
@@ -58,3 +62,7 @@ class Moments:
                 for mark in reversed(pointed):
                     found.setdefault(mark.id, Moment(thread, mark))
         return sorted(found.values(), key=lambda moment: moment.mark.start)
+
+
+def _amount(amount: Money | None) -> str:
+    return money(amount) if amount else ""

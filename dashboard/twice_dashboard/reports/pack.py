@@ -1,19 +1,28 @@
 """The evidence pack. Its reports come from an audit of its own evidence, so they can be checked."""
 
 import platform
+import zlib
+from collections.abc import Callable
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
+from zipfile import BadZipFile, ZipFile
 
 from msgspec.structs import replace
 
-from twice_audit._case import case_in
+from twice_audit._case import Case, case_in
 from twice_audit._errors import AuditError
+from twice_audit._index.reading import Index
 from twice_audit._opening import open_index
 from twice_audit._packs.archive import write_zip
 from twice_audit._packs.departures import departures
 from twice_audit._packs.gathering import Gathering
-from twice_audit._packs.manifest import AUDIT, FORMAT, write_manifest
+from twice_audit._packs.manifest import AUDIT, FORMAT, digest, write_manifest
+from twice_audit._packs.verifying import broken_chains
 from twice_audit._records.packs import Manifest
 from twice_audit._scope import Scope
 from twice_audit._wording import counted, listed
@@ -23,11 +32,19 @@ from twice_dashboard.reports.contents import Contents
 from twice_dashboard.reports.templating import render
 
 UNMASKED = "It holds the threads' saved state unmasked, with any secret or personal data in it."
-_REPORTS = {
+_REPORTS: dict[str, Callable[[Contents, BinaryIO], None]] = {
     "report.html": page.write,
     "workpaper.xlsx": workpaper.write,
     "incident.md": draft.write,
+    AUDIT: lambda contents, out: write_json(contents.scope.index, contents.reviews, out),
+    "README.md": lambda contents, out: render("pack.md", out, contents=contents, unmasked=UNMASKED),
 }
+# What a report's very bytes depend on.
+_LIBRARIES = ("babel", "jinja2", "msgspec", "orjson", "xlsxwriter")
+_PACKAGES = ("twice", "twice_audit", "twice_dashboard")
+_SOURCE_SUFFIXES = (".py", ".toml", ".html", ".md")
+# It holds the time at which the workbook was written.
+_WORKBOOK_PROPERTIES = "docProps/core.xml"
 _MOST_DEPARTURES = 200
 
 
@@ -40,38 +57,78 @@ def write(contents: Contents, out: BinaryIO) -> list[str]:
         format=FORMAT,
         case=contents.name,
         made=contents.as_of,
-        versions={"twice": contents.version, "python": platform.python_version()},
+        versions=versions(),
         chosen=chosen,
         linked=linked,
     )
     with TemporaryDirectory(prefix="twice-") as temporary:
         folder = Path(temporary).resolve()
         Gathering(contents.case, scope, folder).run()
-        if found := _report(folder, manifest, scope):
-            # They are gaps in the pack, and so belong in its reports.
+        with open_index(case := case_in(folder, manifest)) as index:
+            broken = [f"`twice verify` will fail at {line}" for line in broken_chains(index)]
+            if not (found := list(departures(scope, index))):
+                _write_reports(case, index, folder)
+        if found:
+            # They are gaps in the pack, and so belong in its audit.
             manifest = replace(manifest, departures=_capped(found))
-            _report(folder, manifest, None)
+            with open_index(case := case_in(folder, manifest)) as index:
+                _write_reports(case, index, folder)
         write_manifest(folder, manifest)
         write_zip(folder, out)
     shared = f"It also holds {listed(linked)}, for an effect or a finding that is shared."
-    return [UNMASKED, *[shared] * bool(linked), *manifest.departures]
+    return [UNMASKED, *[shared] * bool(linked), *manifest.departures, *broken[:1]]
 
 
-def _report(folder: Path, manifest: Manifest, original: Scope | None) -> list[str]:
-    """Writes the reports, unless the pack departs from the original. Returns how it does."""
-    case = case_in(folder, manifest)
-    with open_index(case) as index:
-        if original is not None and (found := list(departures(original, index))):
-            return found
-        contents = Contents.of(case, index)
-        for name, write_report in _REPORTS.items():
-            with (folder / name).open("wb") as file:
-                write_report(contents, file)
-        with (folder / AUDIT).open("wb") as file:
-            write_json(index, contents.reviews, file)
-        with (folder / "README.md").open("wb") as file:
-            render("pack.md", file, contents=contents, unmasked=UNMASKED)
-    return []
+def edited_reports(case: Case, index: Index) -> list[str] | None:
+    """A pack's reports that are not as its evidence gives them.
+
+    None if other software made the pack, since that may rightly word them in another way.
+    """
+    if not (case.pack and case.folder and case.pack.versions == versions()):
+        return None
+    with TemporaryDirectory(prefix="twice-") as temporary:
+        _write_reports(case, index, Path(temporary))
+        pairs = ((Path(temporary, name), Path(case.folder, name)) for name in _REPORTS)
+        return [fresh.name for fresh, packed in pairs if not _is_same(fresh, packed)]
+
+
+@cache
+def versions() -> dict[str, str]:
+    """`build` tells apart two copies of Twice that have one version number."""
+    build = sha256()
+    for package in _PACKAGES:
+        for path in sorted(Path(str(files(package))).rglob("*")):
+            if path.suffix in _SOURCE_SUFFIXES:
+                build.update(path.read_bytes())
+    return {
+        "twice": version("twice"),
+        "build": build.hexdigest()[:16],
+        "python": ".".join(platform.python_version_tuple()[:2]),
+        **{library: version(library) for library in _LIBRARIES},
+    }
+
+
+def _write_reports(case: Case, index: Index, folder: Path) -> None:
+    contents = Contents.of(case, index)
+    for name, write_report in _REPORTS.items():
+        with (folder / name).open("wb") as file:
+            write_report(contents, file)
+
+
+def _is_same(fresh: Path, packed: Path) -> bool:
+    if not packed.is_file():
+        return False
+    if fresh.suffix != ".xlsx":
+        return digest(fresh) == digest(packed)
+    try:
+        with ZipFile(fresh) as ours, ZipFile(packed) as theirs:
+            return ours.namelist() == theirs.namelist() and all(
+                theirs.open(part.filename).read(part.file_size + 1) == ours.read(part)
+                for part in ours.infolist()
+                if part.filename != _WORKBOOK_PROPERTIES
+            )
+    except (BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError):
+        return False
 
 
 def _capped(found: list[str]) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ _QUOTED = re.compile(r"`([^`|]+)`")
 # What starts markup anywhere; what starts a block; and what viewers make a link of.
 _MARKDOWN = re.compile(
     r"[\\`*\[\]<>|&~#$@{}]|(?<![^\W_])_|_(?![^\W_])"
-    r"|^[-+=:]|(?<=\d)[.)](?= |$)(?<!^.)|:(?=//)|(?<=www)\.",
+    r"|^[-+=:]|:(?=//)|(?<=www)\.",
     re.IGNORECASE,
 )
 

@@ -4,12 +4,13 @@ from rich.console import Console
 
 from twice_audit._packs.verifying import Verification
 from twice_audit._wording import counted, listed
+from twice_dashboard.reports.pack import versions
 from twice_dashboard.review_words import stated
 from twice_dashboard.terminal.screen import console, plain
 
 _MOST_DIFFERENCES = 50
 _PROVES = (
-    "What this proves: the pack agrees with itself. If the digest is one that you kept elsewhere "
+    "What this proves: the pack agrees with itself in all the above. If the digest is one that you kept elsewhere "
     "when the pack was made, nothing in it has changed since."
 )
 _DOES_NOT = (
@@ -17,6 +18,11 @@ _DOES_NOT = (
     "that the evidence was true and complete when it was packed. Nothing is signed, so anyone can "
     "alter a pack and work out its digests and chains afresh. Only a digest kept elsewhere shows "
     "that."
+)
+_OTHER_SOFTWARE = (
+    "Its files match the manifest and its chains hold. Other software made it (Twice {}; this is "
+    "{}), whose rules may differ. To tell that from an edit, verify it with the versions that "
+    "manifest.json lists."
 )
 
 
@@ -32,6 +38,9 @@ def print_verification(verification: Verification) -> None:
         out.print(plain(f"  {line}"), soft_wrap=True)
     if more := len(differences[_MOST_DIFFERENCES:]):
         out.print(f"  ... and {more:,} more.")
+    made_by = manifest.versions.get("twice", "an unknown release")
+    if verification.disagreements and not verification.damage and manifest.versions != versions():
+        out.print(plain(_OTHER_SOFTWARE.format(made_by, versions()["twice"])))
     out.print()
     for name, digest in verification.digests.items():
         out.print(plain(f"SHA-256 of {name}: {digest}"), soft_wrap=True)
@@ -48,6 +57,10 @@ def _print_checks(out: Console, verification: Verification) -> None:
         if journals
         else "It has no journal, and so no hash chain.",
         "A new audit, as of the time of packing, comes to the same conclusions.",
+        "Its reports, written again, are the same."
+        if verification.has_checked_reports
+        else "Its reports and wording were not compared with the evidence: that takes the "
+        "versions that manifest.json lists.",
     ]
     if withheld:
         lines.append(

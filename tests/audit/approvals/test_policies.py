@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
@@ -367,3 +368,35 @@ def test_the_approved_amount_may_be_a_number_or_in_a_sentence(bench, question):
 
     run(bench, chain(gate, paying("1120.50")), True)
     assert rules(bench, 'amount_at = "question"') == set()
+
+
+@pytest.mark.parametrize(
+    ("named", "expected"),
+    [
+        ("Gate", {"unapproved-effect", "evidence-gap"}),
+        ("gates", {"unapproved-effect", "evidence-gap"}),
+        ("manager", {"unapproved-effect"}),
+    ],
+)
+def test_a_misspelt_gate_is_pointed_out(bench, named, expected):
+    run(bench, chain(gate, pay), True)
+    assert rules(bench, gate=named) == expected
+
+
+@dataclass
+class Question:
+    amount: Decimal
+    currency: str
+
+
+@pytest.mark.parametrize(
+    ("amount", "expected"), [("120.00", set()), ("20", {"differs-from-approval"})]
+)
+def test_a_question_may_be_an_object_that_holds_a_decimal(bench, amount, expected):
+    def gate(state):
+        interrupt(Question(Decimal(amount), "usd"))
+
+    graph = chain(gate, pay)
+    bench.ainvoke(graph, {"item": "order-1"})
+    bench.ainvoke(graph, Command(resume={"approved": True}))
+    assert rules(bench, 'amount_at = "question.amount"') == expected

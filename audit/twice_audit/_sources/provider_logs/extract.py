@@ -19,7 +19,10 @@ SUFFIX = ".extract.json"
 
 
 class LogExtract(Struct, frozen=True, kw_only=True):
-    """It is read in place of a `ProviderLog`. Each row points to its place in the original."""
+    """It is read in place of a `ProviderLog`. Each row points to its place in the original.
+
+    Packs store it, so its fields and those of its rows keep their names and meanings.
+    """
 
     name: str
     sha256: str

@@ -15,13 +15,14 @@ from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs.amounts import MoneyColumns
 from twice_audit._sources.provider_logs.dates import TimeColumns
 from twice_audit._sources.provider_logs.formats.format import Format, word
-from twice_audit._sources.provider_logs.tables import Row, Table, keyword, quoted
+from twice_audit._sources.provider_logs.tables import Row, Table, quoted
 
 T = TypeVar("T")
 
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum")
 # What a spreadsheet makes of a long numeric id. Different records would then share one id.
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+# With decimals, or in thousands. Shorter ones may well be written so, as a version or an address is.
+_ID_AS_NUMBER = re.compile(r"(\d{6,})[.,]0{1,2}|([1-9]\d{0,2}(?:[.,'\s]\d{3}){4,})(?:[.,]00?)?")
 
 
 class RecordReader:
@@ -43,16 +44,18 @@ class RecordReader:
     def __iter__(self) -> Iterator[Record | SkippedRow | RejectedRow]:
         self._alike.clear()
         for row in self.table.rows():
+            if row.is_total:
+                continue
             status = "done" if row.damage else self.format.status(row.cells)
             try:
                 if status:
                     yield self._record(row, status)
-                elif not _is_total(row):
+                else:
                     yield self._skipped(row)
             except ValueError as error:
                 if status == "failed" and not row.cells.get("id"):
                     yield self._skipped(row)
-                elif not _is_total(row):
+                else:
                     yield self._rejected(row, str(error))
 
     def _record(self, row: Row, status: Status) -> Record:
@@ -62,9 +65,9 @@ class RecordReader:
         for name in self._needed:
             if not cells.get(name):
                 raise ValueError(f"the cell under {name} is empty")
-        given, subject = cells.get("id"), _unrounded(cells.get("subject"))
-        if given and not _unrounded(given):
-            raise ValueError(f"a spreadsheet has rounded the id to {quoted(given)}")
+        given, subject = _as_issued(cells.get("id")), _as_issued(cells.get("subject"))
+        if cells.get("id") and not given:
+            raise ValueError(f"a spreadsheet has rounded the id to {quoted(cells['id'])}")
         if status == "failed":
             # All that matters of it is which record it is.
             money, (time, spread) = _maybe(self._paid, row), _maybe(self.times.read, row) or (0, 0)
@@ -129,7 +132,7 @@ class RecordReader:
             Pointer("file", self.table.path.name, self._place(row)),
             reason,
             self._kind(row) or None,
-            _unrounded(row.cells.get("subject")),
+            _as_issued(row.cells.get("subject")),
             None if row.damage else _maybe(self._money, row),
         )
 
@@ -147,12 +150,10 @@ def _maybe(read: Callable[[Row], T], row: Row) -> T | None:
         return None
 
 
-def _unrounded(id: str | None) -> str | None:
-    return id if id and not _ROUNDED_ID.fullmatch(id) else None
-
-
-def _is_total(row: Row) -> bool:
-    labels = [
-        cell for name, cell in row.cells.items() if cell and name not in ("amount", "currency")
-    ]
-    return len(labels) == 1 and bool(_TOTAL.fullmatch(keyword(labels[0])))
+def _as_issued(id: str | None) -> str | None:
+    """An id without the looks that a spreadsheet gives a number. None if it has lost digits."""
+    if not id or not id[0].isdigit():
+        return id or None
+    if found := _ID_AS_NUMBER.fullmatch(id):
+        return re.sub(r"\D", "", found[1] or found[2])
+    return None if _ROUNDED_ID.fullmatch(id) else id

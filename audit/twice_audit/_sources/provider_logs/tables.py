@@ -1,5 +1,6 @@
 """A table of text under named columns, whatever kind of file held it."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -13,6 +14,9 @@ from twice_audit._errors import AuditError
 
 HEADER_WITHIN_LINES = 100
 _LONGEST_QUOTE = 40
+_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt(ergebnis)?|totale|totaal")
+# A line of sums has nothing under these, unless its label is there.
+_OF_EVERY_RECORD = ("created", "kind", "type", "category", "object")
 
 
 class Row(Struct, frozen=True, gc=False):
@@ -21,6 +25,8 @@ class Row(Struct, frozen=True, gc=False):
     cells: dict[str, str]
     damage: str | None = None
     references: tuple[str, ...] = ()
+    # Whether it is a spreadsheet's line of sums.
+    is_total: bool = False
 
 
 class Layout(Struct, frozen=True):
@@ -66,7 +72,10 @@ class Header:
             if at < width and not named.get(field):
                 named[field] = tidy(cells[at])
         references = (tidy(cells[at]) for at in self._references if at < width)
-        return Row(number, named, damage, tuple(filter(None, references)))
+        is_total = all(_says_nothing(named.get(field)) for field in _OF_EVERY_RECORD) and any(
+            _TOTAL.fullmatch(keyword(tidy(cell))) for cell in cells
+        )
+        return Row(number, named, damage, tuple(filter(None, references)), is_total)
 
 
 class Table(Protocol):
@@ -86,6 +95,7 @@ class HeaderSearch:
         self._path = path
         self._layouts = layouts
         self._nearest: list[str] = []
+        self._most_found = 0
         self._is_empty = True
 
     def header(self, cells: Iterable[str]) -> Header | None:
@@ -97,8 +107,10 @@ class HeaderSearch:
             missing = layout.missing(names)
             if not missing:
                 return Header(self._path, layout, names)
-            if len(missing) * 2 <= len(layout.required) or len(self._layouts) == 1:
-                self._nearest = min(self._nearest or missing, missing, key=len)
+            found = len(layout.required) - len(missing)
+            is_near = found >= max(len(missing), 2) or len(self._layouts) == 1
+            if is_near and (found > self._most_found or not self._nearest):
+                self._nearest, self._most_found = missing, found
         return None
 
     def failure(self) -> AuditError:
@@ -114,6 +126,10 @@ class HeaderSearch:
             f"{self._path}: {problem} To read a table with other headings, give them under "
             "[provider_log.columns] in twice.toml."
         )
+
+
+def _says_nothing(cell: str | None) -> bool:
+    return not cell or bool(_TOTAL.fullmatch(cell.lower().rstrip(".:")))
 
 
 def tidy(cell: str) -> str:

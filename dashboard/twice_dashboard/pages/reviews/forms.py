@@ -53,7 +53,7 @@ def review_form(view: View, id: str, seen: Sequence[Matter]) -> None:
             _ask_name()
         right.text_input(
             "Amount recovered so far",
-            placeholder="Only if recovered. Empty means all the confirmed excess",
+            placeholder="If recovered, empty means all the confirmed excess",
             key=amount,
         )
         st.text_area("Why", key=why, height=68)

@@ -229,3 +229,27 @@ def test_a_damaged_json_line_costs_only_itself(tmp_path, place):
 def test_json_that_cannot_be_used_gets_one_line(tmp_path, text):
     with pytest.raises(AuditError, match=r"\A.*log\.csv: .*\Z"):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["4522268860022701.0", '"4,522,268,860,022,701"', "4\xa0522\xa0268\xa0860\xa0022\xa0701"],
+)
+def test_an_id_that_was_formatted_as_a_number_is_the_same_id(tmp_path, written):
+    _, refund, _ = read(tmp_path, ADYEN.replace("PSP1", written).replace("MOD1", written))
+    assert (refund.id, refund.subject) == ("4522268860022701", "4522268860022701")
+
+
+@pytest.mark.parametrize("subject", ["1.0", "192.168.100.200", "2026.10"])
+def test_a_subject_that_only_looks_like_a_number_is_left_alone(tmp_path, subject):
+    assert read(tmp_path, ADYEN.replace("PSP1", subject))[1].subject == subject
+
+
+def test_a_row_of_totals_may_have_its_label_in_any_column_and_sum_any_other(tmp_path):
+    with_total = f"{ADYEN},9044537720,Total,,,77,,1204.35,1500.00\n"
+    assert read(tmp_path, with_total) == read(tmp_path, ADYEN)
+
+
+def test_a_missing_column_is_named_from_the_nearest_format(tmp_path):
+    with pytest.raises(AuditError, match="no column is named Modification Reference"):
+        read(tmp_path, ADYEN.replace("Modification Reference", "Other"))

@@ -1,0 +1,69 @@
+"""Reviewing and downloading, in a browser."""
+
+import shutil
+
+from playwright.sync_api import expect
+
+from tests.closing import audited, finding, mark, succeeds
+from tests.dashboard.browsing import new_page, serving, settle, visit
+from tests.dashboard.pages.hostile_case import MARKUP
+
+
+def main(page):
+    return page.get_by_test_id("stMain")
+
+
+def submit(page, button, **fields):
+    for label, text in fields.items():
+        page.get_by_label(label.replace("_", " ")).fill(text)
+    page.get_by_role("button", name=button).click()
+
+
+def test_one_person_marks_a_group_and_another_signs_it_off(own_case, page, browser):
+    with serving(own_case) as served:
+        visit(page, f"{served.url}/reviews")
+        page.get_by_role("link", name="Paid or sent more than once").first.click()
+        page.get_by_test_id("stRadio").get_by_text("recovered").click()
+        submit(page, "Save for 2 findings", Your_name="Ana")
+        expect(main(page)).to_contain_text("The reason is missing")
+        submit(page, "Save for 2 findings", Why=MARKUP)
+        expect(main(page)).to_contain_text("2 findings marked recovered")
+
+        page.get_by_role("link", name="Sign off").first.click()
+        expect(page.locator("h1")).to_contain_text("Review ")
+        settle(page)
+        submit(page, "Sign off", Your_name="ANA")
+        expect(main(page)).to_contain_text("someone else must sign it off")
+
+        with new_page(browser) as other:
+            visit(other, page.url)
+            submit(other, "Sign off", Your_name="Ben")
+            expect(main(other)).to_contain_text("The review is signed off")
+        expect(main(page)).to_contain_text("Signed off by Ben")
+        expect(main(page)).to_contain_text(MARKUP)
+        visit(page, served.url)
+        expect(main(page)).to_contain_text("Recovered 19.90 EUR, 42.00 USD")
+    assert audited(own_case)["totals"]["reviews"] == {"recovered": 2}
+
+
+def test_a_downloaded_pack_verifies_and_opens_read_only(own_case, page, tmp_path):
+    id = finding(own_case, subject="return-99", kind="refund")["id"]
+    mark(own_case, id, "confirmed")
+    with serving(own_case) as served:
+        visit(page, f"{served.url}/thread?id=refund-99")
+        page.get_by_role("link", name="Report this thread").click()
+        for suffix in (".md", ".zip"):
+            with page.expect_download() as started:
+                page.get_by_role("button", name=f"Download {suffix}").click()
+            saved = shutil.copy(started.value.path(), tmp_path / started.value.suggested_filename)
+    assert "1 of 36 threads" in (tmp_path / "unguarded-refund-99.md").read_text()
+    assert "(refund-99)" in succeeds("verify", saved).out
+
+    with serving(saved) as served:
+        visit(page, f"{served.url}/reviews?id={id}")
+        expect(main(page)).to_contain_text("Marked confirmed by Ana")
+        expect(main(page)).to_contain_text("A pack cannot be changed")
+        visit(page, f"{served.url}/thread?id=refund-99&tab=checkpoints")
+        expect(main(page)).to_contain_text("human_gate")
+        visit(page, f"{served.url}/report")
+        expect(page.get_by_role("button", name="Download .zip")).to_be_disabled()

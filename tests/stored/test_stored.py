@@ -1,0 +1,46 @@
+"""Every release opens what earlier ones stored. Add a folder for a new format; never remake one.
+
+In each, thread `lost` paid order-1 twice and `guarded` paid order-2 once. The pack is of `lost`.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.closing import audited, command, finding, mark, succeeds
+
+pytestmark = pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name
+)
+
+
+@pytest.fixture
+def case(stored, tmp_path):
+    return shutil.copytree(stored / "case", tmp_path / "case")
+
+
+def holds_the_incident(case):
+    totals, review = audited(case)["totals"], finding(case)["review"]
+    assert totals["excess"] == {"USD": {"confirmed": "42.00", "possible": "0.00"}}
+    assert totals["recovered"] == {"USD": "30.00"}
+    assert totals["reviews"] == {"benign": 2, "recovered": 1}
+    assert (review["by"], review["signed_off"]["by"]) == ("Ana", "Ben")
+    assert finding(case, "node-reran", None)["causes"] == ["retry"]
+
+
+def test_a_journal_is_read_whole_and_its_reviews_still_stand(case):
+    holds_the_incident(case)
+    threads = {t["thread"]: (t["verdict"], t["gaps"]) for t in audited(case)["threads"]}
+    assert threads == {"lost": ("incident", 0), "guarded": ("clean", 0)}
+
+
+def test_its_reviews_can_be_added_to(case):
+    mark(case, finding(case)["id"], "benign")
+    assert command("audit", case).status == 0
+
+
+def test_a_pack_verifies_and_opens_as_a_case(stored):
+    assert "Verified" in succeeds("verify", stored / "pack.zip").out
+    holds_the_incident(stored / "pack.zip")
+    assert "paid twice" in succeeds("show", "lost", "--case", stored / "pack.zip").said
