@@ -1,25 +1,25 @@
 """The lab: two requests, four faults, guards off and on, each recorded and then audited."""
 
+import sys
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
-from typing import get_args
 
+import msgspec
 from msgspec import Struct
 
 from twice_audit._case import find_case
 from twice_audit._opening import open_index
 from twice_audit._records.findings import Verdict
 from twice_samples.desk_runs import record_desk
-from twice_samples.refund_desk import Risk
 from twice_samples.traffic import REFUND_17, REFUND_99, Fault
+from twice_samples.trials import SETUPS, Setup, Trial
 
-_TICKETS = {ticket.risk: ticket for ticket in (REFUND_17, REFUND_99)}
+_TICKETS = {str(ticket.risk): ticket for ticket in (REFUND_17, REFUND_99)}
 
 
 class LabRow(Struct, frozen=True):
-    request: Risk
-    fault: Fault
+    request: str
+    fault: str
     guards: bool
     notices: int
     refunds: int
@@ -28,34 +28,33 @@ class LabRow(Struct, frozen=True):
     verdict: Verdict
 
 
-def run_trial(folder: Path, request: Risk, fault: Fault, guards: bool) -> Path:
-    """Record one combination as a new case in `folder`, and return that."""
-    record_desk(folder, [replace(_TICKETS[request], fault=fault)], guards=guards)
-    return folder
+def run_trial(folder: Path, setup: Setup) -> Trial:
+    """Record one combination as a new case under `folder`, and audit it."""
+    case = folder / f"{setup.request}-{setup.fault}-{'guarded' if setup.guards else 'unguarded'}"
+    ticket = replace(_TICKETS[setup.request], fault=msgspec.convert(setup.fault, Fault))
+    provider = record_desk(case, [ticket], guards=setup.guards)
+    with open_index(find_case(case)) as index:
+        return Trial(setup, index.thread(ticket.thread), tuple(provider.received))
 
 
 def run_lab(folder: Path) -> list[LabRow]:
-    """Record each combination as a case under `folder`, and count from its evidence."""
-    combinations = product(get_args(Risk), get_args(Fault), (False, True))
-    return [_row(folder, *combination) for combination in combinations]
+    """Every combination, counted from its evidence."""
+    return [_row(run_trial(folder, setup)) for setup in SETUPS]
 
 
-def _row(folder: Path, request: Risk, fault: Fault, guards: bool) -> LabRow:
-    name = f"{request}-{fault}-{'guarded' if guards else 'unguarded'}"
-    case = run_trial(folder / name, request, fault, guards)
-    with open_index(find_case(case)) as index:
-        report = index.thread(_TICKETS[request].thread)
-
-    def delivered(kind: str) -> int:
-        return sum(effect.delivered.min for effect in report.effects if effect.kind == kind)
-
+def _row(trial: Trial) -> LabRow:
     return LabRow(
-        request=request,
-        fault=fault,
-        guards=guards,
-        notices=delivered("notice"),
-        refunds=delivered("refund"),
-        checkpoints=len(report.run.history.checkpoints),
-        invocations=len(report.run.invocations),
-        verdict=report.verdict,
+        **msgspec.structs.asdict(trial.setup),
+        notices=trial.delivered("notice"),
+        refunds=trial.delivered("refund"),
+        checkpoints=trial.report.summary.checkpoints,
+        invocations=trial.report.summary.invocations,
+        verdict=trial.report.verdict,
     )
+
+
+# The other end of `trials.run_apart`.
+if __name__ == "__main__":
+    asked = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=list[Setup])
+    trials = [run_trial(Path(sys.argv[1]), setup) for setup in asked]
+    sys.stdout.buffer.write(msgspec.msgpack.encode(trials))

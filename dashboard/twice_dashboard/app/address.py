@@ -49,16 +49,28 @@ def search_box(name: str, label: str, placeholder: str) -> str | None:
 
 
 def choice(
-    name: str, label: str, options: Iterable[str | None], words: Callable[[str], str] = str
+    name: str,
+    label: str,
+    options: Iterable[str | None],
+    words: Callable[[str], str] = str,
+    *,
+    placeholder: str = "Any",
+    default: str | None = None,
+    keep: Mapping[str, str] | None = None,
+    typed: bool = False,
+    disabled: bool = False,
 ) -> str | None:
-    chosen = st.query_params.get(name)
+    """`typed` takes a value that is not offered. A change also writes `keep` into the address."""
+    chosen = st.query_params.get(name, default)
     st.selectbox(
         label,
         [option for option in dict.fromkeys((*options, chosen)) if option is not None],
-        index=None,
+        index=None if default is None else 0,
         format_func=lambda option: one_line(words(option)) or "(none)",
-        placeholder="Any",
-        **_bound(name, chosen),
+        placeholder=placeholder,
+        accept_new_options=typed,
+        disabled=disabled,
+        **_bound(name, chosen, keep),
     )
     return chosen
 
@@ -69,10 +81,14 @@ def one_of(name: str, options: Iterable[Word]) -> Word:
     return known.get(st.query_params.get(name, ""), next(iter(known.values())))
 
 
+def one_choice(name: str, label: str, options: Mapping[Word, str]) -> Word:
+    chosen = one_of(name, options)
+    st.selectbox(label, list(options), format_func=options.__getitem__, **_bound(name, chosen))
+    return chosen
+
+
 def order_choice(orders: Mapping[Word, str]) -> Word:
-    order = one_of("sort", orders)
-    st.selectbox("Sort", list(orders), format_func=orders.__getitem__, **_bound("sort", order))
-    return order
+    return one_choice("sort", "Sort", orders)
 
 
 def moment_in(name: str) -> datetime | None:
@@ -101,8 +117,7 @@ def show_page(
     if_none: Content = None,
 ) -> None:
     """One page of a list, with its count above and the way to the others below."""
-    asked = st.query_params.get("page", "")
-    number = max(int(asked), 1) if asked.isdecimal() and len(asked) < 10 else 1
+    number = _page_number()
     most = (number - 1) * PAGE_SIZE + _COUNT_AHEAD
     count = listing.count(most + 1)
     clear = tag("a", "Clear the filters", href=Links(st.query_params.get("case")).to(path))
@@ -124,6 +139,20 @@ def show_page(
     )
 
 
+def paged(path: str, items: Sequence[T], size: int) -> tuple[Sequence[T], Markup | None]:
+    """One page of a list that is in memory, and the way to the others."""
+    pages = max(-(-len(items) // size), 1)
+    number = min(_page_number(), pages)
+    steps = _steps(path, number, pages)
+    where = tag("span.count", f"Page {number:,} of {pages:,}")
+    return items[(number - 1) * size : number * size], steps and tag("div.pager", where, steps)
+
+
+def _page_number() -> int:
+    asked = st.query_params.get("page", "")
+    return max(int(asked), 1) if asked.isdecimal() and len(asked) < 10 else 1
+
+
 def _steps(path: str, number: int, pages: int) -> Markup | None:
     def step(label: str, to: int) -> Markup:
         address = here(path, page=str(to), open=None) if 1 <= to <= pages else None
@@ -133,7 +162,7 @@ def _steps(path: str, number: int, pages: int) -> Markup | None:
     return tag("nav", steps, aria_label="Paging") if pages > 1 else None
 
 
-def _bound(name: str, value: object) -> dict[str, Any]:
+def _bound(name: str, value: object, keep: Mapping[str, str] | None = None) -> dict[str, Any]:
     """The arguments that make a widget show a parameter's value, and change it."""
     key = f"address-{name}"
     # Setting it every time would wipe what is being typed when new evidence redraws the page.
@@ -141,7 +170,8 @@ def _bound(name: str, value: object) -> dict[str, Any]:
         st.session_state[key] = value
 
     def write() -> None:
-        kept = {k: v for k, v in st.query_params.items() if k not in (name, "page", "open")}
+        given = {**(keep or {}), **st.query_params}
+        kept = {k: v for k, v in given.items() if k not in (name, "page", "open", "at")}
         chosen = st.session_state[key]
         st.query_params.from_dict({**kept, name: str(chosen)} if chosen else kept)
 

@@ -7,6 +7,7 @@ from markupsafe import Markup
 from twice_audit._records.effects import Excess
 from twice_audit._records.findings import Finding
 from twice_audit._rules import TITLES
+from twice_audit._wording import counted
 from twice_dashboard.app.formats import confirmed, possible, when
 from twice_dashboard.app.markup import Content, html, joined, prose, put, tag
 from twice_dashboard.app.theme import GRADES
@@ -25,6 +26,12 @@ def section(title: Content, *lead: Content) -> None:
 
 def grade_name(grade: str) -> str:
     return grade.replace("-", " ").capitalize()
+
+
+def verdict_count(verdict: str, count: int) -> str:
+    if verdict == "incident":
+        return counted(count, verdict)
+    return f"{count:,} {grade_name(verdict).lower()}"
 
 
 def badge(grade: str, label: Content = None) -> Markup:

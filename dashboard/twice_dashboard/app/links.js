@@ -13,6 +13,7 @@ if (!window.twiceFollowsLinks) {
     event.preventDefault();
     history.pushState({}, "", link.href);
     dispatchEvent(new PopStateEvent("popstate"));
-    if (!link.hasAttribute("aria-expanded")) document.querySelector(".stMain").scrollTo(0, 0);
+    const inPlace = link.matches("[aria-expanded], .in-place, .stepper a");
+    if (!inPlace) document.querySelector(".stMain").scrollTo(0, 0);
   });
 }

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 
 from twice_dashboard.app.view import View
 from twice_dashboard.pages import (
+    compare,
     effects,
     evidence,
     findings,
+    lab,
     overview,
     report,
     reviews,
@@ -37,7 +39,9 @@ PAGES = (
     Page("Threads", "threads", threads.show),
     Page("Thread", "thread", thread.show, under="threads"),
     Page("Effects", "effects", effects.show),
+    Page("Compare", "compare", compare.show),
     Page("Evidence", "evidence", evidence.show),
     Page("Reviews", "reviews", reviews.show),
     Page("Report", "report", report.show),
+    Page("Lab", "lab", lab.show),
 )

@@ -10,7 +10,7 @@ from twice_audit._records.report import Totals
 from twice_audit._records.summary import Summary
 from twice_audit._wording import counted, listed
 from twice_dashboard.app.cases import OpenCase
-from twice_dashboard.app.components import badge, grade_name
+from twice_dashboard.app.components import badge, verdict_count
 from twice_dashboard.app.formats import confirmed, money, possible
 from twice_dashboard.app.markup import Content, tag
 from twice_dashboard.app.theme import GRADES
@@ -42,21 +42,13 @@ def key_figures(totals: Totals, summary: Summary, links: Links) -> Markup:
     nothing = "No effect seen" if not totals.effects else "None found" if gaps else "None"
     return tag(
         "div.figures",
-        _tile("bad", "Overpaid", _amounts(sure, links), nothing, "Confirmed duplicates"),
+        _tile("bad", "Overpaid by duplicates", _amounts(sure, links), nothing, "Confirmed"),
         _tile(
             "warn", "Perhaps overpaid", _amounts(unsure, links), nothing, "Possible, in addition"
         ),
         _tile("warn", "Unsafe to resume", parked, nothing, "Parked, and would send again"),
         _tile("note", "Missing evidence", missing, "None", "A gap may hide a duplicate"),
         tag("section.card", tag("h3", "Threads by verdict"), _verdicts(totals, links)),
-    )
-
-
-def _verdict_count(verdict: str, count: int) -> str:
-    return (
-        counted(count, verdict)
-        if verdict == "incident"
-        else f"{count:,} {grade_name(verdict).lower()}"
     )
 
 
@@ -87,7 +79,7 @@ def _verdicts(totals: Totals, links: Links) -> Markup:
         tag(
             f"a.plain.{GRADES[verdict].tone}" + ".zero" * (not count),
             tag("span.toned.shape", GRADES[verdict].shape, aria_hidden="true"),
-            _verdict_count(verdict, count),
+            verdict_count(verdict, count),
             href=links.to("threads", verdict=verdict),
         )
         for verdict, count in totals.verdicts.items()
@@ -101,9 +93,9 @@ def _glance(case: OpenCase) -> Content:
         with case.read() as index:
             totals = index.totals()
     except AuditError:
-        return tag("header", name, badge("critical", "Cannot be read"))
+        return tag("header", name), badge("critical", "Cannot be read")
     badges = [
-        badge(verdict, _verdict_count(verdict, count))
+        badge(verdict, verdict_count(verdict, count))
         for verdict, count in totals.verdicts.items()
         if count
     ]
@@ -111,7 +103,7 @@ def _glance(case: OpenCase) -> Content:
         badges.append(badge("inconclusive", counted(totals.case_gaps, "gap")))
     if case.failure:
         badges = [badge("critical", "Out of date")]
-    return tag("header", name, badges), _overpaid(totals)
+    return tag("header", name), _overpaid(totals), tag("div.badges", badges)
 
 
 def _overpaid(totals: Totals) -> Markup:
@@ -120,5 +112,5 @@ def _overpaid(totals: Totals) -> Markup:
     if amounts := possible(totals.excess):
         return tag("p.toned.warn", f"Perhaps overpaid {listed(amounts)}")
     if totals.effects:
-        return tag("p.quiet", f"Nothing overpaid in {counted(totals.effects, 'effect')}")
+        return tag("p.quiet", f"Nothing paid twice in {counted(totals.effects, 'effect')}")
     return tag("p.quiet", "No effect was seen")

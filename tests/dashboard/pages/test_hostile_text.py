@@ -1,6 +1,7 @@
 """Users' text stays text, and fits. The `page` fixture fails a test that fetches from outside."""
 
 import csv
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
@@ -25,8 +26,10 @@ def url(tmp_path_factory):
         ("findings", (MARKUP, LONG, NODE)),
         ("threads", (MARKUP, LONG, FORMULA)),
         ("effects", (MARKUP, LONG, NODE)),
+        (f"compare?{urlencode({'id': MARKUP, 'other_id': LONG})}", (MARKUP, LONG, NODE)),
         ("evidence", (LONG, "<b>never</b>", "1 rejected", "export the log again")),
     ],
+    ids=lambda value: value[:8] if isinstance(value, str) else "",
 )
 def test_text_is_shown_as_written_and_nothing_is_clipped(page, url, path, texts):
     visit(page, f"{url}/{path}")

@@ -1,10 +1,10 @@
-"""The demo, read as an auditor and as the reviewer of an incident would read it."""
+"""The demo, read as an auditor, an engineer and the reviewer of an incident would read it."""
 
 import re
 
 from playwright.sync_api import expect
 
-from tests.dashboard.browsing import column, settle, visit
+from tests.dashboard.browsing import choose, column, settle, visit
 
 
 def test_the_first_screen_says_who_was_paid_twice_and_why(page, demo_url):
@@ -21,7 +21,11 @@ def test_the_first_screen_says_who_was_paid_twice_and_why(page, demo_url):
         expect(worst).to_contain_text(words)
     expect(worst.get_by_role("link", name="In guarded")).to_contain_text("Clean")
     expect(page.get_by_label("Open cases").get_by_role("link")).to_contain_text(
-        ["Overpaid 19.90 EUR and 42.00 USD", "Nothing overpaid in 45 effects", "No effect was seen"]
+        [
+            "Overpaid 19.90 EUR and 42.00 USD",
+            "Nothing paid twice in 45 effects",
+            "No effect was seen",
+        ]
     )
     worst.get_by_role("link", name="refund-99").click()
     expect(page).to_have_url(f"{demo_url}/thread?id=refund-99&case=unguarded")
@@ -38,6 +42,48 @@ def test_two_clicks_lead_from_a_sum_to_the_providers_own_records(page, demo_url)
         expect(opened).to_contain_text(words)
     page.reload()
     expect(opened).to_contain_text("provider.csv:")
+
+
+def test_the_engineer_compares_guarded_with_unguarded(page, demo_url):
+    visit(page, f"{demo_url}/thread?id=refund-99&case=unguarded")
+    page.get_by_role("link", name="Compare this thread").click()
+    for words in (
+        "2 refunds in unguarded, against 1 in guarded",
+        "the key refund:refund-99 in guarded",
+        "Only guarded has the node notify",
+        "7 checkpoints in unguarded, against 8 in guarded",
+    ):
+        expect(page.locator(".differences")).to_contain_text(words)
+    page.get_by_role("link", name="Show only those").click()
+    expect(page.locator(".aligned td:nth-child(2)")).to_have_text(
+        ["notify", "human_gate", "execute"]
+    )
+    page.get_by_role("link", name="ran twice: automatic retry").last.click()
+    expect(page.locator(".evidence h3")).to_contain_text("execute")
+    expect(page.locator(".evidence")).to_contain_text("refund_desk.py:")
+    assert "case=guarded" in page.url
+
+    page.get_by_label("Pages").get_by_role("link", name="Compare").click()
+    duplicates = page.get_by_role("row").filter(has_text="duplicate-effect")
+    expect(duplicates).to_contain_text("New")
+    page.get_by_role("link", name="Swap").click()
+    expect(duplicates).to_contain_text("Fixed")
+    expect(duplicates).to_contain_text("In 2 threads of guarded, the refund lost its answer")
+
+
+def test_any_two_threads_can_be_chosen_and_linked_to(page, demo_url):
+    visit(page, f"{demo_url}/compare")
+    choose(page, "Before: thread", "refund-44")
+    sides = page.locator(".sides h3")
+    expect(sides).to_have_text(["refund-44 in unguarded", "refund-44 in guarded"])
+    choose(page, "After: case", "unguarded")
+    expect(page.get_by_text("Choose a second thread")).to_be_visible()
+    choose(page, "After: thread", "refund-99")
+    expect(sides).to_have_text(["refund-44 in unguarded", "refund-99 in unguarded"])
+    page.reload()
+    expect(page.locator(".differences")).to_contain_text("Only refund-99 has the node human_gate")
+    choose(page, "After: case", "state")
+    expect(page.get_by_text("state has no thread “refund-99”")).to_be_visible()
 
 
 def test_the_reviewer_finds_when_it_began(page, demo_url):

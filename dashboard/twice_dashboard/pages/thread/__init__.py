@@ -8,7 +8,7 @@ from twice_audit._records.report import ThreadReport
 from twice_dashboard.app.components import badge, empty, heading, notice
 from twice_dashboard.app.formats import period
 from twice_dashboard.app.markup import joined, prose, put, tag
-from twice_dashboard.app.view import View
+from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages.thread import approvals, checkpoints, conversation, run, trail
 from twice_dashboard.pages.thread.address import Address, follow_links_in_place
 from twice_dashboard.saved_state import saved_state
@@ -30,7 +30,7 @@ def show(view: View) -> None:
     report = view.index.thread(st.query_params["id"])
     history = report.run.history
     address = Address.current(view.links, _STATE_TABS)
-    _show_story(report, view.links.to("report", thread=report.summary.thread))
+    _show_story(report, view.links)
     tabs: dict[str | None, str] = {None: "What ran"}
     tabs.update((tab, tab.capitalize()) for tab in _STATE_TABS)
     put(tag("nav.tabs", (address.tab_link(tab, title) for tab, title in tabs.items())))
@@ -47,11 +47,14 @@ def show(view: View) -> None:
     follow_links_in_place()
 
 
-def _show_story(report: ThreadReport, download: str) -> None:
+def _show_story(report: ThreadReport, links: Links) -> None:
     summary, gaps = report.summary, report.run.gaps
     version = ("code version ", tag("code", summary.version)) if summary.version else None
-    link = tag("a", "Report this thread", href=download)
-    about = joined(" · ", (grounds(report), period(summary.first, summary.last), version, link))
+    ways = (
+        tag("a", "Compare this thread", href=links.to("compare", id=summary.thread)),
+        tag("a", "Report this thread", href=links.to("report", thread=summary.thread)),
+    )
+    about = joined(" · ", (grounds(report), period(summary.first, summary.last), version, *ways))
     heading(summary.thread, badge(report.verdict), " ", tag("span.standing", about))
     put(tag("p.story", prose(story(report))), (_gap(gap, report) for gap in gaps[:_MOST_GAPS]))
 

@@ -46,7 +46,7 @@ def evidence_card(
         for name in _REFERENCES
         if (value := found.get(name)) and (code := tag("code", value))
     }
-    if mark.kind == "checkpoint":
+    if mark.kind == "checkpoint" and mark.id in saved:
         told["State"] = address.checkpoint_link(mark.id, "See what changed here")
     grade = "critical" if mark.flag == "duplicate" else "warning"
     title = tag("h3", mark.title, " ", badge(grade, alert(mark)) if mark.flag else None)

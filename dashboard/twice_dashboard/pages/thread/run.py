@@ -8,6 +8,7 @@ from markupsafe import Markup
 from twice_audit._records.base import Pointer
 from twice_audit._records.effects import Effect
 from twice_audit._records.findings import Finding
+from twice_audit._records.history import History
 from twice_audit._records.report import ThreadReport
 from twice_audit._rules.phrases import priced
 from twice_audit._wording import sentence
@@ -35,9 +36,7 @@ _MOST_NODES = 150
 def show(view: View, report: ThreadReport, address: Address) -> None:
     marks = timeline(report)
     if marks:
-        selected = _selected(report, marks, address.at)
-        _show_timeline(marks, selected, address)
-        put(evidence_card(marks, selected, report.run.history, address))
+        show_timeline(report, marks, address, report.run.history)
     if report.findings:
         section("Findings")
         part, steps = address.page(len(report.findings), _FINDINGS_A_PAGE, "findings")
@@ -60,6 +59,15 @@ def show(view: View, report: ThreadReport, address: Address) -> None:
         st.graphviz_chart(graph_source(ran))
 
 
+def show_timeline(
+    report: ThreadReport, marks: list[Mark], address: Address, browsable: History
+) -> None:
+    """With the evidence for the selected mark, which links to the `browsable` checkpoints."""
+    selected = _selected(report, marks, address.at)
+    _show_chart(marks, selected, address)
+    put(evidence_card(marks, selected, browsable, address))
+
+
 def _selected(report: ThreadReport, marks: list[Mark], at: str | None) -> int | None:
     """The mark that is named; else the culprit of the finding that is, or of the worst."""
     places = {mark.id: place for place, mark in enumerate(marks)}
@@ -73,7 +81,7 @@ def _selected(report: ThreadReport, marks: list[Mark], at: str | None) -> int | 
     return places[culprits[-1].id] if culprits else None
 
 
-def _show_timeline(marks: list[Mark], selected: int | None, address: Address) -> None:
+def _show_chart(marks: list[Mark], selected: int | None, address: Address) -> None:
     number, stretches = (selected or 0) // STRETCH, (len(marks) - 1) // STRETCH + 1
     words = f"part {number + 1:,} of {stretches:,}"
     parts = stepper(words, number, stretches, lambda to: address.url(at=marks[to * STRETCH].id))

@@ -1,0 +1,111 @@
+"""Two cases or code versions: each rule before and after, and whether a fix was exercised."""
+
+from typing import NamedTuple
+
+import streamlit as st
+from markupsafe import Markup
+
+from twice_audit._compare.census import Census
+from twice_audit._compare.fixes import STANDINGS, Group, Note, RuleChange, compare_rules
+from twice_audit._compare.sides import census_of
+from twice_audit._index.reading import Index
+from twice_audit._index.rows import pack
+from twice_audit._records.findings import VERDICTS
+from twice_audit._wording import counted
+from twice_dashboard.app.cases import OpenCase
+from twice_dashboard.app.components import (
+    badge,
+    excess_text,
+    notice,
+    rule_title,
+    section,
+    table,
+    verdict_count,
+)
+from twice_dashboard.app.markup import Content, prose, put, tag
+from twice_dashboard.app.view import Links
+
+_GRADES = {
+    "new": "critical",
+    "remains": "critical",
+    "untested": "inconclusive",
+    "gone": "info",
+    "fixed": "clean",
+}
+
+
+class Column(NamedTuple):
+    group: Group
+    version: str | None
+    links: Links
+
+    @classmethod
+    def of(
+        cls, name: str, case: OpenCase, index: Index, version: str | None, links: Links
+    ) -> "Column":
+        census = _census(str(case.path), pack(index.revision()), version, index)
+        return cls(Group(name, census), version, links)
+
+    def findings(self, rule: str) -> str:
+        """Findings have no version, so those of one are reached through their threads."""
+        return self.links.to(
+            "threads" if self.version else "findings", rule=rule, version=self.version
+        )
+
+
+@st.cache_resource(max_entries=16, show_spinner="Reading every thread", show_time=True)
+def _census(path: str, revision: bytes, version: str | None, _index: Index) -> Census:
+    return census_of(_index, version)
+
+
+def show(before: Column, after: Column) -> None:
+    comparison = compare_rules(before.group, after.group)
+    put(
+        tag("div.sides", map(_card, (before, after))),
+        (notice("inconclusive", "Not seen", limit) for limit in comparison.limits),
+    )
+    section("By rule", comparison.headline)
+    if comparison.changes:
+        headers = ("Rule", "Before", "After", "Result", "How we know")
+        rows = (_row(change, before, after) for change in comparison.changes)
+        put(tag("div.by-rule", table(headers, rows, numbers=("Before", "After"))))
+
+
+def _card(column: Column) -> Markup:
+    name, census = column.group
+    verdicts = (
+        tag(
+            "a.plain",
+            badge(verdict, verdict_count(verdict, census.verdicts[verdict])),
+            href=column.links.to("threads", verdict=verdict, version=column.version),
+        )
+        for verdict in VERDICTS
+        if census.verdicts[verdict]
+    )
+    size = f"{counted(census.threads, 'thread')} · {counted(census.effects, 'effect')}"
+    overpaid = excess_text(census.excess)
+    return tag(
+        "section.card",
+        tag("header", tag("h3", name), verdicts),
+        tag("p.quiet", size),
+        tag("div.overpaid", tag("span.quiet", "Overpaid"), overpaid) if overpaid else None,
+    )
+
+
+def _row(change: RuleChange, before: Column, after: Column) -> tuple[Content, ...]:
+    def note(told: Note) -> Markup:
+        example = told.example and tag("a", told.example, href=after.links.thread(told.example))
+        return tag("p", prose(told.text), example and (" See ", example, "."))
+
+    standing, more = change.standing, change.notes_left_out
+    return (
+        (tag("strong", rule_title(change.rule)), tag("div.quiet", change.rule)),
+        *(
+            tag("a", count, href=column.findings(change.rule)) if count else tag("span.quiet", 0)
+            for count, column in ((change.before, before), (change.after, after))
+        ),
+        badge(_GRADES[standing], STANDINGS[standing]) if standing else None,
+        (*map(note, change.notes), tag("p.quiet", f"and {more:,} more") if more else None)
+        if standing
+        else tag("span.quiet", "No fault in itself."),
+    )

@@ -1,0 +1,125 @@
+"""The sample refund desk, run for real under a chosen fault, with its guards off or on."""
+
+import threading
+from dataclasses import dataclass
+
+import streamlit as st
+from markupsafe import Markup
+
+from twice_audit._records.history import History
+from twice_dashboard.app.address import one_choice
+from twice_dashboard.app.components import badge, heading, section, table
+from twice_dashboard.app.formats import when
+from twice_dashboard.app.markup import Content, prose, put, tag
+from twice_dashboard.app.view import Links, View
+from twice_dashboard.pages.thread.address import Address, follow_links_in_place
+from twice_dashboard.pages.thread.run import show_timeline
+from twice_dashboard.story import story
+from twice_dashboard.timeline.marks import timeline
+from twice_samples.provider import Received
+from twice_samples.trials import SETUPS, Setup, Trial, run_apart
+
+_REQUESTS = {"high": "High risk: needs approval", "low": "Low risk: paid at once"}
+_FAULTS = {
+    "lost-retry": "Answer lost, then a retry",
+    "503-retry": "Refused (503), then a retry",
+    "503-crash": "Refused (503), a crash, then a resume",
+    "none": "No fault",
+}
+_GUARDS = {"off": "Off", "on": "On: keys, and a node for the notice"}
+_DEEDS = {
+    "applied": "Applied it",
+    "replayed": "Knew the key, and did nothing",
+    "refused": "Refused it",
+}
+# The same for every reader, and for as long as the dashboard runs. One run goes at a time.
+_trials: dict[Setup, Trial] = {}
+_running = threading.Lock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LabAddress(Address):
+    setup: Setup
+
+    def url(self, **more: str | None) -> str:
+        return _address(self.links, self.setup, **more)
+
+
+def show(view: View) -> None:
+    heading(
+        "Lab",
+        "A real refund graph, run against a stand-in provider on this machine. "
+        "It moves no money, and your cases are not touched.",
+    )
+    columns = st.columns((3, 4, 4, 1.5), vertical_alignment="bottom")
+    with columns[0]:
+        request = one_choice("request", "Request", _REQUESTS)
+    with columns[1]:
+        fault = one_choice("fault", "Fault", _FAULTS)
+    with columns[2]:
+        guards = one_choice("guards", "Guards", _GUARDS)
+    setup = Setup(request, fault, guards == "on")
+    again = columns[3].button("Run again", width="stretch")
+    # Always there, so that the page below is not drawn anew once the spinner has gone.
+    with st.container(key="lab-wait"), st.spinner("Running the graph", show_time=True), _running:
+        if due := [each for each in SETUPS if each not in _trials or (again and each == setup)]:
+            _trials.update((trial.setup, trial) for trial in run_apart(due))
+    report = _trials[setup].report
+    ran = tag("span.quiet.standing", f"{report.summary.thread}, run at {when(report.run.first)}")
+    put(tag("p", badge(report.verdict), ran), tag("p.story", prose(story(report))))
+    section("What reached the provider", "By its own account, not the audit's.")
+    put(_received(_trials[setup].received))
+    section("Timeline")
+    at = st.query_params.get("at")
+    address = _LabAddress(view.links, report.summary.thread, at=at, setup=setup)
+    # The checkpoints went with the run's folder, so there is no state to link to.
+    show_timeline(report, timeline(report), address, History(report.summary.thread))
+    section("Every combination", "As the audit counts them. No notice or refund should go twice.")
+    put(_table(setup, view.links))
+    follow_links_in_place()
+
+
+def _address(links: Links, setup: Setup, **more: str | None) -> str:
+    guards = "on" if setup.guards else "off"
+    return links.to("lab", request=setup.request, fault=setup.fault, guards=guards, **more)
+
+
+def _received(requests: tuple[Received, ...]) -> Markup:
+    def row(place: int, request: Received) -> tuple[Content, ...]:
+        done = [each.kind for each in requests[:place] if each.outcome == "applied"]
+        is_duplicate = request.outcome == "applied" and request.kind in done
+        grade = "critical" if request.kind == "refund" else "warning"
+        return (
+            f"{request.kind.capitalize()} for {request.subject}",
+            tag("code", request.key) if request.key else tag("span.quiet", "none"),
+            badge(grade, "Applied it again") if is_duplicate else _DEEDS[request.outcome],
+            request.id and tag("code", request.id),
+            f"HTTP {request.status.value}" if request.status else "Lost on the way back",
+        )
+
+    headers = ("Request", "Key", "The provider", "Its id", "Its answer")
+    return tag("div.received", table(headers, (row(*each) for each in enumerate(requests))))
+
+
+def _table(chosen: Setup, links: Links) -> Markup:
+    def count(trial: Trial, kind: str, grade: str) -> Content:
+        times = trial.delivered(kind)
+        return badge(grade, times) if times > 1 else str(times)
+
+    def row(setup: Setup) -> tuple[Content, ...]:
+        trial, current = _trials[setup], "true" if setup == chosen else None
+        summary = trial.report.summary
+        return (
+            f"{setup.request.capitalize()} risk",
+            tag("a", _FAULTS[setup.fault], href=_address(links, setup), aria_current=current),
+            "On" if setup.guards else "Off",
+            count(trial, "notice", "warning"),
+            count(trial, "refund", "critical"),
+            summary.checkpoints,
+            summary.invocations,
+            badge(summary.verdict),
+        )
+
+    numbers = ("Notices", "Refunds", "Checkpoints", "Invocations")
+    headers = ("Request", "Fault", "Guards", *numbers, "Verdict")
+    return tag("div.combinations", table(headers, map(row, SETUPS), numbers))
