@@ -26,6 +26,11 @@ def target(channel: str) -> str | None:
     return channel.rpartition(":")[2] if channel.startswith(_TRIGGERS) else None
 
 
+@lru_cache(maxsize=1024)
+def triggers_among(channels: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in channels if name == START or target(name))
+
+
 @lru_cache(maxsize=4096)
 def is_field(channel: str) -> bool:
     return channel in _SPECIAL_FIELDS or not channel.startswith(("__", *_TRIGGERS))

@@ -1,32 +1,31 @@
 """One pass over a thread's checkpoints, from stored rows to its `History`."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
 
-from xxhash import xxh3_64_hexdigest
-
-from twice_audit._history.channels import START, graph_of, owner_of, target
+from twice_audit._history.channels import START, graph_of, owner_of
 from twice_audit._history.conflicts import find_conflicts
 from twice_audit._history.gaps import GapWatch
 from twice_audit._history.ignored_answers import find_ignored_answers
 from twice_audit._history.lineage import Lineage
-from twice_audit._history.naming import UNKNOWN, Wiring
-from twice_audit._history.readable import identity
+from twice_audit._history.naming import Wiring
+from twice_audit._history.readable import input_digest
 from twice_audit._history.steps import Key, Step, group_writes, step_of, walk
-from twice_audit._history.tasks import read_tasks
+from twice_audit._history.straight import read_straight
+from twice_audit._history.tasks import due_at, read_tasks
 from twice_audit._history.tool_failures import ToolWatch
 from twice_audit._history.trail import Trail
 from twice_audit._history.trail_watch import TrailWatch
-from twice_audit._records.history import Checkpoint, History, Task
+from twice_audit._records.history import Checkpoint, History
 from twice_audit._settings import StateSettings
-from twice_audit._sources.checkpoints.rows import StoredThread, Unreadable
-from twice_audit._sources.checkpoints.snapshots import Snapshot
-from twice_audit._sources.checkpoints.values import decode
+from twice_audit._sources.checkpoints.rows import StoredThread
 
 
 def read_history(stored: StoredThread, settings: StateSettings) -> History:
     """Call it while the store is open: large values are loaded as the pass reaches them."""
+    return read_straight(stored, settings.trail) or read_in_full(stored, settings)
+
+
+def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
     writes = group_writes(stored)
     steps: dict[Key, Step] = {}
     digests: dict[Key, str | None] = {}
@@ -46,8 +45,8 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
                 earlier.resumed |= mark != parent.resume_mark()
         if is_last:
             wirings[graph_of(step.namespace)].learn(snapshot)
-        if step.source == "input":
-            digests[key] = _input_digest(snapshot)
+        if step.source == "input" and START in snapshot.values:
+            digests[key] = input_digest(snapshot.values[START], row.namespace)
         gap_watch.see(snapshot, parent)
         tool_watch.see(snapshot, parent, led_here)
         trail_watch.see(snapshot, parent, led_here)
@@ -64,7 +63,7 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
             step.source,
             step.time,
             tasks[key],
-            _due(step, tasks[key], wirings),
+            due_at(step, tasks[key], wirings),
             digests.get(key),
             step.resumed,
         )
@@ -84,30 +83,3 @@ def read_history(stored: StoredThread, settings: StateSettings) -> History:
         tuple(find_ignored_answers(stored, steps, lineage)),
         tuple(tool_watch.failures(lineage)),
     )
-
-
-def _due(step: Step, tasks: tuple[Task, ...], wirings: Mapping[str, Wiring]) -> tuple[str, ...]:
-    if not step.sends and len(step.ready) == len(tasks) < 2:
-        if not tasks:
-            return ()
-        if tasks[0].node == (target(step.ready[0]) or step.ready[0]) != "__end__":
-            return (tasks[0].node,)
-    wiring = wirings[graph_of(step.namespace)]
-    due = {node for channel in step.ready for node in wiring.triggered_by(channel)}
-    due.update(step.sends)
-    ran = {task.node for task in tasks if task.kind in ("node", "send")}
-    if ran - {START, UNKNOWN}:
-        # An entrypoint takes the place of `__start__`.
-        due.discard(START)
-    return tuple(sorted((due | ran) - {"", UNKNOWN}))
-
-
-def _input_digest(snapshot: Snapshot) -> str | None:
-    if given := snapshot.values.get(START):
-        with suppress(Unreadable):
-            if snapshot.row.namespace:
-                # A parent's whole state: costly to decode, and its messages keep their ids.
-                return xxh3_64_hexdigest(bytes(given.load()))
-            text = identity(decode(given), message_ids=False)
-            return xxh3_64_hexdigest(text.encode(errors="surrogatepass"))
-    return None

@@ -5,6 +5,8 @@ import math
 import sys
 from typing import Any
 
+from xxhash import xxh3_64_hexdigest
+
 from twice_audit._history.masking import is_secret_name, mask
 from twice_audit._history.messages import essentials, is_message
 from twice_audit._records.state import Value
@@ -105,6 +107,17 @@ def identity(value: Any, *, message_ids: bool = True, depth: int = 0) -> str:
         for key, item in value.items()
     ]
     return f"{{{','.join(sorted(parts))}}}"
+
+
+def input_digest(given: Blob, namespace: str) -> str | None:
+    try:
+        if namespace:
+            # A parent's whole state: costly to decode, and its messages keep their ids.
+            return xxh3_64_hexdigest(bytes(given.load()))
+        text = identity(decode(given), message_ids=False)
+    except Unreadable:
+        return None
+    return xxh3_64_hexdigest(text.encode("utf-8", "surrogatepass"))
 
 
 def shown(value: Any, name: str = "", budget: int = PREVIEW_LENGTH) -> Value:

@@ -1,12 +1,18 @@
 """A walk over a thread's checkpoints that keeps few of them in memory."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from uuid import UUID, uuid5
 
 from msgspec import Raw, Struct
 
-from twice_audit._history.channels import CONTROL, INTERRUPT, NULL_TASK, START, target
+from twice_audit._history.channels import (
+    CONTROL,
+    INTERRUPT,
+    NULL_TASK,
+    START,
+    target,
+    triggers_among,
+)
 from twice_audit._sources.checkpoints.rows import Blob, CheckpointRow, StoredThread, WriteRow
 from twice_audit._sources.checkpoints.snapshots import SENDS, Snapshot, open_snapshot
 from twice_audit._sources.checkpoints.values import decode_or, items
@@ -92,7 +98,7 @@ def step_of(snapshot: Snapshot, writes: list[WriteRow], led_here: list[WriteRow]
         ready = [name for name, value in values.items() if _is_ready(name, value, named=True)]
     else:
         ready = []
-        for name in _triggers_among(tuple(values)):
+        for name in triggers_among(tuple(values)):
             # An edge's channel holds nil. Only a join or a deferred node has more to say.
             is_edge = values[name].content == _NIL and not name.startswith("join:")
             if name == START or is_edge or _is_ready(name, values[name]):
@@ -134,11 +140,6 @@ def has_output(writes: list[WriteRow]) -> bool:
         if row.channel not in CONTROL and row.task != NULL_TASK:
             return True
     return False
-
-
-@lru_cache(maxsize=1024)
-def _triggers_among(channels: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name for name in channels if name == START or target(name))
 
 
 def _is_ready(channel: str, blob: Blob, *, named: bool = False) -> bool:

@@ -10,12 +10,13 @@ from twice_audit._history.channels import (
     HANDLED,
     NULL_TASK,
     RESUME,
+    START,
     graph_of,
     is_field,
     owner_of,
     target,
 )
-from twice_audit._history.naming import Name, Wiring, name_tasks, pulled_node
+from twice_audit._history.naming import UNKNOWN, Name, Wiring, name_tasks, pulled_node
 from twice_audit._history.readable import line_of
 from twice_audit._history.steps import Key, Step, send_target
 from twice_audit._history.stops import Pauses, Stop, stops_of
@@ -35,7 +36,8 @@ def read_tasks(
     replayed = {step.namespace for step in steps.values() if step.source == "fork"}
     for key in sorted(steps, key=lambda key: -len(key[0])) if owners else steps:
         step = steps[key]
-        if task := _lone_task(step):
+        is_usual = step.version >= 3 and "update" not in step.followed_by
+        if is_usual and (task := lone_task(step.writes)):
             tasks[key] = (task,)
             continue
         tasks[key] = _of_step(step, wirings[graph_of(step.namespace)], owners, pauses)
@@ -44,6 +46,22 @@ def read_tasks(
             by_namespace[step.namespace] += max(counts, default=0)
             pauses.inner[owner[1]] = max(pauses.inner[owner[1]], by_namespace[step.namespace])
     return tasks
+
+
+def due_at(step: Step, tasks: tuple[Task, ...], wirings: Mapping[str, Wiring]) -> tuple[str, ...]:
+    if not step.sends and len(step.ready) == len(tasks) < 2:
+        if not tasks:
+            return ()
+        if tasks[0].node == (target(step.ready[0]) or step.ready[0]) != "__end__":
+            return (tasks[0].node,)
+    wiring = wirings[graph_of(step.namespace)]
+    due = {node for channel in step.ready for node in wiring.triggered_by(channel)}
+    due.update(step.sends)
+    ran = {task.node for task in tasks if task.kind in ("node", "send")}
+    if ran - {START, UNKNOWN}:
+        # An entrypoint takes the place of `__start__`.
+        due.discard(START)
+    return tuple(sorted((due | ran) - {"", UNKNOWN}))
 
 
 def _sharing_an_answer(steps: dict[Key, Step]) -> set[str]:
@@ -69,10 +87,9 @@ def _sharing_an_answer(steps: dict[Key, Step]) -> set[str]:
     }
 
 
-def _lone_task(step: Step) -> Task | None:
+def lone_task(rows: list[WriteRow]) -> Task | None:
     """A shortcut for the usual step, where one node ran once and its path names it."""
-    rows = step.writes
-    if not rows or step.version < 3 or "update" in step.followed_by:
+    if not rows:
         return None
     task, path = rows[0].task, rows[0].path
     channels = [row.channel for row in rows if row.task == task and row.path == path]

@@ -15,7 +15,8 @@ from twice_audit._sources.checkpoints.rows import Blob, Unreadable, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import appended, decode_or, items, unwrapped
 
-_MARK = re.compile(b"tool_call_id")
+TOOL_MARK = b"tool_call_id"
+_MARK = re.compile(TOOL_MARK)
 
 
 class ToolWatch:

@@ -8,7 +8,6 @@ from twice_audit._history.steps import Key, applied
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import (
-    appended_one,
     decode,
     decode_or,
     extended,
@@ -77,18 +76,6 @@ class ListField:
         authors, writers = writers_of(came, writes), [row.task for row in rows]
         self.changes.append(Change(key, given, came, authors, went, writers, repeaters, assumed))
 
-    def follow_one(
-        self, key: Key, before: Blob, given: int, entry: Blob, task: str, assumed: bool
-    ) -> None:
-        """A shortcut for the usual step, where one task added one entry."""
-        if given:
-            self.grew += 1
-            self.has_reducer = True
-        repeats = given == 1 and starts_with([entry], items(before) or [])
-        repeaters = [(task, 1)] if repeats else []
-        change = Change(key, given, [(given, entry)], [task], [], [task], repeaters, assumed)
-        self.changes.append(change)
-
     @property
     def is_appended_to(self) -> bool:
         """A list of results that is replaced each time may happen to grow once."""
@@ -133,29 +120,23 @@ class TrailWatch:
         before = (parent.values.get(field) if parent else None) or _EMPTY
         after = snapshot.values.get(field)
         rows = applied(writes, snapshot.source, field)
-        assumed = field in snapshot.deltas or (parent is not None and field in parent.deltas)
-        key = (snapshot.row.namespace, snapshot.row.id)
-        followed = self.lists.get((graph, field))
         if after is None:
             added = [entry for row in rows for entry in entries_of(row.value)]
             after = extended(unwrapped(before), added)
-        elif callable(after.content):
-            after = Blob(after.type, after.content())
-        if len(rows) == 1 and (tail := appended_one(before, rows[0].value, after)):
-            followed = followed or self.lists.setdefault((graph, field), ListField())
-            snapshot.values[field] = after
-            followed.follow_one(key, before, *tail, rows[0].task, assumed)
-        else:
-            after = unwrapped(after)
-            if length(after) is None:
-                if followed is None:
-                    return
-                # If this raises, its children are compared with the last list that could be read.
-                snapshot.values[field] = before
-                decode(after)
-            followed = followed or self.lists.setdefault((graph, field), ListField())
-            snapshot.values[field] = after
-            followed.follow(key, unwrapped(before), after, rows, assumed)
+        after = unwrapped(after)
+        followed = self.lists.get((graph, field))
+        if length(after) is None:
+            if followed is None:
+                return
+            # If this raises, its children are compared with the last list that could be read.
+            snapshot.values[field] = before
+            decode(after)
+        snapshot.values[field] = after
+        if followed is None:
+            followed = self.lists[graph, field] = ListField()
+        assumed = field in snapshot.deltas or (parent is not None and field in parent.deltas)
+        key = (snapshot.row.namespace, snapshot.row.id)
+        followed.follow(key, unwrapped(before), after, rows, assumed)
         if not graph and not self._only:
             if field == DEFAULT_FIELD and followed.has_reducer:
                 self._only = field

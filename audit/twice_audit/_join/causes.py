@@ -11,7 +11,7 @@ from twice_audit._records.spans import Span
 
 # An invocation that was killed, or whose stream was dropped.
 _CUT_SHORT = ("open", "closed")
-_RESUMED_AFTER: dict[str, Cause] = {
+RESUMED_AFTER: dict[str, Cause] = {
     "interrupted": "interrupt-resume",
     "failed": "crash-resume",
     "cancelled": "crash-resume",
@@ -71,7 +71,7 @@ class _Explainer:
             return "concurrent"
         branch = self._branch(attempt, previous)
         if branch is None and previous.outcome != "finished":
-            return _RESUMED_AFTER[previous.outcome]
+            return RESUMED_AFTER[previous.outcome]
         return self._went_back(attempt, previous, branch or [])
 
     def _within(self, attempt: Attempt, caller: Attempt, previous: Attempt) -> Cause:
@@ -132,7 +132,7 @@ class _Explainer:
         if turn:
             return "replay"
         # Its output was dropped when its invocation stopped.
-        return _RESUMED_AFTER.get(before.outcome, "unknown") if before and leaver else "unknown"
+        return RESUMED_AFTER.get(before.outcome, "unknown") if before and leaver else "unknown"
 
     def _saved(self, attempt: Attempt) -> bool:
         """Whether a later invocation could have found this work done."""

@@ -12,6 +12,10 @@ from twice_audit._records.spans import Span
 from twice_audit._wording import listed
 
 _MAX_POINTERS = 20
+_RECORD = (
+    "Call `twice.instrument()` in every process that runs the graph, or start it with "
+    "`twice run`, and give the audit each one's journal."
+)
 
 
 def find_gaps(
@@ -42,6 +46,14 @@ def outside_any_node(span: Span) -> Gap:
     )
 
 
+def history_alone(checkpoints: list[Pointer]) -> Gap:
+    what = (
+        "This thread has checkpoints and no spans. History alone cannot show retries, "
+        "killed processes, or anything that was sent to a provider."
+    )
+    return Gap("no-spans", what, _RECORD, None, tuple(checkpoints[:_MAX_POINTERS]))
+
+
 def _work_with_no_span(
     tree: SpanTree, history: History, lineage: Lineage, attempts: list[Attempt]
 ) -> Iterator[Gap]:
@@ -55,24 +67,15 @@ def _work_with_no_span(
     ]
     if not unrecorded and not unmade and (tree.spans or not history.checkpoints):
         return
-    if not tree.spans:
-        what = (
-            "This thread has checkpoints and no spans. History alone cannot show retries, "
-            "killed processes, or anything that was sent to a provider."
-        )
-    else:
-        nodes = listed(f"`{attempt.node}`" for attempt in unrecorded) or "Some of this thread"
-        what = f"{nodes} ran with no span on record, so what was sent then is not known."
     checkpoints = {a.checkpoint: a.namespace for a in unrecorded} | {p.id: "" for p in unmade}
     pointers = [Pointer("checkpoint", id, namespace) for id, namespace in checkpoints.items()]
-    yield Gap(
-        "no-spans",
-        what,
-        "Call `twice.instrument()` in every process that runs the graph, or start it with "
-        "`twice run`, and give the audit each one's journal.",
-        node=unrecorded[0].node if unrecorded and tree.spans else None,
-        evidence=tuple(pointers[:_MAX_POINTERS]),
-    )
+    if not tree.spans:
+        yield history_alone(pointers)
+        return
+    nodes = listed(f"`{attempt.node}`" for attempt in unrecorded) or "Some of this thread"
+    what = f"{nodes} ran with no span on record, so what was sent then is not known."
+    node = unrecorded[0].node if unrecorded else None
+    yield Gap("no-spans", what, _RECORD, node, tuple(pointers[:_MAX_POINTERS]))
 
 
 def _passed_through(checkpoint: str, lineage: Lineage) -> bool:

@@ -13,6 +13,7 @@ from twice_audit._join.observations import settle
 from twice_audit._join.other_tracers import unproven, with_other_tracers
 from twice_audit._join.parking import Standing, standing
 from twice_audit._join.requests import sort_calls
+from twice_audit._join.straight import straight_run
 from twice_audit._join.tree import SpanTree, ending
 from twice_audit._join.turns import assign_turns
 from twice_audit._join.works import assign_works
@@ -26,8 +27,15 @@ from twice_audit._records.spans import Span
 def join_thread(
     tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
 ) -> tuple[Run, list[Request]]:
-    if tree.spans:
-        tree = with_other_tracers(tree, history)
+    if not tree.spans and not known_gaps and (run := straight_run(history)):
+        return run, []
+    return join_in_full(tree, history, known_gaps, profiles)
+
+
+def join_in_full(
+    tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
+) -> tuple[Run, list[Request]]:
+    tree = with_other_tracers(tree, history)
     attempts = collect_attempts(tree, history)
     lineage = Lineage(tree, history, attempts)
     roots = tree.root_invocations()

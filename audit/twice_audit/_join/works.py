@@ -11,6 +11,7 @@ from twice_audit._ids import stable_id
 from twice_audit._join.attempts import START, Attempt, outermost_first
 from twice_audit._join.lineage import Lineage, Point
 from twice_audit._join.triggers import Firing, doubled
+from twice_audit._records.history import Task
 
 # How many of a node's earlier firings a new one is compared with.
 _REMEMBERED = 4
@@ -44,20 +45,20 @@ def assign_works(thread: str, lineage: Lineage, turns: dict[str, str], all: list
             position: object = attempt.index if attempt.parent else attempt.task
             attempt.slot = attempt.work = stable_id(thread, scope, attempt.node, "call", position)
         elif is_once_each:
-            attempt.slot = attempt.work = _slot(thread, scope, attempt, 0)
+            attempt.slot = attempt.work = slot_id(thread, scope, attempt, 0)
         else:
             firing = firings[attempt.checkpoint, attempt.task]
-            attempt.slot = work = _slot(thread, scope, firing, firing.lap)
+            attempt.slot = work = slot_id(thread, scope, firing, firing.lap)
             if attempt.slot not in work_of_slot:
                 twins = (o for o in firing.earlier if doubled(o, firing, len(nodes) + 1))
                 if twin := next(twins, None):
-                    slot = _slot(thread, scope, twin, twin.lap)
+                    slot = slot_id(thread, scope, twin, twin.lap)
                     work = work_of_slot.get(slot, slot)
                 work_of_slot[attempt.slot] = work
             attempt.work = work_of_slot[attempt.slot]
 
 
-def _slot(thread: str, scope: object, task: Attempt | Firing, lap: int) -> str:
+def slot_id(thread: str, scope: object, task: Attempt | Firing | Task, lap: int) -> str:
     return stable_id(thread, scope, task.node, task.kind, task.index, lap)
 
 

@@ -10,7 +10,7 @@ from twice_audit._records.base import Gap
 INLINE_BYTES = 16 * 1024
 MAX_BYTES = 256 * 1024 * 1024
 # No more threads are read in a transaction once it holds this many rows.
-BATCH_ROWS = 1000
+BATCH_ROWS = 500
 
 
 class Unreadable(Exception):

@@ -33,13 +33,13 @@ class Snapshot(Struct, frozen=True, gc=False):
         if b"__interrupt__" not in self.seen:
             return None
         try:
-            seen: _Seen = parse(Blob(self.row.body.type, self.seen), _SEEN)
+            seen: Seen = parse(Blob(self.row.body.type, self.seen), _SEEN)
         except Unreadable:
             return None
         return seen.mark
 
 
-class _Seen(Struct, gc=False, rename={"mark": "__interrupt__"}):
+class Seen(Struct, gc=False, rename={"mark": "__interrupt__"}):
     mark: Raw = Raw()
 
 
@@ -52,21 +52,21 @@ class _Body(Struct, gc=False):
     pending_sends: Raw = Raw()
 
 
-class _Metadata(Struct, gc=False):
+class Metadata(Struct, gc=False):
     source: str = "loop"
     step: int = -1
     counters_since_delta_snapshot: dict[str, Raw] | None = None
 
 
-_BODY, _SEEN, _METADATA = map(decoders_for, (_Body, _Seen, _Metadata))
+_BODY, _SEEN, _METADATA = map(decoders_for, (_Body, Seen, Metadata))
 
 
 def open_snapshot(stored: StoredThread, row: CheckpointRow) -> Snapshot:
     problem = None
     try:
-        metadata: _Metadata = parse(row.metadata, _METADATA)
+        metadata: Metadata = parse(row.metadata, _METADATA)
     except Unreadable as error:
-        metadata, problem = _Metadata(), str(error)
+        metadata, problem = Metadata(), str(error)
     try:
         body: _Body = parse(row.body, _BODY)
     except Unreadable as error:
@@ -85,7 +85,7 @@ def open_snapshot(stored: StoredThread, row: CheckpointRow) -> Snapshot:
     return Snapshot(
         row,
         body.v,
-        _time(body.ts, row.id),
+        time_of(body.ts, row.id),
         metadata.source,
         metadata.step,
         values,
@@ -95,7 +95,7 @@ def open_snapshot(stored: StoredThread, row: CheckpointRow) -> Snapshot:
     )
 
 
-def _time(stamp: str, checkpoint: str) -> int:
+def time_of(stamp: str, checkpoint: str) -> int:
     try:
         time = round(datetime.fromisoformat(stamp).timestamp() * 1e6) * 1000
     except (ValueError, OverflowError):

@@ -1,10 +1,8 @@
 """The tables of `SqliteSaver`, in each shape that they have had."""
 
-import heapq
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
@@ -53,9 +51,21 @@ class SqliteStore:
         self._file.close()
 
     def fingerprints(self) -> Iterator[tuple[str, str]]:
-        merged = heapq.merge(*(table.fingerprints() for table in self._tables), key=itemgetter(0))
-        for thread, parts in groupby(merged, itemgetter(0)):
-            yield thread, "/".join(part for _, part in parts)
+        writes = self._tables[1].fingerprints() if self._tables[1:] else iter(())
+        # Both come in order of thread. `heapq.merge` would take a third as long as the queries.
+        written = next(writes, None)
+        for thread, fingerprint in self._tables[0].fingerprints():
+            while written and written[0] < thread:
+                yield written
+                written = next(writes, None)
+            if written and written[0] == thread:
+                yield thread, f"{fingerprint}/{written[1]}"
+                written = next(writes, None)
+            else:
+                yield thread, fingerprint
+        if written:
+            yield written
+            yield from writes
 
     def read(self, thread: str) -> StoredThread:
         return next(self.read_many([thread]))

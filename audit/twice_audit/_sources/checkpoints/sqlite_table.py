@@ -35,7 +35,7 @@ class Table:
         with suppress(Damaged):
             while self._indexed:
                 page = self._fetch(
-                    f"SELECT thread_id, count(*) || ' ' || total(rowid) || ' ' ||"
+                    f"SELECT thread_id, count(*) || ' ' || sum(rowid) || ' ' ||"
                     f" ifnull(max({self._checkpoint}), '') FROM {self._name}"
                     f" WHERE thread_id {'>=' if last is None else '>'} ? AND thread_id < x''"
                     f" GROUP BY thread_id ORDER BY thread_id LIMIT {_PAGE}",

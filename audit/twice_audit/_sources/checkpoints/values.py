@@ -113,7 +113,7 @@ def items(blob: Blob) -> list[Blob] | None:
 def length(blob: Blob) -> int | None:
     """A list's length; None for anything else."""
     if blob.type == "msgpack":
-        array = _array(bytes(memoryview(blob.load())[:5]))
+        array = array_of(bytes(memoryview(blob.load())[:5]))
         return array and array[0]
     found = items(blob)
     return None if found is None else len(found)
@@ -131,28 +131,17 @@ def appended(before: Blob, after: Blob) -> tuple[int, list[Blob]] | None:
     """A list's old length and new items, if its bytes show that it only grew."""
     if before.type != "msgpack" or after.type != "msgpack":
         return None
-    old, new = _array(before.load()), _array(after.load())
+    old, new = array_of(before.load()), array_of(after.load())
     if old is None or new is None or new[0] < old[0] or not new[1].startswith(old[1]):
         return None
-    added = items(_list_of(new[0] - old[0], new[1][len(old[1]) :]))
+    added = items(list_of(new[0] - old[0], new[1][len(old[1]) :]))
     return None if added is None else (old[0], added)
-
-
-def appended_one(before: Blob, write: Blob, after: Blob) -> tuple[int, Blob] | None:
-    """A list's old length and new item, if its bytes are the old ones and a write of one item."""
-    written = write.content
-    if not (before.type == write.type == after.type == "msgpack" and isinstance(written, bytes)):
-        return None
-    old, new = _array(before.load()), _array(after.load())
-    if old and written[:1] == b"\x91" and new == (old[0] + 1, old[1] + written[1:]):
-        return old[0], Blob("msgpack", written[1:])
-    return None
 
 
 def extended(base: Blob | None, more: list[Blob]) -> Blob:
     """A msgpack list with more items at its end."""
-    count, content = (base and _array(base.load())) or (0, b"")
-    return _list_of(count + len(more), b"".join([content, *(item.load() for item in more)]))
+    count, content = (base and array_of(base.load())) or (0, b"")
+    return list_of(count + len(more), b"".join([content, *(item.load() for item in more)]))
 
 
 def unwrapped(blob: Blob) -> Blob:
@@ -167,11 +156,11 @@ def unwrapped(blob: Blob) -> Blob:
     return blob
 
 
-def _list_of(count: int, content: bytes) -> Blob:
+def list_of(count: int, content: bytes) -> Blob:
     return Blob("msgpack", b"\xdd" + count.to_bytes(4) + content)
 
 
-def _array(content: bytes | Raw) -> tuple[int, bytes] | None:
+def array_of(content: bytes | Raw) -> tuple[int, bytes] | None:
     """A msgpack array's length, and the bytes of its items."""
     data = bytes(content)
     head = data[0] if data else 0
