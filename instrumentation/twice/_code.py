@@ -3,7 +3,7 @@
 import functools
 import inspect
 import os
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType, MethodType
 
 from twice import _attributes as names
 from twice._otlp import Attributes
@@ -33,6 +33,9 @@ def code_location(code: CodeType | None) -> Attributes:
 
 def code_of(function: object) -> CodeType | None:
     """The code behind a function, a method, a partial or a callable object."""
+    plain = function.__func__ if type(function) is MethodType else function
+    if type(plain) is FunctionType and not hasattr(plain, "__wrapped__"):
+        return plain.__code__
     while isinstance(function, functools.partial):
         function = function.func
     if not callable(function):

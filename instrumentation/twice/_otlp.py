@@ -12,23 +12,39 @@ MAX_TEXT = 2048
 MAX_ITEMS = 200
 
 
+def encode(attributes: Attributes) -> tuple[dict[str, Value], bytes]:
+    """Attributes that any exporter can carry: none missing, no text unbounded or unencodable.
+
+    With them comes their OTLP list, without its brackets, so that lists can be joined. It is one
+    loop with no calls for plain text, since it runs twice for every node of the app.
+    """
+    clean: dict[str, Value] = {}
+    items: list[dict[str, object]] = []
+    for name, value in attributes.items():
+        if isinstance(value, str):
+            if len(value) > MAX_TEXT or not value.isascii():
+                value = bounded(value)
+            items.append({"key": name, "value": {"stringValue": value}})
+        elif value is None:
+            continue
+        elif isinstance(value, bool):
+            items.append({"key": name, "value": {"boolValue": value}})
+        elif isinstance(value, int):
+            items.append({"key": name, "value": {"intValue": str(value)}})
+        else:
+            value = tuple(map(bounded, value[:MAX_ITEMS]))
+            texts = [{"stringValue": item} for item in value]
+            items.append({"key": name, "value": {"arrayValue": {"values": texts}}})
+        clean[name] = value
+    return clean, orjson.dumps(items)[1:-1]
+
+
 def clean(attributes: Attributes) -> dict[str, Value]:
-    """Attributes that any exporter can carry: none missing, no text unbounded or unencodable."""
-    return {
-        name: bounded(value)
-        if isinstance(value, str)
-        else tuple(map(bounded, value[:MAX_ITEMS]))
-        if isinstance(value, tuple)
-        else value
-        for name, value in attributes.items()
-        if value is not None
-    }
+    return encode(attributes)[0]
 
 
 def encode_attributes(attributes: Attributes) -> bytes:
-    """The items of an OTLP attribute list, without its brackets, so that lists can be joined."""
-    items = [{"key": name, "value": _any(value)} for name, value in clean(attributes).items()]
-    return orjson.dumps(items)[1:-1]
+    return encode(attributes)[1]
 
 
 def bounded(text: str) -> str:
@@ -38,13 +54,3 @@ def bounded(text: str) -> str:
         return text
     # The digest keeps long keys and subjects apart that differ only in their ends.
     return f"{text[: MAX_TEXT - 33]}~{sha256(text.encode()).hexdigest()[:32]}"
-
-
-def _any(value: Value) -> dict[str, object]:
-    if isinstance(value, str):
-        return {"stringValue": value}
-    if isinstance(value, bool):
-        return {"boolValue": value}
-    if isinstance(value, int):
-        return {"intValue": str(value)}
-    return {"arrayValue": {"values": [{"stringValue": item} for item in value]}}

@@ -14,7 +14,7 @@ from opentelemetry import context, trace
 
 from twice import _attributes as names
 from twice._journal import Journal
-from twice._otlp import Attributes, Value, bounded, clean, encode_attributes
+from twice._otlp import Attributes, Value, bounded, encode
 from twice._profiles import Profiles, profiles_of_case
 
 log = logging.getLogger("twice")
@@ -24,6 +24,9 @@ SpanType = Literal[
 ]
 P = ParamSpec("P")
 R = TypeVar("R")
+
+# Each kind of span, with the number that OTLP gives it.
+_INTERNAL, _CLIENT = (trace.SpanKind.INTERNAL, 1), (trace.SpanKind.CLIENT, 3)
 
 
 class Recorder:
@@ -94,7 +97,7 @@ class Span:
         self._later: dict[str, Value | None] = {}
         self._tokens: tuple[object, object] | None = None
         self._start = start or time.time_ns()
-        self.attributes = clean(
+        self.attributes, encoded = encode(
             {
                 names.THREAD: self.thread,
                 names.TYPE: type,
@@ -105,22 +108,18 @@ class Span:
             }
         )
         name = bounded(name)
-        kind = trace.SpanKind.CLIENT if type in ("effect", "request") else trace.SpanKind.INTERNAL
-        self._mirror: trace.Span | None = self._start_mirror(name, kind)
+        kind, number = _CLIENT if type in ("effect", "request") else _INTERNAL
+        self._mirror: trace.Span | None = _tell_the_app(self._start_mirror, name, kind)
         self._trace_id, self._span_id, parent_id = self._otel_ids()
         head = {
             "traceId": self._trace_id,
             "spanId": self._span_id,
             "parentSpanId": parent_id,
             "name": name,
-            # OTLP numbers the kinds from 1, and the Python API from 0.
-            "kind": kind.value + 1,
+            "kind": number,
             "startTimeUnixNano": str(self._start),
         }
-        self._head = b'%s,"attributes":[%s' % (
-            orjson.dumps(head)[:-1],
-            encode_attributes(self.attributes),
-        )
+        self._head = b'%s,"attributes":[%s' % (orjson.dumps(head)[:-1], encoded)
         sink.journal.append(self._head + b"]}", durable=durable)
 
     def set(self, attributes: Attributes) -> None:
@@ -159,26 +158,29 @@ class Span:
         end = at or time.time_ns()
         error_type = type(error).__qualname__ if error is not None else None
         later = {names.OUTCOME: outcome, names.ERROR_TYPE: error_type, **self._later}
-        added = clean({name: later[name] for name in later if name not in self.attributes})
+        for name in later.keys() & self.attributes.keys():
+            del later[name]
+        added, encoded = encode(later)
         failed = names.ERROR_TYPE in added
         status = b',"status":{"code":2}' if failed else b""
         self.sink.journal.append(
-            b'%s,%s],"endTimeUnixNano":"%d"%s}'
-            % (self._head, encode_attributes(added), end, status)
+            b'%s,%s],"endTimeUnixNano":"%d"%s}' % (self._head, encoded, end, status)
         )
         if self._mirror:
             _tell_the_app(_end_mirror, self._mirror, added, failed, end)
 
     def _start_mirror(self, name: str, kind: trace.SpanKind) -> trace.Span | None:
         """The app's own copy of this span, or None if the app does no tracing."""
+        tracer = self.sink.tracer
+        # Until the app sets a provider, the global tracer stands in for one that does nothing.
+        if type(getattr(tracer, "_tracer", tracer)) is trace.NoOpTracer:
+            return None
         above = None
         if self.type in ("execution", "cached") and self.parent and self.parent._mirror:
             # An invocation is never made current: it would leak to whoever reads its stream.
             above = trace.set_span_in_context(self.parent._mirror)
-        mirror = _tell_the_app(
-            self.sink.tracer.start_span, name, above, kind, self.attributes, start_time=self._start
-        )
-        if mirror is None or not mirror.get_span_context().is_valid:
+        mirror = tracer.start_span(name, above, kind, self.attributes, start_time=self._start)
+        if not mirror.get_span_context().is_valid:
             return None
         # A tracer that does nothing hands back its parent's context.
         inherited = mirror.get_span_context() is trace.get_current_span(above).get_span_context()
@@ -198,7 +200,7 @@ class Span:
 
 
 def new_id() -> str:
-    return f"{_ids.getrandbits(64):016x}"
+    return _ids.getrandbits(64).to_bytes(8).hex()
 
 
 def enclosing(*types: SpanType) -> Span | None:

@@ -1,5 +1,6 @@
 """Which checkpointer a graph has, and where a SQLite one keeps its file."""
 
+import functools
 import inspect
 import os
 import sqlite3
@@ -20,11 +21,17 @@ def describe_checkpointer(saver: Any, journal: Path) -> Attributes:
         return {}
     described = {names.CHECKPOINTER: type(saver).__name__}
     if file := _remembered_file(saver):
-        described[names.DATABASE] = str(file)
-        # So that a case which is moved together with its database still finds it.
-        with suppress(ValueError):
-            described[names.DATABASE_RELATIVE] = os.path.relpath(file, journal.resolve())
+        described |= _places(file, journal)
     return described
+
+
+@functools.lru_cache(maxsize=64)
+def _places(file: Path, journal: Path) -> dict[str, str]:
+    places = {names.DATABASE: str(file)}
+    # So that a case which is moved together with its database still finds it.
+    with suppress(ValueError):
+        places[names.DATABASE_RELATIVE] = os.path.relpath(file, journal.resolve())
+    return places
 
 
 def _remembered_file(saver: Any) -> Path | None:

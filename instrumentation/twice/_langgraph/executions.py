@@ -1,7 +1,6 @@
 """The span of one execution: a single attempt at a node."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from twice import _attributes as names
@@ -27,24 +26,32 @@ class Attempts:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._task.proc, name)
 
+    # Each spells out its own `try`: a context manager would add to the cost of every node.
     def invoke(self, *args: Any, **keywords: Any) -> Any:
-        with self._attempt():
-            return self._task.proc.invoke(*args, **keywords)
-
-    async def ainvoke(self, *args: Any, **keywords: Any) -> Any:
-        with self._attempt():
-            return await self._task.proc.ainvoke(*args, **keywords)
-
-    async def astream(self, *args: Any, **keywords: Any) -> AsyncIterator[Any]:
-        with self._attempt():
-            async for chunk in self._task.proc.astream(*args, **keywords):
-                yield chunk
-
-    @contextmanager
-    def _attempt(self) -> Iterator[None]:
         span = self._start()
         try:
-            yield
+            output = self._task.proc.invoke(*args, **keywords)
+        except BaseException as error:
+            self._end(span, error)
+            raise
+        self._end(span, None)
+        return output
+
+    async def ainvoke(self, *args: Any, **keywords: Any) -> Any:
+        span = self._start()
+        try:
+            output = await self._task.proc.ainvoke(*args, **keywords)
+        except BaseException as error:
+            self._end(span, error)
+            raise
+        self._end(span, None)
+        return output
+
+    async def astream(self, *args: Any, **keywords: Any) -> AsyncIterator[Any]:
+        span = self._start()
+        try:
+            async for chunk in self._task.proc.astream(*args, **keywords):
+                yield chunk
         except BaseException as error:
             self._end(span, error)
             raise

@@ -1,11 +1,13 @@
 """Where Twice wraps LangGraph, and the check that those places are as expected."""
 
 import dataclasses
+import functools
 import importlib
 import inspect
 import weakref
 from collections.abc import Callable
 from importlib import metadata
+from operator import attrgetter
 from typing import Any
 
 from twice import _spans
@@ -115,13 +117,13 @@ class _Hooks:
         return called
 
     def match_cached(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
-        hits = wrapped(*args, **keywords)
-        record_cache_hits(hits, self._invocations.get(loop))
+        if hits := wrapped(*args, **keywords):
+            record_cache_hits(hits, self._invocations.get(loop))
         return hits
 
     async def amatch_cached(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
-        hits = await wrapped(*args, **keywords)
-        record_cache_hits(hits, self._invocations.get(loop))
+        if hits := await wrapped(*args, **keywords):
+            record_cache_hits(hits, self._invocations.get(loop))
         return hits
 
     def run(self, wrapped: Any, _: None, args: Args, keywords: Keywords) -> Any:
@@ -135,7 +137,7 @@ class _Hooks:
         invocation = self._invocations.get(loop)
         if not invocation or not invocation.span or _only_copies_input(task):
             return args
-        return (dataclasses.replace(task, proc=Attempts(task, invocation)), *rest)
+        return (_with_proc(task, Attempts(task, invocation)), *rest)
 
     @harmless
     def _begin(self, loop: Any) -> None:
@@ -145,6 +147,18 @@ class _Hooks:
     def _end(self, loop: Any, error: BaseException | None) -> None:
         if invocation := self._invocations.pop(loop, None):
             invocation.end(loop, error)
+
+
+def _with_proc(task: Any, proc: Attempts) -> Any:
+    """`dataclasses.replace`, without looking up the class's fields for every node."""
+    copy = type(task)(*_fields_of(task.__class__)(task))
+    object.__setattr__(copy, "proc", proc)
+    return copy
+
+
+@functools.cache
+def _fields_of(task_class: Any) -> Callable[[Any], Args]:
+    return attrgetter(*(field.name for field in dataclasses.fields(task_class)))
 
 
 def _only_copies_input(task: Any) -> bool:
@@ -171,6 +185,7 @@ def _needs() -> list[tuple[str, bool]]:
     return [
         ("the loop's fields", set(inspect.get_annotations(loops.PregelLoop)) >= _LOOP_FIELDS),
         ("a task's fields", {field.name for field in dataclasses.fields(task)} >= _TASK_FIELDS),
+        ("a task's constructor", _parameters(task) == [f.name for f in dataclasses.fields(task)]),
         ("PregelLoop._first", callable(loops.PregelLoop._first)),
         ("match_cached_writes", callable(loops.SyncPregelLoop.match_cached_writes)),
         ("amatch_cached_writes", callable(loops.AsyncPregelLoop.amatch_cached_writes)),

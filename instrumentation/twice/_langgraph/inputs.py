@@ -8,6 +8,7 @@ from types import FunctionType, ModuleType
 
 _MAX_DEPTH = 32
 _MAX_VALUES = 200_000
+_SPELLED_BY_REPR = (str, bytes, int, float, Enum, type, FunctionType, ModuleType)
 
 
 class _TooBig(Exception):
@@ -33,10 +34,12 @@ class _Spelling:
         self._values += 1
         if depth > _MAX_DEPTH or self._values > _MAX_VALUES:
             raise _TooBig
-        if isinstance(value, str | bytes | int | float | Enum | type | FunctionType | ModuleType):
+        if type(value) is dict:
+            return self._of_fields(value, depth + 1)
+        if isinstance(value, _SPELLED_BY_REPR):
             return repr(value)
         if isinstance(value, list | tuple):
-            return f"[{','.join(self.of(item, depth + 1) for item in value)}]"
+            return f"[{','.join([self.of(item, depth + 1) for item in value])}]"
         if isinstance(value, set | frozenset):
             return f"<{','.join(sorted(self.of(item, depth + 1) for item in value))}>"
         if hasattr(value, "tobytes"):
@@ -44,13 +47,17 @@ class _Spelling:
             return sha256(value.tobytes()).hexdigest()
         if (fields := _fields(value)) is None:
             return repr(value)
+        return self._of_fields(fields, depth + 1)
+
+    def _of_fields(self, fields: Mapping[object, object], depth: int) -> str:
         is_message = "content" in fields and ("role" in fields or "type" in fields)
-        pairs = (
-            f"{name!r}:{self.of(item, depth + 1)}"
+        pairs = [
+            f"{name!r}:{self.of(item, depth)}"
             for name, item in fields.items()
             if not (is_message and name == "id")
-        )
-        return f"{{{','.join(sorted(pairs))}}}"
+        ]
+        pairs.sort()
+        return f"{{{','.join(pairs)}}}"
 
 
 def _fields(value: object) -> Mapping[object, object] | None:
