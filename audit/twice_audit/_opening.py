@@ -41,16 +41,18 @@ def index_path(case: Case) -> Iterator[Path]:
         yield Path(temporary, "index.sqlite")
 
 
-def refresh_or_rebuild(case: Case, path: Path, progress: Progress = silent) -> None:
+def refresh_or_rebuild(
+    case: Case, path: Path, progress: Progress = silent, cluster: str | None = None
+) -> None:
     """The index is derived, so a damaged one is thrown away."""
     try:
-        refresh(case, path, progress)
+        refresh(case, path, progress, cluster)
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorname not in _DAMAGED:
             raise AuditError(f"The index {path} cannot be written: {error}.") from error
-        for suffix in ("", "-wal", "-shm"):
+        for suffix in ("", "-wal", "-shm", "-journal"):
             Path(f"{path}{suffix}").unlink(missing_ok=True)
-        refresh(case, path, progress)
+        refresh(case, path, progress, cluster)
 
 
 @contextmanager

@@ -28,6 +28,23 @@ class Coverage:
     # False if rows are known to be missing or unreadable.
     is_whole: bool = True
 
+    @property
+    def extent(self) -> tuple[int | None, ...]:
+        """All that `spans` depends on, beside `nature`. It moves whenever the log grows."""
+        return self.first, self.last, self.reached
+
+    @property
+    def nature(self) -> tuple[object, ...]:
+        """All else that the functions in this file depend on."""
+        dialect = self.dialect
+        names = (
+            sorted(self.kinds),
+            dialect.provider,
+            sorted(dialect.kinds),
+            sorted(dialect.providers),
+        )
+        return self.name, self.period, self.is_whole, self.first is None, self._skew, names
+
     def is_about(self, request: Request) -> bool:
         # A log with no rows at all is taken to be one of payments.
         of_kind = any(self.dialect.is_kind(kind, request) for kind in self.kinds)

@@ -4,12 +4,40 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median_low
 
+from msgspec import Struct
+
 from twice_audit._effects.matching import CLOCK_SLACK, normal, same_scheme
 from twice_audit._records.effects import Basis, Request
 from twice_audit._records.provider import Record
 
 _EXPORTERS = ("stripe", "adyen", "paypal", "square")
-_MOST_OFFSETS = 1001
+MOST_OFFSETS = 1001
+
+
+class Lesson(Struct, frozen=True, array_like=True, gc=False):
+    """What one sure match shows of a log's names."""
+
+    # The record's kind, with what the app calls it.
+    kinds: tuple[str, str]
+    provider: str | None
+    shares_id: bool
+    shares_subject: bool
+
+
+def lesson_of(record: Record, request: Request, basis: Basis) -> Lesson:
+    is_plain = bool(record.subject) and not record.provider
+    return Lesson(
+        (record.kind, request.kind.lower()),
+        request.provider and request.provider.lower(),
+        basis == "id",
+        is_plain and record.subject == normal(request.subject),
+    )
+
+
+def offset_of(record: Record, request: Request, basis: Basis) -> int | None:
+    """How far the log's clock is ahead. A replay is told the id of a record that may be old."""
+    is_timed = basis == "id" and request.outcome == "applied" and record.spread < CLOCK_SLACK
+    return record.time - request.start if is_timed else None
 
 
 @dataclass
@@ -23,24 +51,19 @@ class Dialect:
     providers: set[str] = field(default_factory=set)
     shares_ids: bool = False
     shares_subjects: bool = False
-    _offsets: list[int] = field(default_factory=list)
+    offsets: list[int] = field(default_factory=list)
 
-    def learn(self, record: Record, request: Request, basis: Basis) -> None:
-        self.kinds.add((record.kind, request.kind.lower()))
-        if request.provider:
-            self.providers.add(request.provider.lower())
-        self.shares_ids |= basis == "id"
-        if record.subject and not record.provider:
-            self.shares_subjects |= record.subject == normal(request.subject)
-        # A replay is told the id of a record that may be much older.
-        is_timed = basis == "id" and request.outcome == "applied" and record.spread < CLOCK_SLACK
-        if is_timed and len(self._offsets) < _MOST_OFFSETS:
-            self._offsets.append(record.time - request.start)
+    def learn(self, lesson: Lesson) -> None:
+        self.kinds.add(lesson.kinds)
+        if lesson.provider:
+            self.providers.add(lesson.provider)
+        self.shares_ids |= lesson.shares_id
+        self.shares_subjects |= lesson.shares_subject
 
     @cached_property
     def skew(self) -> int | None:
         """How far the log's clock is ahead. Ask only once all has been learned."""
-        return median_low(self._offsets) if self._offsets else None
+        return median_low(self.offsets) if self.offsets else None
 
     def on_our_clock(self, record: Record, slack: int = CLOCK_SLACK) -> tuple[int, int]:
         time = record.time - (self.skew or 0)

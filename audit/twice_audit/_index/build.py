@@ -4,134 +4,126 @@ Never call this in a process that writes the case's SQLite checkpoints: `twice_a
 it in another.
 """
 
+import os
 import sqlite3
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+
+import msgspec
 
 from twice_audit._case import Case
 from twice_audit._errors import AuditError
-from twice_audit._index import rows, schema
-from twice_audit._index.effects_stage import EffectsStage
-from twice_audit._index.freshness import Freshness, is_fresh, snapshot_files, snapshot_stores
+from twice_audit._index import homes, rows, schema, staleness
+from twice_audit._index.crew import Crew, local_crew
+from twice_audit._index.effects_stage import EffectsStage, note_lapses
+from twice_audit._index.freshness import Revision, basis_of, digest_of
 from twice_audit._index.progress import Progress, silent
-from twice_audit._index.records_stage import RecordsStage
+from twice_audit._index.records_stage import RecordsStage, read_logs
 from twice_audit._index.settings_gaps import idle_settings
 from twice_audit._index.staging import Staging
 from twice_audit._index.summary import summarise
-from twice_audit._index.threads_stage import ThreadsStage
+from twice_audit._index.threads_stage import audit_threads
+from twice_audit._index.totals import give_verdicts, totals
 from twice_audit._records.base import Gap
-from twice_audit._records.findings import SEVERITIES, VERDICTS
-from twice_audit._records.report import Totals
 from twice_audit._rules.evidence_gap import about_departures, about_gap
 from twice_audit._sources.checkpoints import Store, open_store
 from twice_audit._wording import as_time
 
 # How long to wait for another process that is refreshing the same index.
 _PATIENCE_SECONDS = 3600
+_CACHE_KIB = 96 * 1024
 
 
-def refresh(case: Case, path: Path, progress: Progress = silent) -> None:
+def refresh(
+    case: Case, path: Path, progress: Progress = silent, cluster: str | None = None
+) -> None:
     """One transaction: readers see the old audit until the new one is whole, also after a kill."""
-    with closing(_connect(path)) as db:
-        db.execute("BEGIN IMMEDIATE")
-        if not is_fresh(db, case):
-            schema.start_afresh(db)
-            _build(db, case, progress)
-        db.execute("COMMIT")
-
-
-def _connect(path: Path) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)
-    try:
-        db.execute("PRAGMA journal_mode = WAL")
-        db.execute("PRAGMA synchronous = NORMAL")
-    except sqlite3.DatabaseError:
-        db.close()
-        raise
-    return db
-
-
-def _build(db: sqlite3.Connection, case: Case, progress: Progress) -> None:
-    # Taken before reading, so that evidence which arrives meanwhile shows as a change next time.
-    files = snapshot_files(case)
-    profiles = case.profiles()
     with ExitStack() as opened:
-        stores = [opened.enter_context(open_store(location)) for location in case.checkpoints]
-        records = RecordsStage(db, profiles)
-        records.read(case.provider_logs, progress)
-        staging = Staging(db, profiles)
-        staging.read(case, progress)
-        noted = () if case.checkpoints else tuple(staging.databases)
-        stores += _open_noted(db, noted, opened)
-        stored = snapshot_stores((*case.checkpoints, *noted))
-        threads = ThreadsStage(db, staging, stores, case.settings, profiles)
-        if not threads.run(progress):
-            raise AuditError(
-                "The evidence holds no thread. Run a graph with Twice instrumenting it, "
-                "or name a database that has checkpoints with --checkpoints."
-            )
-    schema.add_indexes(db, schema.REQUEST_INDEXES)
-    rows.put_findings(db, [about_gap(gap, ()) for gap in idle_settings(db, case.settings)])
-    records.match(progress)
+        db = sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)
+        opened.enter_context(closing(db))
+        for setting in ("page_size = 16384", "synchronous = NORMAL", f"cache_size = -{_CACHE_KIB}"):
+            db.execute(f"PRAGMA {setting}")
+        if cluster is None:
+            crew = opened.enter_context(local_crew())
+        else:
+            from twice_audit._index.cluster import cluster_crew
+
+            crew = opened.enter_context(cluster_crew(cluster))
+        db.execute("BEGIN IMMEDIATE")
+        _prepare(db, case)
+        _update(db, case, crew, opened, progress)
+        db.execute("COMMIT")
+        # Only now: nobody reads an index before its first audit, which a log would write twice.
+        # If another audit holds the lock, that one will.
+        with suppress(sqlite3.OperationalError):
+            db.execute("PRAGMA journal_mode = WAL")
+
+
+def _prepare(db: sqlite3.Connection, case: Case) -> None:
+    basis, known = basis_of(case), None
+    with suppress(sqlite3.OperationalError, msgspec.MsgspecError):
+        known = rows.get_fact(db, "basis", str, "")
+    if known != basis:
+        schema.start_afresh(db)
+        rows.put_fact(db, "basis", basis)
+    staleness.begin(db, is_new=known != basis)
+
+
+def _update(
+    db: sqlite3.Connection, case: Case, crew: Crew, opened: ExitStack, progress: Progress
+) -> None:
+    profiles = case.profiles()
     now = as_time(case.pack.made) if case.pack else time.time_ns()
-    effects = EffectsStage(db, records, profiles, now)
-    effects.run(progress)
-    rows.put_findings(db, about_departures(case.pack.departures if case.pack else ()))
-    _give_verdicts(db)
+    # Databases and logs come first, so that one which cannot be used is refused at once.
+    stores = {place: opened.enter_context(open_store(place)) for place in case.checkpoints}
+    intakes = read_logs(db, case.provider_logs, profiles, progress)
+    staging = Staging(db, profiles, crew)
+    staging.read(case, progress)
+    noted = () if case.checkpoints else tuple(staging.databases)
+    gaps = _open_noted(noted, stores, opened)
+    homes.find_changes(db, list(stores.values()))
+    note_lapses(db, now)
+
+    locations = [store.location for store in stores.values()]
+    inputs = digest_of(rows.get_fact(db, "logs", str), staging.sources, gaps, locations)
+    is_stale = rows.count(db, "stale_threads") or rows.count(db, "stale_effects")
+    if not is_stale and inputs == rows.get_fact(db, "inputs", str, ""):
+        return
+
+    audit_threads(db, case, staging, stores, crew, progress)
+    if not rows.count(db, "threads"):
+        raise AuditError(
+            "The evidence holds no thread. Run a graph with Twice instrumenting it, "
+            "or name a database that has checkpoints with --checkpoints."
+        )
+    schema.add_indexes(db, schema.REQUEST_INDEXES)
+    staleness.spread(db)
+    staleness.forget_case_findings(db)
+    gaps += idle_settings(db, case.settings)
+    rows.put_case_findings(db, [about_gap(gap, ()) for gap in gaps])
+    rows.put_case_findings(db, about_departures(case.pack.departures if case.pack else ()))
+    records = RecordsStage(db, case.provider_logs, intakes)
+    records.match(progress)
+    EffectsStage(db, records.coverage, profiles, now).run(crew, progress)
+
+    progress("Summing up", 0, None)
+    give_verdicts(db)
     schema.add_indexes(db, schema.PAGE_INDEXES)
-    rows.put_fact(db, "totals", _totals(db, threads, effects))
+    saved = homes.sources(db, list(stores.values()))
+    rows.put_fact(db, "totals", totals(db))
     rows.put_fact(db, "summary", summarise(db))
-    rows.put_fact(db, "sources", [*staging.sources, *threads.sources, *records.sources])
-    # A pack's clock stands still.
-    valid_until = None if case.pack else effects.valid_until
-    rows.put_fact(db, "freshness", Freshness(files, stored, noted, staging.missing, valid_until))
+    rows.put_fact(db, "sources", [*staging.sources, *saved, *records.sources])
+    rows.put_fact(db, "inputs", inputs)
+    rows.put_fact(db, "revision", Revision(os.urandom(8), noted))
 
 
-def _open_noted(db: sqlite3.Connection, paths: tuple[str, ...], opened: ExitStack) -> list[Store]:
+def _open_noted(paths: tuple[str, ...], stores: dict[str, Store], opened: ExitStack) -> list[Gap]:
     """The user did not name these, so one that cannot be read is a gap and no reason to stop."""
-    stores = []
+    gaps = []
     for path in paths:
         try:
-            stores.append(opened.enter_context(open_store(path)))
+            stores[path] = opened.enter_context(open_store(path))
         except AuditError as error:
-            gap = Gap(f"database:{path}", str(error), "")
-            rows.put_findings(db, [about_gap(gap, ())])
-    return stores
-
-
-def _give_verdicts(db: sqlite3.Connection) -> None:
-    """A verdict's number is that of the worst severity, except that `info` needs a gap."""
-    db.execute(
-        """UPDATE threads SET
-            effects = (SELECT count(*) FROM effect_threads e WHERE e.thread = threads.thread),
-            verdict = coalesce(
-                (SELECT min(severity) FROM finding_threads t JOIN findings f ON f.id = t.finding
-                 WHERE t.thread = threads.thread AND severity < :info),
-                iif(gaps > 0, :inconclusive, :clean))""",
-        {
-            "info": SEVERITIES.index("info"),
-            "inconclusive": VERDICTS.index("inconclusive"),
-            "clean": VERDICTS.index("clean"),
-        },
-    )
-
-
-def _totals(db: sqlite3.Connection, threads: ThreadsStage, effects: EffectsStage) -> Totals:
-    def number(query: str) -> int:
-        return int(db.execute(query).fetchone()[0])
-
-    verdicts = dict(db.execute("SELECT verdict, count(*) FROM threads GROUP BY verdict"))
-    severities = dict(db.execute("SELECT severity, count(*) FROM findings GROUP BY severity"))
-    return Totals(
-        threads=sum(verdicts.values()),
-        checkpoints=number("SELECT sum(checkpoints) FROM threads"),
-        spans=threads.spans,
-        provider_records=number("SELECT count(*) FROM records WHERE status = 'done'"),
-        effects=number("SELECT count(*) FROM effects"),
-        excess=tuple(effects.excess[currency] for currency in sorted(effects.excess)),
-        verdicts={name: verdicts.get(rank, 0) for rank, name in enumerate(VERDICTS)},
-        severities={name: severities.get(rank, 0) for rank, name in enumerate(SEVERITIES)},
-        case_gaps=number("SELECT count(*) FROM findings WHERE rule = 'evidence-gap'")
-        - number("SELECT sum(gaps) FROM threads"),
-    )
+            gaps.append(Gap(f"database:{path}", str(error), ""))
+    return gaps

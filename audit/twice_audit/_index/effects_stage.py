@@ -1,87 +1,109 @@
-"""The stage that looks across threads: each effect, with all its requests and records."""
+"""The stage that looks across threads: each stale effect, with all its requests and records."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
-from itertools import chain
+from itertools import groupby, islice
+from operator import itemgetter
 
 from msgspec.structs import replace
 
 from twice._profiles import Profiles
-from twice_audit._effects.assemble import assemble, from_records, key_lapse
-from twice_audit._effects.coverage import find_absences, is_covered
-from twice_audit._effects.matching import CLOCK_SLACK, pair
-from twice_audit._index import rows
+from twice_audit._effects.assemble import from_records
+from twice_audit._effects.coverage import Coverage
+from twice_audit._effects.matching import CLOCK_SLACK
+from twice_audit._index import crew as crews
+from twice_audit._index import rows, staleness
+from twice_audit._index.crew import Crew
+from twice_audit._index.effect_shards import EffectShard, Gathered, judge_effects, key_window
+from twice_audit._index.freshness import digest_of
 from twice_audit._index.lookup import RequestLookup, ThreadLookup
+from twice_audit._index.placements import Placements, unpack_matches
 from twice_audit._index.progress import Progress, reported
-from twice_audit._index.records_stage import RecordsStage
-from twice_audit._records.effects import Effect, Excess, Request
+from twice_audit._records.effects import Effect, Request
 from twice_audit._rules import check_effect
+
+_MANY_EFFECTS = 5000
+_STALE_REQUESTS = """
+    SELECT effect, body, failing_since, effect IN doubted,
+        key NOT NULL AND EXISTS (SELECT 1 FROM requests WHERE key = r.key AND effect != r.effect)
+    FROM stale_effects s CROSS JOIN requests r ON effect = s.id ORDER BY s.id, start, r.id"""
+
+
+def note_lapses(db: sqlite3.Connection, now: int) -> None:
+    """A parked thread's key expires with no new evidence."""
+    then = rows.get_fact(db, "now", int, now)
+    db.execute(
+        "INSERT OR IGNORE INTO stale_effects SELECT id FROM effects WHERE lapse >= ? AND lapse < ?",
+        sorted((then, now)),
+    )
 
 
 class EffectsStage:
     def __init__(
-        self, db: sqlite3.Connection, records: RecordsStage, profiles: Profiles, now: int
+        self, db: sqlite3.Connection, logs: list[Coverage], profiles: Profiles, now: int
     ) -> None:
         self._db = db
-        self._records = records
+        self._logs = logs
         self._profiles = profiles
         self._now = now
-        self._lookup = RequestLookup(db)
+        self._requests = RequestLookup(db)
         self._threads = ThreadLookup(db)
-        self._logs = records.coverage
-        self.excess: dict[str, Excess] = {}
-        # When a parked thread's key next expires, which changes the findings with no new evidence.
-        self.valid_until: int | None = None
+        self._placements = Placements(db)
 
-    def run(self, progress: Progress) -> None:
-        total = self._db.execute("SELECT count(DISTINCT effect) FROM requests").fetchone()[0]
-        effects = chain(map(self._assemble, self._lookup.by_effect()), self._unrequested())
-        for effect in reported(effects, progress, "Counting effects", total):
-            weight = float(sum(part.confirmed + part.possible for part in effect.excess))
-            rows.put_effect(self._db, effect, weight)
-            rows.put_findings(self._db, check_effect(effect), weight)
-            for part in effect.excess:
-                self._add(part)
+    def run(self, crew: Crew, progress: Progress) -> None:
+        db = self._db
+        self._note_coverage()
+        staleness.forget_effects(db)
+        total = rows.count(db, "stale_effects")
+        crew.enlist(if_large=total > _MANY_EFFECTS)
+        gathered = reported(self._gathered(), progress, "Counting effects", total)
+        batches = iter(lambda: list(islice(gathered, 2 * crews.BATCH)), [])
+        shards = (EffectShard(rows.pack(b), self._logs, self._profiles, self._now) for b in batches)
+        for judged in crew.map(judge_effects, shards):
+            judged.store(db)
+        for effect in self._unrequested():
+            judged = rows.Rows()
+            judged.add_effect(effect, check_effect(effect), None, False)
+            judged.store(db)
+        rows.put_fact(db, "now", self._now)
 
-    def _assemble(self, requests: list[Request]) -> Effect:
-        id = requests[0].effect
-        matches = pair(requests, self._records.table.matches(id))
-        seconds = self._profiles.key_window(requests[-1].provider)
-        window = int(seconds * 10**9) if seconds else None
-        if (lapse := key_lapse(requests, window)) and lapse >= self._now:
-            self.valid_until = min(self.valid_until or lapse, lapse)
-        happened = [match for match in matches if match.record.status == "done"]
-        logs = () if id in self._records.doubted else self._logs
-        covered = bool(logs) and is_covered(requests, happened, logs)
-        rivals = self._lookup.rivals(requests, window)
-        effect = assemble(
-            requests, matches, rivals=rivals, covered=covered, window=window, now=self._now
-        )
-        last = requests[-1]
-        failed = self._failed([last.thread] if last.thread and happened else [], last.start)
-        absences = tuple(find_absences(requests, matches, logs))
-        return replace(effect, absences=absences, failed_threads=failed)
+    def _note_coverage(self) -> None:
+        """What a log is about bears on every effect; how far it reaches, on those it lacks."""
+        db, logs = self._db, self._logs
+        now = [digest_of([log.nature for log in logs]), digest_of([log.extent for log in logs])]
+        known = rows.get_fact(db, "coverage", list[str], ["", ""])
+        if now[0] != known[0]:
+            staleness.all_effects(db)
+        elif now != known:
+            db.execute("INSERT OR IGNORE INTO stale_effects SELECT id FROM effects WHERE awaited")
+        rows.put_fact(db, "coverage", now)
+
+    def _gathered(self) -> Iterator[Gathered]:
+        for effect, found in groupby(self._db.execute(_STALE_REQUESTS), itemgetter(0)):
+            _, bodies, failing_since, doubted, shares_key = zip(*found, strict=True)
+            yield Gathered(
+                list(bodies),
+                self._placements.of(effect) if self._logs else [],
+                self._rivals(bodies) if any(shares_key) else [],
+                bool(doubted[0]),
+                failing_since[-1],
+            )
+
+    def _rivals(self, bodies: Sequence[bytes]) -> list[Request]:
+        requests = [rows.unpack(body, Request) for body in bodies]
+        return self._requests.rivals(requests, key_window(requests, self._profiles))
 
     def _unrequested(self) -> Iterator[Effect]:
         for (id,) in self._db.execute(
-            "SELECT effect FROM records WHERE effect IS NOT NULL EXCEPT SELECT effect FROM requests"
+            "SELECT id FROM stale_effects s "
+            "WHERE EXISTS (SELECT 1 FROM placements WHERE effect = s.id) "
+            "AND NOT EXISTS (SELECT 1 FROM requests WHERE effect = s.id)"
         ):
-            matches = self._records.table.matches(id)
+            matches = unpack_matches(self._placements.of(id))
             names, time = matches[0].record.names, matches[-1].record.time + CLOCK_SLACK
             subject = self._threads.first_held(names) or names[0]
             threads = self._threads.holding([subject])
+            # One thread that saw the effect through is enough.
+            has_failed = all(self._threads.has_failed_since(thread, time) for thread in threads)
             effect = from_records(id, matches, subject, threads)
-            yield replace(effect, failed_threads=self._failed(threads, time))
-
-    def _failed(self, threads: Sequence[str], time: int) -> tuple[str, ...]:
-        """One thread that saw the effect through is enough."""
-        has_failed = all(self._threads.has_failed_since(thread, time) for thread in threads)
-        return tuple(threads) if has_failed else ()
-
-    def _add(self, part: Excess) -> None:
-        if part.confirmed or part.possible:
-            total = self.excess.get(part.currency) or Excess(part.currency, Decimal(0), Decimal(0))
-            self.excess[part.currency] = Excess(
-                part.currency, total.confirmed + part.confirmed, total.possible + part.possible
-            )
+            yield replace(effect, failed_threads=threads if has_failed else ())

@@ -1,11 +1,10 @@
 """What the providers' logs leave open, as gaps on the threads concerned."""
 
-import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from twice_audit._index import rows
 from twice_audit._records.base import Gap, Pointer
+from twice_audit._records.findings import Finding
 from twice_audit._records.provider import Record, RejectedRow
 from twice_audit._rules.evidence_gap import about_gap
 from twice_audit._wording import counted, moment, money
@@ -30,11 +29,11 @@ class LogGaps:
         example = f"a {record.kind}{amount} at {moment(record.time)}"
         self._add("ambiguous", threads, record.pointer, example)
 
-    def store(self, db: sqlite3.Connection, lack: str | None) -> None:
+    def findings(self, lack: str | None) -> Iterator[Finding]:
         if lack:
             what = f"{self._name} is incomplete: {lack}. That a record is not in it proves nothing."
             fix = "Export all of it into one file; pages may follow one another as JSON Lines."
-            _store(db, Gap(f"incomplete:{self._name}", what, fix), None)
+            yield about_gap(Gap(f"incomplete:{self._name}", what, fix), ())
         for (sort, thread), count in self._counts.items():
             pointers = self._pointers[sort, thread]
             example = f"{pointers[0].at}: {self._examples[sort, thread]}"
@@ -49,7 +48,8 @@ class LogGaps:
                     "Give an export that has the provider's ids or the keys, and have the app note "
                     "each id with `call.applied(id)`."
                 )
-            _store(db, Gap(f"{sort}:{self._name}", what, fix, evidence=tuple(pointers)), thread)
+            gap = Gap(f"{sort}:{self._name}", what, fix, evidence=tuple(pointers))
+            yield about_gap(gap, (thread,) if thread else ())
 
     def _add(
         self, sort: str, threads: Iterable[str | None], pointer: Pointer, example: str
@@ -59,11 +59,3 @@ class LogGaps:
             self._examples.setdefault((sort, thread), example)
             if len(pointers := self._pointers[sort, thread]) < _MAX_POINTERS:
                 pointers.append(pointer)
-
-
-def _store(db: sqlite3.Connection, gap: Gap, thread: str | None) -> None:
-    finding = about_gap(gap, (thread,) if thread else ())
-    # Logs in two folders may have one name.
-    if not db.execute("SELECT 1 FROM findings WHERE id = ?", (finding.id,)).fetchone():
-        rows.put_findings(db, [finding])
-        db.execute("UPDATE threads SET gaps = gaps + 1 WHERE thread = ?", (thread,))

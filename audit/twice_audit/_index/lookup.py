@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 
+import orjson
+
 from twice_audit._effects.matching import normal
 from twice_audit._index.rows import unpack, unpack_all
 from twice_audit._records.effects import Request
@@ -32,10 +34,20 @@ class RequestLookup:
     @cached_property
     def kinds(self) -> dict[str, bool]:
         """Each kind in lower case, and whether some request of it had an amount."""
-        return dict(self._db.execute("SELECT kind, count(money) > 0 FROM requests GROUP BY kind"))
+        return dict(self._db.execute("SELECT kind, max(has_money) FROM requests GROUP BY kind"))
 
-    def by_effect(self) -> Iterator[list[Request]]:
-        ordered = self._db.execute("SELECT effect, body FROM requests ORDER BY effect, start, id")
+    def without_own_record(self, kinds: Iterable[str]) -> Iterator[list[Request]]:
+        """The requests of each effect that may be of these kinds and may lack a record."""
+        ordered = self._db.execute(
+            """SELECT effect, body FROM requests WHERE effect IN (
+                SELECT effect FROM requests r WHERE outcome != 'refused'
+                AND (is_bare OR kind IN (SELECT value FROM json_each(?)))
+                AND NOT EXISTS (
+                    SELECT 1 FROM placements p CROSS JOIN records USING (row)
+                    WHERE p.effect = r.effect AND basis = 'id' AND records.id = r.provider_id))
+            ORDER BY effect, start, id""",
+            (orjson.dumps(list(kinds)).decode(),),
+        )
         for _, found in groupby(ordered, key=lambda row: row[0]):
             yield [unpack(body, Request) for _, body in found]
 
@@ -63,7 +75,7 @@ class RequestLookup:
         return list(rivals.values())
 
     def _where(self, condition: str, *values: object, most: int = _MOST) -> list[Request]:
-        query = f"SELECT body FROM requests WHERE {condition} ORDER BY start LIMIT {most}"
+        query = f"SELECT body FROM requests WHERE {condition} ORDER BY start, id LIMIT {most}"
         return unpack_all(self._db.execute(query, values), Request)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from twice_audit._errors import AuditError
-from twice_audit._index.freshness import Freshness
+from twice_audit._index.freshness import Revision
 from twice_audit._index.rows import get_fact, unpack, unpack_all
 from twice_audit._records.base import Source
 from twice_audit._records.effects import Effect
@@ -40,9 +40,9 @@ class Index:
     def summary(self) -> Summary:
         return get_fact(self.db, "summary", Summary)
 
-    def revision(self) -> Freshness:
+    def revision(self) -> Revision:
         """Differs once the index has been built from other evidence."""
-        return get_fact(self.db, "freshness", Freshness)
+        return get_fact(self.db, "revision", Revision)
 
     def sources(self) -> list[Source]:
         return get_fact(self.db, "sources", list[Source])
@@ -74,7 +74,9 @@ class Index:
 
     def records_of(self, effect: str) -> list[Record]:
         """With those that failed, which the effect leaves out."""
-        return self._all("records WHERE effect = ?", Record, effect)
+        return self._all(
+            "placements JOIN records USING (row) WHERE effect = ? ORDER BY time, id", Record, effect
+        )
 
     def findings_of(self, thread: str) -> list[Finding]:
         """Worst first."""

@@ -1,22 +1,31 @@
 """The index's table of records, which holds each once however many rows showed it."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+
+import orjson
 
 from twice_audit._effects.overlaps import TIME_TOLERANCE, may_be_twins, merged, share_only_an_id
+from twice_audit._index import schema
 from twice_audit._index.rows import money_column, pack, unpack
-from twice_audit._records.effects import Match
 from twice_audit._records.provider import Record
 
 _MOST_TWINS = 64
+# What another row of the same record may add to.
+_CHANGING = "status, entry, subject, key, other_names, time, money, body"
+_INSERT = f"INSERT INTO records (log, id, kind, has_id, {_CHANGING}) VALUES (?{', ?' * 11})"
+_UPDATE = f"UPDATE records SET ({_CHANGING}) = (?{', ?' * 7}) WHERE rowid = ?"
 
 
 class RecordTable:
     """A record counts for the first log that had it. Logs are numbered in the case's order."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
+        """Empties the table. What it held is in `earlier_records` until `finish`."""
         self._db = db
         self._widest = 0
+        db.execute("ALTER TABLE records RENAME TO earlier_records")
+        db.execute(f"CREATE TABLE records ({schema.RECORDS})")
+        db.execute("CREATE INDEX records_by_id ON records (id)")
         # The other logs that showed a record. None of their other rows can be its twin.
         db.execute("CREATE TEMP TABLE sightings (row, log, PRIMARY KEY (row, log)) WITHOUT ROWID")
 
@@ -27,21 +36,19 @@ class RecordTable:
             if not share_only_an_id(known, record):
                 self._merge(row, known, log, record)
                 return
+        self._db.execute(_INSERT, (log, record.id, record.kind, record.has_id, *_changing(record)))
+
+    def finish(self) -> None:
+        """Adds the rows that are new, gone or different to `stale_records`."""
         self._db.execute(
-            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, ?)",
-            (
-                record.id,
-                record.kind,
-                log,
-                record.status,
-                record.has_id,
-                record.entry,
-                record.subject,
-                record.time,
-                money_column(record.money),
-                pack(record),
-            ),
+            "INSERT OR IGNORE INTO stale_records "
+            "SELECT row FROM records new LEFT JOIN earlier_records old USING (row) "
+            "WHERE (new.log, new.body) IS NOT (old.log, old.body) "
+            "UNION ALL SELECT row FROM earlier_records WHERE row NOT IN (SELECT row FROM records)"
         )
+        self._db.execute("DROP TABLE earlier_records")
+        for index in ("id", "entry", "money"):
+            self._db.execute(f"DROP INDEX IF EXISTS records_by_{index}")
 
     def fold(self, logs: int) -> list[tuple[int, Record]]:
         """Joins the rows that show one record under no common id.
@@ -58,34 +65,6 @@ class RecordTable:
             self._fold_twin(*self._where("rowid = ?", row)[0])
         found = (self._where("rowid = ?", row)[0] for row in reversals)
         return [(log, reversal) for _, log, reversal in found if not self._reverse(log, reversal)]
-
-    def count(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM records").fetchone()[0])
-
-    def each(self, condition: str) -> Iterator[tuple[int, int, Record]]:
-        """The row, log and record of each that meets a condition in SQL."""
-        for row, log, body in self._db.execute(
-            f"SELECT rowid, log, body FROM records WHERE {condition}"
-        ):
-            yield row, log, unpack(body, Record)
-
-    def assign(self, placements: Iterable[tuple[int, str | None, str]]) -> None:
-        """Each is a row, its effect and the basis. They may come from reading this table."""
-        db = self._db
-        db.execute("CREATE TEMP TABLE placed (row INTEGER PRIMARY KEY, effect TEXT, basis TEXT)")
-        db.executemany("INSERT INTO placed VALUES (?, ?, ?)", placements)
-        db.execute(
-            "UPDATE records SET effect = placed.effect, basis = placed.basis "
-            "FROM placed WHERE records.rowid = placed.row"
-        )
-        db.execute("DROP TABLE placed")
-
-    def matches(self, effect: str) -> list[Match]:
-        """Oldest first, with those that failed."""
-        found = self._db.execute(
-            "SELECT body, basis FROM records WHERE effect = ? ORDER BY time, id", (effect,)
-        )
-        return [Match(unpack(body, Record), basis) for body, basis in found]
 
     def _fold_twin(self, row: int, log: int, record: Record) -> None:
         same_entry = self._where("entry = ? AND rowid != ?", record.entry, row)
@@ -128,11 +107,7 @@ class RecordTable:
     def _merge(self, row: int, kept: Record, log: int, other: Record) -> None:
         record = merged(kept, other)
         self._db.execute("INSERT OR IGNORE INTO sightings VALUES (?, ?)", (row, log))
-        self._db.execute(
-            "UPDATE records SET status = ?, entry = ?, subject = ?, time = ?, body = ? "
-            "WHERE rowid = ?",
-            (record.status, record.entry, record.subject, record.time, pack(record), row),
-        )
+        self._db.execute(_UPDATE, (*_changing(record), row))
 
     def _rows(self, condition: str) -> list[int]:
         query = f"SELECT rowid FROM records WHERE {condition} ORDER BY rowid"
@@ -141,3 +116,9 @@ class RecordTable:
     def _where(self, condition: str, *values: object) -> list[tuple[int, int, Record]]:
         found = self._db.execute(f"SELECT rowid, log, body FROM records WHERE {condition}", values)
         return [(row, log, unpack(body, Record)) for row, log, body in found]
+
+
+def _changing(record: Record) -> tuple[object, ...]:
+    others = orjson.dumps(record.references).decode() if record.references else None
+    names = record.entry, record.subject, record.key, others
+    return record.status, *names, record.time, money_column(record.money), pack(record)

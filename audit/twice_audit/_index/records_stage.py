@@ -2,43 +2,68 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from twice._profiles import Profiles
 from twice_audit._effects.coverage import Coverage
 from twice_audit._effects.dialect import Dialect
 from twice_audit._effects.leftovers import Leftover, OpenRequests, Placement
-from twice_audit._effects.matching import match_surely
 from twice_audit._ids import stable_id
-from twice_audit._index import rows, schema
-from twice_audit._index.log_gaps import LogGaps
-from twice_audit._index.log_intake import LogIntake
+from twice_audit._index import rows
+from twice_audit._index.freshness import stamp_of
+from twice_audit._index.log_intake import Intake, LogAccount, take_in
 from twice_audit._index.lookup import RequestLookup, ThreadLookup
+from twice_audit._index.placements import AMBIGUOUS, UNCLAIMED, Placed, Placements, unpack_matches
 from twice_audit._index.progress import Progress, reported
 from twice_audit._index.record_table import RecordTable
 from twice_audit._records.base import Source
+from twice_audit._records.findings import Finding
 from twice_audit._records.provider import Orphan, Record, RejectedRow
 from twice_audit._rules import check_orphan
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs.extract import open_log
 
-_UNCLAIMED = "basis IS NULL AND status = 'done'"
-# In the column `basis` of a record that has no effect.
-_AMBIGUOUS = "ambiguous"
 
-Placed = Iterator[tuple[int, str | None, str]]
+def read_logs(
+    db: sqlite3.Connection,
+    logs: Sequence[ProviderLogSettings],
+    profiles: Profiles,
+    progress: Progress,
+) -> list[Intake]:
+    """All or none: any row can change how a log's dates are read, or repeat another log's."""
+    stamp = stamp_of(log.path for log in logs)
+    if stamp == rows.get_fact(db, "logs", str, ""):
+        return rows.get_fact(db, "intakes", list[Intake])
+    table = RecordTable(db)
+    intakes = [
+        take_in(open_log(settings, profiles), settings, partial(table.add, number), progress)
+        for number, settings in enumerate(logs)
+    ]
+    for number, reversal in table.fold(len(logs)):
+        reason = "it takes back one of several refunds, and does not say which"
+        intakes[number].rejected.append(
+            RejectedRow(reversal.pointer, reason, reversal.kind, None, reversal.money)
+        )
+    table.finish()
+    rows.put_fact(db, "logs", stamp)
+    rows.put_fact(db, "intakes", intakes)
+    return intakes
 
 
 class RecordsStage:
-    def __init__(self, db: sqlite3.Connection, profiles: Profiles) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, logs: Sequence[ProviderLogSettings], intakes: list[Intake]
+    ) -> None:
         self._db = db
-        self._profiles = profiles
         self._requests = RequestLookup(db)
         self._threads = ThreadLookup(db)
-        self._logs: list[LogIntake] = []
-        self._gaps: list[LogGaps] = []
-        self.table = RecordTable(db)
-        # Effects that a row in doubt may have been about. That they have no record proves nothing.
-        self.doubted: set[str] = set()
+        self._table = Placements(db)
+        self._doubted: set[str] = set()
+        self._logs: list[LogAccount] = []
+        dialects: dict[str, Dialect] = {}
+        for log, intake in zip(logs, intakes, strict=True):
+            dialect = dialects.setdefault(intake.provider or log.path, Dialect(intake.provider))
+            self._logs.append(LogAccount(log, intake, dialect))
 
     @property
     def coverage(self) -> list[Coverage]:
@@ -48,75 +73,59 @@ class RecordsStage:
     def sources(self) -> list[Source]:
         return [log.source() for log in self._logs]
 
-    def read(self, logs: Sequence[ProviderLogSettings], progress: Progress) -> None:
-        """Comes first, so that a log which cannot be used is refused at once."""
-        schema.add_indexes(self._db, ("records_by_id ON records (id)",))
-        dialects: dict[str, Dialect] = {}
-        for number, settings in enumerate(logs):
-            log = open_log(settings, self._profiles)
-            provider = log.format.provider
-            dialect = dialects.setdefault(provider or settings.path, Dialect(provider))
-            self._logs.append(intake := LogIntake(settings, log, dialect))
-            self._gaps.append(LogGaps(intake.coverage.name))
-            intake.read(number, self.table, progress)
-        for number, reversal in self.table.fold(len(logs)):
-            reason = "it takes back one of several refunds, and does not say which"
-            self._logs[number].rejected.append(
-                RejectedRow(reversal.pointer, reason, reversal.kind, None, reversal.money)
-            )
-
     def match(self, progress: Progress) -> None:
-        table = self.table
-        table.assign(self._surely(progress))
-        schema.add_indexes(self._db, schema.RECORD_INDEXES)
-        table.assign(self._leftovers(progress))
-        self._report_orphans(progress)
-        table.assign(self._by_state())
-        table.assign(self._paid_twice())
-        for log, gaps in zip(self._logs, self._gaps, strict=True):
-            self._doubt_rejected(log, gaps)
-            gaps.store(self._db, log.lack)
+        db, table = self._db, self._table
+        table.begin()
+        stale = "row IN stale_records AND status != 'reversal'" if self._requests.kinds else "0"
+        total = rows.count(db, "stale_records")
+        records = reported(table.each(stale), progress, "Matching records", total)
+        table.place_surely(records, self._requests)
+        table.teach(self.coverage)
+        table.place(self._leftovers(progress))
+        rows.put_case_findings(db, self._orphans(progress))
+        table.place(self._by_state())
+        table.place(self._paid_twice())
+        table.finish()
+        for log in self._logs:
+            self._doubt_rejected(log)
+            rows.put_case_findings(db, log.gaps.findings(log.intake.lack))
+        self._store_doubts()
         self._tally()
 
-    def _surely(self, progress: Progress) -> Placed:
-        records = self.table.each("status != 'reversal'" if self._requests.kinds else "0")
-        for row, log, record in reported(records, progress, "Matching records", self.table.count()):
-            if found := match_surely(record, self._requests):
-                request, basis = found
-                coverage = self._logs[log].coverage
-                coverage.dialect.learn(record, request, basis)
-                coverage.reached = max(coverage.reached, request.start)
-                yield row, request.effect, basis
-
     def _leftovers(self, progress: Progress) -> Placed:
-        if not self._db.execute(f"SELECT 1 FROM records WHERE {_UNCLAIMED} LIMIT 1").fetchone():
+        found_kinds = self._db.execute(f"SELECT DISTINCT kind FROM records WHERE {UNCLAIMED}")
+        if not (kinds := {kind for (kind,) in found_kinds}):
             return
-        effects = self._requests.by_effect()
-        open_requests = OpenRequests((rs, self.table.matches(rs[0].effect)) for rs in effects)
+        named = (pair for log in self.coverage for pair in log.dialect.kinds)
+        kinds |= {ours for theirs, ours in named if theirs in kinds}
+        open_requests = OpenRequests(
+            (requests, unpack_matches(self._table.of(requests[0].effect)))
+            for requests in self._requests.without_own_record(kinds)
+        )
         leftovers = (
             Leftover(row, log, record, self._dialect(log))
-            for row, log, record in self.table.each(f"{_UNCLAIMED} ORDER BY time, id")
+            for row, log, record in self._table.each(f"{UNCLAIMED} ORDER BY time, id, row")
         )
         for found in open_requests.place(reported(leftovers, progress, "Comparing amounts", None)):
             if isinstance(found, Placement):
                 yield found.row, found.effect, found.basis
                 continue
-            leftover = found.leftover
-            self.doubted.update(request.effect for request in found.requests)
-            self._gaps[leftover.log].ambiguous(leftover.record, (r.thread for r in found.requests))
-            yield leftover.row, None, _AMBIGUOUS
+            leftover, threads = found.leftover, (request.thread for request in found.requests)
+            self._doubted.update(request.effect for request in found.requests)
+            self._logs[leftover.log].gaps.ambiguous(leftover.record, threads)
+            yield leftover.row, None, AMBIGUOUS
 
-    def _report_orphans(self, progress: Progress) -> None:
+    def _orphans(self, progress: Progress) -> Iterator[Finding]:
         if not self._threads.recorded_period:
             return
-        for _, log, record in reported(self.table.each(_UNCLAIMED), progress, "Orphans", None):
+        for _, log, record in reported(self._table.each(UNCLAIMED), progress, "Orphans", None):
             dialect = self._dialect(log)
             if self._is_asked_for(record, dialect) and self._threads.were_watched(
                 *dialect.on_our_clock(record)
             ):
                 holders = self._threads.holding(record.names)
                 if not any(map(self._threads.is_blind, holders)):
-                    rows.put_findings(self._db, check_orphan(Orphan(record, holders)))
+                    yield from check_orphan(Orphan(record, holders))
 
     def _is_asked_for(self, record: Record, dialect: Dialect) -> bool:
         """A provider does much that is no business of the graph's, such as taking payments."""
@@ -128,7 +137,7 @@ class RecordsStage:
 
     def _by_state(self) -> Placed:
         """A thread that ran unrecorded, and whose state holds a record's subject, claims it."""
-        records = self.table.each(_UNCLAIMED if self._threads.has_subjects else "0")
+        records = self._table.each(UNCLAIMED if self._threads.has_subjects else "0")
         for row, _, record in records:
             subject = self._threads.first_held(record.names)
             is_theirs = subject and any(
@@ -139,9 +148,9 @@ class RecordsStage:
 
     def _paid_twice(self) -> Placed:
         """In a plain log, a subject names one effect even if nothing else is known of it."""
-        for row, log, record in self.table.each(
-            f"{_UNCLAIMED} AND (kind, subject, money) IN (SELECT kind, subject, money FROM records "
-            f"WHERE {_UNCLAIMED} GROUP BY kind, subject, money HAVING count(*) > 1)"
+        for row, log, record in self._table.each(
+            f"{UNCLAIMED} AND (kind, subject, money) IN (SELECT kind, subject, money FROM records "
+            f"WHERE {UNCLAIMED} GROUP BY kind, subject, money HAVING count(*) > 1)"
         ):
             is_ours = not self._requests.kinds or self._is_asked_for(record, self._dialect(log))
             effect = is_ours and not record.provider and self._unrequested(record, record.subject)
@@ -153,24 +162,35 @@ class RecordsStage:
         effect = stable_id("declared", record.kind, subject)
         return None if self._requests.has_effect(effect) else effect
 
-    def _doubt_rejected(self, log: LogIntake, gaps: LogGaps) -> None:
+    def _doubt_rejected(self, log: LogAccount) -> None:
         """A row that cannot be read is a gap in the threads of its subject, or else the case's."""
-        for row in log.rejected:
+        for row in log.intake.rejected:
             about = self._requests.with_subject(row.subject) if row.subject else []
-            self.doubted.update(request.effect for request in about)
+            self._doubted.update(request.effect for request in about)
             holders = self._threads.holding([row.subject] if row.subject else [])
-            gaps.unreadable(row, [*(request.thread for request in about), *holders] or [None])
+            threads = [*(request.thread for request in about), *holders]
+            log.gaps.unreadable(row, threads or [None])
             if not about:
                 # It could be about any effect, so no missing record proves anything.
                 log.coverage.is_whole = False
 
+    def _store_doubts(self) -> None:
+        db = self._db
+        changed = self._doubted ^ {effect for (effect,) in db.execute("SELECT * FROM doubted")}
+        db.executemany("INSERT OR IGNORE INTO stale_effects VALUES (?)", zip(changed))
+        db.executemany("DELETE FROM doubted WHERE effect = ?", zip(changed))
+        db.executemany("INSERT INTO doubted VALUES (?)", zip(changed & self._doubted))
+
     def _tally(self) -> None:
-        for log, money, has_effect, basis, count in self._db.execute(
-            "SELECT log, money, effect IS NOT NULL AS has, basis, count(*) FROM records "
-            "WHERE status = 'done' GROUP BY log, money, has, basis"
+        for log, money, has_effect, placed, count in self._db.execute(
+            "SELECT r.log, money, effect NOT NULL AS has, basis NOT NULL AS placed, count(*) "
+            "FROM records r LEFT JOIN placements USING (row) "
+            "WHERE status = 'done' GROUP BY r.log, money, has, placed"
         ):
             intake = self._logs[log]
-            part = intake.matched if has_effect else intake.ambiguous if basis else intake.unmatched
+            part = (
+                intake.matched if has_effect else intake.ambiguous if placed else intake.unmatched
+            )
             part.add(rows.money_of(money), count)
 
     def _dialect(self, log: int) -> Dialect:

@@ -1,10 +1,11 @@
 """Records into the index's rows, and back."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -13,9 +14,11 @@ from twice_audit._effects.presence import Presence
 from twice_audit._records.base import Money
 from twice_audit._records.effects import Effect, Request
 from twice_audit._records.findings import SEVERITIES, Finding
+from twice_audit._records.history import History
 from twice_audit._records.run import Run
 
 T = TypeVar("T")
+Level = Literal["thread", "effect", "case"]
 pack = msgspec.msgpack.Encoder().encode
 
 
@@ -32,9 +35,13 @@ def put_fact(db: sqlite3.Connection, name: str, value: object) -> None:
     db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, pack(value)))
 
 
-def get_fact(db: sqlite3.Connection, name: str, type: type[T]) -> T:
-    (body,) = db.execute("SELECT body FROM facts WHERE name = ?", (name,)).fetchone()
-    return unpack(body, type)
+def get_fact(db: sqlite3.Connection, name: str, type: type[T], default: T | None = None) -> T:
+    row = db.execute("SELECT body FROM facts WHERE name = ?", (name,)).fetchone()
+    return default if row is None and default is not None else unpack(row[0], type)
+
+
+def count(db: sqlite3.Connection, source: str) -> int:
+    return int(db.execute(f"SELECT count(*) FROM {source}").fetchone()[0])
 
 
 def money_column(money: Money | None) -> str | None:
@@ -47,123 +54,145 @@ def money_of(column: str | None) -> Money | None:
     return Money(Decimal(amount), currency) if column else None
 
 
-def put_presence(db: sqlite3.Connection, presence: Presence) -> None:
-    thread, (first, last) = presence.thread, presence.recorded or (None, None)
-    db.execute(
-        "INSERT INTO presence VALUES (?, ?, ?, ?, ?)",
-        (thread, first, last, bool(presence.blind), presence.failing_since),
-    )
-    db.executemany("INSERT INTO blind_times VALUES (?, ?)", ((t, thread) for t in presence.blind))
-    db.executemany("INSERT INTO subjects VALUES (?, ?)", ((s, thread) for s in presence.subjects))
+class Rows:
+    """What one job adds to the index. Any process can make it, and one stores it."""
 
+    def __init__(self) -> None:
+        self._tables: dict[str, list[tuple[object, ...]]] = defaultdict(list)
+        self._homes: list[tuple[object, ...]] = []
 
-def put_run(db: sqlite3.Connection, run: Run) -> None:
-    """The verdict and the count of effects follow once all threads are in."""
-    db.execute("INSERT INTO runs VALUES (?, ?)", (run.thread, pack(run)))
-    db.execute(
-        "INSERT INTO threads VALUES (?, NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
-        (
-            run.thread,
-            run.state,
-            run.first,
-            run.last,
-            run.invocations[-1].version if run.invocations else None,
-            len(run.history.checkpoints),
-            len(run.invocations),
-            sum(len(work.executions) - 1 for work in run.works),
-            len(run.gaps),
-        ),
-    )
-    db.execute("INSERT INTO words VALUES (?, NULL, ?)", (run.thread, run.thread.casefold()))
+    def store(self, db: sqlite3.Connection) -> None:
+        for table, rows in self._tables.items():
+            if rows:
+                values = ", ".join("?" * len(rows[0]))
+                db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({values})", rows)
+        db.executemany(
+            "UPDATE homes SET (read, rejected, first, last) = (?, ?, ?, ?) "
+            "WHERE thread = ? AND store = ?",
+            self._homes,
+        )
 
+    def add_home(self, store: int, history: History) -> None:
+        times = [checkpoint.time for checkpoint in history.checkpoints if checkpoint.time]
+        period = min(times, default=None), max(times, default=None)
+        read = len(history.checkpoints), len(history.gaps)
+        self._homes.append((*read, *period, history.thread, store))
 
-def put_requests(db: sqlite3.Connection, requests: Iterable[Request]) -> None:
-    db.executemany(
-        "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
+    def add_span_count(self, thread: str, spans: int) -> None:
+        if spans:
+            self._tables["span_counts"].append((thread, spans))
+
+    def add_subjects(self, thread: str, subjects: Iterable[str]) -> None:
+        self._tables["subjects"] += [(subject, thread) for subject in subjects]
+
+    def add_presence(self, presence: Presence) -> None:
+        thread, (first, last) = presence.thread, presence.recorded or (None, None)
+        row = (thread, first, last, bool(presence.blind), presence.failing_since)
+        self._tables["presence"].append(row)
+        self._tables["blind_times"] += [(time, thread) for time in presence.blind]
+
+    def add_run(self, run: Run) -> None:
+        """The verdict, and the counts of effects and gaps, follow once all findings are in."""
+        self._tables["runs"].append((run.thread, pack(run)))
+        self._tables["threads"].append(
+            (
+                run.thread,
+                None,
+                run.state,
+                run.first,
+                run.last,
+                run.invocations[-1].version if run.invocations else None,
+                len(run.history.checkpoints),
+                len(run.invocations),
+                sum(len(work.executions) - 1 for work in run.works),
+                None,
+                None,
+            )
+        )
+        self._tables["words"].append((run.thread, None, run.thread.casefold()))
+
+    def add_requests(
+        self, thread: str, requests: Iterable[Request], failing_since: int | None
+    ) -> None:
+        self._tables["requests"] += [
             (
                 r.effect,
                 r.start,
                 r.id,
-                r.thread,
+                thread,
                 normal(r.key),
                 r.provider_id,
                 normal(r.subject),
                 r.kind.lower(),
-                money_column(r.money),
+                bool(r.money),
+                r.kind == r.route,
+                r.outcome,
+                failing_since,
                 pack(r),
             )
             for r in requests
-        ),
-    )
+        ]
 
-
-def put_effect(db: sqlite3.Connection, effect: Effect, weight: float) -> None:
-    keys = [request.key for request in effect.requests if request.key]
-    key_repeated = len(set(keys)) < len(keys) or bool(effect.rivals)
-    # Duplicates, then what may be one, then what was tried again.
-    rank = (effect.delivered.min < 2) + (effect.delivered.max < 2) + (len(effect.requests) < 2)
-    db.execute(
-        "INSERT INTO effects VALUES (?, ?, ?, ?, ?, ?)",
-        (effect.id, effect.start, rank, weight, key_repeated, pack(effect)),
-    )
-    db.executemany(
-        "INSERT INTO excess VALUES (?, ?, ?, ?)",
-        (
-            (effect.id, part.currency, str(part.confirmed), str(part.possible))
+    def add_effect(
+        self, effect: Effect, findings: Iterable[Finding], lapse: int | None, awaited: bool
+    ) -> None:
+        tables, id = self._tables, effect.id
+        keys = [request.key for request in effect.requests if request.key]
+        key_repeated = len(set(keys)) < len(keys) or bool(effect.rivals)
+        # Duplicates, then what may be one, then what was tried again.
+        rank = (effect.delivered.min < 2) + (effect.delivered.max < 2) + (len(effect.requests) < 2)
+        weight = float(sum(part.confirmed + part.possible for part in effect.excess))
+        row = (id, effect.start, rank, weight, key_repeated, lapse, awaited, pack(effect))
+        tables["effects"].append(row)
+        tables["excess"] += [
+            (id, part.currency, str(part.confirmed), str(part.possible))
             for part in effect.excess
             if part.confirmed or part.possible
-        ),
-    )
-    ids = {r.provider_id for r in effect.requests} | {m.record.id for m in effect.matches}
-    words = "\n".join(filter(None, (effect.kind, effect.subject, *set(keys), *ids)))
-    db.executemany(
-        "INSERT INTO words VALUES (?, ?, ?)",
-        (
-            (thread, effect.id, f"{thread or ''}\n{words}".casefold())
-            for thread in effect.threads or (None,)
-        ),
-    )
-    db.executemany(
-        "INSERT INTO effect_threads VALUES (?, ?)",
-        ((thread, effect.id) for thread in effect.threads),
-    )
+        ]
+        ids = [r.provider_id for r in effect.requests] + [m.record.id for m in effect.matches]
+        words = "\n".join(filter(None, dict.fromkeys((effect.kind, effect.subject, *keys, *ids))))
+        for thread in effect.threads or (None,):
+            tables["words"].append((thread, id, f"{thread or ''}\n{words}".casefold()))
+        tables["effect_threads"] += [(thread, id) for thread in effect.threads]
+        self.add_findings("effect", id, findings, weight)
 
-
-def put_findings(db: sqlite3.Connection, findings: Iterable[Finding], weight: float = 0) -> None:
-    """`weight` only orders findings of one rank: the larger amount first."""
-    for finding in findings:
-        severity = SEVERITIES.index(finding.severity)
-        # Within a severity, what has happened comes before what could.
-        rank = (
-            severity * 4
-            + (finding.rule != "duplicate-effect") * 2
-            + (finding.certainty != "confirmed")
-        )
-        db.execute(
-            "INSERT OR IGNORE INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                finding.id,
-                finding.rule,
-                severity,
-                rank,
-                finding.node,
-                finding.causes[-1] if finding.causes else None,
-                finding.time,
-                finding.effect,
-                weight if finding.rule == "duplicate-effect" else 0,
-                pack(finding),
-            ),
-        )
-        db.executemany(
-            "INSERT OR IGNORE INTO finding_threads VALUES (?, ?, ?, ?)",
-            ((thread, finding.id, finding.rule, finding.node) for thread in finding.threads),
-        )
-        if finding.rule == "node-reran":
-            db.executemany(
-                "INSERT INTO reruns VALUES (?, ?, ?)",
-                ((finding.threads[0], finding.node, cause) for cause in finding.causes),
+    def add_findings(
+        self, level: Level, owner: str, findings: Iterable[Finding], weight: float = 0
+    ) -> None:
+        """`weight` only orders findings of one rank: the larger amount first."""
+        tables = self._tables
+        for finding in findings:
+            id, rule, node = finding.id, finding.rule, finding.node
+            severity = SEVERITIES.index(finding.severity)
+            is_duplicate = rule == "duplicate-effect"
+            # Within a severity, what has happened comes before what could.
+            rank = severity * 4 + (not is_duplicate) * 2 + (finding.certainty != "confirmed")
+            tables["findings"].append(
+                (
+                    id,
+                    level,
+                    owner,
+                    rule,
+                    severity,
+                    rank,
+                    node,
+                    finding.causes[-1] if finding.causes else None,
+                    finding.time,
+                    finding.effect,
+                    weight if is_duplicate else 0,
+                    pack(finding),
+                )
             )
+            tables["finding_threads"] += [(t, id, rule, node, severity) for t in finding.threads]
+            if rule == "node-reran":
+                tables["reruns"] += [(finding.threads[0], node, c) for c in finding.causes]
+
+
+def put_case_findings(db: sqlite3.Connection, findings: Iterable[Finding]) -> None:
+    """Those that no one thread's or effect's audit makes. Each refresh makes them all again."""
+    rows = Rows()
+    rows.add_findings("case", "", findings)
+    rows.store(db)
 
 
 @cache

@@ -64,11 +64,11 @@ class Listing(Generic[T]):
         if not values:
             return
         source = f"{table} WHERE {sql}"
-        first = self._db.execute(f"SELECT rowid FROM {source} LIMIT {_FEW}", values).fetchall()
+        query = f"SELECT {theirs} FROM {source} LIMIT {_FEW}"
+        first = [id for (id,) in self._db.execute(query, values)]
         # A few are quickest looked up; many, met on the way down the list. SQLite cannot tell.
         if len(first) < _FEW:
-            rowids = ", ".join(str(rowid) for (rowid,) in first)
-            self._add(f"{own} IN (SELECT {theirs} FROM {table} WHERE rowid IN ({rowids}))", [])
+            self._add(f"{own} IN ({', '.join('?' * len(first))})", first)
         else:
             refers = f"{table}.{theirs} = {self._table}.{own}"
             self._add(f"(SELECT 1 FROM {source} AND {refers})", values)

@@ -1,160 +1,109 @@
-"""Sorting spans by thread, on disk, so that memory does not grow with the case."""
+"""The stage that sorts a case's spans by thread."""
 
 import os
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
-
-from msgspec import Struct
 
 from twice._profiles import Profiles
 from twice_audit._case import Case
 from twice_audit._errors import AuditError
-from twice_audit._index.progress import Progress, reported
-from twice_audit._index.rows import pack, unpack
-from twice_audit._join.gaps import outside_any_node
-from twice_audit._join.requests import is_write
+from twice_audit._index.crew import Crew, in_batches
+from twice_audit._index.progress import Progress
+from twice_audit._index.rows import unpack
+from twice_audit._index.shelf import NO_THREAD, Parcel, Shelf, Sorter, parcels
+from twice_audit._index.span_files import SpanFile, SpanFiles
 from twice_audit._join.traces import translate
-from twice_audit._records.base import Gap, Source
-from twice_audit._records.spans import ForeignSpan, Span
+from twice_audit._records.base import Source
+from twice_audit._records.spans import ForeignSpan
 from twice_audit._sources.abridged_journal import AbridgedJournal
 from twice_audit._sources.journal import JournalFile
 from twice_audit._sources.spans.folder import Damage, is_mark, is_received, journal_files, mark_gap
 
-# Where spans and gaps go that belong to no one thread. LangGraph allows no empty thread id.
-NO_THREAD = ""
-_BATCH = 20_000
-
-
-class Staged(Struct):
-    spans: list[Span] = []
-    gaps: list[Gap] = []
+# The origin of gaps that no line shows: marks in a folder, and the way a file ends.
+_CASE = "case"
 
 
 class Staging:
-    def __init__(self, db: sqlite3.Connection, profiles: Profiles) -> None:
+    def __init__(self, db: sqlite3.Connection, profiles: Profiles, crew: Crew) -> None:
         self._db = db
         self._profiles = profiles
-        self._batch: dict[str, Staged] = defaultdict(Staged)
-        # Other tracers' spans wait by trace: only a whole trace shows whose each of them is.
-        self._traces: dict[str, list[ForeignSpan]] = defaultdict(list)
-        self._batched = 0
-        self._foreign = 0
-        # Which thread each unfinished span from outside any node was put with.
-        self._outsiders: dict[str, str] = {}
-        self._noted: set[tuple[str, str | None]] = set()
+        self._crew = crew
+        self._threads = Shelf(db, "staged")
+        self._traces = Shelf(db, "traces")
+        self._damage = Sorter()
+        self._ranks = {_CASE: -1}
         self.sources: list[Source] = []
         # The SQLite files that the case's own journal says its checkpoints are in.
         self.databases: dict[str, None] = {}
-        # Where it would have looked for those that are not there.
-        self.missing: list[str] = []
-        db.execute("CREATE TEMP TABLE staged (thread TEXT, body BLOB)")
-        db.execute("CREATE TEMP TABLE traces (trace TEXT, body BLOB)")
 
     def read(self, case: Case, progress: Progress) -> None:
+        """Adds the threads whose spans have changed to `stale_threads`."""
+        files = list(self._files(case))
+        reading = SpanFiles(self._db, self._threads, self._traces, self._profiles, self._crew)
+        reading.read(files, progress)
+        for rank, file in enumerate(files):
+            self._ranks[file.origin] = rank
+            file.reader.resume(file.reading.bookmark)
+            for damage in file.reader.ending():
+                self._damage.add_damage(damage)
+            self.sources.append(file.reader.source())
+            if case.journal and file.path.is_relative_to(case.journal):
+                self._note_databases(file)
+        self._threads.drop(_CASE)
+        self._threads.put(_CASE, 0, parcels(self._damage.threads))
+        self._translate_traces(progress)
+        self._db.execute(f"INSERT OR IGNORE INTO stale_threads {self._threads.changed}")
+
+    def stale(self) -> Iterator[tuple[str, list[bytes]]]:
+        """Each of `stale_threads`, with what is staged for it."""
+        return self._threads.under("stale_threads", self._ranks)
+
+    def _files(self, case: Case) -> Iterator[SpanFile]:
         done: set[Path] = set()
         reader = AbridgedJournal if case.pack else JournalFile
         for place in map(Path, dict.fromkeys(filter(None, (case.journal, *case.spans)))):
-            own = str(place) == case.journal
-            files = journal_files(place)
-            if not files and not own:
+            found = journal_files(place)
+            if not found and str(place) != case.journal:
                 raise AuditError(f"{place} holds no files of spans (.jsonl, .json, .gz).")
-            marks = list(filter(is_mark, files))
+            marks = list(filter(is_mark, found))
             for mark in marks:
-                self._add_damage(Damage(mark_gap(mark), ()))
-            for path in files:
+                self._damage.add_damage(Damage(mark_gap(mark), ()))
+            for path in found:
                 if path not in done and not is_mark(path):
                     done.add(path)
                     file = reader(path, marks, named=path == place, profiles=self._profiles)
-                    self._read_file(file, path, own and not is_received(path), progress)
-        self._flush()
-        self._translate_traces(progress)
-        self._db.execute("CREATE INDEX temp.staged_by_thread ON staged (thread)")
+                    yield SpanFile(path, file, file.marks(), is_plain=not case.pack)
 
-    def threads(self) -> Iterator[str]:
-        rows = self._db.execute(
-            "SELECT DISTINCT thread FROM staged WHERE thread != ?", (NO_THREAD,)
-        )
-        return (thread for (thread,) in rows)
-
-    def of_thread(self, thread: str) -> Staged:
-        whole = Staged()
-        for (body,) in self._db.execute("SELECT body FROM staged WHERE thread = ?", (thread,)):
-            part = unpack(body, Staged)
-            whole.spans += part.spans
-            whole.gaps += part.gaps
-        return whole
-
-    def foreign_spans(self) -> int:
-        """What must be added to the staged spans to make the number of distinct spans read."""
-        return self._foreign
-
-    def _read_file(self, file: JournalFile, path: Path, own: bool, progress: Progress) -> None:
-        for item in reported(file, progress, f"Reading {path.name}", None):
-            if isinstance(item, Span):
-                self._batch[item.thread or self._place_outsider(item)].spans.append(item)
-                if own and item.database:
-                    self._note_database(item, path.parent)
-            elif isinstance(item, ForeignSpan):
-                self._traces[item.trace].append(item)
-            else:
-                self._add_damage(item)
-            self._count(1)
-        self.sources.append(file.source())
+    def _note_databases(self, file: SpanFile) -> None:
+        """A copy of a case reads its own copy of the database, if it has one."""
+        for database, relative in () if is_received(file.path) else file.reading.databases:
+            beside = [file.path.parent / relative] if relative else []
+            if path := next(filter(os.path.isfile, (*beside, Path(database))), None):
+                self.databases[str(path.resolve())] = None
 
     def _translate_traces(self, progress: Progress) -> None:
-        rows = self._db.execute("SELECT trace, body FROM traces ORDER BY trace, rowid DESC")
-        traces = groupby(rows, key=lambda row: row[0])
-        for _, parts in reported(traces, progress, "Reading other tracers' spans", None):
-            spans = {s.id: s for _, body in parts for s in unpack(body, list[ForeignSpan])}
-            records = translate(spans.values())
-            self._foreign += len(spans) - len(records)
-            for record in records:
-                self._batch[record.thread or NO_THREAD].spans.append(record)
-            self._count(len(records))
-        self._flush()
+        db = self._db
+        db.execute("CREATE TEMP TABLE stale_traces (id TEXT PRIMARY KEY) WITHOUT ROWID")
+        total = db.execute(f"INSERT INTO stale_traces {self._traces.changed}").rowcount
+        traces = in_batches(self._traces.under("stale_traces", self._ranks))
+        done = 0
+        for batch in self._crew.map(_translated, traces):
+            progress("Reading other tracers' spans", done, total)
+            done += len(batch)
+            for trace, staged in batch:
+                self._threads.drop(f"trace {trace}")
+                self._threads.put(f"trace {trace}", 0, staged)
 
-    def _place_outsider(self, span: Span) -> str:
-        """If one thread alone was at work in its process, a write from outside is taken as its."""
-        thread = self._outsiders.get(span.id, self._outsiders.get(span.parent or ""))
-        if thread is None:
-            thread = span.nearby_threads[0] if len(span.nearby_threads) == 1 else NO_THREAD
-            if span.type == "effect" or (span.type == "request" and is_write(span, self._profiles)):
-                self._add_damage(Damage(outside_any_node(span), span.nearby_threads))
-        if span.end is None:
-            self._outsiders[span.id] = thread
-        else:
-            self._outsiders.pop(span.id, None)
-        return thread
 
-    def _note_database(self, span: Span, journal: Path) -> None:
-        """A copy of a case reads its own copy of the database, if it has one."""
-        if not span.database or (span.database, span.database_relative) in self._noted:
-            return
-        self._noted.add((span.database, span.database_relative))
-        beside = [journal / span.database_relative] if span.database_relative else []
-        for path in (*beside, Path(span.database)):
-            if os.path.isfile(path):
-                self.databases[str(path.resolve())] = None
-                return
-            self.missing.append(str(path))
+def _translated(traces: list[tuple[str, list[bytes]]]) -> list[tuple[str, list[Parcel]]]:
+    return [(trace, _by_thread(bodies) if bodies else []) for trace, bodies in traces]
 
-    def _add_damage(self, damage: Damage) -> None:
-        for thread in damage.threads or (NO_THREAD,):
-            self._batch[thread].gaps.append(damage.gap)
 
-    def _count(self, items: int) -> None:
-        self._batched += items
-        if self._batched >= _BATCH:
-            self._flush()
-
-    def _flush(self) -> None:
-        rows = ((thread, pack(staged)) for thread, staged in self._batch.items())
-        self._db.executemany("INSERT INTO staged VALUES (?, ?)", rows)
-        self._batch.clear()
-        traces = ((trace, pack(spans)) for trace, spans in self._traces.items())
-        self._db.executemany("INSERT INTO traces VALUES (?, ?)", traces)
-        self._traces.clear()
-        self._batched = 0
+def _by_thread(bodies: list[bytes]) -> list[Parcel]:
+    spans = {s.id: s for body in reversed(bodies) for s in unpack(body, list[ForeignSpan])}
+    records, sorter = translate(spans.values()), Sorter()
+    for record in records:
+        sorter.threads[record.thread or NO_THREAD].spans.append(record)
+    sorter.threads[next(iter(sorter.threads), NO_THREAD)].unjoined = len(spans) - len(records)
+    return parcels(sorter.threads)

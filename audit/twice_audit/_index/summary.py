@@ -66,11 +66,11 @@ def _excess_by_group(db: sqlite3.Connection) -> dict[tuple[str, ...], list[Exces
         "FROM excess JOIN findings USING (effect) WHERE rule = 'duplicate-effect' "
         "GROUP BY rule, node, cause, currency ORDER BY currency"
     ):
-        found[tuple(group)].append(Excess(currency, _sum(confirmed), _sum(possible)))
+        found[tuple(group)].append(Excess(currency, sum_of(confirmed), sum_of(possible)))
     return found
 
 
-def _sum(amounts: str) -> Decimal:
+def sum_of(amounts: str) -> Decimal:
     return sum(map(Decimal, amounts.split(",")), Decimal(0))
 
 

@@ -16,7 +16,7 @@ class SpanTree:
         by_id: dict[str, Span] = {}
         started: set[str] = set()
         for record in records:
-            if record.end is None or not record.chained:
+            if record.whole or record.end is None or not record.chained:
                 started.add(record.id)
             # An end record repeats all that its start record says.
             known = by_id.get(record.id)

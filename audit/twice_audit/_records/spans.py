@@ -18,6 +18,8 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     # The file's name and the line, and whether that line belongs to a hash chain.
     at: str = ""
     chained: bool = True
+    # Whether this end record stands for its start record too, which was seen and left out.
+    whole: bool = False
     # The other tracer whose spans it was made from; None if Twice recorded it.
     tracer: str | None = None
 

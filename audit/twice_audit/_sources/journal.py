@@ -7,6 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from twice import _attributes as names
 from twice._journal import HASH_LENGTH, HEAD, chain
@@ -14,7 +15,7 @@ from twice._profiles import Profiles, load_profiles
 from twice_audit._errors import AuditError
 from twice_audit._records.base import Gap, Pointer, Source
 from twice_audit._records.spans import ForeignSpan, Span
-from twice_audit._sources.spans.documents import decode, lines_of
+from twice_audit._sources.spans.documents import Stretch, decode, lines_of
 from twice_audit._sources.spans.folder import (
     Damage,
     is_received,
@@ -33,8 +34,31 @@ _THREAD_IN_DAMAGE = re.compile(
     rb'"%s","value":\{"stringValue":"([^"\\]+)"\}' % re.escape(names.THREAD.encode())
 )
 _FORMATS = "Twice reads its own journals, OTLP JSON and JSON Lines, and Tempo's and Jaeger's JSON."
+_RESTORE = "Restore the file from a backup, or check that period against the provider's log."
 
 Item = Span | ForeignSpan | Damage
+
+
+class Bookmark(Struct, frozen=True, kw_only=True):
+    """Where the reading of a file stands, and what it has come to."""
+
+    # None after a line that could not be read.
+    hash: bytes | None = b""
+    chained: bool = False
+    # The thread of each span that has started and not ended.
+    open: dict[str, str] = {}
+    read: int = 0
+    rejected: int = 0
+    withheld: int = 0
+    breaks: tuple[int, ...] = ()
+    first: int | None = None
+    last: int | None = None
+    notes: tuple[str, ...] = ()
+    problem: str = ""
+
+    @property
+    def is_hopeless(self) -> bool:
+        return self.rejected > _PATIENCE and not self.read
 
 
 class JournalFile:
@@ -47,21 +71,39 @@ class JournalFile:
         self._name = path.name
         self._profiles = profiles or load_profiles({}, {})
         self._named = named
+        # Only these lines are read; all, if it is None.
+        self.stretch: Stretch | None = None
         self._marks = {
             int(line): mark
             for mark in marks
             for stem, _, line in [mark.stem.rpartition(".")]
             if stem == self._name.partition(".")[0] and line.isdecimal()
         }
-        self._hash: bytes | None = b""
-        self._chained = False
-        self._open: dict[str, str] = {}
-        self._read = self._rejected = self._withheld = 0
-        self._breaks: list[int] = []
-        self._first: int | None = None
-        self._last: int | None = None
-        self._notes: list[str] = []
-        self._problem = ""
+        self.resume(Bookmark())
+
+    def marks(self) -> list[Path]:
+        return list(self._marks.values())
+
+    def resume(self, at: Bookmark) -> None:
+        self._hash, self._chained, self._open = at.hash, at.chained, dict(at.open)
+        self._read, self._rejected, self._withheld = at.read, at.rejected, at.withheld
+        self._breaks, self._notes, self._problem = list(at.breaks), list(at.notes), at.problem
+        self._first, self._last = at.first, at.last
+
+    def bookmark(self) -> Bookmark:
+        return Bookmark(
+            hash=self._hash,
+            chained=self._chained,
+            open=dict(self._open),
+            read=self._read,
+            rejected=self._rejected,
+            withheld=self._withheld,
+            breaks=tuple(self._breaks),
+            first=self._first,
+            last=self._last,
+            notes=tuple(self._notes),
+            problem=self._problem,
+        )
 
     def source(self) -> Source:
         read = (self._read, self._rejected, self._first, self._last, tuple(self._notes))
@@ -69,6 +111,10 @@ class JournalFile:
         return Source("journal", str(self._path), *read, breaks=breaks, withheld=self._withheld)
 
     def __iter__(self) -> Iterator[Item]:
+        yield from self.items()
+        yield from self.ending()
+
+    def items(self) -> Iterator[Item]:
         for number, line in self._lines():
             if text := self._text(line):
                 yield from self._parse(number, text, whole=line.endswith(b"\n"))
@@ -76,6 +122,9 @@ class JournalFile:
                 yield Damage(mark_gap(mark), self._at_work())
             if self._rejected > _PATIENCE and not self._read:
                 break
+
+    def ending(self) -> Iterator[Damage]:
+        """What is wrong with a file that ends here."""
         if self._named and not self._read:
             problem = f"is not a file of spans: {self._problem}" if self._problem else "is empty"
             raise AuditError(f"{self._path} {problem}. {_FORMATS}")
@@ -91,7 +140,7 @@ class JournalFile:
         return line.removeprefix(codecs.BOM_UTF8).strip()
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
-        return lines_of(self._path)
+        return lines_of(self._path, self.stretch)
 
     def _parse(self, number: int, text: bytes, *, whole: bool) -> Iterator[Item]:
         at = f"{self._name}:{number}"
@@ -174,7 +223,7 @@ class JournalFile:
         at: str,
         what: str,
         *threads: str | None,
-        fix: str = "Restore the file from a backup, or check that period against the provider's log.",
+        fix: str = _RESTORE,
     ) -> Damage:
         gap = Gap(f"journal:{self._name}", what, fix, evidence=(Pointer("file", self._name, at),))
         return Damage(gap, self._at_work(*threads))
@@ -195,7 +244,8 @@ def read_span(raw: RawSpan, at: str, chained: bool, profiles: Profiles) -> Span 
     if not start:
         raise ValueError("a span has no start time")
     span_id = hex_id(raw.span_id, 16)
-    fields.update(span_id=span_id, start=start, end=end, at=at, chained=chained, tracer=None)
+    fields.update(span_id=span_id, start=start, end=end, at=at, chained=chained)
+    fields.update(tracer=None, whole=False)
     span = msgspec.convert(fields, Span)
     if span.amount is not None and not _is_number(span.amount):
         raise ValueError("an amount is not a number")

@@ -24,6 +24,10 @@ def audit(
     checkpoints: evidence.Checkpoints = None,
     spans: evidence.Spans = None,
     provider_logs: evidence.ProviderLogs = None,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A Dask scheduler whose workers share the audit."),
+    ] = None,
 ) -> None:
     """Audit a case and print what was found.
 
@@ -34,7 +38,7 @@ def audit(
     from twice_dashboard import exports
 
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
-    with evidence.audited(found) as index:
+    with evidence.audited(found, cluster) as index:
         reviews = read_reviews(found, index)
         if format == "json":
             exports.write_json(index, reviews, sys.stdout.buffer)

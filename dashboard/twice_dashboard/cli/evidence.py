@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -42,12 +43,13 @@ def named_case(
 
 
 @contextmanager
-def audited(case: "Case") -> Iterator["Index"]:
+def audited(case: "Case", cluster: str | None = None) -> Iterator["Index"]:
     """The case's index, up to date, with progress shown while that takes long."""
-    from twice_audit._opening import open_index
+    from twice_audit._opening import open_index, refresh_or_rebuild
     from twice_dashboard.terminal.progress import progress_display
 
     with ExitStack() as opened:
         with progress_display() as progress:
-            index = opened.enter_context(open_index(case, progress))
+            refresher = partial(refresh_or_rebuild, cluster=cluster)
+            index = opened.enter_context(open_index(case, progress, refresher))
         yield index

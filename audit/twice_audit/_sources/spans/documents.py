@@ -5,7 +5,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
 import msgspec
@@ -63,11 +63,33 @@ def decode(text: bytes) -> list[tuple[Fields, list[RawSpan]]]:
     return found
 
 
-def lines_of(path: Path) -> Iterator[tuple[int, bytes]]:
+class Stretch(Struct, frozen=True):
+    """Some whole lines of a file that `can_be_split`, by the offsets of their bytes."""
+
+    start: int
+    stop: int
+    lines_before: int
+
+
+def can_be_split(path: Path) -> bool:
+    """Whether its lines can be read without those before them."""
+    with opened(path) as (file, _):
+        if isinstance(file, gzip.GzipFile):
+            return False
+        opening = file.read(2**20).removeprefix(codecs.BOM_UTF8).lstrip()
+    first_line, is_whole, _ = opening.partition(b"\n")
+    return bool(is_whole) and not _runs_on(first_line)
+
+
+def lines_of(path: Path, stretch: Stretch | None = None) -> Iterator[tuple[int, bytes]]:
     """Numbered lines. JSON that is laid out for reading comes as one, to the end of the file."""
-    with _opened(path) as (file, most):
+    with opened(path) as (file, most):
         number = read = 0
         begun = False
+        if stretch:
+            file.seek(stretch.start)
+            file = BytesIO(file.read(stretch.stop - stretch.start))
+            number, begun = stretch.lines_before, True
         while line := file.readline(min(MAX_DOCUMENT_BYTES, most - read) + 1):
             number += 1
             read += len(line)
@@ -94,7 +116,7 @@ def _runs_on(first_line: bytes) -> bool:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[BufferedIOBase, int]]:
+def opened(path: Path) -> Iterator[tuple[BufferedIOBase, int]]:
     """The file's content, and how many bytes of it may be read."""
     try:
         with path.open("rb") as file:

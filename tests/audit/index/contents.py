@@ -1,0 +1,32 @@
+import sqlite3
+from contextlib import closing
+
+from twice_audit._index.reading import Index
+
+SHOWN = [
+    "threads",
+    "runs",
+    "reruns",
+    "effects",
+    "excess",
+    "effect_threads",
+    "findings",
+    "finding_threads",
+    "words",
+]
+
+
+def contents(path):
+    """All that a page or a command can learn from an index."""
+    with closing(sqlite3.connect(path)) as db, closing(Index(path)) as index:
+        queries = {table: f"SELECT * FROM {table}" for table in SHOWN}
+        queries["records"] = (
+            "SELECT body, effect, basis FROM records LEFT JOIN placements USING (row)"
+        )
+        tables = {name: sorted(db.execute(query), key=repr) for name, query in queries.items()}
+        return tables | {
+            "totals": index.totals(),
+            "summary": index.summary(),
+            "sources": index.sources(),
+            "noted": index.noted_databases(),
+        }

@@ -1,0 +1,108 @@
+"""A refresh gives what a rebuild gives, and does no more than it must."""
+
+import os
+import random
+import time
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from tests.audit.index.contents import contents
+from tests.audit.index.living_case import LivingCase
+from tests.bench import chain, die, in_child
+from twice_audit._case import find_case
+from twice_audit._index import build, crew, span_files, thread_shards
+from twice_audit._index.reading import Index
+
+# REFRESH_SEEDS=500 makes a long run of it.
+SEEDS = range(int(os.environ.get("REFRESH_SEEDS", 6)))
+
+
+def paying(bench, subject):
+    def pay(state):
+        bench.pay(subject)
+
+    return chain(pay)
+
+
+def revision(path):
+    with closing(Index(path)) as index:
+        return index.revision()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_whatever_happens_a_refresh_gives_what_a_rebuild_gives(bench, tmp_path, monkeypatch, seed):
+    """The refreshed index reads files in tiny parts, and the rebuilt one reads them whole."""
+    chance = random.Random(seed)
+    case = LivingCase(bench, chance)
+    clock = SimpleNamespace(time_ns=lambda: time.time_ns() + case.hours_later * 3600 * 10**9)
+    monkeypatch.setattr(build, "time", clock)
+    part_bytes, happened = chance.choice([700, 5000, 20_000]), []
+    for step in range(30):
+        happened.append([case.change()])
+        # An edit in place is seen only by itself: see docs/architecture.md.
+        if happened[-1] != ["spoil_checkpoint"] and chance.random() < 0.3:
+            case.export_log()
+        with monkeypatch.context() as small:
+            small.setattr(span_files, "PART_BYTES", part_bytes)
+            small.setattr(crew, "BATCH", 3)
+            small.setattr(crew.Crew, "enlist", lambda self, if_large: False)
+            build.refresh(find_case(bench.folder), tmp_path / "kept")
+        build.refresh(find_case(bench.folder), tmp_path / str(step))
+        kept, rebuilt = contents(tmp_path / "kept"), contents(tmp_path / str(step))
+        for name in rebuilt:
+            assert kept[name] == rebuilt[name], (name, happened)
+
+
+def test_only_the_threads_that_changed_are_audited_again(bench, tmp_path, monkeypatch):
+    for thread in "abc":
+        bench.invoke(paying(bench, thread), {}, thread)
+    case, path = find_case(bench.folder), tmp_path / "index"
+    build.refresh(case, path)
+    first, audited, join = revision(path), [], thread_shards.join_thread
+
+    def noting(tree, history, *rest):
+        audited.append(history.thread)
+        return join(tree, history, *rest)
+
+    monkeypatch.setattr(thread_shards, "join_thread", noting)
+    build.refresh(case, path)
+    assert (audited, revision(path)) == ([], first)
+    bench.invoke(paying(bench, "a"), {}, "d")
+    build.refresh(case, path)
+    assert audited == ["d"]
+    assert revision(path) != first
+    with closing(Index(path)) as index:
+        verdicts = {each.thread: each.verdict for each in index.threads()}
+    assert verdicts == {"a": "incident", "b": "at-risk", "c": "at-risk", "d": "incident"}
+
+
+@pytest.mark.parametrize("audited_before", [False, True])
+@pytest.mark.parametrize("stage", ["Auditing threads", "Counting effects", "Summing up"])
+def test_an_audit_that_is_killed_leaves_an_index_for_the_next(
+    bench, tmp_path, monkeypatch, stage, audited_before
+):
+    # So that pages are written before the commit.
+    monkeypatch.setattr(build, "_CACHE_KIB", 1)
+    bench.invoke(paying(bench, "a"), {}, "a")
+    case, path = find_case(bench.folder), tmp_path / "index"
+    if audited_before:
+        build.refresh(case, path)
+    bench.invoke(paying(bench, "a"), {}, "b")
+    assert in_child(lambda: build.refresh(case, path, lambda at, *_: at == stage and die())) == -9
+    build.refresh(case, path)
+    build.refresh(case, tmp_path / "rebuilt")
+    assert contents(path) == contents(tmp_path / "rebuilt")
+
+
+def test_the_old_audit_can_be_read_all_through_a_refresh(bench, tmp_path):
+    bench.invoke(paying(bench, "a"), {}, "a")
+    case, path = find_case(bench.folder), tmp_path / "index"
+    build.refresh(case, path)
+    before, seen = contents(path), []
+    bench.invoke(paying(bench, "a"), {}, "b")
+    build.refresh(case, path, lambda *_: seen.append(contents(path)))
+    assert len(seen) >= 4
+    assert all(each == before for each in seen)
+    assert contents(path)["totals"].threads == 2
