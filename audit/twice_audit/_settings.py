@@ -78,7 +78,8 @@ class ProviderLogSettings(Table, frozen=True):
         if self.period and self.period[0] > self.period[1]:
             raise ValueError("`complete_from` is after `complete_to`; swap them")
         if self.time_zone and self.time_zone not in (zones := available_timezones()):
-            like = nearest(self.time_zone, zones) or "Europe/Berlin"
+            # An abbreviation's near miss is another zone altogether, as EST is for CEST.
+            like = nearest(self.time_zone, (z for z in zones if "/" in z)) or "Europe/Berlin"
             raise ValueError(f'`time_zone` must be the name of a zone, such as "{like}"')
         if self.columns:
             if not (self.kind or self.columns.kind):

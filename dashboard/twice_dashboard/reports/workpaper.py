@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from twice_audit._records.base import Money
 from twice_audit._records.findings import Finding
+from twice_audit._reviews.facts import Matter, matters
 from twice_audit._wording import as_datetime, plain_amount
 from twice_dashboard.effect_table import effects_sheet
 from twice_dashboard.reports.contents import Contents
@@ -24,9 +25,9 @@ def write(contents: Contents, out: BinaryIO) -> None:
         sheet(
             "Findings",
             "finding, severity, certainty, rule, time (UTC), threads, node, runs, causes, effect, "
-            "kind, subject, review, reviewed by, signed off by, changed since, what, why, fix, "
-            "evidence",
-            (_finding(contents, finding) for finding in contents.findings()),
+            "kind, subject, amount, currency, review, reviewed by, signed off by, changed since, "
+            "what, why, fix, evidence",
+            (_finding(contents, m) for m in matters(contents.scope.index, contents.findings())),
         ),
         effects_sheet(contents.scope.effects()),
         sheet(
@@ -79,13 +80,15 @@ def _totals(contents: Contents) -> Rows:
         yield line.overpaid.currency, *map(_number, (line.overpaid, line.perhaps, line.recovered))
 
 
-def _finding(contents: Contents, finding: Finding) -> tuple[object, ...]:
+def _finding(contents: Contents, matter: Matter) -> tuple[object, ...]:
+    finding = matter.finding
     standing = contents.reviews.of(finding)
     signed = standing.sign_off if standing and not standing.changes else None
     return (
         *(finding.id, finding.severity, finding.certainty, finding.rule, _time(finding.time)),
         *(", ".join(finding.threads), finding.node, finding.runs, ", ".join(finding.causes)),
-        *(finding.effect, finding.kind, finding.subject, _status(contents, finding)),
+        *(finding.effect, finding.kind, finding.subject, *_priced(matter.amount)),
+        _status(contents, finding),
         standing and standing.review.by,
         signed and signed.by,
         standing and "; ".join(standing.changes),

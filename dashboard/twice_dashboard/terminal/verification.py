@@ -10,8 +10,8 @@ from twice_dashboard.terminal.screen import console, plain
 
 _MOST_DIFFERENCES = 50
 _PROVES = (
-    "What this proves: the pack agrees with itself in all the above. If the digest is one that you kept elsewhere "
-    "when the pack was made, nothing in it has changed since."
+    "What this proves: the pack agrees with itself in all the above. If the digest is one that you "
+    "kept elsewhere when the pack was made, nothing in it has changed since."
 )
 _DOES_NOT = (
     "What it does not prove: who made the pack or when, that the reviewers are who they say, or "

@@ -73,6 +73,7 @@ def test_the_workpaper_has_every_row_in_real_numbers_and_dates(reviewed, report)
         ["USD", 42, 0, 42],
     ]
     assert [row["finding"] for row in book["Findings"]] == [f["id"] for f in document["findings"]]
+    assert (book["Findings"][0]["amount"], book["Findings"][0]["currency"]) == (42, "USD")
     assert len(book["Requests"]) == sum(effect["requests"] for effect in document["effects"])
     assert len(book["Records"]) == document["totals"]["provider_records"]
     assert all(isinstance(row["sent (UTC)"], datetime) for row in book["Requests"])

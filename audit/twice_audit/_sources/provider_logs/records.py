@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 # What a spreadsheet makes of a long numeric id. Different records would then share one id.
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
-# With decimals, or in thousands. Shorter ones may well be written so, as a version or an address is.
+# With decimals, or in thousands. A shorter one may be a version or an address.
 _ID_AS_NUMBER = re.compile(r"(\d{6,})[.,]0{1,2}|([1-9]\d{0,2}(?:[.,'\s]\d{3}){4,})(?:[.,]00?)?")
 
 

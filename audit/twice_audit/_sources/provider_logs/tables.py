@@ -116,6 +116,13 @@ class HeaderSearch:
     def failure(self) -> AuditError:
         if self._is_empty:
             return AuditError(f"{self._path}: the file is empty. Export the provider's log again.")
+        if len(self._layouts) == 1:
+            fields = self._layouts[0].required.items()
+            keys = (f"`{field}`" for field, spelled in fields if spelled[0] in self._nearest)
+            return AuditError(
+                f"{self._path}: no column is named {' or '.join(self._nearest)}. Correct "
+                f"{' and '.join(keys)} under [provider_log.columns] in twice.toml."
+            )
         problem = (
             f"no column is named {' or '.join(self._nearest)}."
             if self._nearest

@@ -103,13 +103,16 @@ def _log(view: View, reviews: Sequence[Review]) -> Content:
     def row(review: Review) -> tuple[Content, ...]:
         signed = view.reviews.sign_offs.get(review.id)
         amount = in_words(summed(each for c in review.covers for each in c.recovered))
+        link = view.links.review(review.id)
+        can_sign = not view.case.case.pack and view.reviews.upheld(review)
+        unsigned = tag("a.nowrap", "Sign off", href=link) if can_sign else tag("span.quiet", "no")
         return (
-            tag("a.nowrap", stated(review.at), href=view.links.review(review.id)),
+            tag("a.nowrap", stated(review.at), href=link),
             tag("span.id", review.by),
             (tag("span.nowrap", status_name(review.status)), tag("div.quiet.nowrap", amount)),
             len(review.covers),
             review.why,
-            tag("span.id", signed.by) if signed else tag("span.quiet", "no"),
+            tag("span.id", signed.by) if signed else unsigned,
         )
 
     headers = ("When", "Who", "Marked", "Findings", "Why", "Signed off by")

@@ -253,3 +253,14 @@ def test_a_row_of_totals_may_have_its_label_in_any_column_and_sum_any_other(tmp_
 def test_a_missing_column_is_named_from_the_nearest_format(tmp_path):
     with pytest.raises(AuditError, match="no column is named Modification Reference"):
         read(tmp_path, ADYEN.replace("Modification Reference", "Other"))
+
+
+def test_a_mapped_heading_that_is_not_there_names_its_key(tmp_path):
+    columns = ColumnSettings(created="Creation Date", id="Modification Ref")
+    with pytest.raises(AuditError, match=r"named Modification Ref\. Correct `id` under"):
+        read(tmp_path, ADYEN, columns=columns, kind="refund")
+
+
+def test_a_zones_abbreviation_is_not_corrected_to_another_continent(tmp_path):
+    with pytest.raises(ValueError, match="Europe/"):
+        read(tmp_path, ADYEN, time_zone="CEST")
