@@ -11,10 +11,13 @@ from tests.dashboard.browsing import chromium, new_page, serving, visit  # noqa:
 
 # Each image's address, theme and height.
 IMAGES = {
-    "overview": ("/", "light", 665),
-    "thread": ("/thread?id=refund-99&case=unguarded", "light", 900),
+    "overview": ("/", "light", 680),
+    "thread": ("/thread?id=refund-99&case=unguarded", "light", 676),
+    "compare": ("/compare?id=refund-99&case=unguarded", "light", 1100),
     "effects": ("/effects?view=duplicates&case=unguarded", "dark", 860),
 }
+# What is drawn last, where that is not a chart.
+DRAWN = {"effects": ".opened", "compare": ".aligned"}
 
 
 def main():
@@ -28,8 +31,7 @@ def main():
                 visit(page, served.url + address)
                 if name == "effects":
                     page.locator(".opener").first.click()
-                drawn = ".opened" if name == "effects" else ".js-plotly-plot .main-svg"
-                page.locator(drawn).first.wait_for()
+                page.locator(DRAWN.get(name, ".js-plotly-plot .main-svg")).first.wait_for()
                 page.mouse.move(0, 0)
                 page.screenshot(path=ROOT / "docs" / "images" / f"{name}.png")
 

@@ -126,6 +126,8 @@ def _course(run: Run) -> str:
     works = nodes_work(run)
     nodes = len({work.label for work in works})
     went = f"went through {counted(nodes, 'node')}" if nodes else "has no node on record"
+    if not nodes and run.history.checkpoints:
+        went = f"saved {counted(len(run.history.checkpoints), 'checkpoint')}"
     if len(works) > nodes:
         executions = [execution for work in works for execution in work.executions]
         went = (

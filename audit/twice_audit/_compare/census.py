@@ -27,7 +27,9 @@ class Census:
     effects: int = 0
     # Threads that were left out, since they ran under more than one version.
     mixed: int = 0
+    # Threads with a gap, and gaps that belong to no thread.
     with_gaps: int = 0
+    case_gaps: int = 0
     excess: tuple[Excess, ...] = ()
     # By rule and topic.
     problems: dict[tuple[str, str], Problem] = field(default_factory=lambda: defaultdict(Problem))
@@ -44,9 +46,10 @@ def take_census(
     reports: Iterable[ThreadReport],
     threadless: Iterable[tuple[Finding, Effect | None]] = (),
     *,
+    case_gaps: int = 0,
     of_one_version: bool = False,
 ) -> Census:
-    census = Census()
+    census = Census(case_gaps=case_gaps)
     sums: dict[str, list[Decimal]] = defaultdict(lambda: [Decimal(0), Decimal(0)])
     # Only what belongs to several threads can come twice.
     shared: set[str] = set()

@@ -100,7 +100,8 @@ def behind(finding: Finding, effect: Effect | None) -> set[Condition]:
 
 
 def met_in(report: ThreadReport) -> set[Condition]:
-    run, met = report.run, set()
+    run = report.run
+    met: set[Condition] = set()
     if run.history.checkpoints:
         met.update(Condition("saved", node) for node in ("", *(work.node for work in run.works)))
     met.update(Condition("policed", clearance.kind) for clearance in run.clearances)

@@ -152,8 +152,11 @@ def _headline(changes: list[RuleChange], before: Group, after: Group) -> str:
 def _limits(group: Group) -> Iterator[str]:
     census = group.census
     if census.with_gaps:
-        threads = f"{census.with_gaps:,} of the {counted(census.threads, 'thread')}"
+        threads = counted(census.with_gaps, "thread")
         yield f"The evidence has gaps in {threads} of {group.name}, which may hide findings."
+    if census.case_gaps:
+        gaps = counted(census.case_gaps, "gap")
+        yield f"The evidence of {group.name} has {gaps} in no one thread, which may hide findings."
     if census.mixed:
         threads = counted(census.mixed, "thread")
         yield f"Left out: {threads} that ran under {group.name} and under another version."

@@ -44,11 +44,12 @@ def census_of(index: Index, version: str | None, progress: Progress = silent) ->
             progress("Comparing threads", done, total)
             yield index.thread(summary.thread)
 
+    case_gaps = index.totals().case_gaps
     if version is not None:
-        return take_census(reports(), of_one_version=True)
+        return take_census(reports(), case_gaps=case_gaps, of_one_version=True)
     threadless = (
         (finding, index.effect(finding.effect) if finding.effect else None)
         for finding in index.findings()
         if not finding.threads
     )
-    return take_census(reports(), threadless)
+    return take_census(reports(), threadless, case_gaps=case_gaps)

@@ -70,10 +70,12 @@ def compare_threads(left: Side, right: Side) -> ThreadComparison:
     alike = (left.has_spans, left.has_history) == (right.has_spans, right.has_history)
     pairs = tuple(aligned(steps_of(left.report), steps_of(right.report), in_detail=spans))
     kinds = list(dict.fromkeys(e.kind for side in (left, right) for e in side.report.effects))
+    # With no spans, only a provider's log shows an effect, and only one side may have a log.
+    shared = [kind for kind in kinds if left.effects(kind) and right.effects(kind)]
     sent = kinds if spans else []
     topics: dict[str, Iterable[str]] = {
-        "Effects": _deliveries(left, right, kinds if alike or spans else []),
-        "Money": _money(left, right) if alike or spans else (),
+        "Effects": _deliveries(left, right, kinds if spans else shared),
+        "Money": _money(left, right) if spans or shared else (),
         "Keys": _keys(left, right, sent),
         "Steps": (*_steps(left, right, pairs), *_senders(left, right, sent)),
         "Re-runs": _reruns(left, right) if alike or spans else (),
@@ -172,7 +174,7 @@ def _steps(left: Side, right: Side, pairs: tuple[Pair, ...]) -> Iterator[str]:
     theirs = Counter(pair.work.label for pair in pairs if pair.right)
     for side, own, other in ((left, ours, theirs), (right, theirs, ours)):
         if only := [f"`{label}`" for label in own if label not in other]:
-            yield f"Only {side.name} has the node{'s' * (len(only) > 1)} {listed(only)}."
+            yield f"Only {side.name} ran the node{'s' * (len(only) > 1)} {listed(only)}."
     for label, count in ours.items():
         if theirs[label] not in (0, count):
             told = _against(left, times(count), right, times(theirs[label]))
@@ -231,6 +233,8 @@ def _findings(left: Side, right: Side) -> Iterator[str]:
 
 
 def _limits(side: Side) -> Iterator[str]:
+    if not side.report.run.works:
+        yield f"No step of {side.name} is on record."
     if not side.has_spans:
         yield f"There are no spans of {side.name}, so its retries and requests cannot be seen."
     elif not side.has_history:

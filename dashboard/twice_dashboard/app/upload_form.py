@@ -12,7 +12,8 @@ from twice_dashboard.app.uploads import open_uploads
 _KINDS = {
     "Checkpoint database": "LangGraph's SQLite file. If a file of the same name ending in `-wal` "
     "lies beside it, add that too: it holds the newest steps.",
-    "Spans": "The `.jsonl` files of a journal folder. They show every attempt and every request.",
+    "Spans": "The `.jsonl` files of a journal folder, which show every attempt and request, "
+    "or another tracer's export in OTLP or Jaeger JSON.",
     "Provider log": "The provider's own list of what it did. It settles whether a request "
     "with no answer went through.",
 }

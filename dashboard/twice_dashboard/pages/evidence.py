@@ -1,17 +1,18 @@
 """What the audit rests on, what it lacks, and how to give it more."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 from markupsafe import Markup
 
 from twice_audit._index.search import search_findings
-from twice_audit._records.base import Source
+from twice_audit._records.base import Controls, Source, Tally
 from twice_audit._records.findings import Finding
 from twice_audit._wording import counted
 from twice_dashboard.app.address import show_page
 from twice_dashboard.app.components import badge, empty, heading, section, table, thread_links
-from twice_dashboard.app.formats import period
+from twice_dashboard.app.formats import money, period
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.app.upload_form import upload_form
 from twice_dashboard.app.view import View
@@ -64,6 +65,9 @@ def show(view: View) -> None:
     )
     section("Sources")
     put(_sources(sources))
+    if logs := [(source, source.controls) for source in sources if source.controls]:
+        section("Control totals", "Where each row of a log went, with amounts summed unsigned.")
+        put(_controls(logs[:_MOST_SOURCES]))
     section("Upload evidence")
     upload_form(view.cases, view.case)
 
@@ -103,6 +107,22 @@ def _sources(sources: Sequence[Source]) -> Content:
         table(headers, map(row, ordered[:_MOST_SOURCES]), numbers=("Read", "Rejected")),
         tag("p.more.quiet", f"and {more:,} more, counted above") if more > 0 else None,
     )
+
+
+def _controls(logs: Sequence[tuple[Source, Controls]]) -> Markup:
+    def cell(tally: Tally) -> Content:
+        rows = tag("div" if tally.rows else "div.quiet", counted(tally.rows, "row"))
+        return rows, [tag("div.quiet", money(amount)) for amount in tally.sums]
+
+    parts = [name.capitalize() for name in logs[0][1].tallies]
+    rows = (
+        (
+            (tag("span.id", PurePath(source.location).name), tag("div.quiet", controls.format)),
+            *map(cell, controls.tallies.values()),
+        )
+        for source, controls in logs
+    )
+    return table(("Log", *parts), rows, numbers=parts)
 
 
 def _gap(view: View, gap: Finding) -> tuple[Content, ...]:

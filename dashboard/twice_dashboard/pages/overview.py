@@ -9,7 +9,15 @@ from markupsafe import Markup
 from twice_audit._records.summary import FindingGroup, Reruns, Summary
 from twice_audit._wording import as_datetime, counted
 from twice_dashboard.app.address import go_to
-from twice_dashboard.app.components import badge, empty, excess_text, rule_title, section, table
+from twice_dashboard.app.components import (
+    badge,
+    empty,
+    excess_text,
+    notice,
+    rule_title,
+    section,
+    table,
+)
 from twice_dashboard.app.formats import cause_label, period, when
 from twice_dashboard.app.markup import Content, joined, put, tag
 from twice_dashboard.app.review_parts import review_totals
@@ -33,6 +41,7 @@ def show(view: View) -> None:
     put(
         case_cards(view) if len(view.cases) > 1 else None,
         tag("div.title", tag("h1", view.case.name), tag("p.lead", joined(" · ", scope))),
+        _history_alone(links) if totals.checkpoints and not totals.spans else None,
         key_figures(totals, summary, links),
         review_totals(view),
         worst_threads(view),
@@ -55,11 +64,27 @@ def show(view: View) -> None:
         put(_reruns(summary.reruns, links))
 
 
+def _history_alone(links: Links) -> Markup:
+    return notice(
+        "inconclusive",
+        "Checkpoints alone",
+        "They show state, approvals and some re-runs. They cannot show retries, killed "
+        "processes, or any request that was sent. ",
+        tag("a", "Browse the threads", href=links.to("threads")),
+        ", or ",
+        tag("a", "add evidence", href=links.to("evidence")),
+        ".",
+    )
+
+
 def _problems(groups: Sequence[FindingGroup], links: Links) -> Content:
+    has_money = any(group.excess for group in groups)
+
     def row(group: FindingGroup) -> tuple[Content, ...]:
         node, cause = group.node or "", group.cause or ""
         rows = partial(links.to, "findings", rule=group.rule, node=node, cause=cause)
         where = (node and ("in ", tag("code", node)), cause_label(cause))
+        overpaid = tag("a", excess_text(group.excess), href=rows()) if group.excess else None
         return (
             badge(group.severity),
             (
@@ -67,12 +92,12 @@ def _problems(groups: Sequence[FindingGroup], links: Links) -> Content:
                 tag("div.quiet", joined(", ", where)),
             ),
             tag("a", group.count, href=rows()),
-            tag("a", excess_text(group.excess), href=rows()) if group.excess else None,
+            *[overpaid] * has_money,
             tag("a.quiet.nowrap", when(group.first), href=rows(sort="oldest")),
             tag("a.quiet.nowrap", when(group.last), href=rows(sort="newest")),
         )
 
-    headers = ("Severity", "What and where", "Findings", "Overpaid", "First", "Last")
+    headers = ("Severity", "What and where", "Findings", *["Overpaid"] * has_money, "First", "Last")
     shown = table(headers, map(row, groups[:_MOST_GROUPS]), numbers=("Findings", "Overpaid"))
     return shown, _more(len(groups) - _MOST_GROUPS, links.to("findings"))
 

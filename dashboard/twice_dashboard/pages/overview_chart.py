@@ -9,6 +9,8 @@ from twice_dashboard.app.components import grade_name
 from twice_dashboard.app.theme import COLOURS, GRADES
 
 _PATTERNS = {"critical": "", "warning": "/", "info": "."}
+# The axis has room for at least this many, so that a lone bar does not fill the chart.
+_FEWEST_BARS = 20
 
 
 def findings_over_time(summary: Summary) -> go.Figure:
@@ -37,6 +39,7 @@ def findings_over_time(summary: Summary) -> go.Figure:
     # From the first thread on, so that a quiet time before the trouble shows.
     start = min(intervals[0].start, summary.first or intervals[0].start)
     end = max(intervals[-1].end, summary.last or 0)
+    margin = max(width, (_FEWEST_BARS * width - (end - start)) // 2)
     few = max(each.count for each in intervals) < 4
     return figure.update_layout(
         height=270,
@@ -46,7 +49,7 @@ def findings_over_time(summary: Summary) -> go.Figure:
         legend={"traceorder": "normal", "bgcolor": "rgba(0, 0, 0, 0)"},
         xaxis={
             "title": f"Time in UTC. A bar is {duration(width)}.",
-            "range": (_utc(start - width), _utc(end + width)),
+            "range": (_utc(start - margin), _utc(end + margin)),
             "fixedrange": True,
         },
         yaxis={"fixedrange": True, "tickformat": ",d", "dtick": 1 if few else None},

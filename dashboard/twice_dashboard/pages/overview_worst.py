@@ -57,3 +57,5 @@ def _elsewhere(view: View, thread: str) -> Iterator[Markup]:
             for twin in search_threads(index, id=thread).rows():
                 address = Links(case.name).thread(thread)
                 yield tag("a.plain", f"In {case.name} ", badge(twin.verdict), href=address)
+                both = view.links.to("compare", id=thread, other_case=case.name)
+                yield tag("a", "Compare", href=both)

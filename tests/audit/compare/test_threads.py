@@ -63,7 +63,7 @@ def test_a_node_added_inside_a_subgraph_is_found_there(bench, evidence):
     found = compared(bench, evidence, evidence)
     assert outline(found) == ["check", "review", "+review > look", "review > check"]
     assert texts(found) == [
-        "Only B has the node `review > look`.",
+        "Only B ran the node `review > look`.",
         "7 checkpoints in A, against 8 in B. The added one is for `review > look`.",
     ]
 

@@ -24,7 +24,7 @@ def test_one_thread_in_two_cases(compare):
         "2 refunds in unguarded, against 1 in guarded.",
         "Overpaid: 42.00 USD in unguarded, against nothing in guarded.",
         "The refund has no key in unguarded, against the key `refund:refund-99` in guarded.",
-        "Only guarded has the node `notify`.",
+        "Only guarded ran the node `notify`.",
         "7 checkpoints in unguarded, against 8 in guarded. The added one is for `notify`.",
         "+ notify ran once",
     ):
@@ -33,7 +33,7 @@ def test_one_thread_in_two_cases(compare):
 
 def test_two_threads_of_a_database_alone(compare):
     printed = compare("refund-17 refund-99 --checkpoints unguarded/checkpoints.sqlite")
-    assert "Only refund-99 has the node `human_gate`." in printed
+    assert "Only refund-99 ran the node `human_gate`." in printed
     assert "There are no spans of refund-17" in printed
     assert "ran at least twice" in printed
 

@@ -44,13 +44,20 @@ def test_two_clicks_lead_from_a_sum_to_the_providers_own_records(page, demo_url)
     expect(opened).to_contain_text("provider.csv:")
 
 
+def test_the_auditor_can_account_for_each_row_of_the_log(page, demo_url, demo_cases):
+    visit(page, f"{demo_url}/evidence")
+    rows = len((demo_cases / "unguarded" / "provider.csv").read_text().splitlines()) - 1
+    cells = page.locator("table").filter(has_text="Unmatched").locator("td.number > :first-child")
+    expect(cells).to_have_text([f"{count} rows" for count in (rows, 0, 0, rows, 0, 0)])
+
+
 def test_the_engineer_compares_guarded_with_unguarded(page, demo_url):
     visit(page, f"{demo_url}/thread?id=refund-99&case=unguarded")
     page.get_by_role("link", name="Compare this thread").click()
     for words in (
         "2 refunds in unguarded, against 1 in guarded",
         "the key refund:refund-99 in guarded",
-        "Only guarded has the node notify",
+        "Only guarded ran the node notify",
         "7 checkpoints in unguarded, against 8 in guarded",
     ):
         expect(page.locator(".differences")).to_contain_text(words)
@@ -81,7 +88,7 @@ def test_any_two_threads_can_be_chosen_and_linked_to(page, demo_url):
     choose(page, "After: thread", "refund-99")
     expect(sides).to_have_text(["refund-44 in unguarded", "refund-99 in unguarded"])
     page.reload()
-    expect(page.locator(".differences")).to_contain_text("Only refund-99 has the node human_gate")
+    expect(page.locator(".differences")).to_contain_text("Only refund-99 ran the node human_gate")
     choose(page, "After: case", "state")
     expect(page.get_by_text("state has no thread “refund-99”")).to_be_visible()
 

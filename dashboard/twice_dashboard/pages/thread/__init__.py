@@ -5,7 +5,7 @@ from markupsafe import Markup
 
 from twice_audit._records.base import Gap
 from twice_audit._records.report import ThreadReport
-from twice_dashboard.app.components import badge, empty, heading, notice
+from twice_dashboard.app.components import badge, empty, notice
 from twice_dashboard.app.formats import period
 from twice_dashboard.app.markup import joined, prose, put, tag
 from twice_dashboard.app.view import Links, View
@@ -51,11 +51,14 @@ def _show_story(report: ThreadReport, links: Links) -> None:
     summary, gaps = report.summary, report.run.gaps
     version = ("code version ", tag("code", summary.version)) if summary.version else None
     ways = (
-        tag("a", "Compare this thread", href=links.to("compare", id=summary.thread)),
-        tag("a", "Report this thread", href=links.to("report", thread=summary.thread)),
+        tag("a.button", "Compare this thread", href=links.to("compare", id=summary.thread)),
+        tag("a.button", "Report this thread", href=links.to("report", thread=summary.thread)),
     )
-    about = joined(" · ", (grounds(report), period(summary.first, summary.last), version, *ways))
-    heading(summary.thread, badge(report.verdict), " ", tag("span.standing", about))
+    about = joined(" · ", (grounds(report), period(summary.first, summary.last), version))
+    put(
+        tag("div.bar", tag("h1", summary.thread), tag("div.ways", ways)),
+        tag("p.lead", badge(report.verdict), " ", tag("span.standing", about)),
+    )
     put(tag("p.story", prose(story(report))), (_gap(gap, report) for gap in gaps[:_MOST_GAPS]))
 
 
