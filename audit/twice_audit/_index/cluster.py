@@ -1,14 +1,15 @@
 """A crew of `dask.distributed` workers. Dask runs a job again if the worker that had it dies."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from twice_audit._errors import AuditError
-from twice_audit._index.crew import Crew
+from twice_audit._index.crew import Crew, Job, Result
 from twice_audit._index.freshness import code_version
 
 _PATIENCE_SECONDS = 10
@@ -17,9 +18,15 @@ _PATIENCE_SECONDS = 10
 class _Cluster(Crew):
     is_local = False
 
+    def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+        return super().map(partial(_on_worker, code_version(), work), jobs)
+
 
 @contextmanager
 def cluster_crew(address: str) -> Iterator[Crew]:
+    # Given no address, Dask would start a cluster of its own.
+    if not address.strip():
+        raise AuditError("--cluster needs a Dask scheduler's address, such as tcp://host:8786.")
     try:
         distributed = import_module("distributed")
     except ImportError as error:
@@ -27,25 +34,34 @@ def cluster_crew(address: str) -> Iterator[Crew]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError) as error:
         raise AuditError(f"No Dask scheduler answers at {address!r}: {error}.") from error
     with client:
+        crew = _Cluster(_worker_threads(client), client.get_executor(pure=False))
         try:
-            yield _Cluster(_ready_threads(client), client.get_executor(pure=False))
+            yield crew
         except (distributed.KilledWorker, CancelledError, ConnectionError) as error:
             raise AuditError(
                 f"The cluster at {address} lost its scheduler, or its workers again and again. "
                 "Their logs say why."
             ) from error
+        except (ImportError, RuntimeError) as error:
+            raise AuditError(
+                f"The cluster at {address} could not run a job ({error}). "
+                "Its scheduler and workers need this version of Twice."
+            ) from error
 
 
-def _ready_threads(client: Any) -> int:
-    """A worker with another Twice would judge by other rules."""
+def _worker_threads(client: Any) -> int:
     try:
         client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
     except TimeoutError as error:
         raise AuditError("The cluster has no workers. Start some with `dask worker`.") from error
-    for worker, version in client.run(code_version, on_error="return").items():
-        if version != code_version() and not isinstance(version, OSError):
-            raise AuditError(f"The worker {worker} has no Twice, or another. Install this one.")
     return int(sum(client.nthreads().values()))
+
+
+def _on_worker(version: str, work: Callable[[Job], Result], job: Job) -> Result:
+    """Checked for each job, since a worker may join at any time."""
+    if version != code_version():
+        raise AuditError("A worker has another Twice, which may judge otherwise. Install this one.")
+    return work(job)

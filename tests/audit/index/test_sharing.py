@@ -1,0 +1,181 @@
+"""Other processes, and a Dask cluster, give what one process gives."""
+
+import json
+import multiprocessing
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import distributed
+import pytest
+from langgraph.checkpoint.postgres import PostgresSaver
+
+from tests.audit.index.contents import contents
+from tests.bench import RETRY, chain, config
+from tests.postgres import PASSWORD
+from twice_audit import AuditError
+from twice_audit._case import find_case
+from twice_audit._index import build, cluster, crew, span_files, threads_stage
+from twice_samples.client import RequestRefused
+
+THREADS = 24
+
+
+def run_threads(bench, invoke):
+    """Each order is paid by two threads that are far apart, and every third under one key."""
+    for number in range(THREADS):
+        order = f"order-{number % (THREADS // 2)}"
+
+        def pay(state, order=order, key="shared" if number % 3 == 0 else None):
+            bench.pay(order, key)
+
+        if number % 5 == 0:
+            bench.provider.fail(order, "lost-response")
+        with suppress(RequestRefused):
+            invoke(chain(pay, retry_policy=RETRY), f"t{number:02}")
+
+
+@pytest.fixture
+def small_jobs(monkeypatch):
+    monkeypatch.setattr(span_files, "PART_BYTES", 10_000)
+    monkeypatch.setattr(crew, "BATCH", 2)
+    monkeypatch.setattr(threads_stage, "MANY_THREADS", 2)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
+
+
+@pytest.fixture
+def case(bench):
+    run_threads(bench, lambda builder, thread: bench.invoke(builder, {}, thread))
+    return find_case(bench.folder, provider_logs=[bench.log])
+
+
+@pytest.fixture
+def alone(tmp_path):
+    def audit(case):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(crew.Crew, "enlist", lambda self, if_large: False)
+            build.refresh(case, tmp_path / "alone")
+        return contents(tmp_path / "alone")
+
+    return audit
+
+
+def local_cluster(workers):
+    loopback = "127.0.0.1:0"
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=loopback,
+        worker_dashboard_address=loopback,
+    )
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    with local_cluster(2) as made:
+        yield made
+
+
+def test_every_core_gives_what_one_gives(case, tmp_path, small_jobs, alone):
+    helpers = set()
+    before = set(multiprocessing.active_children())
+    build.refresh(
+        case, tmp_path / "shared", lambda *_: helpers.update(multiprocessing.active_children())
+    )
+    assert len(helpers - before) == 2
+    assert not [helper for helper in helpers - before if helper.is_alive()]
+    assert contents(tmp_path / "shared") == alone(case)
+
+
+def test_a_killed_process_fails_the_audit_rather_than_shorten_it(case, tmp_path, small_jobs):
+    before = set(multiprocessing.active_children())
+
+    def kill(stage, *_):
+        if stage == "Auditing threads":
+            for helper in set(multiprocessing.active_children()) - before:
+                helper.kill()
+
+    with pytest.raises(AuditError, match="was killed"):
+        build.refresh(case, tmp_path / "index", kill)
+
+
+@pytest.mark.parametrize("stage", ["Reading spans", "Auditing threads", "Counting effects"])
+def test_a_cluster_that_loses_a_worker_gives_what_one_machine_gives(
+    bench, postgres, fleet, tmp_path, small_jobs, alone, monkeypatch, stage
+):
+    with PostgresSaver.from_conn_string(postgres.owner) as saver:
+        saver.setup()
+        run_threads(
+            bench, lambda builder, thread: builder.compile(saver).invoke({}, config(thread))
+        )
+    case = find_case(bench.folder, checkpoints=postgres.reader, provider_logs=[bench.log])
+    expected = alone(case)
+    assert expected["totals"].verdicts["incident"] > THREADS // 2
+    with distributed.Client(fleet, set_as_default=False) as client:
+        client.wait_for_workers(2)
+        victims = list(client.run(os.getpid).values())[:1]
+    now, mapped = [None], crew.Crew.map
+
+    def killing(self, work, jobs):
+        """After a stage's first result, with its next jobs under way."""
+        for result in mapped(self, work, jobs):
+            yield result
+            if now[0] == stage and victims:
+                os.kill(victims.pop(), signal.SIGKILL)
+
+    monkeypatch.setattr(crew.Crew, "map", killing)
+    path = tmp_path / "shared"
+    build.refresh(case, path, lambda at, *_: now.insert(0, at), fleet.scheduler_address)
+    assert not victims
+    assert contents(path) == expected
+    assert PASSWORD.encode() not in path.read_bytes()
+
+
+def twice_audit(*arguments):
+    command = [sys.executable, "-m", "twice_dashboard", "audit", "--format=json", *arguments]
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True)
+
+
+def test_the_command_prints_the_same_with_a_cluster(case, bench, fleet):
+    evidence = (bench.folder, "--provider-log", bench.log)
+    one, many = twice_audit(*evidence), twice_audit(*evidence, "--cluster", fleet.scheduler_address)
+    assert (many.returncode, many.stdout) == (1, one.stdout)
+    assert json.loads(many.stdout)["totals"]["threads"] == THREADS
+
+
+class TestRefusals:
+    @pytest.fixture
+    def case(self, bench):
+        bench.invoke(chain(lambda state: None), {})
+        return find_case(bench.folder)
+
+    @pytest.fixture(autouse=True)
+    def impatient(self, monkeypatch):
+        monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 1)
+
+    def test_no_scheduler(self, case, tmp_path):
+        with socket.socket() as unused:
+            unused.bind(("127.0.0.1", 0))
+            address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+            with pytest.raises(AuditError, match="No Dask scheduler answers"):
+                build.refresh(case, tmp_path / "index", cluster=address)
+
+    @pytest.mark.parametrize("address", ["", " ", "nonsense://", "tcp://127.0.0.1:port"])
+    def test_no_address(self, case, tmp_path, address):
+        with pytest.raises(AuditError, match="scheduler"):
+            build.refresh(case, tmp_path / "index", cluster=address)
+
+    def test_no_workers(self, case, tmp_path):
+        with local_cluster(0) as empty, pytest.raises(AuditError, match="has no workers"):
+            build.refresh(case, tmp_path / "index", cluster=empty.scheduler_address)
+
+    def test_workers_with_another_twice(self, case, fleet, tmp_path, monkeypatch):
+        monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 30)
+        monkeypatch.setattr(cluster, "code_version", lambda: str(time.time_ns()))
+        with pytest.raises(AuditError, match="another Twice"):
+            build.refresh(case, tmp_path / "index", cluster=fleet.scheduler_address)
