@@ -13,6 +13,7 @@ from twice_audit._history.channels import (
     START,
     is_field,
     owner_of,
+    target,
 )
 from twice_audit._history.merges import ABSENT
 from twice_audit._history.readable import identity, loaded, shown
@@ -105,7 +106,15 @@ def _breakpoints(archive: Archive, checkpoint: Checkpoint, entry: Checkpoint) ->
             return []
         if not (edited or checkpoint.resumed or not (children or checkpoint.tasks)):
             return []
-    return [_outcome(archive, checkpoint, entry, node) for node in checkpoint.due if node != START]
+    owner = owner_of(checkpoint.namespace)
+    holder = archive.lineage.tasks.get(owner[1]) if owner else None
+    if holder and holder.finished and not children:
+        return []  # The node that was due left by `Command.PARENT`, which saves nothing here.
+    # A node that is due only because of a `goto` was not waiting.
+    waiting = set(map(target, archive.snapshot(checkpoint.id).values))
+    sent_to = {target(row.channel) for row in archive.rows_on(checkpoint) if row.task == NULL_TASK}
+    nodes = (node for node in checkpoint.due if node != START and node not in sent_to - waiting)
+    return [_outcome(archive, checkpoint, entry, node) for node in nodes]
 
 
 def _outcome(archive: Archive, checkpoint: Checkpoint, entry: Checkpoint, node: str) -> Approval:
@@ -115,6 +124,8 @@ def _outcome(archive: Archive, checkpoint: Checkpoint, entry: Checkpoint, node: 
     answer = loaded(command[RESUME].value) if RESUME in command else ABSENT
     update = {name: loaded(row.value) for name, row in command.items() if is_field(name)}
     after = children.get("loop")
+    # A subgraph is left behind with the step of the outermost graph that holds it.
+    is_left = bool(children or archive.children(entry))
     how: Literal["resume", "edit", "continued", "waiting", "abandoned"]
     if after is None and "update" in children:
         how, after, answer = "edit", children["update"], ABSENT
@@ -123,7 +134,7 @@ def _outcome(archive: Archive, checkpoint: Checkpoint, entry: Checkpoint, node: 
     elif command:
         how = "resume" if RESUME in command else "edit"
     else:
-        how = "continued" if after else "abandoned" if children else "waiting"
+        how = "continued" if after else "abandoned" if is_left else "waiting"
     return Approval(
         "breakpoint",
         node,

@@ -30,15 +30,14 @@ def find_conflicts(
             if (graph, field) not in merging:
                 merging[graph, field] = _merging(stored, steps, graph, field)
         suspects = [field for field in shared if merging[graph, field] != "reducer"]
-        certain = _named_by_error(step, suspects, lineage) or [
-            field
-            for field in suspects
-            if merging[graph, field] == "overwritten" or _is_scalar(step, field)
-        ]
-        # One certain field explains the stop, and clears the lists that were written beside it.
-        for field in certain or suspects:
+        # A run that was killed before its checkpoint, or is still going, leaves the same rows.
+        named = _named_by_error(step, suspects, lineage)
+        certain = named or [field for field in suspects if merging[graph, field] == "overwritten"]
+        # A likelier field explains the stop, and clears the lists that were written beside it.
+        likely = [field for field in suspects if field in certain or _is_scalar(step, field)]
+        for field in named or likely or suspects:
             nodes = tuple(task.node for task in shared[field])
-            yield Conflict(field, nodes, bool(certain), pointer(key), step.time)
+            yield Conflict(field, nodes, field in certain, pointer(key), step.time)
 
 
 def _shared_fields(checkpoint: Checkpoint) -> dict[str, list[Task]]:

@@ -39,8 +39,7 @@ def stops_of(
         error is not None
         # Saved after the output, it is the router's, from the same run.
         and (output is None or order[ERROR] < output)
-        # A task that is cancelled while it waits for its turn leaves this too, and never ran.
-        and not error.startswith("CancelledError(")
+        and not is_cancelled(error)
     )
     # With no question on record, any answer was there before the node asked.
     if INTERRUPT not in order:
@@ -53,6 +52,11 @@ def stops_of(
     if not failed:
         return waits
     return (*waits, "failed") if failed_last else (*waits[1:], "failed", "interrupted")
+
+
+def is_cancelled(error: str) -> bool:
+    """A task that is cancelled while it waits for its turn leaves this too, and never ran."""
+    return error.startswith("CancelledError(")
 
 
 def _answers_used(rows: list[WriteRow]) -> int:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
+from itertools import takewhile
 
 from twice_audit._join.attempts import Attempt, outermost_first
 from twice_audit._join.lineage import Lineage, Point
@@ -72,7 +73,16 @@ class _Explainer:
         branch = self._branch(attempt, previous)
         if branch is None and previous.outcome != "finished":
             return RESUMED_AFTER[previous.outcome]
-        return self._went_back(attempt, previous, branch or [])
+        cause = self._went_back(attempt, previous, branch or [])
+        if cause == "unknown" and branch is None and self._forked(attempt, previous):
+            return "replay"
+        return cause
+
+    def _forked(self, attempt: Attempt, previous: Attempt) -> bool:
+        """Whether the thread was taken back to the very checkpoint that `previous` ran from."""
+        way = self._lineage[attempt.checkpoint].back()
+        since = takewhile(lambda point: point.id != previous.checkpoint, way)
+        return any(map(_turns_back, since))
 
     def _within(self, attempt: Attempt, caller: Attempt, previous: Attempt) -> Cause:
         """A subgraph's node or a `@task` runs again because its caller does."""

@@ -5,9 +5,11 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from twice_audit._history.stops import is_cancelled
 from twice_audit._join.attempts import Attempt
 from twice_audit._join.lineage import Lineage, Point
 from twice_audit._join.tree import ending
+from twice_audit._records.history import Checkpoint, Task
 from twice_audit._records.run import Ending
 from twice_audit._records.spans import Span
 
@@ -65,7 +67,21 @@ def _state(head: Point | None, last: Span | None) -> Ending:
         return "finished" if over and head and head.maker is last else outcome
     if not head or not head.saved or not head.saved.due:
         return "finished"
-    return "failed" if any(a.outcome == "failed" for a in head.attempts[-1:]) else "interrupted"
+    return stop_at(head.saved)
+
+
+def stop_at(head: Checkpoint) -> Ending:
+    """Why a thread with work still due went no further, as far as its rows say."""
+    handlers = sum(task.kind == "handler" and task.finished for task in head.tasks)
+    failures = sum(_failed_last(task) for task in head.tasks if task.kind != "call")
+    return "failed" if failures > handlers else "interrupted"
+
+
+def _failed_last(task: Task) -> bool:
+    if not task.finished:
+        return task.stops[-1:] == ("failed",)
+    # An error that stopped no run of the node is its router's.
+    return task.error is not None and "failed" not in task.stops and not is_cancelled(task.error)
 
 
 def _progress(head: Point | None, lineage: Lineage) -> tuple[set[str], dict[str, str]]:

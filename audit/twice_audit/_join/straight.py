@@ -8,6 +8,7 @@ from typing import Literal
 from twice_audit._join.attempts import START
 from twice_audit._join.causes import RESUMED_AFTER
 from twice_audit._join.gaps import history_alone
+from twice_audit._join.parking import stop_at
 from twice_audit._join.works import slot_id
 from twice_audit._records.base import Pointer
 from twice_audit._records.history import Checkpoint, History, Task
@@ -48,13 +49,9 @@ def straight_run(history: History) -> Run | None:
                 executions=_executions(task, checkpoint, pointer),
             )
         )
-    state: Ending = "finished"
-    if head.due:
-        failed = follows_work and works[-1].executions[-1].outcome == "failed"
-        state = "failed" if failed else "interrupted"
     return Run(
         thread=history.thread,
-        state=state,
+        state=stop_at(head) if head.due else "finished",
         invocations=(),
         works=tuple(works),
         calls=(),

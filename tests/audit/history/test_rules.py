@@ -28,8 +28,16 @@ def result(content, **more):
 def test_parallel_writes_name_only_the_field_without_a_reducer(desk):
     graph = fan(p=writes(risk=1, events=["p"]), q=writes(risk=2, events=["q"]))
     (finding,) = desk.run(graph, raises=InvalidUpdateError).findings()
-    assert (finding.rule, finding.certainty) == ("ambiguous-write", "confirmed")
+    assert (finding.rule, finding.certainty) == ("ambiguous-write", "possible")
     assert finding.what.startswith("`p` and `q` wrote `risk`")
+
+
+def test_a_conflict_is_confirmed_by_an_earlier_step_that_overwrote_the_field(desk):
+    graph = chain(a=writes(risk=1), b=writes(risk=2))
+    for name in "pq":
+        graph.add_node(name, writes(risk=3)).add_edge("b", name)
+    desk.run(graph, raises=InvalidUpdateError)
+    assert desk.verdicts() == [("ambiguous-write", "p", "confirmed")]
 
 
 def test_parallel_writes_in_a_subgraph_are_named_by_its_error(desk):

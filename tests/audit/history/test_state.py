@@ -204,3 +204,18 @@ def test_a_resume_after_a_crash_is_no_approval(desk):
 )
 def test_mask(text, masked):
     assert mask(text) == (masked or text)
+
+
+def test_a_handoff_to_the_parent_graph_is_no_approval(desk):
+    inner = chain(hand=lambda _: Command(graph=Command.PARENT, goto="pay")).compile()
+    assert approvals(desk.run(chain(sub=inner).add_node("pay", says("paid")))) == []
+
+
+def test_a_goto_sent_to_a_finished_thread_is_no_approval(desk):
+    assert approvals(desk.run(chain(pay=says("paid")), GO, Command(goto="pay"))) == []
+
+
+def test_new_input_abandons_a_question_in_a_subgraph(desk):
+    inner = chain(gate=lambda _: interrupt("q")).compile()
+    desk.run(chain(sub=inner), GO, {"risk": 1})
+    assert [approval[3] for approval in approvals(desk)] == ["abandoned", "waiting"]

@@ -40,6 +40,7 @@ def test_a_kill_before_the_checkpoint_is_no_conflict(bench):
 
     assert in_child(run) < 0
     assert "ambiguous-write" not in bench.audit().rules
+    assert bench.audit(evidence="history").finding("ambiguous-write").certainty == "possible"
 
 
 @pytest.mark.parametrize(("late", "severity"), [("yes", "info"), ("no", "warning")])
