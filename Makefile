@@ -3,7 +3,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 	$(shell $(name) -c 'import sys; sys.version_info < (3, 11) or print("$(name)")' 2>/dev/null)))
 BIN := .venv/bin
 
-.PHONY: demo test lint screenshots
+.PHONY: demo test lint benchmark screenshots
 
 demo: .venv/.installed
 	$(BIN)/twice demo $(ARGS)
@@ -16,6 +16,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: .venv/.installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
 
 screenshots: .venv/.installed-dev
 	$(BIN)/python docs/screenshots.py

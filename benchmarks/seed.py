@@ -60,6 +60,12 @@ def traffic() -> list[tuple[Ticket, bool]]:
     ]
 
 
+def paid_twice(copy: int) -> Ticket:
+    """A ticket of this copy whose thread is an incident."""
+    ticket = next(each for each, guards in traffic() if each.fault == "lost-retry" and not guards)
+    return replace(ticket, number=ticket.number + copy * THREADS)
+
+
 def record_seed(folder: Path) -> None:
     tickets = traffic()
     risks = {ticket.subject: ticket.risk for ticket, _ in tickets}

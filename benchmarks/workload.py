@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -122,8 +123,8 @@ class Workload(msgspec.Struct):
             )
             if wanted
         ]
-        expected = {key: count * self.copies for key, count in _tally(_audit(*flags)).items()}
-        audit = _audit(*(evidence or [self.path]))
+        expected = {key: count * self.copies for key, count in _seed_tally(*flags).items()}
+        audit = audit_json(*(evidence or [self.path]))
         found = _tally(audit)
         wrong = [
             f"{key}: expected {expected.get(key, 0)}, found {found[key]}"
@@ -201,9 +202,14 @@ def renamings(seed: Path, first: int, copies: int) -> Iterator[Renaming]:
     return (Renaming(copy, tasks) for copy in range(first, first + copies))
 
 
-def _audit(*evidence: str) -> dict[str, Any]:
+def audit_json(*evidence: str) -> dict[str, Any]:
     command = [TWICE, "audit", *evidence, "--format=json", "--fail-on=never"]
     return msgspec.json.decode(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+@cache
+def _seed_tally(*evidence: str) -> Counter[str]:
+    return _tally(audit_json(*evidence))
 
 
 def _tally(audit: dict[str, Any]) -> Counter[str]:

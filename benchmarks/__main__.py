@@ -1,0 +1,48 @@
+"""Measure Twice beside its peers. Exits with 1 if a required target is missed."""
+
+import argparse
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import audits, browser, large_threads, nodes
+from benchmarks.cases import Cases
+from benchmarks.results import Row, table
+
+BENCHMARKS = {
+    "nodes": nodes.nodes,
+    "history": audits.history,
+    "spans": audits.spans,
+    "growth": audits.growth,
+    "pages": browser.pages,
+    # After the others that use the largest case, which it changes.
+    "refresh": audits.refresh,
+    "start-up": audits.start_up,
+    "large-threads": large_threads.large_threads,
+}
+# That one has no target.
+USUAL = BENCHMARKS.keys() - {"large-threads"}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--threads", type=int, default=100_000, help="of the largest case")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {min(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
+    rows: list[Row] = []
+    with TemporaryDirectory(prefix="twice-benchmarks-") as folder:
+        cases = Cases(Path(folder), arguments.threads)
+        try:
+            for name, benchmark in BENCHMARKS.items():
+                if name in (arguments.names or USUAL):
+                    print(f"Measuring {name}", file=sys.stderr)
+                    rows.extend(benchmark(cases))
+        finally:
+            # A late failure should not cost the figures that took minutes to get.
+            print(table(rows))
+    return 0 if all(row.meets(row.required) for row in rows) else 1
+
+
+sys.exit(main())

@@ -1,0 +1,48 @@
+"""The cases of one run of the benchmarks. Each is built and audited once, for all that need it."""
+
+import os
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from benchmarks.commands import Cost, cost
+from benchmarks.seed import THREADS, record_seed
+from benchmarks.workload import TWICE, Workload
+
+
+@dataclass(frozen=True)
+class Audited:
+    workload: Workload
+    threads: int
+    spans: int
+    first: Cost
+
+
+class Cases:
+    def __init__(self, folder: Path, largest: int) -> None:
+        self.folder = folder
+        self.largest = largest
+        self._audited: dict[str, Audited] = {}
+
+    @cached_property
+    def seed(self) -> Path:
+        record_seed(self.folder / "seed")
+        return self.folder / "seed"
+
+    def audited(self, share: float, **evidence: bool) -> Audited:
+        """A case with this share of the largest one's threads, and what its first audit cost."""
+        name = "-".join([str(share), *(f"no-{part}" for part in evidence if not evidence[part])])
+        if name not in self._audited:
+            threads = max(round(self.largest * share / THREADS), 1) * THREADS
+            print(f"  building and auditing {threads:,} threads", file=sys.stderr)
+            workload = Workload.build(self.folder / name, threads, seed=self.seed, **evidence)
+            first = audit(workload)
+            self._audited[name] = Audited(workload, threads, workload.check()["spans"], first)
+        return self._audited[name]
+
+
+def audit(workload: Workload) -> Cost:
+    # So that the system's writing out of a new case does not compete with its audit.
+    os.sync()
+    return cost(TWICE, "audit", workload.folder, "--fail-on=never")

@@ -1,0 +1,53 @@
+"""The time and the memory that a real command takes. Memory is read from Linux's /proc."""
+
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    # The peak resident size of the command and of each of its workers.
+    megabytes: list[float]
+
+
+def seconds(*command: str | Path) -> float:
+    began = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - began
+
+
+def cost(*command: str | Path) -> Cost:
+    # Not `getrusage`, which counts this process's own size into that of a child.
+    peaks: dict[str, float] = {}
+    ended = threading.Event()
+
+    def watch(pid: int) -> None:
+        while not ended.wait(0.05):
+            peaks.update(_peaks(str(pid)))
+
+    began = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        watcher = threading.Thread(target=watch, args=(process.pid,), daemon=True)
+        watcher.start()
+    took = time.perf_counter() - began
+    ended.set()
+    watcher.join()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Cost(took, list(peaks.values()))
+
+
+def _peaks(pid: str) -> Iterator[tuple[str, float]]:
+    with suppress(FileNotFoundError, ProcessLookupError):
+        if peak := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
+            yield pid, int(peak[1]) * 1024 / 1e6
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in children.read_text().split():
+                yield from _peaks(child)
