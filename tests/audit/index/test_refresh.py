@@ -4,10 +4,13 @@ import os
 import random
 import time
 from contextlib import closing
+from threading import Thread
 from types import SimpleNamespace
 
 import pytest
+from langgraph.types import interrupt
 
+import twice
 from tests.audit.index.contents import contents
 from tests.audit.index.living_case import LivingCase
 from tests.bench import chain, die, in_child
@@ -40,9 +43,8 @@ def test_whatever_happens_a_refresh_gives_what_a_rebuild_gives(bench, tmp_path, 
     monkeypatch.setattr(build, "time", clock)
     part_bytes, happened = chance.choice([700, 5000, 20_000]), []
     for step in range(30):
-        happened.append([case.change()])
-        # An edit in place is seen only by itself: see docs/architecture.md.
-        if happened[-1] != ["spoil_checkpoint"] and chance.random() < 0.3:
+        happened.append(case.change())
+        if chance.random() < 0.3:
             case.export_log()
         with monkeypatch.context() as small:
             small.setattr(span_files, "PART_BYTES", part_bytes)
@@ -76,6 +78,55 @@ def test_only_the_threads_that_changed_are_audited_again(bench, tmp_path, monkey
     with closing(Index(path)) as index:
         verdicts = {each.thread: each.verdict for each in index.threads()}
     assert verdicts == {"a": "incident", "b": "at-risk", "c": "at-risk", "d": "incident"}
+
+
+def test_a_key_collides_no_longer_once_its_first_user_is_gone(bench):
+    for thread in "ab":
+
+        def pay(state, subject=thread):
+            with twice.effect("refund", subject, key="shared"):
+                pass
+
+        bench.invoke(chain(pay), {}, thread)
+        twice.uninstrument()
+        if thread == "a":
+            (first,) = (bench.folder / "journal").iterdir()
+        bench.instrument()
+    assert "key-collision" in bench.audit("b").rules
+    aside = first.rename(bench.folder / "aside")
+    assert "key-collision" not in bench.audit("b").rules
+    aside.rename(first)
+    assert "key-collision" in bench.audit("b").rules
+
+
+def test_a_parked_threads_key_expires_with_no_new_evidence(bench, monkeypatch):
+    def pay(state):
+        with twice.effect("refund", "order-1", key="k", provider="stripe"):
+            pass
+        interrupt("approve?")
+
+    bench.invoke(chain(pay), {})
+    for hours, is_unsafe in ((0, False), (25, True), (23, False)):
+        now = time.time_ns() + hours * 3600 * 10**9
+        monkeypatch.setattr(build, "time", SimpleNamespace(time_ns=lambda now=now: now))
+        assert ("unsafe-to-resume" in bench.audit().rules) == is_unsafe
+
+
+def test_damage_falls_on_a_thread_that_was_at_work_since_an_earlier_part(bench, monkeypatch):
+    def busy(state):
+        for thread in "bc":
+            other = Thread(target=bench.invoke, args=(chain(lambda state: None), {}, thread))
+            other.start()
+            other.join()
+
+    bench.invoke(chain(busy), {}, "a")
+    (file,) = (bench.folder / "journal").iterdir()
+    lines = file.read_bytes().splitlines(keepends=True)
+    lines.insert(max(n for n, line in enumerate(lines) if b'"c"' in line), b"junk\n")
+    file.write_bytes(b"".join(lines))
+    monkeypatch.setattr(span_files, "PART_BYTES", len(file.read_bytes()) // 6)
+    verdicts = [bench.audit(thread).verdict for thread in "abc"]
+    assert verdicts == ["inconclusive", "clean", "inconclusive"]
 
 
 @pytest.mark.parametrize("audited_before", [False, True])
