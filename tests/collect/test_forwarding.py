@@ -10,6 +10,7 @@ import pytest
 from langgraph.types import interrupt
 
 import twice
+import twice_audit
 from tests.bench import RETRY, Result, chain, die, in_child
 from tests.collect.collecting import contents, until
 from twice import _forward
@@ -39,7 +40,9 @@ def caught_up(collector, worker):
 
 
 def gaps(collector, bench):
-    with collector.index(bench.database) as index:
+    """By the case's own index, which is refreshed and not built anew."""
+    (collector.case / "twice.toml").write_text(f"[evidence]\ncheckpoints = ['{bench.database}']")
+    with collector.index() as index:
         return sum(thread.gaps for thread in index.threads()), index.totals().case_gaps
 
 
@@ -161,6 +164,17 @@ def test_records_that_a_worker_could_not_write_are_a_gap_at_the_collector(collec
     twice.uninstrument()
     assert len(collector.files("*.lost")) == 1
     assert gaps(collector, bench) == (1, 1)
+
+
+def test_a_drill_under_twice_run_forwards_none_of_its_trials(collector, tmp_path, monkeypatch):
+    def pay(state):
+        with twice.effect("refund", "order-1"):
+            pass
+
+    monkeypatch.setenv(protocol.RUN_VARIABLE, collector.url)
+    twice_audit.drill(chain(pay).compile, {}, case=tmp_path / "drill")
+    assert contents(tmp_path / "drill", "**/*.jsonl")
+    assert collector.files() == {}
 
 
 def test_a_wrong_token_is_named_and_never_shown(token, collector, bench, monkeypatch, caplog):

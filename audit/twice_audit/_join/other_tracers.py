@@ -21,6 +21,9 @@ from twice_audit._wording import listed
 
 # From 1582, where a UUID's clock starts, to 1970, in its ticks of 100 ns.
 _UUID_EPOCH = 0x01B21DD213814000
+# Two tracers note the start of one attempt within this many nanoseconds, and no worker is replaced
+# as fast.
+_SAME_START = 500_000_000
 
 
 class _Mark(NamedTuple):
@@ -99,9 +102,17 @@ def _seen_once(tree: SpanTree) -> list[Span]:
 def _is_same(run: Span, other: Span) -> bool:
     if run.tracer == other.tracer:
         return False
-    if run.end is None or other.end is None:
-        return run.end == other.end
-    return run.start <= other.end and other.start <= run.end
+    return run.start <= _reach(other, run) and other.start <= _reach(run, other)
+
+
+def _reach(run: Span, other: Span) -> int:
+    """The latest that another account of this run can start. A kill leaves a run with no end."""
+    if run.end is not None:
+        return run.end
+    # Another tracer's killed attempt seems to start only with the first span beneath it.
+    if other.end is None and other.tracer:
+        return other.start
+    return run.start + _SAME_START
 
 
 class _Anchors:
@@ -131,9 +142,12 @@ class _Anchors:
             marks.append(self._start_of(step, invocation, None if marks else head))
             yield from (self._execution(task, marks[-1]) for task in step)
         first, loaded = self._opening(invocation, marks[0], head)
-        outcome = invocation.outcome
-        if outcome == "finished" and any(task.outcome == "interrupted" for task in steps[-1]):
+        outcome, endings = invocation.outcome, {task.outcome for task in steps[-1]}
+        if outcome == "finished" and "interrupted" in endings:
             outcome = "interrupted"
+        # Langfuse takes a dropped stream for a failure that has no name.
+        if outcome == "failed" and not invocation.error and "failed" not in endings:
+            outcome = "closed"
         last = self._after(marks[-1], invocation) if outcome == "finished" else marks[-1]
         if outcome == "finished" and last.saved and last.saved.due:
             outcome = "interrupted"

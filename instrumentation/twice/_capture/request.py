@@ -31,10 +31,10 @@ class Request:
 
     def __init__(self, sink: _spans.Recorder, attributes: Attributes) -> None:
         self._process = os.getpid()
-        parent = _spans.current.get()
+        parent = _spans.innermost()
         execution = _spans.enclosing("execution")
         node_file = execution.attributes.get(names.CODE_FILE) if execution else None
-        with _unrecorded():
+        with unrecorded():
             self.span = Span(
                 sink,
                 "request",
@@ -50,7 +50,7 @@ class Request:
     def end(self, outcome: str, error: BaseException | None = None, at: int | None = None) -> None:
         # A forked child inherits the requests of its parent, which will end them itself.
         if os.getpid() == self._process:
-            with _unrecorded():
+            with unrecorded():
                 self.span.end(outcome, error, at)
 
     def failed(self, error: BaseException, *, sent: bool) -> None:
@@ -171,12 +171,17 @@ def begin(describe: Callable[[], Attributes]) -> Request | None:
     return Request(sink, attributes) if _is_wanted(str(attributes[names.ROLE])) else None
 
 
+def is_muted() -> bool:
+    """Whether the running code may be an exporter's."""
+    return _recording.get() or bool(context.get_value(context._SUPPRESS_INSTRUMENTATION_KEY))
+
+
 def _sink() -> _spans.Recorder | None:
     return None if _recording.get() else _spans.recorder
 
 
 def _is_wanted(role: str) -> bool:
-    inside = _spans.current.get() is not None
+    inside = _spans.innermost() is not None
     if context.get_value(context._SUPPRESS_INSTRUMENTATION_KEY):
         # Exporters set this. So may an app that keeps a payment out of its traces.
         return inside and (role == "effect" or _spans.enclosing("effect") is not None)
@@ -196,7 +201,7 @@ def _weakly(method: Callable[[], None]) -> Callable[[], None]:
 
 
 @contextmanager
-def _unrecorded() -> Iterator[None]:
+def unrecorded() -> Iterator[None]:
     token = _recording.set(True)
     try:
         yield

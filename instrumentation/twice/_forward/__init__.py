@@ -12,6 +12,7 @@ from typing import IO
 from opentelemetry import context
 
 from twice import _journal
+from twice._capture.request import unrecorded
 from twice._forward.backlog import Backlog
 from twice._forward.collector import Address, Collector, Misdirected
 
@@ -77,8 +78,12 @@ class Forwarder:
             self._unstarted.pop().start()
 
     def _run(self) -> None:
-        # Keeps these requests out of the journal, and out of the app's own traces.
+        # These requests stay out of the app's own traces, and out of the journal.
         context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        with unrecorded():
+            self._forward()
+
+    def _forward(self) -> None:
         failures = 0
         adopted_at = time.monotonic()
         while time.monotonic() < self._deadline:

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 LATEST_TIME = 2**63 - 1
-CLIENT = (3, "SPAN_KIND_CLIENT")
-ERROR = (2, "STATUS_CODE_ERROR")
+CLIENT = (3, "3", "SPAN_KIND_CLIENT")
+ERROR = (2, "2", "STATUS_CODE_ERROR")
 
 Fields = dict[str, Any]
 
