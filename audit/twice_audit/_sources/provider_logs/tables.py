@@ -15,6 +15,8 @@ from twice_audit._errors import AuditError
 HEADER_WITHIN_LINES = 100
 _LONGEST_QUOTE = 40
 _TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt(ergebnis)?|totale|totaal")
+# What a formula that failed shows, such as #N/A, #DIV/0! or #WERT!.
+_FORMULA_ERROR = re.compile(r"#(N/?[ABDV]|[\u00a1\u00bf]?[^\W\d][\w/]*[!?])")
 # A line of sums has nothing under these, unless its label is there.
 _OF_EVERY_RECORD = ("created", "kind", "type", "category", "object")
 
@@ -70,12 +72,17 @@ class Header:
         width = len(cells)
         for field, at in self._places:
             if at < width and not named.get(field):
-                named[field] = tidy(cells[at])
+                named[field] = cell = tidy(cells[at])
+                if _is_error(cell):
+                    damage = damage or f"the formula under {field} has no value ({quoted(cell)})"
+                    del named[field]
         references = (tidy(cells[at]) for at in self._references if at < width)
         is_total = all(_says_nothing(named.get(field)) for field in _OF_EVERY_RECORD) and any(
             _TOTAL.fullmatch(keyword(tidy(cell))) for cell in cells
         )
-        return Row(number, named, damage, tuple(filter(None, references)), is_total)
+        return Row(
+            number, named, damage, tuple(r for r in references if r and not _is_error(r)), is_total
+        )
 
 
 class Table(Protocol):
@@ -133,6 +140,10 @@ class HeaderSearch:
             f"{self._path}: {problem} To read a table with other headings, give them under "
             "[provider_log.columns] in twice.toml."
         )
+
+
+def _is_error(cell: str) -> bool:
+    return cell[:1] == "#" and cell.isupper() and bool(_FORMULA_ERROR.fullmatch(cell))
 
 
 def _says_nothing(cell: str | None) -> bool:

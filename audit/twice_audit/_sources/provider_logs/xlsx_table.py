@@ -1,5 +1,6 @@
 """The sheets of an Excel workbook."""
 
+import io
 import re
 import zipfile
 import zlib
@@ -8,6 +9,7 @@ from decimal import Decimal
 from functools import reduce
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
@@ -27,6 +29,9 @@ MOST_CELLS = 20_000_000
 
 _COLUMN = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)\d""")
 _ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*(\d{1,18})""")
+_ERROR_TYPE = re.compile(rb"""t=["']e["'](?=[^<>]{0,200}>\s*<(?:\w+:)?[fv]\b)""")
+# As a program writes it, until a spreadsheet has opened and saved the file.
+_UNCALCULATED = re.compile(rb'(<c r="\w+")(?: s="\d+"| t="n")*><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 _DIGITS_KEPT = 15
 
 
@@ -51,7 +56,7 @@ def open_workbook(path: Path, layouts: Sequence[Layout]) -> list[XlsxTable]:
     tables = []
     try:
         _check_size(path)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with _with_errors_as_text(path) as file, CalamineWorkbook.from_filelike(file) as book:
             for sheet in map(book.get_sheet_by_name, book.sheet_names):
                 for number, cells in islice(_lines(sheet), HEADER_WITHIN_LINES):
                     if header := search.header(cells):
@@ -79,6 +84,25 @@ def _check_size(path: Path) -> None:
             raise zipfile.BadZipFile
         if sum(_grid(archive.read(part)) for part in parts) > MOST_CELLS:
             raise _too_large(path, f"{MOST_CELLS:,} cells, counting empty ones")
+
+
+def _with_errors_as_text(path: Path) -> BinaryIO:
+    """The file, or a copy in memory. Calamine gives a formula with no value as an empty cell."""
+    with zipfile.ZipFile(path) as archive:
+        changed = {}
+        for name in archive.namelist():
+            xml = archive.read(name) if "worksheets/" in name else b""
+            shown = _ERROR_TYPE.sub(b't="str"', xml)
+            shown = _UNCALCULATED.sub(rb'\1 t="str"><v>#UNCALCULATED!</v></c>', shown)
+            if shown != xml:
+                changed[name] = shown
+        if not changed:
+            return path.open("rb")
+        with zipfile.ZipFile(copy := io.BytesIO(), "w") as written:
+            for name in dict.fromkeys(archive.namelist()):
+                written.writestr(name, changed.get(name) or archive.read(name))
+    copy.seek(0)
+    return copy
 
 
 def _grid(xml: bytes) -> int:

@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 
 from tests.audit.reconcile.exports import stripe_event, stripe_list, stripe_refund
-from tests.audit.sources.provider_logs.logs import open_log, read
+from tests.audit.sources.provider_logs.logs import USUAL, open_log, read, read_rows
 from twice_audit._errors import AuditError
 from twice_audit._records.provider import Record, RejectedRow
 from twice_audit._settings import ColumnSettings
@@ -195,6 +195,27 @@ def test_a_workbooks_own_numbers_and_dates_are_not_read_two_ways(tmp_path):
     assert refunds([record]) == [("17", "2026-03-04 10:00:05 UTC", "refund", "r", "1.234 USD")]
     assert (record.pointer.at, rounded.pointer.at) == ("log.csv:4", "log.csv[Sheet2]:4")
     assert ("rounded the id" in rounded.reason, money(rounded.money)) == (True, "0.30 USD")
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#VALUE!", "#DIV/0!", ""])
+@pytest.mark.parametrize("column", ["id", "subject", "amount", "status"])
+def test_a_formula_with_no_value_rejects_its_row(tmp_path, column, error):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([USUAL, USUAL.values(), (USUAL | {"id": "#2"}).values()]):
+            sheet.write_row(number, 0, row)
+        sheet.write_formula(1, [*USUAL].index(column), "=Z9", None, error)
+        sheet.write_formula(2, len(USUAL), "=Z9", None, error)
+    rejected, record = read(tmp_path, file.getvalue())
+    assert rejected.reason.startswith(f"the formula under {column} has no value")
+    assert (record.id, money(record.money)) == ("#2", "42.00 USD")
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#NV", "#WERT!", "#\u00a1VALOR!", "#NAME?"])
+def test_a_formulas_error_in_a_csv_is_no_subject(tmp_path, error):
+    (rejected,) = read_rows(tmp_path, {"subject": error})
+    assert (rejected.subject, error in rejected.reason) == (None, True)
 
 
 def test_a_workbook_past_a_limit_is_refused_before_it_is_loaded(tmp_path, monkeypatch):
