@@ -78,6 +78,14 @@ class Index:
             "placements JOIN records USING (row) WHERE effect = ? ORDER BY time, id", Record, effect
         )
 
+    def loose_records(self) -> Iterator[tuple[Record, bool]]:
+        """Those that no effect has, oldest first, each with whether it could be several's."""
+        found = self.db.execute(
+            "SELECT body, basis NOT NULL FROM records LEFT JOIN placements USING (row) "
+            "WHERE status = 'done' AND effect IS NULL ORDER BY time, id, row"
+        )
+        return ((unpack(body, Record), bool(is_ambiguous)) for body, is_ambiguous in found)
+
     def findings_of(self, thread: str) -> list[Finding]:
         """Worst first."""
         theirs = "id IN (SELECT finding FROM finding_threads WHERE thread = ?)"

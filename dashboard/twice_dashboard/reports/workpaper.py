@@ -1,10 +1,11 @@
 """The workpaper: every row of the audit, in sheets that can be filtered and summed."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import BinaryIO
 
-from twice_audit._records.base import Money
+from twice_audit._records.base import Money, Pointer
 from twice_audit._records.findings import Finding
 from twice_audit._reviews.facts import Matter, matters
 from twice_audit._wording import as_datetime, plain_amount
@@ -40,6 +41,12 @@ def write(contents: Contents, out: BinaryIO) -> None:
             "Records",
             "effect, time (UTC), kind, subject, amount, currency, provider id, matched by, log row",
             _records(contents),
+        ),
+        sheet(
+            "Unmatched",
+            "status, time (UTC), kind, subject, amount, currency, provider id, key, log row, "
+            "findings",
+            _unmatched(contents),
         ),
         sheet(
             "Threads",
@@ -112,6 +119,21 @@ def _records(contents: Contents) -> Rows:
             r = match.record
             about = (_time(r.time), r.kind, r.subject, *_priced(r.money))
             yield effect.id, *about, r.id, match.basis, r.pointer.at
+
+
+def _unmatched(contents: Contents) -> Rows:
+    """A report of some threads has only the records that their findings point to."""
+    cited: dict[Pointer, list[str]] = defaultdict(list)
+    for finding in contents.scope.findings():
+        for pointer in finding.evidence:
+            if pointer.type == "record":
+                cited[pointer].append(finding.id)
+    for r, is_ambiguous in contents.scope.index.loose_records():
+        if (findings := cited.get(r.pointer, ())) or not contents.scope.chosen:
+            yield (
+                *("ambiguous" if is_ambiguous else "unmatched", _time(r.time), r.kind, r.subject),
+                *(*_priced(r.money), r.id, r.key, r.pointer.at, ", ".join(findings)),
+            )
 
 
 def _threads(contents: Contents) -> Rows:

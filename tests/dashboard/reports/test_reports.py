@@ -9,6 +9,8 @@ import pytest
 from markdown_it import MarkdownIt
 from python_calamine import CalamineWorkbook
 
+from tests.audit.reconcile.conftest import Desk
+from tests.audit.reconcile.exports import stripe_list, stripe_refund
 from tests.closing import LOG, audited, command, finding, mark, refund, succeeds
 from tests.dashboard.pages.hostile_case import FORMULA, LONG, MARKUP, NODE, record_hostile
 from twice_dashboard.reports import KINDS
@@ -79,6 +81,22 @@ def test_the_workpaper_has_every_row_in_real_numbers_and_dates(reviewed, report)
     assert all(isinstance(row["sent (UTC)"], datetime) for row in book["Requests"])
     (review,) = book["Reviews"]
     assert (review["recovered so far"], review["signed off by"]) == (42, "Ben")
+
+
+def test_the_workpaper_lists_the_records_that_no_effect_has(bench, report):
+    desk = Desk(bench)
+    desk.refund("return-1", None, "re_1")
+    desk.refund("return-2", None, "re_2")
+    loose = [stripe_refund("re_either"), stripe_refund("re_stray", "ch_9", amount=500)]
+    failed = stripe_refund("re_failed", "ch_8", status="failed")
+    desk.audit(stripe_list(stripe_refund("re_1"), stripe_refund("re_2"), *loose, failed))
+
+    def listed(*flags):
+        rows = sheets(report(bench.folder, ".xlsx", *flags))["Unmatched"]
+        return {row["provider id"]: (row["status"], row["amount"]) for row in rows}
+
+    assert listed() == {"re_either": ("ambiguous", 42), "re_stray": ("unmatched", 5)}
+    assert listed("--thread", "return-1") == {"re_either": ("ambiguous", 42)}
 
 
 def test_no_cell_of_the_workpaper_is_a_formula_or_a_link(hostile, report):
