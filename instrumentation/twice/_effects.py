@@ -105,7 +105,7 @@ class Call:
             "effect",
             f"effect {declared[names.KIND]}",
             {**declared, **frame_location(caller)},
-            parent=_spans.current.get(),
+            parent=_spans.innermost(),
             durable=True,
         )
         self._span.activate()

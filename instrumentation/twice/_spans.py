@@ -49,6 +49,8 @@ recorder: Recorder | None = None
 
 # The innermost of Twice's own spans. The app's spans may sit between it and the next.
 current: ContextVar["Span | None"] = ContextVar("twice_span", default=None)
+# In a worker of the app's own pool, the span whose code handed it the work.
+lender: ContextVar["Span | None"] = ContextVar("twice_lender", default=None)
 
 # Not the global generator: the app may have seeded it, and may count on its sequence.
 _ids = random.Random()
@@ -203,9 +205,14 @@ def new_id() -> str:
     return _ids.getrandbits(64).to_bytes(8).hex()
 
 
+def innermost() -> Span | None:
+    """Work that outlives its lender may be a loop that serves every thread, so it is no one's."""
+    return current.get() or (span if (span := lender.get()) and not span.ended else None)
+
+
 def enclosing(*types: SpanType) -> Span | None:
     """The innermost span of one of these types around the running code."""
-    span = current.get()
+    span = innermost()
     while span and span.type not in types:
         span = span.parent
     return span

@@ -52,7 +52,7 @@ def _noted(span: Span | None, result: Any) -> Any:
 
 @harmless
 def _start(request: Any) -> Span | None:
-    if not (sink := _spans.recorder) or not (parent := _spans.current.get()):
+    if not (sink := _spans.recorder) or not (parent := _spans.innermost()):
         return None
     call = getattr(request, "tool_call", request)
     attributes = {

@@ -97,7 +97,7 @@ def _begin(key: str, *, durable: bool = False) -> Span | None:
     if not (sink := _spans.recorder):
         return None
     attributes = {names.LEDGER_KEY: key, **_location()}
-    parent = _spans.current.get()
+    parent = _spans.innermost()
     return Span(sink, "ledger", "ledger once", attributes, parent=parent, durable=durable)
 
 

@@ -1,7 +1,10 @@
 """Missing evidence is reported, and never taken as clean."""
 
+import asyncio
 import contextvars
+import operator
 import shutil
+import threading
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -78,19 +81,52 @@ def test_a_failed_node_with_no_call_beneath_it(bench):
     assert bench.audit().finding("evidence-gap").node == "store"
 
 
-def test_a_write_from_a_nodes_own_thread_pool(bench):
-    def run(carry):
+def test_a_write_from_a_nodes_own_thread(bench):
+    def run(start):
         def pay(state):
-            with ThreadPoolExecutor() as pool:
-                pool.submit(*carry(), bench.pay, state["item"], state["item"]).result()
+            worker = threading.Thread(target=start(), args=[lambda: bench.pay(item, item)])
+            item = state["item"]
+            worker.start()
+            worker.join()
 
         return chain(pay)
 
-    bench.invoke(run(list), {"item": "a"}, "lost")
-    bench.invoke(run(lambda: [contextvars.copy_context().run]), {"item": "b"}, "carried")
+    bench.invoke(run(lambda: operator.call), {"item": "a"}, "lost")
+    bench.invoke(run(lambda: contextvars.copy_context().run), {"item": "b"}, "carried")
     lost = bench.audit("lost")
     assert (set(gaps(lost)), lost.delivered) == ({"outside"}, {"a": (1, 1)})
     assert bench.audit("carried").verdict == "clean"
+
+
+def test_a_shared_pool_works_for_each_node_in_turn(bench):
+    def notify(state):
+        pool.submit(bench.send, state["item"]).result()
+        interrupt("approve?")
+
+    async def pay(state):
+        await asyncio.get_running_loop().run_in_executor(pool, bench.pay, "b", "refund:b")
+
+    with ThreadPoolExecutor(1) as pool:
+        bench.invoke(chain(notify), {"item": "a"}, "sync")
+        bench.ainvoke(chain(pay), {}, "async")
+        bench.invoke(chain(notify), Command(resume="yes"), "sync")
+    notified, paid = bench.audit("sync"), bench.audit("async")
+    assert (gaps(notified), list(notified.delivered.values())) == ([], [(2, 2)])
+    assert (paid.verdict, paid.delivered) == ("clean", {"b": (1, 1)})
+
+
+def test_pooled_work_that_outlives_its_node_is_not_charged_to_it(bench):
+    ended = threading.Event()
+
+    def start(state):
+        pool.submit(lambda: ended.wait(10) and bench.pay())
+
+    with ThreadPoolExecutor() as pool:
+        bench.invoke(chain(start), {})
+        ended.set()
+    assert bench.audit().delivered == {}
+    with bench.index() as index:
+        assert index.totals().case_gaps
 
 
 def test_an_effect_outside_any_graph_still_counts(bench):

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 
 from tests.instrumentation.capture.wire import Reply
 from twice import _attributes as names
@@ -64,6 +64,26 @@ def test_parallel_calls_each_have_their_span(run, pay, journal):
         ("call-1", "execute_tool pay", "finished"),
     ]
     assert sorted(journal.column(names.PARENT)) == sorted(journal.column(names.ID, type="tool"))
+
+
+@pytest.mark.parametrize("agent", [False, True])
+def test_a_call_beside_a_pause_is_made_again_only_by_a_plain_tool_node(bench, agent):
+    def pay():
+        """Pay."""
+        bench.send("order-1")
+
+    def build(saver):
+        if agent:
+            return create_agent(Scripted(messages=replies), [pay, ask], checkpointer=saver)
+        builder = StateGraph(MessagesState).add_node("tools", ToolNode([pay, ask]))
+        return builder.add_edge(START, "tools").compile(saver)
+
+    replies = iter([calling("pay", "ask"), AIMessage("Done.")])
+    bench.invoke(build, {"messages": ["Pay." if agent else calling("pay", "ask")]})
+    bench.invoke(build, Command(resume="yes"))
+    result, times = bench.audit(), 1 if agent else 2
+    assert result.reruns == {"tools": ["interrupt-resume"]}
+    assert (list(result.delivered.values()), bench.paid()) == ([(times, times)], times)
 
 
 def test_a_pause_is_no_error(run, journal):

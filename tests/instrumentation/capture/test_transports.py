@@ -9,6 +9,7 @@ import os
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 
 import aiohttp
 import httpx
@@ -260,15 +261,18 @@ def test_a_cancelled_request_is_unknown(session, server, journal):
     assert journal.column(names.OUTCOME, names.ERROR_TYPE) == [("unknown", "CancelledError")]
 
 
-def test_a_write_from_the_apps_own_pool_has_no_parent(server, journal):
+def test_the_apps_own_pool_gets_the_nodes_span_and_nothing_else(server, journal):
+    tenant = ContextVar("tenant", default="none")
+
     def node(state):
+        tenant.set("acme")
         with ThreadPoolExecutor() as pool:
             pool.submit(requests.post, f"{server.url}/orders").result()
+            assert pool.submit(tenant.get).result() == "none"
+            assert pool.submit(dict, span=1, work=2).result() == {"span": 1, "work": 2}
 
-    graph_of(node).compile().invoke({}, {"configurable": {"thread_id": "t-1"}})
-    (span,) = journal.ended()
-    assert names.PARENT not in span
-    assert span[names.NEARBY_THREADS] == {"values": [{"stringValue": "t-1"}]}
+    graph_of(node).compile().invoke({})
+    assert journal.column(names.PARENT) == journal.column(names.ID, type="execution")
 
 
 def test_multipart_boundaries_are_no_part_of_the_content(server, journal):
