@@ -82,7 +82,7 @@ class Injector(_faults.Injector):
             self._visits[site] += 1
         once = _spans.enclosing("ledger")
         claim = str(once.attributes[names.LEDGER_KEY]) if once else None
-        note(self._trial, Reached(span.id, aim, claim))
+        note(self._trial, Reached(span.id, aim, claim, span.type == "request"))
         return aim == self._aim
 
     def _truth(self, span: Span, outcome: str, provider_id: str | None) -> None:

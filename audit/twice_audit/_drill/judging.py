@@ -153,6 +153,11 @@ class _Row:
         if count.result.ended.how == "failed":
             why = f"Each new invocation fails with {count.result.ended.detail}."
             return why, "Make the failed node safe to run again from its first line."
+        claims = noted(count.result.trial, Resolved)
+        settled = {count.result.trial.as_in_baseline(c.key) for c in claims if c.how == "settled"}
+        if self._first.ledger_key in settled:
+            why = "Its ledger key also covers an earlier effect, so the claim was settled."
+            return why, "Give each effect a call of `once` and a key of its own."
         return (
             "The thread ran to its end without it.",
             "Check each response and let a failure raise, so that a RetryPolicy or the next "

@@ -22,6 +22,7 @@ class Reached(Note, frozen=True):
     aim: Aim
     # The ledger key whose action it is in.
     claim: str | None
+    on_wire: bool
 
 
 class Struck(Note, frozen=True):

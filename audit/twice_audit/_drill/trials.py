@@ -41,8 +41,11 @@ def run_trials(plan: Plan, setup: Trial, progress: Callable[[int, int | None], N
     sites: frozenset[str] = frozenset()
     first = run(None)
     if first.ran_its_course and first.effects and run(None).ran_its_course:
-        aims = _aims(first)
-        sites = frozenset(aim.site for aim in aims)
+        sent = {request.id for effect in first.effects for request in effect.requests}
+        # A ledger's hit sent nothing, and reached no point. A block's step is struck too.
+        points = [p for p in noted(first.trial, Reached) if p.span in sent or p.on_wire]
+        sites = frozenset(point.aim.site for point in points if point.span in sent)
+        aims = [point.aim for point in points]
         faults: list[tuple[Fault, Aim | int]] = [(f, aim) for aim in aims for f in REQUEST_FAULTS]
         faults += (("resumed-twice", gate) for gate in range(len(noted(first.trial, Gate))))
         total = len(results) + len(faults)
@@ -61,12 +64,6 @@ def _prepare(plan: Plan, setup: Trial) -> Build:
     # The app's file may have moved the recording.
     twice.instrument(setup.folder / "journal")
     return build
-
-
-def _aims(baseline: Result) -> list[Aim]:
-    """Where its requests were sent. A ledger's hit sent nothing, and has no place."""
-    sent = {request.id for effect in baseline.effects for request in effect.requests}
-    return [point.aim for point in noted(baseline.trial, Reached) if point.span in sent]
 
 
 def _run(plan: Plan, build: Build, trial: Trial) -> Ended:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from twice._profiles import Profiles
 from twice_audit._effects.captured import Write, group_writes
 from twice_audit._ids import stable_id
+from twice_audit._join.blocks import Parts, part_writes
 from twice_audit._join.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
 from twice_audit._join.tree import SpanTree
 from twice_audit._records.base import Money
@@ -49,7 +50,7 @@ class _Sorter:
 
     def sort(self) -> tuple[list[Request], list[Call]]:
         in_blocks: dict[str, list[Span]] = defaultdict(list)
-        writes: list[Write] = []
+        undeclared: list[Span] = []
         for span in self._tree.of_type("tool"):
             self._call("tool", span.tool or "tool", span)
         for span in self._tree.of_type("ledger"):
@@ -63,15 +64,18 @@ class _Sorter:
                 self._call("step", span.route, span)
             elif block := self._tree.enclosing(span, "effect"):
                 in_blocks[block.id].append(span)
-            elif self._thread:
-                request = self._request(span, "captured" if role == "effect" else "presumed")
-                tool = self._tree.inside_execution(span, "tool")
-                writes.append(Write(request, span.content, tool))
+            else:
+                undeclared.append(span)
+        blocks = self._with_replays("effect")
+        parted = part_writes(blocks, in_blocks) if in_blocks else {}
+        if others := [span for parts in parted.values() for span in parts.others]:
+            undeclared = sorted([*undeclared, *others], key=lambda span: span.start)
+        writes = [self._write(span) for span in undeclared if self._thread]
         requests = group_writes(writes) if writes else []
         blocks_made: dict[tuple[str | None, str], int] = defaultdict(int)
-        for block in self._with_replays("effect"):
+        for block in blocks:
             effect = stable_id("declared", block.kind, block.subject)
-            for request in self._of_block(block, in_blocks[block.id]):
+            for request in self._of_block(block, parted.get(block.id)):
                 # A re-run's nth block for an effect is surely a try at the first run's nth.
                 nth = blocks_made[request.execution, effect]
                 strand = f"{request.work}/{nth}" if request.work else block.id
@@ -86,22 +90,23 @@ class _Sorter:
         skipped = (span for span in map(stood_for, replays) if span.type == type)
         return sorted([*self._tree.of_type(type), *skipped], key=lambda span: span.start)
 
-    def _of_block(self, block: Span, writes: list[Span]) -> list[Request]:
+    def _write(self, span: Span) -> Write:
+        is_effect = role_of(span, self._profiles) == "effect"
+        request = self._request(span, "captured" if is_effect else "presumed")
+        return Write(request, span.content, self._tree.inside_execution(span, "tool"))
+
+    def _of_block(self, block: Span, parts: Parts | None) -> list[Request]:
         """The block's requests on the wire; if none was seen, the block itself."""
         declared = self._request(block, "declared")
-        if not writes:
+        if not parts:
             calls = self._ledger_calls[block.id]
             return tries_in_block(declared, block.marked, calls) if calls else [declared]
-        # The effect's route is the last one, unless another is plainly it.
-        main = max(
-            reversed(writes),
-            key=lambda span: (bool(block.key) and span.key == block.key, span.role == "effect"),
-        )
+        for span in parts.steps:
+            self._call("step", span.route, span)
+        if not parts.tries:
+            return [replace(declared, outcome="refused")]
         requests = []
-        for span in writes:
-            if span.route != main.route:
-                self._call("step", span.route, span)
-                continue
+        for span in parts.tries:
             wire = self._request(span, "declared")
             requests.append(
                 replace(

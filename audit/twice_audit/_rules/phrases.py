@@ -95,6 +95,9 @@ def why_sent_again(effect: Effect) -> str:
             reasons.append(
                 f"{sender(request)} {_got(before)}ran again because {BECAUSE[request.cause]}"
             )
+        elif before.cause and request.work == before.work:
+            # The re-run overtook the first run.
+            reasons.append(f"{sender(request)} ran again because {BECAUSE[before.cause]}")
         elif request.node == before.node:
             reasons.append(f"{sender(request)} sent it again in a later lap, turn or task")
         else:

@@ -1,6 +1,7 @@
 """Each injected fault is held against the real thing, on every client."""
 
 import smtplib
+from functools import partial
 from pathlib import Path
 
 import openai
@@ -60,8 +61,7 @@ def test_mail_is_sent_twice_unless_a_ledger_guards_it(drill, tmp_path, guarded):
     ledger = twice.Ledger(tmp_path / "ledger.sqlite")
 
     def send():
-        with smtplib.SMTP("127.0.0.1", server.port, "localhost") as client:
-            client.sendmail("desk@example.com", ["ann@example.com"], "Subject: Paid\n\nPaid.")
+        mail_through(server)
 
     def mail(state):
         ledger.once("receipt:7", send) if guarded else send()
@@ -71,6 +71,40 @@ def test_mail_is_sent_twice_unless_a_ledger_guards_it(drill, tmp_path, guarded):
     expected = ONCE if guarded else UNGUARDED
     assert (table(result), len(server.received)) == ([expected], 1 + sum(expected))
     assert bool(result) if guarded else "twice.Ledger" in result.failures[0].fix
+
+
+def mail_through(server):
+    with smtplib.SMTP("127.0.0.1", server.port, "localhost") as client:
+        client.sendmail("desk@example.com", ["ann@example.com"], "Subject: Paid\n\nPaid.")
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_every_write_in_a_block_is_struck(drill, provider, guarded):
+    def pay(state):
+        with twice.effect("refund", "order-1", key="k"):
+            provider.client.notice("order-1")
+            twice.Ledger("ledger.sqlite").once("m", send) if guarded else send()
+            provider.client.refund("order-1", 42, "USD", "k")
+
+    with Server(Smtp) as server:
+        send = partial(mail_through, server)
+        result = drill(chain(pay))
+    assert table(result) == [ONCE if guarded else [1, 2, 2, 2, 2], ONCE]
+    assert (len(result.trials), bool(result)) == (14, guarded)
+
+
+def test_two_effects_under_one_claim_are_told_to_part(drill):
+    def both():
+        for subject in "ab":
+            with twice.effect("receipt", subject):
+                pass
+
+    def mail(state):
+        twice.Ledger("ledger.sqlite").once("receipts", both)
+
+    (failure,) = drill(chain(mail)).failures
+    assert (failure.problem, failure.subject) == ("lost", "b")
+    assert "a key of its own" in failure.fix
 
 
 @pytest.mark.parametrize(("key", "expected"), [(None, [1, 1, 1, 1, 2]), ("refund:7", ONCE)])

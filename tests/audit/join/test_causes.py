@@ -186,6 +186,8 @@ def test_a_timed_out_attempt_that_pays_after_its_retry(bench, evidence):
     assert set(result.reruns["pay"]) == {"retry"}
     assert result.delivered == {"order-1": (bench.paid(), bench.paid())}
     assert bench.paid() >= 2
+    assert "a RetryPolicy retried it" in result.finding("duplicate-effect").why
+    assert "later lap" not in result.finding("duplicate-effect").why
 
 
 def test_a_finished_thread_resumed_again_at_its_gate(bench, evidence):
