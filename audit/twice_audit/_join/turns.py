@@ -26,13 +26,20 @@ def assign_turns(lineage: Lineage, roots: list[Span]) -> dict[str, str]:
             resent = unfinished and turns.get(unfinished.id) == turns[earlier.id]
             # The same input on the same old checkpoint is a replay, finished or not.
             forked = point.parent is not None and earlier.parent is point.parent
-            if resent or forked:
+            if resent or forked or _at_once(earlier.maker, point.maker):
                 turns[point.id] = turns[earlier.id]
                 break
         for digest in digests:
             # A chat may send "yes" a thousand times. Only the latest few can still matter.
             by_digest[digest] = [point, *by_digest.get(digest, ())][:16]
     return turns
+
+
+def _at_once(one: Span | None, other: Span | None) -> bool:
+    """The invocation that starts first need not be the first to save its input."""
+    if not one or not other or "closed" in (one.outcome, other.outcome):
+        return False
+    return one.start < (other.end or 0) and other.start < (one.end or 0)
 
 
 def _digests(point: Point) -> list[tuple[str, str]]:

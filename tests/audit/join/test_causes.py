@@ -260,6 +260,29 @@ def test_one_input_submitted_twice_at_once(bench):
     assert bench.audit().reruns == {"pay": ["concurrent"]}
 
 
+@pytest.mark.parametrize("evidence", ["both", "spans"])
+def test_one_input_submitted_twice_when_the_later_call_overtakes(bench, evidence):
+    has_looked, overtaken = threading.Event(), threading.Event()
+    graph = chain(failing(0, bench.pay))
+    with bench.graph(graph) as compiled, ThreadPoolExecutor(1) as pool:
+        look = compiled.checkpointer.get_tuple
+
+        def slow_once(config):
+            found = look(config)
+            if not has_looked.is_set():
+                has_looked.set()
+                overtaken.wait(10)
+            return found
+
+        compiled.checkpointer.get_tuple = slow_once
+        slow = pool.submit(compiled.invoke, {"item": "a"}, config())
+        has_looked.wait(10)
+        compiled.invoke({"item": "a"}, config())
+        overtaken.set()
+        slow.result()
+    assert bench.audit(evidence=evidence).reruns == {"pay": ["concurrent"]}
+
+
 @pytest.mark.parametrize("style", ["added", "called"])
 def test_a_parents_retry_policy_restarts_its_subgraph(bench, style, evidence):
     def first(state):
