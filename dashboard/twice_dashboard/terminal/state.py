@@ -60,7 +60,7 @@ def _print_step(out: Console, row: TreeRow, step: StepDetail) -> None:
         *(
             f"then `{task.node}` {words.task_course(task)}"
             for task in row.checkpoint.tasks
-            if task.stops
+            if task.stops or task.error
         ),
         *(
             f"not applied: {words.writer(write.origin)} wrote {write.field} = {write.value.line}"

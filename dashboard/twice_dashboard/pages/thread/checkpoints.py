@@ -66,7 +66,7 @@ def _row(row: TreeRow, state: words.SavedState, url: str, is_chosen: bool) -> Ma
     stops = [
         tag("span.toned.warn", f"then {task.node} {'failed' if task.error else 'paused'}")
         for task in checkpoint.tasks
-        if task.stops
+        if task.stops or task.error
     ]
     notes = (prose(words.place_of(row)), listed(state.fields_written(checkpoint)), *stops[:2])
     return tag(
