@@ -18,8 +18,9 @@ from twice_audit._index import homes, rows, schema, staleness
 from twice_audit._index.crew import Crew, local_crew
 from twice_audit._index.effects_stage import EffectsStage, note_lapses
 from twice_audit._index.freshness import Revision, basis_of, digest_of
+from twice_audit._index.logs_stage import read_logs
 from twice_audit._index.progress import Progress, silent
-from twice_audit._index.records_stage import RecordsStage, read_logs
+from twice_audit._index.records_stage import RecordsStage
 from twice_audit._index.settings_gaps import idle_settings
 from twice_audit._index.staging import Staging
 from twice_audit._index.summary import summarise
@@ -77,7 +78,7 @@ def _update(
     now = as_time(case.pack.made) if case.pack else time.time_ns()
     # Databases and logs come first, so that one which cannot be used is refused at once.
     stores = {place: opened.enter_context(open_store(place)) for place in case.checkpoints}
-    intakes = read_logs(db, case.provider_logs, profiles, progress)
+    logs = read_logs(db, case.provider_logs, profiles, progress)
     staging = Staging(db, profiles, crew)
     staging.read(case, progress)
     noted = () if case.checkpoints else tuple(staging.databases)
@@ -86,7 +87,7 @@ def _update(
     note_lapses(db, now)
 
     locations = [store.location for store in stores.values()]
-    inputs = digest_of(rows.get_fact(db, "logs", str), staging.sources, gaps, locations)
+    inputs = digest_of(logs.stamps, staging.sources, gaps, locations)
     is_stale = rows.count(db, "stale_threads") or rows.count(db, "stale_effects")
     if not is_stale and inputs == rows.get_fact(db, "inputs", str, ""):
         return
@@ -103,7 +104,7 @@ def _update(
     gaps += idle_settings(db, case.settings)
     rows.put_case_findings(db, [about_gap(gap, ()) for gap in gaps])
     rows.put_case_findings(db, about_departures(case.pack.departures if case.pack else ()))
-    records = RecordsStage(db, case.provider_logs, intakes)
+    records = RecordsStage(db, case.provider_logs, logs.intakes)
     records.match(progress)
     EffectsStage(db, records.coverage, profiles, now).run(crew, progress)
 

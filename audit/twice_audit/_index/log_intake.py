@@ -10,9 +10,8 @@ from msgspec import Struct
 from twice_audit._effects.coverage import Coverage
 from twice_audit._effects.dialect import Dialect
 from twice_audit._index.log_gaps import LogGaps
-from twice_audit._index.progress import Progress, reported
 from twice_audit._records.base import Controls, Money, Source, Tally
-from twice_audit._records.provider import Record, RejectedRow
+from twice_audit._records.provider import Record, RejectedRow, SkippedRow
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs import ProviderLog
 from twice_audit._sources.provider_logs.extract import LogExtract
@@ -21,14 +20,15 @@ _UNKNOWN_ZONE = (
     "It does not say which time zone its times are in, so each is taken as good to a day only. "
     "Set `time_zone` in twice.toml."
 )
+_NOTHING = Tally(0, ())
 
 
 class Sum:
     """Rows, and their amounts without signs."""
 
-    def __init__(self) -> None:
-        self.rows = 0
-        self.sums: dict[str, Decimal] = defaultdict(Decimal)
+    def __init__(self, so_far: Tally = _NOTHING) -> None:
+        self.rows = so_far.rows
+        self.sums = defaultdict(Decimal, {each.currency: each.amount for each in so_far.sums})
 
     def add(self, money: Money | None, rows: int = 1) -> None:
         self.rows += rows
@@ -36,20 +36,17 @@ class Sum:
             self.sums[money.currency] += abs(money.amount) * rows
 
     def tally(self) -> Tally:
-        return _tally(self.rows, self.sums)
+        sums = self.sums
+        return Tally(self.rows, tuple(Money(sums[c], c) for c in sorted(sums) if sums[c]))
 
 
 def _rest(whole: Tally, parts: Iterable[Sum]) -> Tally:
-    rows, sums = whole.rows, defaultdict(Decimal, {m.currency: m.amount for m in whole.sums})
+    rest = Sum(whole)
     for part in parts:
-        rows -= part.rows
+        rest.rows -= part.rows
         for currency, amount in part.sums.items():
-            sums[currency] -= amount
-    return _tally(rows, sums)
-
-
-def _tally(rows: int, sums: dict[str, Decimal]) -> Tally:
-    return Tally(rows, tuple(Money(sums[code], code) for code in sorted(sums) if sums[code]))
+            rest.sums[currency] -= amount
+    return rest.tally()
 
 
 class Intake(Struct, kw_only=True):
@@ -61,26 +58,31 @@ class Intake(Struct, kw_only=True):
     kinds: set[str]
     first: int | None = None
     last: int | None = None
-    read: Tally = Tally(0, ())
+    read: Tally = _NOTHING
     rejected: list[RejectedRow] = []
     lack: str | None = None
     zone_is_unknown: bool = False
 
 
-def take_in(
-    log: ProviderLog | LogExtract,
-    settings: ProviderLogSettings,
-    add: Callable[[Record], None],
-    progress: Progress,
-) -> Intake:
+def new_intake(log: ProviderLog | LogExtract, settings: ProviderLogSettings) -> Intake:
     kinds = {kind.lower() for kind in (log.format.kind, settings.kind) if kind}
     name, format = Path(settings.path).name, log.format
     intake = Intake(name=name, format=format.name, provider=format.provider, kinds=kinds)
     if isinstance(log, LogExtract):
         kinds.update(log.kinds)
         intake.name, intake.first, intake.last = log.name, log.first, log.last
-    read = Sum()
-    for row in reported(log, progress, f"Reading {intake.name}", None):
+    return intake
+
+
+def take_in(
+    intake: Intake,
+    log: ProviderLog | LogExtract,
+    rows: Iterable[Record | SkippedRow | RejectedRow],
+    add: Callable[[Record], object],
+) -> None:
+    """`rows` are all of the log's, or those that `intake` has not had."""
+    read = Sum(intake.read)
+    for row in rows:
         read.add(row.money)
         if isinstance(row, RejectedRow):
             intake.rejected.append(row)
@@ -89,10 +91,10 @@ def take_in(
             intake.first = min(intake.first or row.time, row.time)
             intake.last = max(intake.last or row.time, row.time)
         if isinstance(row, Record):
-            kinds.add(row.kind)
+            intake.kinds.add(row.kind)
             add(row)
-    intake.read, intake.lack, intake.zone_is_unknown = read.tally(), log.lack(), log.zone_is_unknown
-    return intake
+    intake.read, intake.lack = read.tally(), log.lack()
+    intake.zone_is_unknown |= log.zone_is_unknown
 
 
 class LogAccount:

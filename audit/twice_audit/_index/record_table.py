@@ -1,6 +1,8 @@
 """The index's table of records, which holds each once however many rows showed it."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import orjson
 
@@ -20,35 +22,46 @@ class RecordTable:
     """A record counts for the first log that had it. Logs are numbered in the case's order."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
-        """Empties the table. What it held is in `earlier_records` until `finish`."""
         self._db = db
         self._widest = 0
-        db.execute("ALTER TABLE records RENAME TO earlier_records")
-        db.execute(f"CREATE TABLE records ({schema.RECORDS})")
-        db.execute("CREATE INDEX records_by_id ON records (id)")
         # The other logs that showed a record. None of their other rows can be its twin.
+        db.execute("DROP TABLE IF EXISTS temp.sightings")
         db.execute("CREATE TEMP TABLE sightings (row, log, PRIMARY KEY (row, log)) WITHOUT ROWID")
 
-    def add(self, log: int, record: Record) -> None:
+    @contextmanager
+    def refilled(self) -> Iterator[None]:
+        """Empties it. Afterwards the rows that are new, gone or different are stale."""
+        db = self._db
+        for index in ("id", "entry", "money"):
+            db.execute(f"DROP INDEX IF EXISTS records_by_{index}")
+        db.execute("ALTER TABLE records RENAME TO earlier")
+        db.execute(f"CREATE TABLE records ({schema.RECORDS})")
+        db.execute("CREATE INDEX records_by_id ON records (id)")
+        yield
+        db.execute(
+            "INSERT OR IGNORE INTO stale_records "
+            "SELECT row FROM records new LEFT JOIN earlier old USING (row) "
+            "WHERE (new.log, new.body) IS NOT (old.log, old.body) "
+            "UNION ALL SELECT row FROM earlier WHERE row NOT IN (SELECT row FROM records)"
+        )
+        db.execute("DROP TABLE earlier")
+
+    def add(self, log: int, record: Record) -> int | None:
+        """Returns its row."""
         self._widest = max(self._widest, record.spread)
-        found = self._where("id = ? AND kind = ?", record.id, record.kind)
-        for row, _, known in found:
+        for row, _, known in self._where("id = ? AND kind = ?", record.id, record.kind):
             if not share_only_an_id(known, record):
                 self._merge(row, known, log, record)
-                return
-        self._db.execute(_INSERT, (log, record.id, record.kind, record.has_id, *_changing(record)))
+                return row
+        columns = (log, record.id, record.kind, record.has_id, *_changing(record))
+        return self._db.execute(_INSERT, columns).lastrowid
 
-    def finish(self) -> None:
-        """Adds the rows that are new, gone or different to `stale_records`."""
-        self._db.execute(
-            "INSERT OR IGNORE INTO stale_records "
-            "SELECT row FROM records new LEFT JOIN earlier_records old USING (row) "
-            "WHERE (new.log, new.body) IS NOT (old.log, old.body) "
-            "UNION ALL SELECT row FROM earlier_records WHERE row NOT IN (SELECT row FROM records)"
-        )
-        self._db.execute("DROP TABLE earlier_records")
-        for index in ("id", "entry", "money"):
-            self._db.execute(f"DROP INDEX IF EXISTS records_by_{index}")
+    def append(self, log: int, record: Record) -> None:
+        row = self.add(log, record)
+        self._db.execute("INSERT OR IGNORE INTO stale_records VALUES (?)", (row,))
+
+    def needs_folding(self, logs: int) -> bool:
+        return bool(self._rows(f"status = 'reversal' OR (NOT has_id AND {logs} > 1)"))
 
     def fold(self, logs: int) -> list[tuple[int, Record]]:
         """Joins the rows that show one record under no common id.
@@ -57,8 +70,6 @@ class RecordTable:
         """
         reversals = self._rows("status = 'reversal'")
         nameless = self._rows("NOT has_id AND status != 'reversal'") if logs > 1 else []
-        if not reversals and not nameless:
-            return []
         self._db.execute("CREATE INDEX records_by_entry ON records (entry) WHERE entry IS NOT NULL")
         self._db.execute("CREATE INDEX records_by_money ON records (money, kind, time)")
         for row in nameless:

@@ -1,53 +1,22 @@
-"""The stage that reads the providers' logs and gives each record to its effect."""
+"""The stage that gives each record to its effect."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from functools import partial
 
-from twice._profiles import Profiles
 from twice_audit._effects.coverage import Coverage
 from twice_audit._effects.dialect import Dialect
 from twice_audit._effects.leftovers import Leftover, OpenRequests, Placement
 from twice_audit._ids import stable_id
 from twice_audit._index import rows
-from twice_audit._index.freshness import stamp_of
-from twice_audit._index.log_intake import Intake, LogAccount, take_in
+from twice_audit._index.log_intake import Intake, LogAccount
 from twice_audit._index.lookup import RequestLookup, ThreadLookup
 from twice_audit._index.placements import AMBIGUOUS, UNCLAIMED, Placed, Placements, unpack_matches
 from twice_audit._index.progress import Progress, reported
-from twice_audit._index.record_table import RecordTable
 from twice_audit._records.base import Source
 from twice_audit._records.findings import Finding
-from twice_audit._records.provider import Orphan, Record, RejectedRow
+from twice_audit._records.provider import Orphan, Record
 from twice_audit._rules import check_orphan
 from twice_audit._settings import ProviderLogSettings
-from twice_audit._sources.provider_logs.extract import open_log
-
-
-def read_logs(
-    db: sqlite3.Connection,
-    logs: Sequence[ProviderLogSettings],
-    profiles: Profiles,
-    progress: Progress,
-) -> list[Intake]:
-    """All or none: any row can change how a log's dates are read, or repeat another log's."""
-    stamp = stamp_of(log.path for log in logs)
-    if stamp == rows.get_fact(db, "logs", str, ""):
-        return rows.get_fact(db, "intakes", list[Intake])
-    table = RecordTable(db)
-    intakes = [
-        take_in(open_log(settings, profiles), settings, partial(table.add, number), progress)
-        for number, settings in enumerate(logs)
-    ]
-    for number, reversal in table.fold(len(logs)):
-        reason = "it takes back one of several refunds, and does not say which"
-        intakes[number].rejected.append(
-            RejectedRow(reversal.pointer, reason, reversal.kind, None, reversal.money)
-        )
-    table.finish()
-    rows.put_fact(db, "logs", stamp)
-    rows.put_fact(db, "intakes", intakes)
-    return intakes
 
 
 class RecordsStage:

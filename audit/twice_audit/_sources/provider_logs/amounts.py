@@ -38,7 +38,7 @@ class MoneyColumns:
 
     def __init__(self, table: Table, decimal_mark: str | None, currency: str | None) -> None:
         self._currency = currency or ""
-        self._numbers = Column(
+        self.column = Column(
             table,
             "amount",
             _readings,
@@ -56,7 +56,7 @@ class MoneyColumns:
             return None
         _, _, sign = _parts(amount)
         code = (currency or sign).upper()
-        number = self._numbers.read(row, usual=_usual_mark(code) if "." in amount else None)
+        number = self.column.read(row, usual=_usual_mark(code) if "." in amount else None)
         if currency in _NO_VALUE and not sign:
             raise ValueError(f"the amount {quoted(amount)} has no currency")
         if not _CURRENCY_CODE.fullmatch(code):

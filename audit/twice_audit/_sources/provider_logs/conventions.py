@@ -56,6 +56,11 @@ class Column(Generic[Value]):
             f"Set `{self._setting}` in twice.toml."
         )
 
+    @property
+    def has_asked(self) -> bool:
+        """Whether other rows have been asked how to read a cell."""
+        return "_shown_by_rows" in vars(self)
+
     @cached_property
     def _shown_by_rows(self) -> set[str]:
         # A pass of its own, made only when needed, so that no row has to wait in memory.

@@ -31,13 +31,25 @@ class CsvTable:
         self.name = path.name
         self._line, self._separator, self._header = _find_header(path, layouts)
         self.layout = self._header.layout
+        # Once all is read: how many lines there were, unless more text could change their rows.
+        self.settled_lines: int | None = None
 
-    def rows(self) -> Iterator[Row]:
-        lines = islice(_lines(self.path), self._line, None)
+    def rows(self, after_line: int = 0) -> Iterator[Row]:
+        last, is_sound = (0, ""), True
+
+        def lines() -> Iterator[tuple[int, str]]:
+            nonlocal last
+            for line in _lines(self.path):
+                last = line
+                yield line
+
         width = len(self._header.names)
-        for number, cells, damage in _split_rows(lines, self._separator, width):
+        wanted = islice(lines(), max(self._line, after_line), None)
+        for number, cells, damage in _split_rows(wanted, self._separator, width):
+            is_sound &= not damage
             if any(map(tidy, cells)) and not self._header.repeats(cells):
                 yield self._row(number, cells, damage, width)
+        self.settled_lines = last[0] if is_sound and last[1].endswith("\n") else None
 
     def _row(self, number: int, cells: list[str], damage: str | None, width: int) -> Row:
         if len(cells) < width or any(map(tidy, cells[width:])):

@@ -48,7 +48,7 @@ class TimeColumns:
         """A time with no zone is in UTC, unless one is stated or the table's times are local."""
         self._zone = stated_zone
         self._is_local = is_local
-        self._dates = Column(
+        self.column = Column(
             table,
             "created",
             _readings,
@@ -62,7 +62,7 @@ class TimeColumns:
     def read(self, row: Row) -> tuple[int, int]:
         """The earliest that it can be, and by how much it may be later. Raises ValueError."""
         cells = row.cells
-        time, written = self._dates.read(row), cells["created"]
+        time, written = self.column.read(row), cells["created"]
         if separate := cells.get("time"):
             if not (clock := _CLOCK.search(separate)):
                 raise ValueError(f"{quoted(separate)} is not a time of day")

@@ -36,7 +36,23 @@ class ProviderLog:
     def __iter__(self) -> Iterator[Record | SkippedRow | RejectedRow]:
         """In the file's order."""
         for reader in self._readers:
-            yield from reader
+            yield from reader.read(reader.table.rows())
+
+    def settled_lines(self) -> int | None:
+        """How many lines were read, if appended ones could not change how. Ask once it has been."""
+        reader = self._readers[0]
+        is_settled = not reader.has_looked_around
+        return (
+            reader.table.settled_lines
+            if isinstance(reader.table, CsvTable) and is_settled
+            else None
+        )
+
+    def after(self, lines: int) -> Iterator[Record | SkippedRow | RejectedRow]:
+        """The rest of a file that begins with one which had this many `settled_lines`."""
+        (reader,) = self._readers
+        assert isinstance(reader.table, CsvTable)
+        return reader.read(reader.table.rows(lines))
 
     def lack(self) -> str | None:
         """Why the log is known to be incomplete. Ask once it has been read."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from twice._profiles import Profiles
@@ -41,9 +41,14 @@ class RecordReader:
         ]
         self._alike: Counter[str] = Counter()
 
-    def __iter__(self) -> Iterator[Record | SkippedRow | RejectedRow]:
+    @property
+    def has_looked_around(self) -> bool:
+        """Whether the reading of some row has depended on other rows."""
+        return bool(self._alike) or self.times.column.has_asked or self._amounts.column.has_asked
+
+    def read(self, rows: Iterable[Row]) -> Iterator[Record | SkippedRow | RejectedRow]:
         self._alike.clear()
-        for row in self.table.rows():
+        for row in rows:
             if row.is_total:
                 continue
             status = "done" if row.damage else self.format.status(row.cells)
