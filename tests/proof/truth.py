@@ -38,7 +38,11 @@ def check_graph(seed, folder):
         check_works(report, labels)
         causes = check_causes(report, diary)
         check_effects(report, labels, bench, exact=False)
-    assert not [gap for gap in report.run.gaps if not gap.name.startswith("no-call")]
+    # A kill can cut another thread's write short, which is rightly a gap.
+    files = (folder / "journal").glob("*.jsonl")
+    torn = [f"journal:{file.name}" for file in files if not file.read_bytes().endswith(b"\n")]
+    gaps = [gap for gap in report.run.gaps if not gap.name.startswith(("no-call", *torn))]
+    assert not gaps, gaps[0]
     check_effects(bench.audit(log=True).report, labels, bench, exact=True)
     check_lower_bounds(bench.audit(evidence="history").report, report)
     # Before 1.2, a resumed subgraph also runs its finished parallel tasks again.
