@@ -107,7 +107,8 @@ def test_a_collector_that_hangs_holds_up_no_node_and_no_exit(bench, collector, m
     stuck.join()
     assert "could not forward all" in caplog.text
     twice.instrument(journal, forward=collector.url)
-    until(lambda: collector.files("[!.]*") == contents(journal))
+    until(lambda: any(journal.glob("*.sent")))
+    assert collector.files("[!.]*") == contents(journal)
 
 
 def test_a_forked_child_forwards_its_own_file_and_its_end_is_sent_for_it(collector, worker):
