@@ -14,7 +14,7 @@ IMAGES = {
     "overview": ("/", "light", 680),
     "thread": ("/thread?id=refund-99&case=unguarded", "light", 676),
     "compare": ("/compare?id=refund-99&case=unguarded", "light", 1100),
-    "effects": ("/effects?view=duplicates&case=unguarded", "dark", 860),
+    "effects": ("/effects?view=duplicates&case=unguarded", "dark", 742),
 }
 # What is drawn last, where that is not a chart.
 DRAWN = {"effects": ".opened", "compare": ".aligned"}

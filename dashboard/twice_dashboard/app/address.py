@@ -58,7 +58,6 @@ def choice(
     default: str | None = None,
     keep: Mapping[str, str] | None = None,
     typed: bool = False,
-    disabled: bool = False,
 ) -> str | None:
     """`typed` takes a value that is not offered. A change also writes `keep` into the address."""
     chosen = st.query_params.get(name, default)
@@ -69,7 +68,6 @@ def choice(
         format_func=lambda option: one_line(words(option)) or "(none)",
         placeholder=placeholder,
         accept_new_options=typed,
-        disabled=disabled,
         **_bound(name, chosen, keep),
     )
     return chosen

@@ -54,7 +54,7 @@ def _other_case(view: View) -> OpenCase:
         if not (named := view.cases.named(name)):
             raise AuditError(f"No case named “{name}” is open. Choose Compare in the menu again.")
         return named
-    if "other_id" in given or "other_version" in given:
+    if ("other_id" if "id" in given else "other_version") in given:
         return view.case
     others = (case for case in view.cases if case is not view.case)
     return next((case for case in others if _holds(case, given.get("id"))), view.case)
@@ -81,18 +81,8 @@ def _choose(view: View, other: OpenCase, other_index: Index) -> list[str | None]
         with first:
             choice(f"{prefix}case", f"{title}: case", cases, default=case.name, keep=kept)
         with second:
-            offered = [summary.thread for summary in index.threads(_THREADS_OFFERED)]
             same = given.get("id") if prefix and other is not view.case else None
-            thread = choice(
-                f"{prefix}id",
-                f"{title}: thread",
-                offered,
-                placeholder="Choose one" if by_thread else "All",
-                default=same,
-                keep=kept,
-                typed=True,
-                disabled=bool(prefix) and not by_thread,
-            )
+            thread = _thread_choice(prefix, f"{title}: thread", index, same, kept)
         version = None
         for place in third:
             with place:
@@ -103,15 +93,28 @@ def _choose(view: View, other: OpenCase, other_index: Index) -> list[str | None]
         chosen += (thread, version)
     swapped = Links.within(other, view.cases).to(
         "compare",
-        id=chosen[2] if chosen[0] else None,
+        id=chosen[2] or chosen[0],
         version=chosen[3],
         other_case=view.links.case,
-        other_id=chosen[0],
+        other_id=chosen[2] and chosen[0],
         other_version=chosen[1],
     )
     with middle:
         put(tag("a.button.swap", "⇄", href=swapped, aria_label="Swap", title="Swap the sides"))
     return chosen
+
+
+def _thread_choice(
+    prefix: str, label: str, index: Index, default: str | None, keep: dict[str, str]
+) -> str | None:
+    if prefix and "id" not in st.query_params:
+        st.selectbox(label, (), placeholder="All", disabled=True)
+        return None
+    offered = [summary.thread for summary in index.threads(_THREADS_OFFERED)]
+    words = "Choose one" if prefix else "All"
+    return choice(
+        f"{prefix}id", label, offered, placeholder=words, default=default, keep=keep, typed=True
+    )
 
 
 def _side(name: str, case: OpenCase, index: Index, thread: str) -> Side:
