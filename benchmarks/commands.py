@@ -1,5 +1,6 @@
 """The time and the memory that a real command takes. Memory is read from Linux's /proc."""
 
+import os
 import re
 import subprocess
 import threading
@@ -15,6 +16,8 @@ class Cost:
     seconds: float
     # The peak resident size of the command and of each of its workers.
     megabytes: list[float]
+    # With that of the workers that it started itself.
+    own_cpu: float
 
 
 def seconds(*command: str | Path) -> float:
@@ -25,14 +28,14 @@ def seconds(*command: str | Path) -> float:
 
 def cost(*command: str | Path) -> Cost:
     # Not `getrusage`, which counts this process's own size into that of a child.
-    peaks: dict[str, float] = {}
+    sizes: dict[str, float] = {}
     ended = threading.Event()
 
     def watch(pid: int) -> None:
         while not ended.wait(0.05):
-            peaks.update(_peaks(str(pid)))
+            sizes.update(peaks(str(pid)))
 
-    began = time.perf_counter()
+    began, cpu = time.perf_counter(), _children_cpu()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         watcher = threading.Thread(target=watch, args=(process.pid,), daemon=True)
         watcher.start()
@@ -41,13 +44,17 @@ def cost(*command: str | Path) -> Cost:
     watcher.join()
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Cost(took, list(peaks.values()))
+    return Cost(took, list(sizes.values()), _children_cpu() - cpu)
 
 
-def _peaks(pid: str) -> Iterator[tuple[str, float]]:
+def _children_cpu() -> float:
+    return sum(os.times()[2:4])
+
+
+def peaks(pid: str) -> Iterator[tuple[str, float]]:
     with suppress(FileNotFoundError, ProcessLookupError):
         if peak := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
             yield pid, int(peak[1]) * 1024 / 1e6
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in children.read_text().split():
-                yield from _peaks(child)
+                yield from peaks(child)
