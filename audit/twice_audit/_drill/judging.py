@@ -219,7 +219,7 @@ def _cut_short(result: Result, plan: Plan) -> str | None:
         f"{subject} "
         + {
             "finished": f"{unreached}.",
-            "failed": f"fails with no fault injected: {detail}.",
+            "failed": f"fails with no fault injected: {detail}. See {trial.folder / OUTPUT}.",
             "unanswered": f"waits at `{detail}` with no answer left. Give another with --resume.",
             "timed-out": f"did not end within {plan.seconds:g} s. Allow more with --timeout.",
             "died": f"ended its process, with status {detail}. See {trial.folder / OUTPUT}.",

@@ -21,7 +21,7 @@ class Invocation:
         self.span: Span | None = None
         # Taken before the checkpoint is loaded: two workers overlap from that moment on.
         self._started = time.time_ns()
-        self._parent = _spans.current.get()
+        self._parent = _spans.innermost()
         self._facts: dict[str, Value | None] = {
             names.ADDRESSED: not loop.is_nested
             and bool(loop.config["configurable"].get("checkpoint_id"))

@@ -9,6 +9,7 @@ import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
@@ -113,6 +114,25 @@ def test_a_shared_pool_works_for_each_node_in_turn(bench):
     notified, paid = bench.audit("sync"), bench.audit("async")
     assert (gaps(notified), list(notified.delivered.values())) == ([], [(2, 2)])
     assert (paid.verdict, paid.delivered) == ("clean", {"b": (1, 1)})
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_graphs_that_a_node_runs_in_a_pool_are_its_own(bench, runs):
+    def pay(state):
+        bench.send(state["item"])
+
+    inner = chain(pay).compile()
+
+    def delegate(state):
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(inner.invoke, [{"item": item} for item in "abc"]))
+        interrupt("approve?")
+
+    for input in ({}, Command(resume="yes"))[:runs]:
+        bench.invoke(chain(delegate), input)
+    result = bench.audit()
+    assert [effect.delivered.max for effect in result.report.effects] == [runs] * 3
+    assert bool(result.reruns) == (runs == 2)
 
 
 def test_pooled_work_that_outlives_its_node_is_not_charged_to_it(bench):
