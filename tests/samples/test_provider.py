@@ -6,9 +6,8 @@ from http.client import HTTPConnection, RemoteDisconnected
 
 import pytest
 
+from tests.audit.sources.provider_logs.logs import open_log
 from twice_audit._records.base import Money
-from twice_audit._settings import ProviderLogSettings
-from twice_audit._sources.provider_logs import read_provider_log
 from twice_samples.client import ProviderUnavailable, Reply, RequestRefused
 from twice_samples.provider import Provider
 
@@ -70,7 +69,7 @@ def test_the_log_holds_what_was_applied(provider, tmp_path):
     paid = refund(provider, "k")
     refund(provider, "k")
     told = provider.client.notice('a "quoted", subject')
-    records = read_provider_log(ProviderLogSettings(str(tmp_path / "provider.csv")))
+    records = open_log(tmp_path / "provider.csv")
     assert [(r.id, r.kind, r.subject, r.money, r.key) for r in records] == [
         (paid.id, "refund", "return-99", Money(Decimal("42.00"), "USD"), "k"),
         (told.id, "notice", 'a "quoted", subject', None, None),
