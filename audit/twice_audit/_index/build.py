@@ -34,6 +34,7 @@ from twice_audit._wording import as_time
 # How long to wait for another process that is refreshing the same index.
 _PATIENCE_SECONDS = 3600
 _CACHE_KIB = 96 * 1024
+_LARGE_BYTES = 32 * 2**20
 
 
 def refresh(
@@ -52,7 +53,9 @@ def refresh(
 
             crew = opened.enter_context(cluster_crew(cluster))
         db.execute("BEGIN IMMEDIATE")
-        _prepare(db, case)
+        if _prepare(db, case):
+            sizes = map(os.path.getsize, filter(os.path.isfile, case.checkpoints))
+            crew.enlist(if_large=sum(sizes) > _LARGE_BYTES)
         _update(db, case, crew, opened, progress)
         db.execute("COMMIT")
         # Only now: nobody reads an index before its first audit, which a log would write twice.
@@ -61,7 +64,8 @@ def refresh(
             db.execute("PRAGMA journal_mode = WAL")
 
 
-def _prepare(db: sqlite3.Connection, case: Case) -> None:
+def _prepare(db: sqlite3.Connection, case: Case) -> bool:
+    """Returns whether the index starts from nothing."""
     basis, known = basis_of(case), None
     with suppress(sqlite3.OperationalError, msgspec.MsgspecError):
         known = rows.get_fact(db, "basis", str, "")
@@ -69,6 +73,7 @@ def _prepare(db: sqlite3.Connection, case: Case) -> None:
         schema.start_afresh(db)
         rows.put_fact(db, "basis", basis)
     staleness.begin(db, is_new=known != basis)
+    return known != basis
 
 
 def _update(

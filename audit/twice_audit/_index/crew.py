@@ -39,6 +39,9 @@ class Crew:
             # A fork would inherit this process's SQLite connections, and its threads' locks.
             context = multiprocessing.get_context("spawn")
             self._executor = ProcessPoolExecutor(self._size, context, _begin)
+            # Each job starts a process, which can then load while this one gets the work ready.
+            for _ in range(self._size):
+                self._executor.submit(int)
         return self._executor is not None
 
     def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
@@ -91,7 +94,8 @@ def _begin() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     # Records form few cycles, and looking for them costs a tenth of the time.
-    gc.set_threshold(50_000)
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def _end_with_parent() -> None:

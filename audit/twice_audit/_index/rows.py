@@ -61,6 +61,13 @@ class Rows:
         self._tables: dict[str, list[tuple[object, ...]]] = defaultdict(list)
         self._homes: list[tuple[object, ...]] = []
 
+    # Between processes, msgpack is several times as quick as pickle.
+    def __getstate__(self) -> bytes:
+        return pack((self._tables, self._homes))
+
+    def __setstate__(self, state: bytes) -> None:
+        self._tables, self._homes = msgspec.msgpack.decode(state)
+
     def store(self, db: sqlite3.Connection) -> None:
         for table, rows in self._tables.items():
             if rows:

@@ -47,6 +47,8 @@ def part_writes(blocks: Sequence[Span], writes: Mapping[str, list[Span]]) -> dic
 
 def _parted(block: Span, writes: list[Span]) -> Parts:
     """The effect's route is the last one, unless another is plainly it."""
+    if len(writes) == 1:
+        return Parts(writes, [], [])
 
     def likeness(span: Span) -> tuple[bool, ...]:
         could_pay = not (block.amount and span.kind in _MESSAGES)

@@ -9,7 +9,7 @@ from twice_audit._records.base import Gap, Pointer
 TaskKind = Literal["node", "send", "call", "handler"]
 
 
-class Task(Struct, frozen=True):
+class Task(Struct, frozen=True, array_like=True, gc=False):
     """A task that left rows on a checkpoint. `__start__` is one; a state edit is not."""
 
     id: str
@@ -33,7 +33,7 @@ class Task(Struct, frozen=True):
     caller: str | None = None
 
 
-class Checkpoint(Struct, frozen=True):
+class Checkpoint(Struct, frozen=True, array_like=True, gc=False):
     id: str
     namespace: str
     parent: str | None
@@ -51,7 +51,7 @@ class Checkpoint(Struct, frozen=True):
     resumed: bool = False
 
 
-class TrailEntry(Struct, frozen=True):
+class TrailEntry(Struct, frozen=True, array_like=True, gc=False):
     """One entry of the append-only trail, where it first arrived."""
 
     position: int
@@ -120,7 +120,7 @@ class ToolFailure(Struct, frozen=True):
     time: int
 
 
-class History(Struct, frozen=True):
+class History(Struct, frozen=True, array_like=True, gc=False):
     thread: str
     # Of every namespace, oldest first.
     checkpoints: tuple[Checkpoint, ...] = ()

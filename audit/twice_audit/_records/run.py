@@ -24,7 +24,7 @@ Cause = Literal[
 Ending = Literal["finished", "interrupted", "failed", "cancelled", "closed", "open"]
 
 
-class Invocation(Struct, frozen=True, kw_only=True):
+class Invocation(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     id: str
     start: int
     end: int | None
@@ -37,7 +37,7 @@ class Invocation(Struct, frozen=True, kw_only=True):
     pointer: Pointer
 
 
-class Execution(Struct, frozen=True, kw_only=True):
+class Execution(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     id: str
     # False if it has no span and only checkpoint rows prove it. Its times are then those of the
     # checkpoint that it started from.
@@ -62,7 +62,7 @@ class Execution(Struct, frozen=True, kw_only=True):
     pointer: Pointer
 
 
-class Work(Struct, frozen=True, kw_only=True):
+class Work(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     """What should have been done once: a node, in one lap of one turn."""
 
     id: str
@@ -84,7 +84,7 @@ class Work(Struct, frozen=True, kw_only=True):
         return tuple(execution.cause for execution in self.executions if execution.cause)
 
 
-class Call(Struct, frozen=True, kw_only=True):
+class Call(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     """Something beneath an execution that is no request for an effect."""
 
     # A step is a write that only prepared a declared effect, such as a token fetch.
@@ -97,7 +97,7 @@ class Call(Struct, frozen=True, kw_only=True):
     pointer: Pointer
 
 
-class Run(Struct, frozen=True, kw_only=True):
+class Run(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     thread: str
     # Where the thread stands. `interrupted` waits for an answer.
     state: Ending

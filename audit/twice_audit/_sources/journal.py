@@ -247,13 +247,13 @@ def read_span(raw: RawSpan, at: str, chained: bool, profiles: Profiles) -> Span 
     fields.update(span_id=span_id, start=start, end=end, at=at, chained=chained)
     fields.update(tracer=None, whole=False)
     span = msgspec.convert(fields, Span)
-    if span.amount is not None and not _is_number(span.amount):
+    if not has_sound_amount(span):
         raise ValueError("an amount is not a number")
     return span
 
 
-def _is_number(text: str) -> bool:
+def has_sound_amount(span: Span) -> bool:
     try:
-        return Decimal(text).is_finite()
+        return span.amount is None or Decimal(span.amount).is_finite()
     except ArithmeticError:
         return False

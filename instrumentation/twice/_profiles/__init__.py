@@ -40,6 +40,8 @@ class Profiles:
 
     def settled_role(self, method: str, host: str, path: str) -> Literal["read", "effect"] | None:
         """What `[routes]` says of a request. The more precise line wins, and then `effects`."""
+        if not (self._routes.reads or self._routes.effects):
+            return None
         read = precision(self._routes.reads, method, host, path)
         effect = precision(self._routes.effects, method, host, path)
         return "read" if read > effect else "effect" if effect >= 0 else None
