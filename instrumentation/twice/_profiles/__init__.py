@@ -67,8 +67,8 @@ def load_profiles(providers: Mapping[str, Any], routes: Mapping[str, Any]) -> Pr
         base = built_in.get(name, {})
         lists = {key: [*table.get(key, ()), *base.get(key, ())] for key in _ADDED_TO}
         profiles[name] = _checked({**base, **table, **lists}, Profile, f"providers.{written}")
-    for name, table in built_in.items():
-        profiles.setdefault(name, _checked(table, Profile, name))
+    for name in built_in:
+        profiles.setdefault(name, _built_in_profile(name))
     return Profiles(profiles, _checked(routes, _Routes, "routes"))
 
 
@@ -88,6 +88,11 @@ def profiles_of_case(folder: Path) -> Profiles:
 @functools.cache
 def _built_in() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("providers.toml").read_text("utf-8"))
+
+
+@functools.cache
+def _built_in_profile(name: str) -> Profile:
+    return _checked(_built_in()[name], Profile, name)
 
 
 def _checked(table: object, shape: type[T], key: str) -> T:
