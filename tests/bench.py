@@ -98,7 +98,11 @@ class Bench:
             async with AsyncSqliteSaver.from_conn_string(str(self.database)) as saver:
                 await saver.conn.execute("PRAGMA synchronous = OFF")
                 graph = compiled(builder, saver, {})
-                return await graph.ainvoke(input, config(thread, at), **options)
+                try:
+                    return await graph.ainvoke(input, config(thread, at), **options)
+                finally:
+                    # A write that a failure cancelled can keep the file locked past `close`.
+                    await saver.conn.rollback()
 
         return asyncio.run(call())
 
