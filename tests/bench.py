@@ -101,8 +101,9 @@ class Bench:
                 try:
                     return await graph.ainvoke(input, config(thread, at), **options)
                 finally:
-                    # A write that a failure cancelled can keep the file locked past `close`.
-                    await saver.conn.rollback()
+                    # LangGraph can leave a write under way, whose lock would outlast `close`.
+                    if rest := asyncio.all_tasks() - {asyncio.current_task()}:
+                        await asyncio.wait(rest, timeout=5)
 
         return asyncio.run(call())
 
