@@ -12,13 +12,12 @@ HOME = ROOT / ".venv-peers"
 
 def tracers() -> Path:
     """Both tracers beside this environment's LangGraph, with what `import twice` needs."""
-    shared = ("langgraph", "langchain-core", "msgspec", "orjson")
+    shared = ("langgraph", "langchain-core", "msgspec", "opentelemetry-sdk", "orjson")
     return _environment(
         "tracers",
         *(f"{name}=={version(name)}" for name in shared),
         "openinference-instrumentation-langchain",
         "opentelemetry-instrumentation-langchain",
-        "opentelemetry-sdk",
         "wrapt",
     )
 
