@@ -12,6 +12,7 @@ from benchmarks.results import Row
 from benchmarks.seed import paid_twice
 from benchmarks.workload import Workload
 from tests.dashboard.browsing import chromium, new_page, serving, settle
+from twice_dashboard.app.address import COUNT_AHEAD
 
 ROUNDS = 7
 CHART = ".js-plotly-plot .point"
@@ -49,10 +50,11 @@ def _visits(workload: Workload) -> dict[str, tuple[str, str, str]]:
     """Each page's address, something that is drawn late, and text that shows it to be right."""
     ticket = paid_twice(workload.copies // 2)
     row = "td a.id"
+    counted = min(workload.threads, COUNT_AHEAD)
     return {
         "Overview": ("/", CHART, f"{workload.threads:,} threads"),
         "Search for one subject": (f"/threads?q={ticket.subject}", row, ticket.thread),
-        "Search that every thread matches": ("/threads?q=refund", row, f"{workload.threads:,}"),
+        "Search that every thread matches": ("/threads?q=refund", row, f"{counted:,} threads"),
         "Thread page": (f"/thread?id={ticket.thread}", CHART, f"{ticket.subject} was paid twice"),
     }
 

@@ -22,7 +22,7 @@ T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 PAGE_SIZE = 25
 # Rows are counted only this far past the page, which keeps a large case as quick as a small one.
-_COUNT_AHEAD = 1000
+COUNT_AHEAD = 1000
 # Nanoseconds since the epoch must fit SQLite's integers.
 _DAYS = (date(1970, 1, 1), date(2200, 1, 1))
 
@@ -116,7 +116,7 @@ def show_page(
 ) -> None:
     """One page of a list, with its count above and the way to the others below."""
     number = _page_number()
-    most = (number - 1) * PAGE_SIZE + _COUNT_AHEAD
+    most = (number - 1) * PAGE_SIZE + COUNT_AHEAD
     count = listing.count(most + 1)
     clear = tag("a", "Clear the filters", href=Links(st.query_params.get("case")).to(path))
     if not count:
