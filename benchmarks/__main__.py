@@ -1,6 +1,7 @@
 """Measure Twice beside its peers. Exits with 1 if a required target is missed."""
 
 import argparse
+import compileall
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,6 +32,9 @@ def main() -> int:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {min(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
+    # An install compiled the peers. An editable one leaves that to a Python that may not save it.
+    for source in ("instrumentation", "audit", "dashboard"):
+        compileall.compile_dir(Path(__file__).parents[1] / source, quiet=1)
     rows: list[Row] = []
     with TemporaryDirectory(prefix="twice-benchmarks-") as folder:
         cases = Cases(Path(folder), arguments.threads)

@@ -1,6 +1,7 @@
 """The `twice` command, timed from outside."""
 
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -20,12 +21,14 @@ from twice_samples.recording import CHECKPOINTS
 from twice_samples.refund_desk import RefundDesk
 
 CHANGED_THREADS = 100
+HISTORY_TURNS = 5
 PHOENIX_THREADS = 300
 
 
 def history(cases: Cases) -> Iterator[Row]:
     case = cases.audited(0.2, spans=False, provider_log=False)
-    listing, ours = _list_history(case.workload), case.first.seconds
+    turns = [(_list_history(case.workload), _rebuild(case.workload)) for _ in range(HISTORY_TURNS)]
+    listing, ours = map(statistics.median, zip(*turns, strict=True))
     yield Row(
         f"A history-only audit of {case.threads:,} threads",
         f"{ours:.1f} s",
@@ -36,6 +39,13 @@ def history(cases: Cases) -> Iterator[Row]:
         aim=6,
         more_is_better=True,
     )
+
+
+def _rebuild(workload: Workload) -> float:
+    shutil.rmtree(workload.folder / "index")
+    took = audit(workload).seconds
+    workload.check()
+    return took
 
 
 def _list_history(workload: Workload) -> float:
