@@ -8,7 +8,7 @@ from tests.proof.driver import FlakyProvider, Operator
 from tests.proof.truth import check_graph
 
 # With the seeds that once found a fault.
-SEEDS = [*range(16), 20, 24, 56, 77, 93, 115, 121, 208, 490]
+SEEDS = [*range(16), 20, 24, 56, 77, 93, 115, 121, 208, 490, 2783, 6195, 6817, 7705, 8920]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

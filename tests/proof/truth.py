@@ -134,8 +134,22 @@ def check_forecast(parked, final, later):
         if work.node.startswith("n"):
             resumed = [run.cause for run in again[work.id][:1]]
             if work.status == "pending":
-                assert resumed, f"{work.label} was pending and never ran again"
+                assert resumed or taken_up(work, parked, final), (
+                    f"{work.label} was pending and never ran again"
+                )
             elif "killed" not in {entry.get("ending") for entry in later}:
                 assert set(resumed) <= {"retry", "double-trigger", "replay"}, (
                     f"{work.label} was not pending"
                 )
+
+
+def taken_up(work, parked, final):
+    """A caller that fails anew after the resume finds, on its retry, what an earlier one saved."""
+    before = {run.id for each in parked.run.works for run in each.executions}
+    retries = {
+        run.id in before
+        for caller in final.run.works
+        for run in caller.executions
+        if caller.node in work.within and run.attempt > 1
+    }
+    return retries == {True, False}

@@ -65,6 +65,8 @@ class Lineage:
             self.points[attempt.checkpoint].attempts.append(attempt)
         # Parents come before their children.
         self.ordered = self._link()
+        # Each namespace's newest checkpoint in the database.
+        self.last_saved = {point.namespace: point.id for point in self.ordered if point.saved}
 
     def __getitem__(self, checkpoint: str) -> Point:
         return self.points[checkpoint]

@@ -158,6 +158,9 @@ def _kept(attempt: Attempt, lineage: Lineage) -> bool:
         return any(
             child.saved or invocation.end for child in point.children if child.source == "loop"
         )
+    # A kill loses the checkpoints that were still on their way to the database.
+    if invocation.end is None and lineage.last_saved:
+        return point.id < lineage.last_saved.get(point.namespace, "")
     return point.completed or not _outlived_a_failure(attempt, point)
 
 
