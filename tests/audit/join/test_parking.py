@@ -7,12 +7,24 @@ import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from tests.bench import chain, die, in_child
+from tests.versions import needs_langgraph
 
 
-@pytest.mark.parametrize("saved", range(4))
-def test_a_kill_while_a_subgraphs_checkpoints_are_still_on_their_way(bench, saved):
+@pytest.mark.parametrize(
+    ("saved", "outputs_arrive", "paid"),
+    [
+        (0, True, 2),
+        (1, True, 2),
+        (2, False, 2),
+        # Before 1.2, a resumed subgraph ignores the outputs saved since its last checkpoint.
+        pytest.param(2, True, 1, marks=needs_langgraph("1.2")),
+        (3, False, 1),
+        (3, True, 1),
+    ],
+)
+def test_a_kill_while_a_subgraphs_checkpoints_are_on_their_way(bench, saved, outputs_arrive, paid):
     """Its checkpoints come before its input, `pay`, `wait` and `stop`. Only `saved` arrive."""
-    caught_up, root_saved = threading.Event(), threading.Event()
+    caught_up, root_saved, pay_settled = events = [threading.Event() for _ in range(3)]
     inner, outer = itertools.count(), itertools.count()
 
     def pay(state):
@@ -41,15 +53,18 @@ def test_a_kill_while_a_subgraphs_checkpoints_are_still_on_their_way(bench, save
             root_saved.set()
         return stored
 
+    def lossy_writes(saver, config, writes, task_id, task_path="", put=SqliteSaver.put_writes):
+        if outputs_arrive or not config["configurable"]["checkpoint_ns"]:
+            put(saver, config, writes, task_id, task_path)
+        if task_path.endswith("pay"):
+            pay_settled.set()
+
     def killed():
-        SqliteSaver.put = slow_put
-        stop = graph(lambda: caught_up.wait(30) and root_saved.wait(30) and die())
+        SqliteSaver.put, SqliteSaver.put_writes = slow_put, lossy_writes
+        stop = graph(lambda: all(event.wait(30) for event in events) and die())
         bench.invoke(stop, {}, durability="async")
 
     in_child(killed)
     warned = "unsafe-to-resume" in bench.audit().rules
     bench.invoke(graph(lambda: None), None)
-    assert warned == (bench.paid() == 2)
-    if saved != 2:
-        # With two saved, it depends on whether `pay`'s own write arrived.
-        assert warned == (saved < 2)
+    assert (bench.paid(), warned) == (paid, paid == 2)
