@@ -38,7 +38,9 @@ class Diary:
             file.write(json.dumps(entry) + "\n")
 
     def entries(self):
-        return [json.loads(line) for line in self.path.read_text().splitlines()]
+        # A parallel node may be half-way through writing the last line.
+        *whole, _ = self.path.read_text().split("\n")
+        return [json.loads(line) for line in whole]
 
 
 class Maker:

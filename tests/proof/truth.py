@@ -63,7 +63,7 @@ def check_works(report, labels):
         for run in work.executions:
             # One that is stopped before the node's first line is the only kind that it cannot note.
             stopped = run.outcome in ("open", "cancelled")
-            assert run.id in labels or work.node.startswith(("sub", "__start__")) or stopped
+            assert run.id in labels or work.node.startswith(("sub", "__start__")) or stopped, run
     found = Counter((f.node, f.runs) for f in report.findings if f.rule == "node-reran")
     repeated = [work for work in report.run.works if len(work.executions) > 1]
     assert found == Counter((work.node, len(work.executions)) for work in repeated)
