@@ -33,7 +33,7 @@ def main() -> int:
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {min(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
     # An install compiled the peers. An editable one leaves that to a Python that may not save it.
-    for source in ("instrumentation", "audit", "dashboard"):
+    for source in ("instrumentation", "audit", "dashboard", "cli"):
         compileall.compile_dir(Path(__file__).parents[1] / source, quiet=1)
     rows: list[Row] = []
     with TemporaryDirectory(prefix="twice-benchmarks-") as folder:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 from tests.bench import RETRY, chain
-from twice_dashboard.cli import main
+from twice_cli import main
 
 LOG = '[[provider_log]]\npath = "provider.csv"\n'
 

@@ -1,8 +1,13 @@
 import logging
+import os
+import shutil
+import subprocess
+from urllib.parse import urlsplit
 
 import pytest
 
 import twice
+from tests.dashboard.browsing import CHROMIUM, TWICE, chromium, new_page, serving
 from tests.postgres import postgres, postgres_server  # noqa: F401
 
 
@@ -33,3 +38,49 @@ def bench(tmp_path):
         made = Bench(folder, provider)
         made.instrument()
         yield made
+
+
+@pytest.fixture(scope="session")
+def demo_cases(tmp_path_factory):
+    """The folder of the demo's cases. Copy a case to change it."""
+    folder = tmp_path_factory.mktemp("demo")
+    subprocess.run([*TWICE, "demo", folder, "--no-dashboard"], check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo_url(demo_cases):
+    with serving(*(demo_cases / name for name in ("unguarded", "guarded", "state"))) as served:
+        yield served.url
+
+
+# Not for the session: Playwright keeps an event loop running, in which `asyncio.run` would fail.
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    """1280 px wide. The test fails if the page asks anything of another host."""
+    outside = []
+
+    def refuse(route):
+        outside.append(route.request.url)
+        route.abort()
+
+    opened = new_page(browser)
+    opened.route(lambda url: urlsplit(url).hostname != "127.0.0.1", refuse)
+    yield opened
+    opened.close()
+    assert outside == []
+
+
+@pytest.fixture
+def own_case(demo_cases, tmp_path):
+    """A copy of `unguarded` that a test may change."""
+    without_index = shutil.ignore_patterns("index")
+    return shutil.copytree(demo_cases / "unguarded", tmp_path / "unguarded", ignore=without_index)

@@ -23,7 +23,7 @@ def blocks(language):
 def test_each_drill_prints_what_the_guide_shows(tmp_path, drill, status):
     (tmp_path / "desk.py").write_text("\n\n".join(blocks("python")))
     command, *shown = blocks("console")[drill].splitlines()
-    arguments = [sys.executable, "-m", "twice_dashboard", *shlex.split(command)[2:]]
+    arguments = [sys.executable, "-m", "twice_cli", *shlex.split(command)[2:]]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == status, done.stderr
     assert [line for line in done.stdout.splitlines() if line in shown] == shown

@@ -3,6 +3,6 @@
 from twice_audit._api import Audit, audit
 from twice_audit._drill import drill
 from twice_audit._drill.report import Drill
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 
 __all__ = ["Audit", "AuditError", "Drill", "audit", "drill"]

@@ -10,7 +10,7 @@ from twice_audit import _document
 from twice_audit._case import StrPath, find_case
 from twice_audit._opening import open_index
 from twice_audit._reviews.overlay import read_reviews
-from twice_audit._worker import refresh_apart
+from twice_audit._worker import refresh_in_child
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,7 +83,7 @@ def audit(
     found = find_case(
         case, checkpoints=checkpoints, spans=_several(spans), provider_logs=_several(provider_log)
     )
-    with open_index(found, refresher=refresh_apart) as index:
+    with open_index(found, refresher=refresh_in_child) as index:
         reviews = read_reviews(found, index)
         lists = {name: list(items) for name, items in _document.sections(index, reviews).items()}
         return Audit({**_document.head(index, reviews), **lists})

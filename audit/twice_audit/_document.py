@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from twice_audit._index.reading import Index
-from twice_audit._records.base import Controls, Money, Source
-from twice_audit._records.effects import Effect, Excess
-from twice_audit._records.findings import Finding
-from twice_audit._records.report import ThreadSummary, Totals
-from twice_audit._records.reviews import Standing
 from twice_audit._reviews.overlay import Reviews
-from twice_audit._wording import as_datetime, plain_amount
+from twice_audit.model.base import Controls, Money, Source
+from twice_audit.model.effects import Effect, Excess
+from twice_audit.model.findings import Finding
+from twice_audit.model.report import ThreadSummary, Totals
+from twice_audit.model.reviews import Standing
+from twice_audit.model.wording import as_datetime, plain_amount
 
 FORMAT = 1
 Json = dict[str, Any]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 
 
 @contextmanager

@@ -9,10 +9,10 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from twice_audit._case import Case
-from twice_audit._errors import AuditError
 from twice_audit._index.build import refresh
-from twice_audit._index.progress import Progress, silent
 from twice_audit._index.reading import Index
+from twice_audit.model.errors import AuditError
+from twice_audit.model.progress import Progress, silent
 
 Refresher = Callable[[Case, Path, Progress], None]
 _DAMAGED = ("SQLITE_NOTADB", "SQLITE_CORRUPT")

@@ -7,9 +7,9 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from twice_audit._index.reading import Index
-from twice_audit._records.effects import Effect, Excess
-from twice_audit._records.findings import SEVERITIES, VERDICTS, Finding
-from twice_audit._records.report import ThreadSummary, Totals
+from twice_audit.model.effects import Effect, Excess
+from twice_audit.model.findings import SEVERITIES, VERDICTS, Finding
+from twice_audit.model.report import ThreadSummary, Totals
 
 
 class Scope:

@@ -12,10 +12,10 @@ from zoneinfo import available_timezones
 import msgspec
 from msgspec import Meta, Struct
 
-from twice._profiles.profile import Profile
-from twice_audit._errors import AuditError
-from twice_audit._mistakes import explain, nearest
-from twice_audit._wording import as_time
+from twice.formats.profiles.profile import Profile
+from twice_audit._settings_errors import explain, nearest
+from twice_audit.model.errors import AuditError
+from twice_audit.model.wording import as_time
 
 FILE_NAME = "twice.toml"
 
@@ -127,7 +127,7 @@ class Settings(Table, frozen=True):
     provider_log: tuple[ProviderLogSettings, ...] = ()
     state: StateSettings = StateSettings()
     approval: tuple[Policy, ...] = ()
-    # Instrumentation reads these two as well, so `twice._profiles` parses them.
+    # Instrumentation reads these two as well, so `twice.formats.profiles` parses them.
     providers: dict[str, Any] = {}
     routes: dict[str, Any] = {}
 

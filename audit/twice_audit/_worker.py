@@ -14,14 +14,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from twice_audit._case import Case
-from twice_audit._errors import AuditError
-from twice_audit._index.progress import Progress, silent
 from twice_audit._opening import refresh_or_rebuild
+from twice_audit.model.errors import AuditError
+from twice_audit.model.progress import Progress, silent
 
 _REFUSED = 2
 
 
-def refresh_apart(
+def refresh_in_child(
     case: Case, path: Path, progress: Progress = silent, stop: threading.Event | None = None
 ) -> None:
     """Setting `stop` ends the process, and so fails the refresh."""

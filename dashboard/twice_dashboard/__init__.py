@@ -1,1 +1,1 @@
-"""The command line, pages, charts and reports. Not a public API."""
+"""The Streamlit dashboard. Not a public API."""

@@ -7,12 +7,12 @@ from enum import Enum
 from types import FrameType, TracebackType
 from typing import Self
 
-from twice import _attributes as names
 from twice import _faults, _spans
 from twice._code import frame_location
 from twice._ledger.recording import note_in_ledger
 from twice._outcomes import is_control_flow
-from twice._spans import Span, harmless
+from twice._spans import Span, never_raises
+from twice.formats import attributes as names
 
 log = logging.getLogger("twice")
 
@@ -82,7 +82,7 @@ class Call:
     def _exit(self, error: BaseException | None) -> None:
         try:
             if self._span and error is None:
-                provider_id = harmless(_text)(self._provider_id)
+                provider_id = never_raises(_text)(self._provider_id)
                 _faults.injector.leaving(self._span, self._mark or "applied", provider_id)
         except ConnectionError as fault:
             self.unknown()
@@ -91,7 +91,7 @@ class Call:
         finally:
             self._end(error)
 
-    @harmless
+    @never_raises
     def _start(self, caller: FrameType) -> None:
         self._span = self._mark = self._provider_id = None
         if not (sink := _spans.recorder):
@@ -111,7 +111,7 @@ class Call:
         self._span.activate()
         note_in_ledger(self._span)
 
-    @harmless
+    @never_raises
     def _end(self, error: BaseException | None) -> None:
         if not (span := self._span):
             return

@@ -11,9 +11,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import IO
 
-from twice import _attributes as names
 from twice._otlp import Attributes, encode_attributes
 from twice._writers import claim
+from twice.formats import attributes as names
 
 log = logging.getLogger("twice")
 

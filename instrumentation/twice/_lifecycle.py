@@ -11,10 +11,10 @@ from opentelemetry import trace
 
 from twice import _capture, _faults, _forward, _spans
 from twice._forward.collector import Address
-from twice._forward.protocol import RUN_VARIABLE
 from twice._journal import Journal
 from twice._langgraph import hooks, tools
 from twice._patches import Patches, UnsupportedLangGraph
+from twice.formats.forwarding import RUN_VARIABLE
 
 _lock = threading.RLock()
 _patches: Patches | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import wrapt
 
-from twice._spans import harmless
+from twice._spans import never_raises
 
 Args = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -38,7 +38,7 @@ class Patches:
     def on_import(self, module: str, wrappers: Mapping[str, Wrapper]) -> None:
         """Wrap each "Class.method" of a module, once the app has imported it."""
 
-        @harmless
+        @never_raises
         def wrap_methods(found: ModuleType) -> None:
             for place, wrapper in wrappers.items():
                 owner, _, name = place.partition(".")

@@ -12,10 +12,10 @@ from typing import Literal, ParamSpec, TypeVar
 import orjson
 from opentelemetry import context, trace
 
-from twice import _attributes as names
 from twice._journal import Journal
 from twice._otlp import Attributes, Value, bounded, encode
-from twice._profiles import Profiles, profiles_of_case
+from twice.formats import attributes as names
+from twice.formats.profiles import Profiles, profiles_of_case
 
 log = logging.getLogger("twice")
 
@@ -56,7 +56,7 @@ lender: ContextVar["Span | None"] = ContextVar("twice_lender", default=None)
 _ids = random.Random()
 
 
-def harmless(function: Callable[P, R]) -> Callable[P, R | None]:
+def never_raises(function: Callable[P, R]) -> Callable[P, R | None]:
     """Keep a failure of Twice's own out of the app. It is logged, and becomes an evidence gap."""
 
     @functools.wraps(function)
@@ -156,7 +156,7 @@ class Span:
             return
         self.ended = True
         for callback in self.before_end:
-            harmless(callback)()
+            never_raises(callback)()
         end = at or time.time_ns()
         error_type = type(error).__qualname__ if error is not None else None
         later = {names.OUTCOME: outcome, names.ERROR_TYPE: error_type, **self._later}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 from twice_samples.controls import record_controls
 from twice_samples.desk_runs import record_desk
 from twice_samples.receipts import replaceable_files, write_receipt

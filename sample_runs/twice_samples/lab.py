@@ -7,9 +7,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from twice_audit._case import find_case
-from twice_audit._opening import open_index
-from twice_audit._records.findings import Verdict
+from twice_audit.cases import find_case, open_index
+from twice_audit.model.findings import Verdict
 from twice_samples.desk_runs import record_desk
 from twice_samples.traffic import REFUND_17, REFUND_99, Fault
 from twice_samples.trials import SETUPS, Setup, Trial

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 from twice_samples.recording import CHECKPOINTS, JOURNAL, PROVIDER_LOG, SETTINGS
 
 RECEIPT = ".twice-demo.json"

@@ -7,7 +7,7 @@ from pathlib import Path
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 import twice
-from twice_audit._settings import FILE_NAME
+from twice_audit.cases import FILE_NAME
 
 SETTINGS = FILE_NAME
 JOURNAL = "journal"

@@ -14,8 +14,8 @@ from itertools import product
 import msgspec
 from msgspec import Struct
 
-from twice_audit._errors import AuditError
-from twice_audit._records.report import ThreadReport
+from twice_audit.model.errors import AuditError
+from twice_audit.model.report import ThreadReport
 from twice_samples.provider import Received
 
 _MOST_SECONDS = 180

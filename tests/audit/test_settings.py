@@ -9,8 +9,8 @@ from msgspec.structs import fields
 
 from twice_audit import _settings
 from twice_audit._case import find_case
-from twice_audit._errors import AuditError
 from twice_audit._settings import read_settings
+from twice_audit.model.errors import AuditError
 
 LOG = '[[provider_log]]\npath = "twice.toml"\n'
 POLICY = '[[approval]]\nkind = "refund"\ngate = "gate"\n'

@@ -92,7 +92,7 @@ class Command(Collector):
 
 def twice(*arguments, cwd=None, **environment):
     return subprocess.Popen(
-        [sys.executable, "-m", "twice_dashboard", *map(str, arguments)],
+        [sys.executable, "-m", "twice_cli", *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -14,7 +14,8 @@ import twice_audit
 from tests.bench import RETRY, Result, chain, die, in_child
 from tests.collect.collecting import contents, until
 from twice import _forward
-from twice._forward import backlog, protocol
+from twice._forward import backlog
+from twice.formats import forwarding as protocol
 from twice_audit._sources.spans import folder
 
 NAME = "20260101T000000Z-1-0a0b0c0d.jsonl"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from playwright.sync_api import expect, sync_playwright
 
-TWICE = (sys.executable, "-m", "twice_dashboard")
+TWICE = (sys.executable, "-m", "twice_cli")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 _FLAGS = (
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),

@@ -1,4 +1,4 @@
-"""The demo's audits, pinned. After a change that is meant: `python -m tests.samples.test_pinned`."""
+"""The demo's audits, pinned. After an intended change: `python -m tests.samples.test_pinned`."""
 
 import json
 import re

@@ -7,7 +7,7 @@ from http.client import HTTPConnection, RemoteDisconnected
 import pytest
 
 from tests.audit.sources.provider_logs.logs import open_log
-from twice_audit._records.base import Money
+from twice_audit.model.base import Money
 from twice_samples.client import ProviderUnavailable, Reply, RequestRefused
 from twice_samples.provider import Provider
 

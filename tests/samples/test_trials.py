@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 from twice_samples.trials import Setup, run_apart
 
 CALLER = """

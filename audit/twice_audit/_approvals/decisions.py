@@ -11,10 +11,10 @@ from typing import Any
 from twice_audit._effects.matching import normal
 from twice_audit._history.readable import line
 from twice_audit._history.state import ThreadState
-from twice_audit._records.approvals import Decision
-from twice_audit._records.base import Pointer
-from twice_audit._records.state import Approval, Value
 from twice_audit._settings import Policy
+from twice_audit.model.approvals import Decision
+from twice_audit.model.base import Pointer
+from twice_audit.model.state import Approval, Value
 
 _YES = {"true", "yes", "y", "ok", "approve", "approved", "accept", "accepted"}
 _NO = {"false", "no", "n", "reject", "rejected", "deny", "denied", "decline", "declined", "cancel"}

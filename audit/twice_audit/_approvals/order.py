@@ -8,12 +8,12 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from twice_audit._approvals.decisions import Answer
-from twice_audit._history.lineage import Lineage
+from twice_audit._history.checkpoint_index import CheckpointIndex
 from twice_audit._history.state import ThreadState
-from twice_audit._records.effects import Request
-from twice_audit._records.history import Checkpoint
-from twice_audit._records.run import Execution, Run
-from twice_audit._records.state import Approval
+from twice_audit.model.effects import Request
+from twice_audit.model.history import Checkpoint
+from twice_audit.model.run import Execution, Run
+from twice_audit.model.state import Approval
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Past:
 class Order:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._lineage = Lineage(run.history.checkpoints)
+        self._lineage = CheckpointIndex(run.history.checkpoints)
         self._executions = {e.id: e for work in run.works for e in work.executions}
         self._by_task: dict[str, list[Execution]] = defaultdict(list)
         self._by_checkpoint: dict[str, Execution] = {}

@@ -12,14 +12,14 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from twice._forward import protocol
-from twice._profiles import Profiles
+from twice.formats import forwarding as protocol
+from twice.formats.profiles import Profiles
 from twice_audit._collect import encodings
 from twice_audit._collect.bodies import Bodies, unpacked
 from twice_audit._collect.encodings import JSON, PROTOBUF
 from twice_audit._collect.refusal import Refusal
-from twice_audit._collect.screening import screen_batch, screen_journal
 from twice_audit._collect.store import Store
+from twice_audit._collect.validation import screen_batch, screen_journal
 
 log = logging.getLogger("twice.collect")
 

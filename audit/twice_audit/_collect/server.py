@@ -8,12 +8,12 @@ from pathlib import Path
 
 import uvicorn
 
-from twice._forward import protocol
-from twice._profiles import load_profiles
+from twice.formats import forwarding as protocol
+from twice.formats.profiles import load_profiles
 from twice_audit._collect.routes import Receiver
 from twice_audit._collect.store import Store
-from twice_audit._errors import AuditError
 from twice_audit._packs.manifest import is_pack
+from twice_audit.model.errors import AuditError
 
 _STOP_SECONDS = 5
 

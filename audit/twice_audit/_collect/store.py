@@ -10,11 +10,11 @@ from typing import IO
 
 from filelock import FileLock, Timeout
 
-from twice._forward.protocol import Progress
 from twice._journal import SUFFIX
+from twice.formats.forwarding import Progress
 from twice_audit._collect.refusal import Refusal
-from twice_audit._errors import AuditError
 from twice_audit._sources.spans.folder import OPEN_SUFFIX, RECEIVED
+from twice_audit.model.errors import AuditError
 
 # A file of batches is left at this size, so that old ones can be archived.
 _FULL_BYTES = 256 * 2**20

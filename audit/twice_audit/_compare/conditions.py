@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from twice_audit._records.effects import Effect, Request
-from twice_audit._records.findings import Finding
-from twice_audit._records.report import ThreadReport
-from twice_audit._records.run import Work
 from twice_audit._rules import HISTORY_RULES
+from twice_audit.model.effects import Effect, Request
+from twice_audit.model.findings import Finding
+from twice_audit.model.report import ThreadReport
+from twice_audit.model.run import Work
 
 # How the earlier request ended. To withstand a lost answer is to withstand the others.
 _OUTCOMES = {"applied": "went through", "error": "got an error", "lost": "lost its answer"}

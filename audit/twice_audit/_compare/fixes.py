@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from twice_audit._compare.census import Census, Problem
 from twice_audit._compare.conditions import TESTABLE, Condition
-from twice_audit._records.findings import SEVERITIES, Severity
-from twice_audit._wording import counted, listed, sentence
+from twice_audit._compare.rule_counts import Problem, RuleCounts
+from twice_audit.model.findings import SEVERITIES, Severity
+from twice_audit.model.wording import counted, listed, sentence
 
 Standing = Literal["new", "remains", "untested", "gone", "fixed"]
 # Worst first, each with its label.
@@ -27,7 +27,7 @@ _MOST_NOTES = 6
 
 class Group(NamedTuple):
     name: str
-    census: Census
+    census: RuleCounts
 
 
 class Note(Struct, frozen=True):
@@ -123,7 +123,7 @@ def _ordered(problem: Problem) -> list[Condition]:
     return sorted(problem.conditions, key=repr)
 
 
-def _witness(condition: Condition, census: Census) -> Condition | None:
+def _witness(condition: Condition, census: RuleCounts) -> Condition | None:
     """The commonest of the ways in which it was met."""
     ways = [way for way in condition.met_by() if way in census.met]
     return max(ways, key=census.met.__getitem__, default=None)

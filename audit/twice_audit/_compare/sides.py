@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from twice_audit._compare.census import Census, take_census
-from twice_audit._errors import AuditError
-from twice_audit._index.progress import Progress, silent
+from twice_audit._compare.rule_counts import RuleCounts, take_census
 from twice_audit._index.reading import Index
 from twice_audit._index.search import search_threads
-from twice_audit._records.report import ThreadReport
-from twice_audit._wording import listed
+from twice_audit.model.errors import AuditError
+from twice_audit.model.progress import Progress, silent
+from twice_audit.model.report import ThreadReport
+from twice_audit.model.wording import listed
 
 
 class Choice(NamedTuple):
@@ -31,7 +31,7 @@ def names(one: Choice, other: Choice) -> tuple[str, str]:
     return first, second
 
 
-def census_of(index: Index, version: str | None, progress: Progress = silent) -> Census:
+def rule_counts_of(index: Index, version: str | None, progress: Progress = silent) -> RuleCounts:
     threads = search_threads(index, version=version, order="name")
     total = threads.count(index.totals().threads)
     if version is not None and not total:

@@ -7,9 +7,9 @@ from itertools import takewhile
 
 from msgspec import Struct
 
-from twice_audit._records.effects import Request
-from twice_audit._records.report import ThreadReport
-from twice_audit._records.run import Work
+from twice_audit.model.effects import Request
+from twice_audit.model.report import ThreadReport
+from twice_audit.model.run import Work
 
 # Matching by name takes time in proportion to the product of the two lengths.
 _MOST_PAIRINGS = 250_000

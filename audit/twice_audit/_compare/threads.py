@@ -8,10 +8,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from twice_audit._compare.steps import Pair, aligned, key_sort, steps_of
-from twice_audit._records.base import Money
-from twice_audit._records.effects import Effect, Request
-from twice_audit._records.report import ThreadReport
-from twice_audit._wording import counted, listed, money, times
+from twice_audit.model.base import Money
+from twice_audit.model.effects import Effect, Request
+from twice_audit.model.report import ThreadReport
+from twice_audit.model.wording import counted, listed, money, times
 
 _MOST_OF_A_TOPIC = 6
 _KEYS = {

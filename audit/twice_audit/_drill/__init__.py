@@ -18,9 +18,9 @@ from twice_audit._drill.notes import Refusal, noted
 from twice_audit._drill.plan import Build, Plan, Trial, new_case
 from twice_audit._drill.processes import OUTPUT, reporting
 from twice_audit._drill.report import Drill
-from twice_audit._errors import AuditError
-from twice_audit._index.progress import Progress, silent
 from twice_audit._settings import FILE_NAME, read_settings
+from twice_audit.model.errors import AuditError
+from twice_audit.model.progress import Progress, silent
 
 # On top of a trial's own limit: for imports, and for the audit of the trial.
 _SLACK_SECONDS = 60

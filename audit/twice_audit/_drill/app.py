@@ -17,7 +17,7 @@ from langgraph.types import StateSnapshot
 from twice_audit._drill.overlap import Overlap
 from twice_audit._drill.plan import Build
 from twice_audit._drill.saver import DrillSaver
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 
 # With the default, what a kill loses depends on a race with LangGraph's background writer.
 _OPTIONS: dict[str, Any] = {"stream_mode": "updates", "durability": "sync"}

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from twice_audit._drill.notes import Struck, noted
 from twice_audit._drill.plan import Trial
 from twice_audit._effects.deliveries import from_requests
-from twice_audit._records.effects import Delivered, Effect, Request
+from twice_audit.model.effects import Delivered, Effect, Request
 
 
 @dataclass(eq=False)
@@ -95,8 +95,10 @@ def delivered(found: list[Tries]) -> Delivered:
         return Delivered(0, 0)
     requests = sorted((r for tries in found for r in tries.requests), key=lambda r: r.start)
     own = {request.id for request in requests}
-    rivals = [rival for tries in found for rival in tries.effect.rivals if rival.id not in own]
-    made = from_requests(list(_as_they_were(found[0].trial, requests)), None, rivals)
+    earlier_key_users = [
+        rival for tries in found for rival in tries.effect.earlier_key_users if rival.id not in own
+    ]
+    made = from_requests(list(_as_they_were(found[0].trial, requests)), None, earlier_key_users)
     return Delivered(sum(delivery.sure for delivery in made), len(made))
 
 

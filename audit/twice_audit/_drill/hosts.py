@@ -3,7 +3,7 @@
 import ipaddress
 import re
 
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 
 CANNOT_BLOCK = (
     "The drill runs your code for real, many times. It stops at any HTTP or SMTP write to a host "

@@ -9,17 +9,17 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from twice import _attributes as names
 from twice import _faults, _spans
 from twice._capture.request import Request
 from twice._spans import Span
+from twice.formats import attributes as names
 from twice_audit._drill import wire
 from twice_audit._drill.hosts import may_write
 from twice_audit._drill.notes import Reached, Refusal, Struck, note, noted
 from twice_audit._drill.overlap import Overlap
 from twice_audit._drill.plan import Aim, Trial
 from twice_audit._ids import stable_id
-from twice_audit._records.effects import Outcome
+from twice_audit.model.effects import Outcome
 
 _OF_A_SITE = (
     *(names.TYPE, names.NODE, names.STEP, names.TASK_INDEX, names.TOOL),

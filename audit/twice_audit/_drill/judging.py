@@ -9,10 +9,10 @@ from twice_audit._drill.notes import Ended, Gate, Resolved, Struck, noted
 from twice_audit._drill.plan import FAULTS, Fault, Plan, Trial
 from twice_audit._drill.processes import OUTPUT
 from twice_audit._drill.report import Drill, DrilledEffect, Failure, TrialSummary
-from twice_audit._records.effects import Delivered, Effect
-from twice_audit._records.findings import Finding
 from twice_audit._rules.phrases import key_advice, name_of, sender, settle_advice, why_sent_again
-from twice_audit._wording import listed, sentence, times
+from twice_audit.model.effects import Delivered, Effect
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import listed, sentence, times
 
 _WHEN: dict[Fault, str] = {
     "none": "with no fault at all",
@@ -95,7 +95,7 @@ class _Row:
         self._usual = [count for count in counts if count.result.trial.fault == "none"]
         # If the graph makes it every time, a fault is to blame when it does not.
         self._steady = len(self._usual) == 2 and all(count.times.max for count in self._usual)
-        self._collides = bool(change.effect.rivals) or self._first.swallowed
+        self._collides = bool(change.effect.earlier_key_users) or self._first.swallowed
         self._duplicates = [count for count in counts if count.times.max > 1]
         self._losses = [
             count

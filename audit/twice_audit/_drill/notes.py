@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from twice_audit._drill.plan import Aim, Trial
-from twice_audit._records.effects import Outcome
+from twice_audit.model.effects import Outcome
 
 _FILE_NAME = "drill-notes.txt"
 

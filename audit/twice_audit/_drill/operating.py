@@ -15,7 +15,7 @@ from twice_audit._drill.injector import Injector, ledger_file
 from twice_audit._drill.notes import Ended, Gate, Reached, Refusal, Resolved, Struck, note, noted
 from twice_audit._drill.plan import Build, Plan, Trial
 from twice_audit._drill.saver import DrillSaver
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 
 # How many failed invocations an operator puts up with after a fault.
 _PATIENCE = 3

@@ -19,8 +19,8 @@ from twice_audit._drill.operating import operate
 from twice_audit._drill.plan import REQUEST_FAULTS, Aim, Build, Fault, Plan, Trial, new_case
 from twice_audit._drill.processes import run_until
 from twice_audit._drill.report import Drill
-from twice_audit._errors import AuditError
 from twice_audit._opening import open_index
+from twice_audit.model.errors import AuditError
 
 
 def run_trials(plan: Plan, setup: Trial, progress: Callable[[int, int | None], None]) -> Drill:

@@ -6,15 +6,15 @@ from msgspec.structs import replace
 
 from twice_audit._effects import deliveries
 from twice_audit._effects.matching import CLOCK_SLACK, guard_of
-from twice_audit._records.effects import Effect, Match, Nature, Request
-from twice_audit._wording import money
+from twice_audit.model.effects import Effect, Match, Nature, Request
+from twice_audit.model.wording import money
 
 
 def assemble(
     requests: Sequence[Request],
     matches: Sequence[Match],
     *,
-    rivals: Sequence[Request],
+    earlier_key_users: Sequence[Request],
     covered: bool,
     window: int | None,
     now: int,
@@ -25,7 +25,7 @@ def assemble(
         requests = _linked(requests)
     requests = with_amounts(requests)
     nature: Nature = next((r.nature for r in requests if r.nature != "presumed"), "presumed")
-    claimed = deliveries.from_requests(_not_failed(requests, matches), window, rivals)
+    claimed = deliveries.from_requests(_not_failed(requests, matches), window, earlier_key_users)
     matches = [match for match in matches if match.record.status == "done"]
     made = deliveries.with_records(claimed, requests, matches, covered)
     records = [match.record for match in matches if match.is_sure]
@@ -44,7 +44,7 @@ def assemble(
         delivered=deliveries.delivered(made),
         excess=deliveries.excess(made, presumed=nature == "presumed"),
         covered=covered,
-        rivals=tuple(rivals),
+        earlier_key_users=tuple(earlier_key_users),
         key_window=window,
         key_lapsed=lapse is not None and lapse < now,
     )
@@ -77,7 +77,7 @@ def from_records(id: str, matches: Sequence[Match], subject: str, threads: Seque
         delivered=deliveries.delivered(made),
         excess=deliveries.excess(made, presumed=False),
         covered=False,
-        rivals=(),
+        earlier_key_users=(),
         key_window=None,
         key_lapsed=False,
     )

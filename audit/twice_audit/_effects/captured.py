@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from twice_audit._ids import stable_id
-from twice_audit._records.effects import Request
-from twice_audit._records.spans import Span
+from twice_audit.model.effects import Request
+from twice_audit.model.spans import Span
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from twice_audit._effects.dialect import Dialect
+from twice_audit._effects.log_calibration import LogCalibration
 from twice_audit._effects.matching import CLOCK_SLACK, guard_of, without_record
-from twice_audit._records.effects import Match, Request
-from twice_audit._records.provider import Absence, Record
+from twice_audit.model.effects import Match, Request
+from twice_audit.model.provider import Absence, Record
 
 _SECOND = 10**9
 
@@ -16,7 +16,7 @@ class Coverage:
     """What one provider log holds."""
 
     name: str
-    dialect: Dialect
+    calibration: LogCalibration
     # For which twice.toml says that it is complete.
     period: tuple[int, int] | None
     kinds: set[str] = field(default_factory=set)
@@ -36,20 +36,20 @@ class Coverage:
     @property
     def nature(self) -> tuple[object, ...]:
         """All else that the functions in this file depend on."""
-        dialect = self.dialect
+        calibration = self.calibration
         names = (
             sorted(self.kinds),
-            dialect.provider,
-            sorted(dialect.kinds),
-            sorted(dialect.providers),
+            calibration.provider,
+            sorted(calibration.kinds),
+            sorted(calibration.providers),
         )
         return self.name, self.period, self.is_whole, self.first is None, self._skew, names
 
     def is_about(self, request: Request) -> bool:
         # A log with no rows at all is taken to be one of payments.
-        of_kind = any(self.dialect.is_kind(kind, request) for kind in self.kinds)
+        of_kind = any(self.calibration.is_kind(kind, request) for kind in self.kinds)
         is_empty = not self.kinds and self.first is None
-        return self.dialect.is_addressed_by(request) and (
+        return self.calibration.is_addressed_by(request) and (
             of_kind or (is_empty and bool(request.money))
         )
 
@@ -72,7 +72,7 @@ class Coverage:
     @property
     def _skew(self) -> int:
         """Less than a second is only a log that drops the fractions."""
-        skew = self.dialect.skew or 0
+        skew = self.calibration.skew or 0
         return skew if abs(skew) > _SECOND else 0
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from twice_audit._records.base import Money
-from twice_audit._records.effects import Delivered, Excess, Match, Request
+from twice_audit.model.base import Money
+from twice_audit.model.effects import Delivered, Excess, Match, Request
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,10 @@ class Delivery:
 
 
 def from_requests(
-    requests: Sequence[Request], window: int | None, rivals: Sequence[Request]
+    requests: Sequence[Request], window: int | None, earlier_key_users: Sequence[Request]
 ) -> list[Delivery]:
     """What the run's own side of the story allows."""
-    rival_of = {rival.key: rival for rival in rivals}
+    rival_of = {rival.key: rival for rival in earlier_key_users}
     deliveries: list[Delivery] = []
     happened: Request | None = None
     keys_used: dict[str, bool] = {}

@@ -9,8 +9,8 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from twice_audit._records.effects import Basis, Match, Request
-from twice_audit._records.provider import Record
+from twice_audit.model.effects import Basis, Match, Request
+from twice_audit.model.provider import Record
 
 # How far a provider's clock may be from the app's, beyond what its log shows.
 CLOCK_SLACK = 120 * 10**9

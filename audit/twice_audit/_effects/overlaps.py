@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from twice_audit._records.provider import Record
+from twice_audit.model.provider import Record
 
 # Two reports of one provider may round a time differently.
 TIME_TOLERANCE = 2 * 10**9

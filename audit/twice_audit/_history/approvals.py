@@ -17,9 +17,9 @@ from twice_audit._history.channels import (
 )
 from twice_audit._history.merges import ABSENT
 from twice_audit._history.readable import identity, loaded, shown
-from twice_audit._records.history import Checkpoint, Task
-from twice_audit._records.state import Approval, Value
 from twice_audit._sources.checkpoints.rows import WriteRow
+from twice_audit.model.history import Checkpoint, Task
+from twice_audit.model.state import Approval, Value
 
 # Policies are tested against these values, so they are cut far later than a preview.
 _BUDGET = 100_000

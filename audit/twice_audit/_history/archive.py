@@ -3,23 +3,23 @@
 from functools import lru_cache
 from typing import Any
 
-from twice_audit._errors import AuditError
 from twice_audit._history.channels import NULL_TASK, START, is_field
-from twice_audit._history.lineage import Lineage
+from twice_audit._history.checkpoint_index import CheckpointIndex
 from twice_audit._history.merges import ABSENT, replay
 from twice_audit._history.readable import loaded
 from twice_audit._history.steps import applied, group_writes
-from twice_audit._records.history import Checkpoint, History
-from twice_audit._records.state import Origin
 from twice_audit._sources.checkpoints.rows import StoredThread, Unreadable, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot, open_snapshot
+from twice_audit.model.errors import AuditError
+from twice_audit.model.history import Checkpoint, History
+from twice_audit.model.state import Origin
 
 
 class Archive:
     def __init__(self, stored: StoredThread, history: History) -> None:
         self.stored = stored
         self.history = history
-        self.lineage = Lineage(history.checkpoints)
+        self.lineage = CheckpointIndex(history.checkpoints)
         self._rows = {row.id: row for row in stored.checkpoints}
         self._by_id = {checkpoint.id: checkpoint for checkpoint in history.checkpoints}
         self._writes = group_writes(stored)

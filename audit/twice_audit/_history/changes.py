@@ -7,8 +7,8 @@ from twice_audit._history.archive import Archive
 from twice_audit._history.channels import NULL_TASK, START, graph_of, is_field, overwrite
 from twice_audit._history.merges import ABSENT, came_and_went, merge_of, message_changes
 from twice_audit._history.readable import loaded, shown
-from twice_audit._records.history import Checkpoint
-from twice_audit._records.state import (
+from twice_audit.model.history import Checkpoint
+from twice_audit.model.state import (
     FieldChange,
     Merge,
     MessageChanges,
@@ -16,7 +16,7 @@ from twice_audit._records.state import (
     StepDetail,
     Write,
 )
-from twice_audit._wording import counted, listed
+from twice_audit.model.wording import counted, listed
 
 # How many other steps are consulted about a field whose first value settles nothing.
 _WITNESSES = 4

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from typing import Literal
 
 from twice_audit._history.channels import graph_of, overwrite, owner_of
-from twice_audit._history.lineage import Lineage, pointer
+from twice_audit._history.checkpoint_index import CheckpointIndex, pointer
 from twice_audit._history.readable import identity
 from twice_audit._history.steps import Key, Step, applied, walk
-from twice_audit._records.history import Checkpoint, Conflict, Task
 from twice_audit._sources.checkpoints.rows import StoredThread
 from twice_audit._sources.checkpoints.values import decode_or
+from twice_audit.model.history import Checkpoint, Conflict, Task
 
 Merging = Literal["reducer", "overwritten", "unknown"]
 
 
 def find_conflicts(
-    stored: StoredThread, steps: dict[Key, Step], lineage: Lineage
+    stored: StoredThread, steps: dict[Key, Step], lineage: CheckpointIndex
 ) -> Iterator[Conflict]:
     merging: dict[tuple[str, str], Merging] = {}
     for key, step in steps.items():
@@ -101,7 +101,7 @@ def _is_scalar(step: Step, field: str) -> bool:
     return not any(isinstance(decode_or(row.value, []), list | dict | tuple) for row in rows)
 
 
-def _named_by_error(step: Step, fields: list[str], lineage: Lineage) -> list[str]:
+def _named_by_error(step: Step, fields: list[str], lineage: CheckpointIndex) -> list[str]:
     """In a subgraph, the error is saved after all: on the task that holds it."""
     owner = owner_of(step.namespace)
     task = lineage.tasks.get(owner[1]) if owner else None

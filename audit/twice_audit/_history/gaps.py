@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from twice_audit._history.lineage import pointer
+from twice_audit._history.checkpoint_index import pointer
 from twice_audit._history.steps import Key, Step
-from twice_audit._records.base import Gap
 from twice_audit._sources.checkpoints.rows import MAX_BYTES, StoredThread
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import obstacle, problem_with
-from twice_audit._wording import counted
+from twice_audit.model.base import Gap
+from twice_audit.model.wording import counted
 
 _MOST_POINTERS = 5
 _FIXES = {

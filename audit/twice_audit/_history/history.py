@@ -3,21 +3,21 @@
 from collections import defaultdict
 
 from twice_audit._history.channels import START, graph_of, owner_of
+from twice_audit._history.checkpoint_index import CheckpointIndex
 from twice_audit._history.conflicts import find_conflicts
+from twice_audit._history.fast_path import read_straight
 from twice_audit._history.gaps import GapWatch
 from twice_audit._history.ignored_answers import find_ignored_answers
-from twice_audit._history.lineage import Lineage
 from twice_audit._history.naming import Wiring
 from twice_audit._history.readable import input_digest
 from twice_audit._history.steps import Key, Step, group_writes, step_of, walk
-from twice_audit._history.straight import read_straight
 from twice_audit._history.tasks import due_at, read_tasks
 from twice_audit._history.tool_failures import ToolWatch
 from twice_audit._history.trail import Trail
 from twice_audit._history.trail_watch import TrailWatch
-from twice_audit._records.history import Checkpoint, History
 from twice_audit._settings import StateSettings
 from twice_audit._sources.checkpoints.rows import StoredThread
+from twice_audit.model.history import Checkpoint, History
 
 
 def read_history(stored: StoredThread, settings: StateSettings) -> History:
@@ -54,7 +54,7 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
     inner = {namespace for namespace, _ in steps if namespace}
     owners = {task: node for node, task in filter(None, map(owner_of, inner))}
     tasks = read_tasks(steps, wirings, owners)
-    lineage = Lineage(
+    lineage = CheckpointIndex(
         Checkpoint(
             step.id,
             step.namespace,

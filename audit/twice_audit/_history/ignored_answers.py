@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from twice_audit._history.channels import NULL_TASK, RESUME
-from twice_audit._history.lineage import Lineage, pointer
+from twice_audit._history.checkpoint_index import CheckpointIndex, pointer
 from twice_audit._history.lists import identity_of
 from twice_audit._history.readable import line_of
 from twice_audit._history.steps import Key, Step
-from twice_audit._records.history import IgnoredAnswer
 from twice_audit._sources.checkpoints.rows import StoredThread, WriteRow
 from twice_audit._sources.checkpoints.values import items
+from twice_audit.model.history import IgnoredAnswer
 
 
 def find_ignored_answers(
-    stored: StoredThread, steps: dict[Key, Step], lineage: Lineage
+    stored: StoredThread, steps: dict[Key, Step], lineage: CheckpointIndex
 ) -> Iterator[IgnoredAnswer]:
     for row in stored.writes:
         if row.channel != RESUME or row.task != NULL_TASK or row.namespace:
@@ -30,7 +30,7 @@ def find_ignored_answers(
             yield IgnoredAnswer(line_of(row.value), is_repeat, pointer(key), checkpoint.time)
 
 
-def _was_used(answer: WriteRow, steps: dict[Key, Step], lineage: Lineage) -> bool:
+def _was_used(answer: WriteRow, steps: dict[Key, Step], lineage: CheckpointIndex) -> bool:
     """Whether this turn has already acted on the same answer, with the same update beside it."""
     key = (answer.namespace, answer.checkpoint)
     sent = _command(steps[key])

@@ -8,8 +8,8 @@ from twice_audit._history.channels import overwrite
 from twice_audit._history.lists import without
 from twice_audit._history.messages import REMOVE_ALL, is_message, message_id, role
 from twice_audit._history.readable import identity
-from twice_audit._records.state import Merge, MessageChanges
 from twice_audit._sources.checkpoints.rows import Unreadable
+from twice_audit.model.state import Merge, MessageChanges
 
 # The value of a field that a checkpoint does not have.
 ABSENT: Any = object()

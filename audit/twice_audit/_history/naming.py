@@ -9,10 +9,10 @@ from xxhash import xxh3_128_hexdigest
 
 from twice_audit._history.channels import CONTROL, HANDLED, INTERRUPT, RETURN, START, target
 from twice_audit._history.steps import Step
-from twice_audit._records.history import TaskKind
 from twice_audit._sources.checkpoints.rows import Blob, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import decode_or
+from twice_audit.model.history import TaskKind
 
 UNKNOWN = "(unknown)"
 # A `@task`'s own name is stored nowhere.

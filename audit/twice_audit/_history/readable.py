@@ -9,9 +9,9 @@ from xxhash import xxh3_64_hexdigest
 
 from twice_audit._history.masking import is_secret_name, mask
 from twice_audit._history.messages import essentials, is_message
-from twice_audit._records.state import Value
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable
 from twice_audit._sources.checkpoints.values import HIDDEN, decode
+from twice_audit.model.state import Value
 
 MAX_DEPTH = 64
 LINE_LENGTH = 300

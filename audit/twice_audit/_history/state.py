@@ -8,8 +8,10 @@ from twice_audit._history.lists import difference
 from twice_audit._history.merges import ABSENT, came_and_went, message_changes
 from twice_audit._history.readable import WHOLE, loaded, shown
 from twice_audit._history.tree import history_tree
-from twice_audit._records.history import Checkpoint, History, TrailEntry
-from twice_audit._records.state import (
+from twice_audit._sources.checkpoints.rows import Blob, StoredThread, Unreadable
+from twice_audit._sources.checkpoints.values import length, unwrapped
+from twice_audit.model.history import Checkpoint, History, TrailEntry
+from twice_audit.model.state import (
     Approval,
     Conversation,
     MessageChanges,
@@ -19,8 +21,6 @@ from twice_audit._records.state import (
     Value,
     Write,
 )
-from twice_audit._sources.checkpoints.rows import Blob, StoredThread, Unreadable
-from twice_audit._sources.checkpoints.values import length, unwrapped
 
 _MESSAGES = "messages"
 

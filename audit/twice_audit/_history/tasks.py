@@ -20,9 +20,9 @@ from twice_audit._history.naming import UNKNOWN, Name, Wiring, name_tasks, pulle
 from twice_audit._history.readable import line_of
 from twice_audit._history.steps import Key, Step, send_target
 from twice_audit._history.stops import Pauses, Stop, stops_of
-from twice_audit._records.history import Task
 from twice_audit._sources.checkpoints.rows import WriteRow
 from twice_audit._sources.checkpoints.snapshots import SENDS
+from twice_audit.model.history import Task
 
 
 def read_tasks(

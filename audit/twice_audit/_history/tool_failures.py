@@ -6,14 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 from twice_audit._history.channels import START
-from twice_audit._history.lineage import Lineage, pointer
+from twice_audit._history.checkpoint_index import CheckpointIndex, pointer
 from twice_audit._history.messages import hides_failure, is_message, text
 from twice_audit._history.readable import line
 from twice_audit._history.steps import Key, has_output
-from twice_audit._records.history import ToolFailure
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import appended, decode_or, items, unwrapped
+from twice_audit.model.history import ToolFailure
 
 TOOL_MARK = b"tool_call_id"
 _MARK = re.compile(TOOL_MARK)
@@ -48,7 +48,7 @@ class ToolWatch:
                     tail = appended(unwrapped(before), after) if before else None
                     self._scan(tail[1] if tail else items(after) or [], key, None)
 
-    def failures(self, lineage: Lineage) -> Iterator[ToolFailure]:
+    def failures(self, lineage: CheckpointIndex) -> Iterator[ToolFailure]:
         for (call, result), (key, task, tool) in self._found.items():
             checkpoint = lineage.checkpoints.get(key)
             if checkpoint is None:

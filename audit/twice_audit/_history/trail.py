@@ -3,17 +3,17 @@
 from collections.abc import Container, Iterator
 
 from twice_audit._history.channels import START
-from twice_audit._history.lineage import Lineage, pointer
+from twice_audit._history.checkpoint_index import CheckpointIndex, pointer
 from twice_audit._history.messages import is_message
 from twice_audit._history.readable import line_of
 from twice_audit._history.steps import Key
 from twice_audit._history.trail_watch import DEFAULT_FIELD, Change, ListField, TrailWatch
-from twice_audit._records.history import Echo, Rewrite, TrailEntry
 from twice_audit._sources.checkpoints.values import decode_or
+from twice_audit.model.history import Echo, Rewrite, TrailEntry
 
 
 class Trail:
-    def __init__(self, watch: TrailWatch, named: str | None, lineage: Lineage) -> None:
+    def __init__(self, watch: TrailWatch, named: str | None, lineage: CheckpointIndex) -> None:
         self._lineage = lineage
         self._is_named = named is not None
         self.field = named or _choose(watch)

@@ -4,14 +4,14 @@ from collections import defaultdict
 from itertools import count
 
 from twice_audit._history.channels import graph_of, owner_of
-from twice_audit._history.lineage import Lineage
-from twice_audit._records.history import Checkpoint, History
-from twice_audit._records.state import TreeRow
+from twice_audit._history.checkpoint_index import CheckpointIndex
+from twice_audit.model.history import Checkpoint, History
+from twice_audit.model.state import TreeRow
 
 
 def history_tree(history: History) -> tuple[TreeRow, ...]:
     """After each checkpoint: the subgraphs that ran from it, its side branches, then the rest."""
-    lineage = Lineage(history.checkpoints)
+    lineage = CheckpointIndex(history.checkpoints)
     children: defaultdict[str, list[Checkpoint]] = defaultdict(list)
     inner: defaultdict[str | None, list[Checkpoint]] = defaultdict(list)
     homes = {task.id: found.id for found in history.checkpoints for task in found.tasks}
@@ -64,7 +64,7 @@ def _nodes(checkpoint: Checkpoint) -> list[str]:
 
 
 def _row(
-    checkpoint: Checkpoint, lineage: Lineage, branch: int, starts_branch: bool, indent: int
+    checkpoint: Checkpoint, lineage: CheckpointIndex, branch: int, starts_branch: bool, indent: int
 ) -> TreeRow:
     nodes = _nodes(checkpoint)
     parent = lineage.parent(checkpoint)

@@ -13,23 +13,23 @@ from pathlib import Path
 import msgspec
 
 from twice_audit._case import Case
-from twice_audit._errors import AuditError
 from twice_audit._index import homes, rows, schema, staleness
 from twice_audit._index.crew import Crew, local_crew
 from twice_audit._index.effects_stage import EffectsStage, note_lapses
 from twice_audit._index.freshness import Revision, basis_of, digest_of
 from twice_audit._index.logs_stage import read_logs
-from twice_audit._index.progress import Progress, silent
 from twice_audit._index.records_stage import RecordsStage
 from twice_audit._index.settings_gaps import idle_settings
 from twice_audit._index.staging import Staging
 from twice_audit._index.summary import summarise
 from twice_audit._index.threads_stage import audit_threads
 from twice_audit._index.totals import give_verdicts, totals
-from twice_audit._records.base import Gap
 from twice_audit._rules.evidence_gap import about_departures, about_gap
 from twice_audit._sources.checkpoints import Store, open_store
-from twice_audit._wording import as_time
+from twice_audit.model.base import Gap
+from twice_audit.model.errors import AuditError
+from twice_audit.model.progress import Progress, silent
+from twice_audit.model.wording import as_time
 
 # How long to wait for another process that is refreshing the same index.
 _PATIENCE_SECONDS = 3600

@@ -8,9 +8,9 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from twice_audit._errors import AuditError
 from twice_audit._index.crew import Crew, Job, Result
 from twice_audit._index.freshness import code_version
+from twice_audit.model.errors import AuditError
 
 _PATIENCE_SECONDS = 10
 

@@ -11,7 +11,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from contextlib import contextmanager
 from typing import TypeVar
 
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -3,14 +3,14 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from twice._profiles import Profiles
+from twice.formats.profiles import Profiles
 from twice_audit._effects.assemble import assemble, key_lapse
 from twice_audit._effects.coverage import Coverage, find_absences, is_covered
 from twice_audit._effects.matching import pair, without_record
 from twice_audit._index.placements import PackedMatch, unpack_matches
 from twice_audit._index.rows import Rows, unpack
-from twice_audit._records.effects import Request
 from twice_audit._rules import check_effect
+from twice_audit.model.effects import Request
 
 
 class Gathered(Struct, array_like=True, gc=False):
@@ -18,7 +18,7 @@ class Gathered(Struct, array_like=True, gc=False):
 
     requests: list[bytes]
     matches: list[PackedMatch]
-    rivals: list[Request]
+    earlier_key_users: list[Request]
     is_doubted: bool
     # Of the thread of its last request.
     failing_since: int | None
@@ -52,7 +52,12 @@ def _judge(gathered: Gathered, shard: EffectShard, rows: Rows) -> None:
     logs = [] if gathered.is_doubted else shard.logs
     covered = bool(logs) and is_covered(requests, happened, logs)
     effect = assemble(
-        requests, matches, rivals=gathered.rivals, covered=covered, window=window, now=shard.now
+        requests,
+        matches,
+        earlier_key_users=gathered.earlier_key_users,
+        covered=covered,
+        window=window,
+        now=shard.now,
     )
     awaited = False
     if shard.logs:

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from msgspec.structs import replace
 
-from twice._profiles import Profiles
+from twice.formats.profiles import Profiles
 from twice_audit._effects.assemble import from_records
 from twice_audit._effects.coverage import Coverage
 from twice_audit._effects.matching import CLOCK_SLACK
@@ -18,9 +18,9 @@ from twice_audit._index.effect_shards import EffectShard, Gathered, judge_effect
 from twice_audit._index.freshness import digest_of
 from twice_audit._index.lookup import RequestLookup, ThreadLookup
 from twice_audit._index.placements import Placements, unpack_matches
-from twice_audit._index.progress import Progress, reported
-from twice_audit._records.effects import Effect, Request
 from twice_audit._rules import check_effect
+from twice_audit.model.effects import Effect, Request
+from twice_audit.model.progress import Progress, reported
 
 _MANY_EFFECTS = 5000
 _STALE_REQUESTS = """
@@ -91,7 +91,7 @@ class EffectsStage:
 
     def _rivals(self, bodies: Sequence[bytes]) -> list[Request]:
         requests = [rows.unpack(body, Request) for body in bodies]
-        return self._requests.rivals(requests, key_window(requests, self._profiles))
+        return self._requests.earlier_key_users(requests, key_window(requests, self._profiles))
 
     def _unrequested(self) -> Iterator[Effect]:
         for (id,) in self._db.execute(

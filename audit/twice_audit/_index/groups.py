@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from twice_audit._errors import AuditError
 from twice_audit._ids import stable_id
 from twice_audit._index.reading import Index
 from twice_audit._index.search import Listing, search_findings
-from twice_audit._records.findings import Finding
-from twice_audit._records.summary import FindingGroup
+from twice_audit.model.errors import AuditError
+from twice_audit.model.findings import Finding
+from twice_audit.model.summary import FindingGroup
 
 _PREFIX = "group-"
 

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from twice_audit._index.freshness import stamp_of
 from twice_audit._index.rows import get_fact, put_fact
-from twice_audit._records.base import Source
 from twice_audit._sources.checkpoints import Store, is_server
+from twice_audit.model.base import Source
 
 
 class _Known(Struct, frozen=True):

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from twice_audit._records.base import Gap, Pointer
-from twice_audit._records.findings import Finding
-from twice_audit._records.provider import Record, RejectedRow
 from twice_audit._rules.evidence_gap import about_gap
-from twice_audit._wording import counted, moment, money
+from twice_audit.model.base import Gap, Pointer
+from twice_audit.model.findings import Finding
+from twice_audit.model.provider import Record, RejectedRow
+from twice_audit.model.wording import counted, moment, money
 
 _MAX_POINTERS = 20
 

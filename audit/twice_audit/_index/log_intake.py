@@ -8,13 +8,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from twice_audit._effects.coverage import Coverage
-from twice_audit._effects.dialect import Dialect
+from twice_audit._effects.log_calibration import LogCalibration
 from twice_audit._index.log_gaps import LogGaps
-from twice_audit._records.base import Controls, Money, Source, Tally
-from twice_audit._records.provider import Record, RejectedRow, SkippedRow
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs import ProviderLog
 from twice_audit._sources.provider_logs.extract import LogExtract
+from twice_audit.model.base import Controls, Money, Source, Tally
+from twice_audit.model.provider import Record, RejectedRow, SkippedRow
 
 _UNKNOWN_ZONE = (
     "It does not say which time zone its times are in, so each is taken as good to a day only. "
@@ -98,12 +98,19 @@ def take_in(
 
 
 class LogAccount:
-    def __init__(self, settings: ProviderLogSettings, intake: Intake, dialect: Dialect) -> None:
+    def __init__(
+        self, settings: ProviderLogSettings, intake: Intake, calibration: LogCalibration
+    ) -> None:
         self._path = settings.path
         self.intake = intake
         period = intake.first, intake.last
         self.coverage = Coverage(
-            intake.name, dialect, settings.period, intake.kinds, *period, is_whole=not intake.lack
+            intake.name,
+            calibration,
+            settings.period,
+            intake.kinds,
+            *period,
+            is_whole=not intake.lack,
         )
         self.gaps = LogGaps(intake.name)
         self.matched, self.ambiguous, self.unmatched = Sum(), Sum(), Sum()

@@ -9,16 +9,16 @@ from functools import partial
 from msgspec import Struct
 from xxhash import xxh3_128
 
-from twice._profiles import Profiles
+from twice.formats.profiles import Profiles
 from twice_audit._index.freshness import stamp_of
 from twice_audit._index.log_intake import Intake, new_intake, take_in
-from twice_audit._index.progress import Progress, reported
 from twice_audit._index.record_table import RecordTable
 from twice_audit._index.rows import get_fact, put_fact
-from twice_audit._records.provider import RejectedRow
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs import ProviderLog
 from twice_audit._sources.provider_logs.extract import LogExtract, open_log
+from twice_audit.model.progress import Progress, reported
+from twice_audit.model.provider import RejectedRow
 
 
 class _Ending(Struct, frozen=True):

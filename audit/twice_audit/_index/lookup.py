@@ -9,7 +9,7 @@ import orjson
 
 from twice_audit._effects.matching import normal
 from twice_audit._index.rows import unpack, unpack_all
-from twice_audit._records.effects import Request
+from twice_audit.model.effects import Request
 
 # A junk key or a vague subject may be on every request. So many match nothing in particular.
 _MOST = 200
@@ -51,13 +51,13 @@ class RequestLookup:
         for _, found in groupby(ordered, key=lambda row: row[0]):
             yield [unpack(body, Request) for _, body in found]
 
-    def rivals(self, requests: Sequence[Request], window: int | None) -> list[Request]:
+    def earlier_key_users(self, requests: Sequence[Request], window: int | None) -> list[Request]:
         """For each of an effect's keys, another effect's request that the provider knew it from."""
-        rivals: dict[str, Request] = {}
+        earlier_key_users: dict[str, Request] = {}
         claimed: set[str] = set()
         for request in requests:
             key = request.key
-            if not key or request.key_origin == "sdk" or key in claimed or key in rivals:
+            if not key or request.key_origin == "sdk" or key in claimed or key in earlier_key_users:
                 continue
             since = request.start - window if window else 0
             others = self._where(
@@ -69,10 +69,10 @@ class RequestLookup:
                 most=10,
             )
             if rival := next((other for other in others if _competes(other, request)), None):
-                rivals[key] = rival
+                earlier_key_users[key] = rival
             elif request.outcome != "refused":
                 claimed.add(key)
-        return list(rivals.values())
+        return list(earlier_key_users.values())
 
     def _where(self, condition: str, *values: object, most: int = _MOST) -> list[Request]:
         query = f"SELECT body FROM requests WHERE {condition} ORDER BY start, id LIMIT {most}"

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from twice_audit._effects.coverage import Coverage
-from twice_audit._effects.dialect import MOST_OFFSETS, Lesson, lesson_of, offset_of
+from twice_audit._effects.log_calibration import MOST_OFFSETS, Sample, offset_of, sample_of
 from twice_audit._effects.matching import Requests, match_surely
 from twice_audit._index.rows import pack, unpack
-from twice_audit._records.effects import Basis, Match
-from twice_audit._records.provider import Record
+from twice_audit.model.effects import Basis, Match
+from twice_audit.model.provider import Record
 
 UNCLAIMED = "row IN (SELECT row FROM unclaimed)"
 # The basis of a record that has no effect, because it could be several's.
@@ -38,7 +38,7 @@ class Placements:
             for row, log, record in records:
                 if found := match_surely(record, requests):
                     request, basis = found
-                    shown = pack(lesson_of(record, *found)), offset_of(record, *found)
+                    shown = pack(sample_of(record, *found)), offset_of(record, *found)
                     yield row, log, request.effect, basis, *shown, request.start
 
         self._db.executemany("INSERT INTO placements VALUES (?, ?, ?, ?, ?, ?, ?)", placed())
@@ -48,16 +48,16 @@ class Placements:
             "WHERE status = 'done' AND row NOT IN (SELECT row FROM placements)"
         )
 
-    def teach(self, logs: Sequence[Coverage]) -> None:
+    def calibrate(self, logs: Sequence[Coverage]) -> None:
         """Tells each log what its sure matches show."""
-        for log, lesson, reached in self._db.execute(
+        for log, sample, reached in self._db.execute(
             "SELECT log, lesson, max(reached) FROM placements GROUP BY log, lesson"
         ):
-            logs[log].dialect.learn(unpack(lesson, Lesson))
+            logs[log].calibration.learn(unpack(sample, Sample))
             logs[log].reached = max(logs[log].reached, reached)
         query = "SELECT offset FROM placements WHERE log = ? AND offset IS NOT NULL ORDER BY row"
         for number, coverage in enumerate(logs):
-            offsets = coverage.dialect.offsets
+            offsets = coverage.calibration.offsets
             found = islice(self._db.execute(query, (number,)), MOST_OFFSETS - len(offsets))
             offsets += [offset for (offset,) in found]
 

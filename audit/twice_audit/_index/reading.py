@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from twice_audit._errors import AuditError
 from twice_audit._index.freshness import Revision
 from twice_audit._index.rows import get_fact, unpack, unpack_all
-from twice_audit._records.base import Source
-from twice_audit._records.effects import Effect
-from twice_audit._records.findings import VERDICTS, Finding
-from twice_audit._records.provider import Record
-from twice_audit._records.report import ThreadReport, ThreadSummary, Totals
-from twice_audit._records.run import Run
-from twice_audit._records.summary import Summary
+from twice_audit.model.base import Source
+from twice_audit.model.effects import Effect
+from twice_audit.model.errors import AuditError
+from twice_audit.model.findings import VERDICTS, Finding
+from twice_audit.model.provider import Record
+from twice_audit.model.report import ThreadReport, ThreadSummary, Totals
+from twice_audit.model.run import Run
+from twice_audit.model.summary import Summary
 
 T = TypeVar("T")
 ALL = -1

@@ -9,7 +9,7 @@ import orjson
 from twice_audit._effects.overlaps import TIME_TOLERANCE, may_be_twins, merged, share_only_an_id
 from twice_audit._index import schema
 from twice_audit._index.rows import money_column, pack, unpack
-from twice_audit._records.provider import Record
+from twice_audit.model.provider import Record
 
 _MOST_TWINS = 64
 # What another row of the same record may add to.

@@ -4,19 +4,19 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 
 from twice_audit._effects.coverage import Coverage
-from twice_audit._effects.dialect import Dialect
-from twice_audit._effects.leftovers import Leftover, OpenRequests, Placement
+from twice_audit._effects.log_calibration import LogCalibration
+from twice_audit._effects.match_by_amount import Leftover, OpenRequests, Placement
 from twice_audit._ids import stable_id
 from twice_audit._index import rows
 from twice_audit._index.log_intake import Intake, LogAccount
 from twice_audit._index.lookup import RequestLookup, ThreadLookup
 from twice_audit._index.placements import AMBIGUOUS, UNCLAIMED, Placed, Placements, unpack_matches
-from twice_audit._index.progress import Progress, reported
-from twice_audit._records.base import Source
-from twice_audit._records.findings import Finding
-from twice_audit._records.provider import Orphan, Record
 from twice_audit._rules import check_orphan
 from twice_audit._settings import ProviderLogSettings
+from twice_audit.model.base import Source
+from twice_audit.model.findings import Finding
+from twice_audit.model.progress import Progress, reported
+from twice_audit.model.provider import Orphan, Record
 
 
 class RecordsStage:
@@ -29,10 +29,12 @@ class RecordsStage:
         self._table = Placements(db)
         self._doubted: set[str] = set()
         self._logs: list[LogAccount] = []
-        dialects: dict[str, Dialect] = {}
+        calibrations: dict[str, LogCalibration] = {}
         for log, intake in zip(logs, intakes, strict=True):
-            dialect = dialects.setdefault(intake.provider or log.path, Dialect(intake.provider))
-            self._logs.append(LogAccount(log, intake, dialect))
+            calibration = calibrations.setdefault(
+                intake.provider or log.path, LogCalibration(intake.provider)
+            )
+            self._logs.append(LogAccount(log, intake, calibration))
 
     @property
     def coverage(self) -> list[Coverage]:
@@ -49,7 +51,7 @@ class RecordsStage:
         total = rows.count(db, "stale_records")
         records = reported(table.each(stale), progress, "Matching records", total)
         table.place_surely(records, self._requests)
-        table.teach(self.coverage)
+        table.calibrate(self.coverage)
         table.place(self._leftovers(progress))
         rows.put_case_findings(db, self._orphans(progress))
         table.place(self._by_state())
@@ -65,14 +67,14 @@ class RecordsStage:
         found_kinds = self._db.execute(f"SELECT DISTINCT kind FROM records WHERE {UNCLAIMED}")
         if not (kinds := {kind for (kind,) in found_kinds}):
             return
-        named = (pair for log in self.coverage for pair in log.dialect.kinds)
+        named = (pair for log in self.coverage for pair in log.calibration.kinds)
         kinds |= {ours for theirs, ours in named if theirs in kinds}
         open_requests = OpenRequests(
             (requests, unpack_matches(self._table.of(requests[0].effect)))
             for requests in self._requests.without_own_record(kinds)
         )
         leftovers = (
-            Leftover(row, log, record, self._dialect(log))
+            Leftover(row, log, record, self._calibration(log))
             for row, log, record in self._table.each(f"{UNCLAIMED} ORDER BY time, id, row")
         )
         for found in open_requests.place(reported(leftovers, progress, "Comparing amounts", None)):
@@ -88,18 +90,18 @@ class RecordsStage:
         if not self._threads.recorded_period:
             return
         for _, log, record in reported(self._table.each(UNCLAIMED), progress, "Orphans", None):
-            dialect = self._dialect(log)
-            if self._is_asked_for(record, dialect) and self._threads.were_watched(
-                *dialect.on_our_clock(record)
+            calibration = self._calibration(log)
+            if self._is_asked_for(record, calibration) and self._threads.were_watched(
+                *calibration.on_our_clock(record)
             ):
                 holders = self._threads.holding(record.names)
                 if not any(map(self._threads.is_blind, holders)):
                     yield from check_orphan(Orphan(record, holders))
 
-    def _is_asked_for(self, record: Record, dialect: Dialect) -> bool:
+    def _is_asked_for(self, record: Record, calibration: LogCalibration) -> bool:
         """A provider does much that is no business of the graph's, such as taking payments."""
         kinds = self._requests.kinds
-        if record.kind in kinds or any(kind == record.kind for kind, _ in dialect.kinds):
+        if record.kind in kinds or any(kind == record.kind for kind, _ in calibration.kinds):
             return True
         # Runs that refunded nothing have named no kind, and any refund is then a surprise.
         return record.kind == "refund" and not any(kinds.values())
@@ -121,7 +123,7 @@ class RecordsStage:
             f"{UNCLAIMED} AND (kind, subject, money) IN (SELECT kind, subject, money FROM records "
             f"WHERE {UNCLAIMED} GROUP BY kind, subject, money HAVING count(*) > 1)"
         ):
-            is_ours = not self._requests.kinds or self._is_asked_for(record, self._dialect(log))
+            is_ours = not self._requests.kinds or self._is_asked_for(record, self._calibration(log))
             effect = is_ours and not record.provider and self._unrequested(record, record.subject)
             if effect:
                 yield row, effect, "subject"
@@ -162,5 +164,5 @@ class RecordsStage:
             )
             part.add(rows.money_of(money), count)
 
-    def _dialect(self, log: int) -> Dialect:
-        return self._logs[log].coverage.dialect
+    def _calibration(self, log: int) -> LogCalibration:
+        return self._logs[log].coverage.calibration

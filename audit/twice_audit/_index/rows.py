@@ -10,12 +10,12 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from twice_audit._effects.matching import normal
-from twice_audit._effects.presence import Presence
-from twice_audit._records.base import Money
-from twice_audit._records.effects import Effect, Request
-from twice_audit._records.findings import SEVERITIES, Finding
-from twice_audit._records.history import History
-from twice_audit._records.run import Run
+from twice_audit._effects.recording_coverage import RecordingCoverage
+from twice_audit.model.base import Money
+from twice_audit.model.effects import Effect, Request
+from twice_audit.model.findings import SEVERITIES, Finding
+from twice_audit.model.history import History
+from twice_audit.model.run import Run
 
 T = TypeVar("T")
 Level = Literal["thread", "effect", "case"]
@@ -92,11 +92,11 @@ class Rows:
     def add_subjects(self, thread: str, subjects: Iterable[str]) -> None:
         self._tables["subjects"] += [(subject, thread) for subject in subjects]
 
-    def add_presence(self, presence: Presence) -> None:
+    def add_presence(self, presence: RecordingCoverage) -> None:
         thread, (first, last) = presence.thread, presence.recorded or (None, None)
-        row = (thread, first, last, bool(presence.blind), presence.failing_since)
+        row = (thread, first, last, bool(presence.unrecorded), presence.failing_since)
         self._tables["presence"].append(row)
-        self._tables["blind_times"] += [(time, thread) for time in presence.blind]
+        self._tables["blind_times"] += [(time, thread) for time in presence.unrecorded]
 
     def add_run(self, run: Run) -> None:
         """The verdict, and the counts of effects and gaps, follow once all findings are in."""
@@ -145,7 +145,7 @@ class Rows:
     ) -> None:
         tables, id = self._tables, effect.id
         keys = [request.key for request in effect.requests if request.key]
-        key_repeated = len(set(keys)) < len(keys) or bool(effect.rivals)
+        key_repeated = len(set(keys)) < len(keys) or bool(effect.earlier_key_users)
         # Duplicates, then what may be one, then what was tried again.
         rank = (effect.delivered.min < 2) + (effect.delivered.max < 2) + (len(effect.requests) < 2)
         weight = float(sum(part.confirmed + part.possible for part in effect.excess))

@@ -5,9 +5,9 @@ from typing import Any, Generic, Literal, TypeVar
 
 from twice_audit._index.reading import ALL, SUMMARY_COLUMNS, WORST_FIRST, Index, summary_of
 from twice_audit._index.rows import unpack
-from twice_audit._records.effects import Effect
-from twice_audit._records.findings import SEVERITIES, VERDICTS, Finding
-from twice_audit._records.report import ThreadSummary
+from twice_audit.model.effects import Effect
+from twice_audit.model.findings import SEVERITIES, VERDICTS, Finding
+from twice_audit.model.report import ThreadSummary
 
 T = TypeVar("T")
 ThreadOrder = Literal["worst", "newest", "oldest", "reruns", "name"]

@@ -4,9 +4,9 @@ import sqlite3
 from collections.abc import Iterator
 
 from twice_audit._index.lookup import RequestLookup, ThreadLookup
-from twice_audit._mistakes import nearest
-from twice_audit._records.base import Gap
 from twice_audit._settings import Settings
+from twice_audit._settings_errors import nearest
+from twice_audit.model.base import Gap
 
 
 def idle_settings(db: sqlite3.Connection, settings: Settings) -> Iterator[Gap]:

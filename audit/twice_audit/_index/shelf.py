@@ -10,9 +10,9 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from twice_audit._index.rows import pack, unpack
-from twice_audit._records.base import Gap
-from twice_audit._records.spans import ForeignSpan, Span
 from twice_audit._sources.spans.folder import Damage
+from twice_audit.model.base import Gap
+from twice_audit.model.spans import ForeignSpan, Span
 
 # Where spans and gaps go that belong to no one thread. LangGraph allows no empty thread id.
 NO_THREAD = ""

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from twice._profiles import Profiles
+from twice.formats.profiles import Profiles
 from twice_audit._index.crew import Crew
 from twice_audit._index.freshness import digest_of, stamp_of
-from twice_audit._index.progress import Progress
 from twice_audit._index.rows import pack, unpack
 from twice_audit._index.shelf import NO_THREAD, Shelf, Sorter, parcels
-from twice_audit._index.span_parts import Batch, Guess, Range, Skimmed, batch_of, skim, survey
-from twice_audit._join.gaps import outside_any_node
-from twice_audit._join.requests import is_write
-from twice_audit._records.spans import Span
-from twice_audit._sources.journal import Bookmark, JournalFile
+from twice_audit._index.span_parts import Batch, PartJob, PartResult, Range, batch_of, skim, survey
+from twice_audit._runs.gaps import outside_any_node
+from twice_audit._runs.requests import is_write
+from twice_audit._sources.journal import JournalFile, ReaderState
 from twice_audit._sources.spans.documents import Stretch, can_be_split
 from twice_audit._sources.spans.folder import Damage
+from twice_audit.model.progress import Progress
+from twice_audit.model.spans import Span
 
 PART_BYTES = 4 * 2**20
 _BATCH = 20_000
@@ -30,7 +30,7 @@ _BATCH = 20_000
 class Reading(Struct):
     """A file's, after one of its parts."""
 
-    bookmark: Bookmark = Bookmark()
+    bookmark: ReaderState = ReaderState()
     # Which thread each unfinished span from outside any node was put with.
     outsiders: dict[str, str] = {}
     databases: list[tuple[str, str | None]] = []
@@ -114,14 +114,14 @@ class SpanFiles:
             yield _Part(number, Stretch(found.start, found.stop, lines), digest, hash)
             lines, hash = lines + found.lines, found.hash
 
-    def _guess(self, file: SpanFile, part: _Part) -> Guess | None:
+    def _guess(self, file: SpanFile, part: _Part) -> PartJob | None:
         """A large file that cannot be split is read here, a batch at a time."""
         is_bounded = part.stretch or file.size <= PART_BYTES
         if not file.is_plain or file.marks or not is_bounded:
             return None
-        return Guess(file.path, part.stretch, part.hash_before, self._profiles)
+        return PartJob(file.path, part.stretch, part.hash_before, self._profiles)
 
-    def _take(self, file: SpanFile, part: _Part, skimmed: Skimmed | None) -> None:
+    def _take(self, file: SpanFile, part: _Part, skimmed: PartResult | None) -> None:
         reading, before = file.reading, file.reading.bookmark
         is_as_guessed = (before.hash, before.chained) == (part.hash_before, bool(part.hash_before))
         if before.is_hopeless:

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
 from twice._journal import HASH_LENGTH, HEAD
-from twice._profiles import Profiles
+from twice.formats.profiles import Profiles
 from twice_audit._index.shelf import Parcel, Sorter, parcels
-from twice_audit._records.spans import ForeignSpan, Span
-from twice_audit._sources.journal import Bookmark, Item
+from twice_audit._sources.journal import Item, ReaderState
 from twice_audit._sources.journal_skimmer import JournalSkimmer
 from twice_audit._sources.spans.documents import MAX_DOCUMENT_BYTES, Stretch, opened
 from twice_audit._sources.spans.folder import Damage
+from twice_audit.model.spans import ForeignSpan, Span
 
 _LINK = re.compile(re.escape(HEAD) + b"([0-9a-f]{%d})" % HASH_LENGTH)
 
@@ -87,7 +87,7 @@ def batch_of(items: Iterable[Item]) -> Batch:
     return Batch(parcels(sorter.threads), parcels(sorter.traces), outsiders, list(databases))
 
 
-class Guess(Struct, frozen=True):
+class PartJob(Struct, frozen=True):
     """A part, to be read as if nothing were wrong with it, or with the line before it."""
 
     path: Path
@@ -97,13 +97,13 @@ class Guess(Struct, frozen=True):
     profiles: Profiles
 
 
-class Skimmed(Struct):
+class PartResult(Struct):
     batch: Batch
-    bookmark: Bookmark
+    bookmark: ReaderState
     # Spans that may have started in an earlier part.
     ended: set[str]
 
-    def after(self, before: Bookmark) -> Bookmark:
+    def after(self, before: ReaderState) -> ReaderState:
         own = self.bookmark
         still_open = {id: thread for id, thread in before.open.items() if id not in self.ended}
         return replace(
@@ -117,12 +117,12 @@ class Skimmed(Struct):
         )
 
 
-def skim(guess: Guess | None) -> Skimmed | None:
+def skim(guess: PartJob | None) -> PartResult | None:
     """None if anything is wrong: whom that concerns depends on all the lines before."""
     if not guess:
         return None
     reader = JournalSkimmer(guess.path, [], named=False, profiles=guess.profiles)
-    reader.resume(Bookmark(hash=guess.hash, chained=bool(guess.hash)))
+    reader.resume(ReaderState(hash=guess.hash, chained=bool(guess.hash)))
     reader.stretch = guess.stretch
     spans = []
     for item in reader.items():
@@ -131,4 +131,4 @@ def skim(guess: Guess | None) -> Skimmed | None:
         spans.append(item)
     bookmark = reader.bookmark()
     ended = {span.id for span in spans if span.end}
-    return None if bookmark.notes else Skimmed(batch_of(spans), bookmark, ended)
+    return None if bookmark.notes else PartResult(batch_of(spans), bookmark, ended)

@@ -5,20 +5,20 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from twice._profiles import Profiles
+from twice.formats.profiles import Profiles
 from twice_audit._case import Case
-from twice_audit._errors import AuditError
 from twice_audit._index.crew import Crew, in_batches
-from twice_audit._index.progress import Progress
 from twice_audit._index.rows import unpack
 from twice_audit._index.shelf import NO_THREAD, Parcel, Shelf, Sorter, parcels
 from twice_audit._index.span_files import SpanFile, SpanFiles
-from twice_audit._join.traces import translate
-from twice_audit._records.base import Source
-from twice_audit._records.spans import ForeignSpan
+from twice_audit._runs.traces import translate
 from twice_audit._sources.abridged_journal import AbridgedJournal
 from twice_audit._sources.journal import JournalFile
 from twice_audit._sources.spans.folder import Damage, is_mark, is_received, journal_files, mark_gap
+from twice_audit.model.base import Source
+from twice_audit.model.errors import AuditError
+from twice_audit.model.progress import Progress
+from twice_audit.model.spans import ForeignSpan
 
 # The origin of gaps that no line shows: marks in a folder, and the way a file ends.
 _CASE = "case"

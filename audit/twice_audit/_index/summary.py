@@ -4,9 +4,9 @@ import sqlite3
 from collections import defaultdict
 from decimal import Decimal
 
-from twice_audit._records.effects import Excess
-from twice_audit._records.findings import SEVERITIES
-from twice_audit._records.summary import FindingGroup, Interval, Reruns, Summary
+from twice_audit.model.effects import Excess
+from twice_audit.model.findings import SEVERITIES
+from twice_audit.model.summary import FindingGroup, Interval, Reruns, Summary
 
 _MOST_INTERVALS = 60
 _MOST_VERSIONS = 200

@@ -7,21 +7,21 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from twice._profiles import Profiles
-from twice_audit._approvals.clearing import with_approvals
-from twice_audit._effects.presence import presence_of, subjects_in
+from twice.formats.profiles import Profiles
+from twice_audit._approvals.policy_check import with_approvals
+from twice_audit._effects.recording_coverage import presence_of, subjects_in
 from twice_audit._history.history import read_history
 from twice_audit._history.state import ThreadState
 from twice_audit._index.rows import Rows
 from twice_audit._index.shelf import NO_THREAD, Staged, whole
-from twice_audit._join.requests import sort_calls
-from twice_audit._join.thread import join_thread
-from twice_audit._join.tree import SpanTree
-from twice_audit._records.history import History
 from twice_audit._rules import check_run
 from twice_audit._rules.evidence_gap import about_gap
+from twice_audit._runs.requests import sort_calls
+from twice_audit._runs.span_tree import SpanTree
+from twice_audit._runs.thread import join_thread
 from twice_audit._settings import Settings
 from twice_audit._sources.checkpoints import Store, StoredThread, open_store
+from twice_audit.model.history import History
 
 # Left to the end of the process.
 _kept_open = ExitStack()

@@ -7,11 +7,11 @@ from functools import partial
 from twice_audit._case import Case
 from twice_audit._index import staleness
 from twice_audit._index.crew import Crew, in_batches
-from twice_audit._index.progress import Progress, reported
 from twice_audit._index.rows import count
 from twice_audit._index.staging import Staging
 from twice_audit._index.thread_shards import Shard, audit_apart, audit_shard
 from twice_audit._sources.checkpoints import Store
+from twice_audit.model.progress import Progress, reported
 
 # Fewer are done before another process has started.
 MANY_THREADS = 1000

@@ -4,9 +4,9 @@ import sqlite3
 
 from twice_audit._index.rows import count
 from twice_audit._index.summary import sum_of
-from twice_audit._records.effects import Excess
-from twice_audit._records.findings import SEVERITIES, VERDICTS
-from twice_audit._records.report import Totals
+from twice_audit.model.effects import Excess
+from twice_audit.model.findings import SEVERITIES, VERDICTS
+from twice_audit.model.report import Totals
 
 
 def give_verdicts(db: sqlite3.Connection) -> None:

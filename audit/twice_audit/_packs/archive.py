@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
-from twice_audit._errors import AuditError
 from twice_audit._packs.manifest import EVIDENCE, FILE_NAME, files_in
+from twice_audit.model.errors import AuditError
 
 MAX_FILES = 100_000
 MAX_BYTES = 16 * 2**30

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from twice_audit._index.reading import Index
-from twice_audit._records.findings import Finding
 from twice_audit._reviews.facts import changes, matters
 from twice_audit._scope import Scope
-from twice_audit._wording import listed
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import listed
 
 
 def departures(scope: Scope, pack: Index) -> Iterator[str]:

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from twice_audit import _settings
 from twice_audit._case import Case
 from twice_audit._packs.archive import safe_name
-from twice_audit._packs.belonging import Belonging
 from twice_audit._packs.manifest import EVIDENCE
+from twice_audit._packs.selection import Belonging
 from twice_audit._reviews import store as reviews
 from twice_audit._reviews.overlay import within
 from twice_audit._scope import Scope

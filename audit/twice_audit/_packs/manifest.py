@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from twice_audit._errors import AuditError
-from twice_audit._records.packs import Manifest
+from twice_audit.model.errors import AuditError
+from twice_audit.model.packs import Manifest
 
 FILE_NAME = "manifest.json"
 EVIDENCE = "evidence"

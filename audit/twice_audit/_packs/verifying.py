@@ -10,17 +10,17 @@ from msgspec import Struct
 from twice_audit import _document
 from twice_audit._case import Case, case_in
 from twice_audit._document import Json
-from twice_audit._errors import AuditError
-from twice_audit._index.progress import Progress, silent
 from twice_audit._index.reading import Index
 from twice_audit._opening import open_index
 from twice_audit._packs.archive import unpacked
 from twice_audit._packs.manifest import AUDIT, FILE_NAME, altered_files, digest, read_manifest
-from twice_audit._records.base import Source
-from twice_audit._records.packs import Manifest
 from twice_audit._reviews.overlay import Reviews, read_reviews
 from twice_audit._reviews.store import FILE_NAME as REVIEWS
 from twice_audit._reviews.store import Damaged
+from twice_audit.model.base import Source
+from twice_audit.model.errors import AuditError
+from twice_audit.model.packs import Manifest
+from twice_audit.model.progress import Progress, silent
 
 # Another release of Twice may word a finding, or point to its evidence, in another way.
 _WORDING = ("message", "evidence", "changes", "notes", "format")

@@ -5,10 +5,10 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from twice_audit._index.reading import Index
-from twice_audit._records.base import Money
-from twice_audit._records.effects import Effect
-from twice_audit._records.findings import Finding
-from twice_audit._wording import money
+from twice_audit.model.base import Money
+from twice_audit.model.effects import Effect
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import money
 
 _DUPLICATE = "duplicate-effect"
 

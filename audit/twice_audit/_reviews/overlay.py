@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from twice_audit._case import Case
 from twice_audit._index.groups import group_id
 from twice_audit._index.reading import Index
-from twice_audit._records.base import Money
-from twice_audit._records.findings import Finding, Verdict
-from twice_audit._records.report import Totals
-from twice_audit._records.reviews import Covered, Entry, Review, SignOff, Standing
 from twice_audit._reviews.facts import changes, matters, summed
 from twice_audit._reviews.store import read_entries
+from twice_audit.model.base import Money
+from twice_audit.model.findings import Finding, Verdict
+from twice_audit.model.report import Totals
+from twice_audit.model.reviews import Covered, Entry, Review, SignOff, Standing
 
 _GAP = "evidence-gap"
 

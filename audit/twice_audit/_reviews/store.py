@@ -10,9 +10,9 @@ from typing import TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from twice_audit._errors import AuditError
 from twice_audit._files import replacing
-from twice_audit._records.reviews import Entry
+from twice_audit.model.errors import AuditError
+from twice_audit.model.reviews import Entry
 
 E = TypeVar("E", bound=Entry)
 

@@ -2,11 +2,6 @@
 
 from collections.abc import Iterator
 
-from twice_audit._records.effects import Effect
-from twice_audit._records.findings import Finding
-from twice_audit._records.history import History
-from twice_audit._records.provider import Orphan
-from twice_audit._records.run import Run
 from twice_audit._rules import (
     ambiguous_write,
     differs_from_approval,
@@ -31,6 +26,11 @@ from twice_audit._rules import (
     unstable_key,
 )
 from twice_audit._rules.rule import Rule
+from twice_audit.model.effects import Effect
+from twice_audit.model.findings import Finding
+from twice_audit.model.history import History
+from twice_audit.model.provider import Orphan
+from twice_audit.model.run import Run
 
 RUN_RULES: tuple[Rule[Run], ...] = (
     node_reran.RULE,

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from twice_audit._records.findings import Finding
-from twice_audit._records.history import History
 from twice_audit._rules.rule import Rule, thread_finding
-from twice_audit._wording import listed
+from twice_audit.model.findings import Finding
+from twice_audit.model.history import History
+from twice_audit.model.wording import listed
 
 
 def ambiguous_write(history: History) -> Iterator[Finding]:

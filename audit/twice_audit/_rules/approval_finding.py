@@ -1,9 +1,9 @@
 """What the findings about approvals have in common."""
 
 from twice_audit._ids import stable_id
-from twice_audit._records.approvals import Clearance, Decision
-from twice_audit._records.findings import Finding
 from twice_audit._rules.phrases import request_name
+from twice_audit.model.approvals import Clearance, Decision
+from twice_audit.model.findings import Finding
 
 
 def about_clearance(

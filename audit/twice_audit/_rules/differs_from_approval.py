@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from twice_audit._records.base import Money
-from twice_audit._records.findings import Finding
-from twice_audit._records.run import Run
 from twice_audit._rules.approval_finding import about_clearance, name_in
 from twice_audit._rules.rule import Rule
-from twice_audit._wording import money, sentence
+from twice_audit.model.base import Money
+from twice_audit.model.findings import Finding
+from twice_audit.model.run import Run
+from twice_audit.model.wording import money, sentence
 
 
 def check(run: Run) -> Iterator[Finding]:

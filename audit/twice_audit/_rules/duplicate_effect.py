@@ -1,8 +1,5 @@
 from collections.abc import Iterator
 
-from twice_audit._records.base import Money
-from twice_audit._records.effects import Effect
-from twice_audit._records.findings import Finding
 from twice_audit._rules.effect_finding import about_effect, own_keys
 from twice_audit._rules.phrases import (
     key_advice,
@@ -10,7 +7,10 @@ from twice_audit._rules.phrases import (
     why_sent_again,
 )
 from twice_audit._rules.rule import Rule
-from twice_audit._wording import counted, listed, money, sentence, times
+from twice_audit.model.base import Money
+from twice_audit.model.effects import Effect
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import counted, listed, money, sentence, times
 
 
 def check(effect: Effect) -> Iterator[Finding]:

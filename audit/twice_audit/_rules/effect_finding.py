@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from twice_audit._ids import stable_id
-from twice_audit._records.effects import Effect, Request
-from twice_audit._records.findings import Certainty, Finding, Severity
 from twice_audit._rules.phrases import settle_advice
+from twice_audit.model.effects import Effect, Request
+from twice_audit.model.findings import Certainty, Finding, Severity
 
 _MAX_POINTERS = 50
 # The rules whose root cause is a re-run. A key is missing whether or not anything ran again.

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from twice_audit._records.findings import Finding
-from twice_audit._records.history import History, Rewrite
 from twice_audit._rules.rule import Rule, thread_finding
-from twice_audit._wording import counted, listed
+from twice_audit.model.findings import Finding
+from twice_audit.model.history import History, Rewrite
+from twice_audit.model.wording import counted, listed
 
 _MOST_POINTERS = 5
 _SOURCES = {"update": "A state edit", "input": "The input", "fork": "A replay"}

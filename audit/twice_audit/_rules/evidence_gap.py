@@ -1,10 +1,10 @@
 from collections.abc import Iterable, Iterator
 
 from twice_audit._ids import stable_id
-from twice_audit._records.base import Gap
-from twice_audit._records.findings import Finding
-from twice_audit._records.run import Run
 from twice_audit._rules.rule import Rule
+from twice_audit.model.base import Gap
+from twice_audit.model.findings import Finding
+from twice_audit.model.run import Run
 
 
 def check(run: Run) -> Iterator[Finding]:

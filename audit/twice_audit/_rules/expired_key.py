@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 
-from twice_audit._records.effects import Effect, Request
-from twice_audit._records.findings import Finding
 from twice_audit._rules.effect_finding import about_effect
 from twice_audit._rules.phrases import (
     name_of,
 )
 from twice_audit._rules.rule import Rule
-from twice_audit._wording import duration, sentence
+from twice_audit.model.effects import Effect, Request
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import duration, sentence
 
 
 def check(effect: Effect) -> Iterator[Finding]:

@@ -1,7 +1,5 @@
 from collections.abc import Iterator
 
-from twice_audit._records.effects import Effect, Request
-from twice_audit._records.findings import Finding
 from twice_audit._rules.effect_finding import about_effect
 from twice_audit._rules.phrases import (
     key_advice,
@@ -9,12 +7,14 @@ from twice_audit._rules.phrases import (
     request_name,
 )
 from twice_audit._rules.rule import Rule
-from twice_audit._wording import money, sentence
+from twice_audit.model.effects import Effect, Request
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import money, sentence
 
 
 def check(effect: Effect) -> Iterator[Finding]:
     """A provider answers a known key from memory, so the second effect may never have happened."""
-    rival = effect.rivals[0] if effect.rivals else _other_amount(effect)
+    rival = effect.earlier_key_users[0] if effect.earlier_key_users else _other_amount(effect)
     if not rival:
         return
     own = [r for r in effect.requests if r.key == rival.key and r.start > rival.start]
@@ -36,7 +36,7 @@ def check(effect: Effect) -> Iterator[Finding]:
         effect,
         [rival, *own],
         severity="critical",
-        certainty="confirmed" if same_place and effect.rivals else "possible",
+        certainty="confirmed" if same_place and effect.earlier_key_users else "possible",
         what=sentence(
             f"{name_of(effect)} was sent under the key `{rival.key}`, which had named {other}"
         ),

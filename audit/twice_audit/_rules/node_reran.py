@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from twice_audit._records.findings import Finding
-from twice_audit._records.run import Cause, Run, Work
 from twice_audit._rules.phrases import BECAUSE
 from twice_audit._rules.rule import Rule, thread_finding
-from twice_audit._wording import counted, listed, times
+from twice_audit.model.findings import Finding
+from twice_audit.model.run import Cause, Run, Work
+from twice_audit.model.wording import counted, listed, times
 
 _SAFE_TO_REPEAT = "That is harmless if all that it sends has a key."
 _FIXES: dict[Cause, str] = {

@@ -2,12 +2,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from twice_audit._records.effects import Effect
-from twice_audit._records.findings import Finding
 from twice_audit._rules.effect_finding import about_effect
 from twice_audit._rules.phrases import priced, sender
 from twice_audit._rules.rule import Rule
-from twice_audit._wording import moment
+from twice_audit.model.effects import Effect
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import moment
 
 
 def check(effect: Effect) -> Iterator[Finding]:

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
 from twice_audit._ids import stable_id
-from twice_audit._records.findings import Finding
-from twice_audit._records.provider import Orphan
 from twice_audit._rules.rule import Rule
-from twice_audit._wording import moment, money
+from twice_audit.model.findings import Finding
+from twice_audit.model.provider import Orphan
+from twice_audit.model.wording import moment, money
 
 
 def check(orphan: Orphan) -> Iterator[Finding]:

@@ -1,8 +1,8 @@
 """The words that several rules share."""
 
-from twice_audit._records.effects import Effect, Request
-from twice_audit._records.run import Cause
-from twice_audit._wording import listed, money
+from twice_audit.model.effects import Effect, Request
+from twice_audit.model.run import Cause
+from twice_audit.model.wording import listed, money
 
 # Each completes "It ran again because ...".
 BECAUSE: dict[Cause, str] = {

@@ -1,19 +1,19 @@
 from collections.abc import Iterator
 
-from twice_audit._records.effects import Effect, Request
-from twice_audit._records.findings import Finding
 from twice_audit._rules.effect_finding import about_effect
 from twice_audit._rules.phrases import (
     name_of,
     why_sent_again,
 )
 from twice_audit._rules.rule import Rule
-from twice_audit._wording import sentence, times
+from twice_audit.model.effects import Effect, Request
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import sentence, times
 
 
 def check(effect: Effect) -> Iterator[Finding]:
     """A key sent again for an effect that happened once is the guard at work, not a fault."""
-    if (effect.delivered.min, effect.delivered.max) != (1, 1) or effect.rivals:
+    if (effect.delivered.min, effect.delivered.max) != (1, 1) or effect.earlier_key_users:
         return
     by_key: dict[str, list[Request]] = {}
     for request in effect.requests:

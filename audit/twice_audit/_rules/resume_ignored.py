@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from twice_audit._records.findings import Finding
-from twice_audit._records.history import History
 from twice_audit._rules.rule import Rule, thread_finding
+from twice_audit.model.findings import Finding
+from twice_audit.model.history import History
 
 
 def resume_ignored(history: History) -> Iterator[Finding]:

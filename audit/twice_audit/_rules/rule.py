@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from twice_audit._ids import stable_id
-from twice_audit._records.base import Pointer
-from twice_audit._records.findings import Certainty, Finding, Severity
+from twice_audit.model.base import Pointer
+from twice_audit.model.findings import Certainty, Finding, Severity
 
 Subject = TypeVar("Subject")
 

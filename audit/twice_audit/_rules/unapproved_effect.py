@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from twice_audit._records.approvals import Standing
-from twice_audit._records.findings import Finding
-from twice_audit._records.run import Run
 from twice_audit._rules.approval_finding import about_clearance, name_in
 from twice_audit._rules.rule import Rule
-from twice_audit._wording import money, sentence
+from twice_audit.model.approvals import Standing
+from twice_audit.model.findings import Finding
+from twice_audit.model.run import Run
+from twice_audit.model.wording import money, sentence
 
 _PASS_THE_GATE = "Make every path to it pass the gate."
 # Each completes "The policy asks for one, and ...", and has its fix.

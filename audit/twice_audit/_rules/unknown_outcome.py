@@ -1,7 +1,5 @@
 from collections.abc import Iterator
 
-from twice_audit._records.effects import Effect
-from twice_audit._records.findings import Finding
 from twice_audit._rules.effect_finding import about_effect
 from twice_audit._rules.phrases import (
     name_of,
@@ -9,7 +7,9 @@ from twice_audit._rules.phrases import (
     trouble,
 )
 from twice_audit._rules.rule import Rule
-from twice_audit._wording import sentence
+from twice_audit.model.effects import Effect
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import sentence
 
 
 def check(effect: Effect) -> Iterator[Finding]:

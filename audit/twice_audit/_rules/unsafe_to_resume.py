@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
-from twice_audit._records.effects import Effect
-from twice_audit._records.findings import Finding
 from twice_audit._rules.effect_finding import about_effect, is_unguarded, own_keys
 from twice_audit._rules.phrases import (
     name_of,
     sender,
 )
 from twice_audit._rules.rule import Rule
-from twice_audit._wording import money
+from twice_audit.model.effects import Effect
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import money
 
 
 def check(effect: Effect) -> Iterator[Finding]:

@@ -11,12 +11,12 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from twice._profiles import Profiles
-from twice_audit._records.base import Gap
-from twice_audit._records.spans import ForeignSpan, Span
+from twice.formats.profiles import Profiles
 from twice_audit._sources.journal import Item, JournalFile
 from twice_audit._sources.spans.folder import Damage
 from twice_audit._sources.spans.otlp import hex_id
+from twice_audit.model.base import Gap
+from twice_audit.model.spans import ForeignSpan, Span
 
 Keeps = Callable[[Span | ForeignSpan], bool]
 # By the gap's name and the threads that it falls on.

@@ -9,12 +9,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from twice import _attributes as names
 from twice._journal import HASH_LENGTH, HEAD, chain
-from twice._profiles import Profiles, load_profiles
-from twice_audit._errors import AuditError
-from twice_audit._records.base import Gap, Pointer, Source
-from twice_audit._records.spans import ForeignSpan, Span
+from twice.formats import attributes as names
+from twice.formats.profiles import Profiles, load_profiles
 from twice_audit._sources.spans.documents import Stretch, decode, lines_of
 from twice_audit._sources.spans.folder import (
     Damage,
@@ -25,6 +22,9 @@ from twice_audit._sources.spans.folder import (
 )
 from twice_audit._sources.spans.otlp import Fields, RawSpan, hex_id
 from twice_audit._sources.spans.tracers import foreign_span
+from twice_audit.model.base import Gap, Pointer, Source
+from twice_audit.model.errors import AuditError
+from twice_audit.model.spans import ForeignSpan, Span
 
 __all__ = ["Damage", "ForeignSpan", "JournalFile", "is_newer", "journal_files", "read_span"]
 
@@ -39,7 +39,7 @@ _RESTORE = "Restore the file from a backup, or check that period against the pro
 Item = Span | ForeignSpan | Damage
 
 
-class Bookmark(Struct, frozen=True, kw_only=True):
+class ReaderState(Struct, frozen=True, kw_only=True):
     """Where the reading of a file stands, and what it has come to."""
 
     # None after a line that could not be read.
@@ -79,19 +79,19 @@ class JournalFile:
             for stem, _, line in [mark.stem.rpartition(".")]
             if stem == self._name.partition(".")[0] and line.isdecimal()
         }
-        self.resume(Bookmark())
+        self.resume(ReaderState())
 
     def marks(self) -> list[Path]:
         return list(self._marks.values())
 
-    def resume(self, at: Bookmark) -> None:
+    def resume(self, at: ReaderState) -> None:
         self._hash, self._chained, self._open = at.hash, at.chained, dict(at.open)
         self._read, self._rejected, self._withheld = at.read, at.rejected, at.withheld
         self._breaks, self._notes, self._problem = list(at.breaks), list(at.notes), at.problem
         self._first, self._last = at.first, at.last
 
-    def bookmark(self) -> Bookmark:
-        return Bookmark(
+    def bookmark(self) -> ReaderState:
+        return ReaderState(
             hash=self._hash,
             chained=self._chained,
             open=dict(self._open),

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
-from twice import _attributes as names
 from twice._journal import HASH_LENGTH, HEAD, chain
-from twice_audit._records.spans import Span
+from twice.formats import attributes as names
 from twice_audit._sources.journal import Item, JournalFile, has_sound_amount
 from twice_audit._sources.spans.otlp import LATEST_TIME
+from twice_audit.model.spans import Span
 
 _HASH = slice(len(HEAD), len(HEAD) + HASH_LENGTH)
 _CLOSING = b"]}]}]}\n"

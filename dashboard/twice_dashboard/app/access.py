@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 
 # Where Streamlit itself looks.
 _SECRETS = Path(".streamlit", "secrets.toml")

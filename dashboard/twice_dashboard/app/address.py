@@ -11,12 +11,12 @@ from typing import Any, NoReturn, TypeVar
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._index.search import Listing
-from twice_audit._wording import as_time, counted
+from twice_audit.cases import Listing
+from twice_audit.model.wording import as_time, counted
 from twice_dashboard.app.components import empty
 from twice_dashboard.app.markup import Content, put, tag
 from twice_dashboard.app.view import Links
-from twice_dashboard.text import one_line
+from twice_report.text import one_line
 
 T = TypeVar("T")
 Word = TypeVar("Word", bound=str)

@@ -9,13 +9,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from twice_audit._case import Case
-from twice_audit._errors import AuditError
-from twice_audit._index.reading import Index
-from twice_audit._opening import index_path
-from twice_audit._reviews.overlay import Reviews, read_reviews
-from twice_audit._reviews.store import stamp
-from twice_audit._worker import refresh_apart
+from twice_audit.cases import (
+    Case,
+    Index,
+    Reviews,
+    index_path,
+    read_reviews,
+    refresh_in_child,
+    stamp,
+)
+from twice_audit.model.errors import AuditError
 
 # Called before each refresh, so that an edit to twice.toml counts as new evidence does.
 Finder = Callable[[], Case]
@@ -79,7 +82,7 @@ class OpenCase:
         try:
             self.case = self.find()
             self.path.parent.mkdir(exist_ok=True)
-            refresh_apart(self.case, self.path, stop=self._stop)
+            refresh_in_child(self.case, self.path, stop=self._stop)
             self._note_success(clock)
         except (AuditError, OSError) as error:
             self.failure = str(error)

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
 
-from twice_audit._records.effects import Excess
-from twice_audit._records.findings import Finding
-from twice_audit._rules import TITLES
-from twice_audit._wording import counted
-from twice_dashboard.app.formats import confirmed, possible, when
+from twice_audit.cases import TITLES
+from twice_audit.model.effects import Excess
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import counted
 from twice_dashboard.app.markup import Content, html, joined, prose, put, tag
 from twice_dashboard.app.theme import GRADES
 from twice_dashboard.app.view import Links
+from twice_report.formats import confirmed, possible, when
 
 _MOST_THREAD_LINKS = 3
 

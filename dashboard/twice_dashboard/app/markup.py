@@ -7,7 +7,7 @@ from typing import TypeAlias
 import streamlit as st
 from markupsafe import Markup, escape
 
-from twice_dashboard.text import one_line
+from twice_report.text import one_line
 
 Content: TypeAlias = str | int | Iterable["Content"] | None
 _QUOTED = re.compile(r"`([^`]+)`")

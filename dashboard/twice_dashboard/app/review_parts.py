@@ -2,12 +2,12 @@
 
 from markupsafe import Markup
 
-from twice_audit._records.findings import Finding
-from twice_audit._reviews.facts import in_words
+from twice_audit.cases import in_words
+from twice_audit.model.findings import Finding
 from twice_dashboard.app.components import finding_card
 from twice_dashboard.app.markup import joined, tag
 from twice_dashboard.app.view import View
-from twice_dashboard.review_words import counts_words, standing_words
+from twice_report.review_words import counts_words, standing_words
 
 _TONES = {"reopened": "warn", "confirmed": "bad", "written-off": "note"}
 

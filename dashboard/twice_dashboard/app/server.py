@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 
 import streamlit as st
 
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 from twice_dashboard.app.access import Access
 from twice_dashboard.app.cases import OpenCases
 from twice_dashboard.app.shell import show_app

@@ -8,18 +8,17 @@ from pathlib import Path
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._errors import AuditError
-from twice_audit._index.reading import Index
-from twice_audit._reviews.overlay import Reviews
-from twice_audit._wording import as_datetime
+from twice_audit.cases import Index, Reviews
+from twice_audit.model.errors import AuditError
+from twice_audit.model.wording import as_datetime
 from twice_dashboard.app.access import Access
 from twice_dashboard.app.cases import OpenCase, OpenCases
 from twice_dashboard.app.components import badge, empty, heading, notice
-from twice_dashboard.app.formats import when
 from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.app.upload_form import upload_form
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages import PAGES, Page
+from twice_report.formats import when
 
 _HERE = Path(__file__).parent
 # How often to look for new evidence, in the case being read and in the others.

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import escape
 
-from twice_dashboard.text import one_line
+from twice_report.text import one_line
 
 
 class Grade(NamedTuple):

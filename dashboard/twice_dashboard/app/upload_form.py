@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 from twice_dashboard.app.address import go_to
 from twice_dashboard.app.cases import OpenCase, OpenCases
 from twice_dashboard.app.components import notice

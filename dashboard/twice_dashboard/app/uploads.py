@@ -10,10 +10,8 @@ from pathlib import Path
 from msgspec.structs import replace
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from twice_audit._case import Case
-from twice_audit._errors import AuditError
-from twice_audit._settings import ProviderLogSettings, Settings
-from twice_audit._worker import refresh_apart
+from twice_audit.cases import Case, ProviderLogSettings, Settings, refresh_in_child
+from twice_audit.model.errors import AuditError
 from twice_dashboard.app.cases import OpenCase, OpenCases
 
 # For each file. Streamlit holds an upload in memory.
@@ -59,7 +57,7 @@ def open_uploads(
                 ad_hoc=True,
             )
 
-        return cases.add(find, refresh_apart)
+        return cases.add(find, refresh_in_child)
     except (AuditError, OSError) as error:
         shutil.rmtree(folder)
         where = re.escape(f"{folder.resolve()}{os.sep}") + r"\d+."

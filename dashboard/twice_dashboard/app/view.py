@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from twice_audit._index.reading import Index
-from twice_audit._reviews.overlay import Reviews
+from twice_audit.cases import Index, Reviews
 from twice_dashboard.app.cases import OpenCase, OpenCases
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from twice_dashboard.app.formats import cause_label
 from twice_dashboard.app.theme import chart_text
-from twice_dashboard.timeline.facts import length_of
-from twice_dashboard.timeline.marks import Mark
-from twice_dashboard.timeline.scale import Scale
+from twice_report.formats import cause_label
+from twice_report.timeline.facts import length_of
+from twice_report.timeline.marks import Mark
+from twice_report.timeline.scale import Scale
 
 AXIS = (-0.02, 1.03)
 # As shares of the time axis, on a page 1280 px wide.

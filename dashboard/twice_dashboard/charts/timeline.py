@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
-from twice_audit._wording import duration, moment
+from twice_audit.model.wording import duration, moment
 from twice_dashboard.app.theme import COLOURS, chart_text
 from twice_dashboard.charts.mark_labels import AXIS, Placed, alert, labels, shortened, usable_width
-from twice_dashboard.timeline.facts import length_of
-from twice_dashboard.timeline.lanes import Lane, lanes
-from twice_dashboard.timeline.marks import Mark
-from twice_dashboard.timeline.scale import Scale
+from twice_report.timeline.facts import length_of
+from twice_report.timeline.lanes import Lane, lanes
+from twice_report.timeline.marks import Mark
+from twice_report.timeline.scale import Scale
 
 
 class Look(NamedTuple):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from twice_audit._records.effects import Effect, Match, Request
-from twice_audit._wording import counted, times
+from twice_audit.model.effects import Effect, Match, Request
+from twice_audit.model.wording import counted, times
 from twice_dashboard.app.components import badge, table, thread_links
-from twice_dashboard.app.formats import cause_label, money
 from twice_dashboard.app.markup import Content, joined, tag
 from twice_dashboard.app.view import Links
-from twice_dashboard.timeline.facts import instant, key_of
+from twice_report.formats import cause_label, money
+from twice_report.timeline.facts import instant, key_of
 
 _MOST_ROWS = 50
 _OUTCOMES = {

@@ -7,9 +7,8 @@ from functools import partial
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._index.reading import Index
-from twice_audit._index.search import EffectView, Listing, search_effects, search_findings
-from twice_audit._records.effects import Effect
+from twice_audit.cases import EffectView, Index, Listing, search_effects, search_findings
+from twice_audit.model.effects import Effect
 from twice_dashboard.app.address import choice, here, one_of, search_box, show_page
 from twice_dashboard.app.components import (
     empty,
@@ -18,14 +17,14 @@ from twice_dashboard.app.components import (
     table,
     thread_links,
 )
-from twice_dashboard.app.formats import money
 from twice_dashboard.app.markup import Content, prose, put, tag
 from twice_dashboard.app.review_parts import reviewed_card
 from twice_dashboard.app.view import View
-from twice_dashboard.effect_table import effects_sheet
-from twice_dashboard.exports import write_csv
 from twice_dashboard.pages.effect_parts import delivered_badge, keys_text, requests_and_records
-from twice_dashboard.workbook import write_workbook
+from twice_report.effect_table import effects_sheet
+from twice_report.exports import write_csv
+from twice_report.formats import money
+from twice_report.workbook import write_workbook
 
 Search = Callable[[Index], Listing[Effect]]
 _VIEWS: dict[EffectView, str] = {

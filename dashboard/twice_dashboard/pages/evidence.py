@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from twice_audit._index.search import search_findings
-from twice_audit._records.base import Controls, Source, Tally
-from twice_audit._records.findings import Finding
-from twice_audit._wording import counted
+from twice_audit.cases import search_findings
+from twice_audit.model.base import Controls, Source, Tally
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import counted
 from twice_dashboard.app.address import show_page
 from twice_dashboard.app.components import badge, empty, heading, section, table, thread_links
-from twice_dashboard.app.formats import money, period
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.app.upload_form import upload_form
 from twice_dashboard.app.view import View
+from twice_report.formats import money, period
 
 
 class Kind(NamedTuple):

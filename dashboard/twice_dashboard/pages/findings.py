@@ -2,15 +2,15 @@
 
 import streamlit as st
 
-from twice_audit._index.search import FindingOrder, search_findings
-from twice_audit._records.findings import SEVERITIES
-from twice_audit._wording import as_time
+from twice_audit.cases import FindingOrder, search_findings
+from twice_audit.model.findings import SEVERITIES
+from twice_audit.model.wording import as_time
 from twice_dashboard.app.address import choice, here, moment_in, order_choice, show_page
 from twice_dashboard.app.components import empty, grade_name, heading, rule_title
-from twice_dashboard.app.formats import cause_label, period
 from twice_dashboard.app.markup import put, tag
 from twice_dashboard.app.review_parts import reviewed_card
 from twice_dashboard.app.view import View
+from twice_report.formats import cause_label, period
 
 _ORDERS: dict[FindingOrder, str] = {
     "worst": "Worst first",

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._records.history import History
+from twice_audit.model.history import History
 from twice_dashboard.app.address import one_choice
 from twice_dashboard.app.components import badge, heading, section, table
-from twice_dashboard.app.formats import when
 from twice_dashboard.app.markup import Content, prose, put, tag
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages.thread.address import Address, follow_links_in_place
 from twice_dashboard.pages.thread.run import show_timeline
-from twice_dashboard.story import story
-from twice_dashboard.timeline.marks import timeline
+from twice_report.formats import when
+from twice_report.story import story
+from twice_report.timeline.marks import timeline
 from twice_samples.provider import Received
 from twice_samples.trials import SETUPS, Setup, Trial, run_apart
 

@@ -6,8 +6,8 @@ from functools import partial
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._records.summary import FindingGroup, Reruns, Summary
-from twice_audit._wording import as_datetime, counted
+from twice_audit.model.summary import FindingGroup, Reruns, Summary
+from twice_audit.model.wording import as_datetime, counted
 from twice_dashboard.app.address import go_to
 from twice_dashboard.app.components import (
     badge,
@@ -18,7 +18,6 @@ from twice_dashboard.app.components import (
     section,
     table,
 )
-from twice_dashboard.app.formats import cause_label, period, when
 from twice_dashboard.app.markup import Content, joined, put, tag
 from twice_dashboard.app.review_parts import review_totals
 from twice_dashboard.app.theme import chart
@@ -26,6 +25,7 @@ from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages.overview_chart import findings_over_time
 from twice_dashboard.pages.overview_figures import case_cards, key_figures
 from twice_dashboard.pages.overview_worst import worst_threads
+from twice_report.formats import cause_label, period, when
 
 _MOST_GROUPS = 15
 _MOST_RERUNS = 7

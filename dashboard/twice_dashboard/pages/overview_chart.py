@@ -2,9 +2,9 @@
 
 import plotly.graph_objects as go
 
-from twice_audit._records.findings import SEVERITIES
-from twice_audit._records.summary import Summary
-from twice_audit._wording import as_datetime, duration
+from twice_audit.model.findings import SEVERITIES
+from twice_audit.model.summary import Summary
+from twice_audit.model.wording import as_datetime, duration
 from twice_dashboard.app.components import grade_name
 from twice_dashboard.app.theme import COLOURS, GRADES
 

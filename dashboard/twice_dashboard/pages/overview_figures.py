@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from twice_audit._errors import AuditError
-from twice_audit._records.base import Money
-from twice_audit._records.report import Totals
-from twice_audit._records.summary import Summary
-from twice_audit._wording import counted, listed
+from twice_audit.model.base import Money
+from twice_audit.model.errors import AuditError
+from twice_audit.model.report import Totals
+from twice_audit.model.summary import Summary
+from twice_audit.model.wording import counted, listed
 from twice_dashboard.app.cases import OpenCase
 from twice_dashboard.app.components import badge, verdict_count
-from twice_dashboard.app.formats import confirmed, money, possible
 from twice_dashboard.app.markup import Content, tag
 from twice_dashboard.app.theme import GRADES
 from twice_dashboard.app.view import Links, View
+from twice_report.formats import confirmed, money, possible
 
 
 def case_cards(view: View) -> Markup:

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from markupsafe import Markup
 
-from twice_audit._errors import AuditError
-from twice_audit._index.search import search_findings, search_threads
-from twice_audit._records.findings import Finding
+from twice_audit.cases import search_findings, search_threads
+from twice_audit.model.errors import AuditError
+from twice_audit.model.findings import Finding
 from twice_dashboard.app.components import badge
 from twice_dashboard.app.markup import Content, prose, tag
 from twice_dashboard.app.theme import GRADES

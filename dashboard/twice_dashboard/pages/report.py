@@ -6,15 +6,14 @@ from functools import partial
 
 import streamlit as st
 
-from twice_audit._reviews.overlay import read_reviews
-from twice_audit._scope import Scope
-from twice_audit._wording import listed
+from twice_audit.cases import Scope, read_reviews
+from twice_audit.model.wording import listed
 from twice_dashboard.app.components import heading, notice
 from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.app.view import View
-from twice_dashboard.reports import KINDS
-from twice_dashboard.reports.contents import Contents
-from twice_dashboard.text import one_line
+from twice_report.documents import KINDS
+from twice_report.documents.contents import Contents
+from twice_report.text import one_line
 
 # The rest can be typed.
 _MOST_OFFERED = 500

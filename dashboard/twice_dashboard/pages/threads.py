@@ -2,15 +2,15 @@
 
 import streamlit as st
 
-from twice_audit._index.search import Listing, ThreadOrder, rules_of, search_threads
-from twice_audit._records.findings import VERDICTS
-from twice_audit._records.report import ThreadSummary
-from twice_audit._wording import counted
+from twice_audit.cases import Listing, ThreadOrder, rules_of, search_threads
+from twice_audit.model.findings import VERDICTS
+from twice_audit.model.report import ThreadSummary
+from twice_audit.model.wording import counted
 from twice_dashboard.app.address import choice, day_choice, order_choice, search_box, show_page
 from twice_dashboard.app.components import badge, grade_name, heading, rule_title, table
-from twice_dashboard.app.formats import cause_label, when
 from twice_dashboard.app.markup import Content, tag
 from twice_dashboard.app.view import View
+from twice_report.formats import cause_label, when
 
 _ORDERS: dict[ThreadOrder, str] = {
     "worst": "Worst first",

@@ -8,7 +8,7 @@ import wrapt
 from twice._capture.outgoing import Outgoing
 from twice._capture.request import HttpRequest, begin_http
 from twice._patches import Args, Keywords, Patches, argument
-from twice._spans import harmless
+from twice._spans import never_raises
 
 # By aiohttp's request while it is sent, and then by its response.
 _requests: weakref.WeakKeyDictionary[Any, HttpRequest] = weakref.WeakKeyDictionary()
@@ -73,7 +73,7 @@ async def _start(wrapped: Any, response: Any, args: Args, keywords: Keywords) ->
     return result
 
 
-@harmless
+@never_raises
 def _watch(request: HttpRequest, response: Any) -> None:
     if request.responded(response, response.status, response.headers.items()):
         reader = id(response.content)

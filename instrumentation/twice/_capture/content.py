@@ -11,7 +11,7 @@ from email.parser import BytesParser
 from hashlib import sha256
 from urllib.parse import parse_qsl
 
-from twice._profiles.routes import fits
+from twice.formats.profiles.routes import fits
 
 # A larger body is digested as it is, and a larger stream is not copied.
 MAX_BODY = 8 * 2**20

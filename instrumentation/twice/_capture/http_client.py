@@ -13,7 +13,7 @@ import wrapt
 from twice._capture.outgoing import Outgoing, RawHeaders, header_table
 from twice._capture.request import HttpRequest, begin_http
 from twice._patches import Args, Keywords, Patches, argument
-from twice._spans import harmless
+from twice._spans import never_raises
 
 # The app calls `putrequest` and the rest itself, so any body is yet to come.
 _BY_HAND = object()
@@ -124,7 +124,7 @@ def _make_request(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
         raise
 
 
-@harmless
+@never_raises
 def _record_unconnected(
     error: BaseException, /, conn: Any, method: str, url: str, *_: Any, **options: Any
 ) -> None:
@@ -134,7 +134,7 @@ def _record_unconnected(
             request.failed(error, sent=False)
 
 
-@harmless
+@never_raises
 def _fail(connection: Any, error: BaseException) -> None:
     if (exchange := _exchanges.pop(connection, None)) and exchange.request:
         exchange.request.failed(error, sent=not _passed_through(error, "connect", "_tunnel"))
@@ -146,7 +146,7 @@ def _passed_through(error: BaseException | None, *functions: str) -> bool:
     return any(frame.f_code.co_name in functions for frame, _ in frames)
 
 
-@harmless
+@never_raises
 def _copy_sent(exchange: _Exchange, request: HttpRequest, data: object) -> None:
     if not exchange.head_sent:
         # A proxy's CONNECT comes this way too.
@@ -157,7 +157,7 @@ def _copy_sent(exchange: _Exchange, request: HttpRequest, data: object) -> None:
         request.lose_sight()
 
 
-@harmless
+@never_raises
 def _watch(request: HttpRequest, response: Any) -> None:
     unframe = _dechunked if response.chunked else bytes
     if request.responded(response, response.status, response.getheaders(), unframe):

@@ -13,7 +13,7 @@ import wrapt
 from twice._capture.outgoing import Outgoing
 from twice._capture.request import HttpRequest, begin_http
 from twice._patches import Args, Keywords, Patches, argument
-from twice._spans import harmless
+from twice._spans import never_raises
 
 _BEFORE_SENDING = {
     "ConnectError",
@@ -62,7 +62,7 @@ def _sending(message: Any) -> Iterator[HttpRequest | None]:
         raise
 
 
-@harmless
+@never_raises
 def _watch(request: HttpRequest | None, response: Any) -> None:
     if request:
         stream = _CopiedStream(response.stream, request.received, request.finish, request.finish)

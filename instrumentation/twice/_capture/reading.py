@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 
-from twice import _attributes as names
 from twice._capture import sdk_keys
 from twice._capture.content import Fields, digest, mime_fields
 from twice._capture.models import model_answer, model_call
 from twice._capture.outgoing import Outgoing
 from twice._otlp import Attributes
-from twice._profiles import Profiles
-from twice._profiles.routes import fits
+from twice.formats import attributes as names
+from twice.formats.profiles import Profiles
+from twice.formats.profiles.routes import fits
 
 _SAFE_METHODS = {"GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "SEARCH", "PROPFIND", "REPORT"}
 _KEY_NAME = re.compile(r"([\w-]*[-_])?idempoten(cy|ce|t)[-_]?(key|token|id)", re.IGNORECASE)

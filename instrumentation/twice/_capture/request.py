@@ -10,7 +10,6 @@ from contextvars import ContextVar
 
 from opentelemetry import context
 
-from twice import _attributes as names
 from twice import _faults, _spans
 from twice._capture.content import MAX_BODY, Fields, decompressed, response_fields
 from twice._capture.outgoing import Outgoing, RawHeaders, header_table
@@ -18,7 +17,8 @@ from twice._capture.reading import Reading
 from twice._code import app_location
 from twice._ledger.recording import note_in_ledger
 from twice._otlp import Attributes
-from twice._spans import Span, harmless
+from twice._spans import Span, never_raises
+from twice.formats import attributes as names
 
 MAX_RESPONSE = 2**20
 
@@ -46,7 +46,7 @@ class Request:
         note_in_ledger(self.span)
         _faults.injector.sending(self)
 
-    @harmless
+    @never_raises
     def end(self, outcome: str, error: BaseException | None = None, at: int | None = None) -> None:
         # A forked child inherits the requests of its parent, which will end them itself.
         if os.getpid() == self._process:
@@ -74,7 +74,7 @@ class HttpRequest(Request):
     def is_streamed(self) -> bool:
         return self._streamed is not None
 
-    @harmless
+    @never_raises
     def sending(self, chunk: bytes) -> None:
         """Copy a piece of a body that could not be seen beforehand."""
         if self._streamed is not None:
@@ -86,7 +86,7 @@ class HttpRequest(Request):
         """Part of the body cannot be copied, so its content stays unknown."""
         self._streamed = None
 
-    @harmless
+    @never_raises
     def sent(self, unframe: Callable[[bytes], bytes] = bytes) -> None:
         """The whole of a streamed body has left, so the end record can say what it was."""
         if self._streamed is not None and not self.span.ended:
@@ -95,7 +95,7 @@ class HttpRequest(Request):
             self._reading = Reading(request, before.profiles, before.declared_key)
             self.span.set(self._reading.attributes())
 
-    @harmless
+    @never_raises
     def responded(
         self,
         response: object,
@@ -115,7 +115,7 @@ class HttpRequest(Request):
             self.span.parent.before_end.append(_weakly(self.finish))
         return True
 
-    @harmless
+    @never_raises
     def received(self, chunk: bytes) -> None:
         if chunk and not self.span.ended:
             self._heard_at = time.time_ns()
@@ -123,7 +123,7 @@ class HttpRequest(Request):
             if len(self._body) >= MAX_RESPONSE:
                 self.finish()
 
-    @harmless
+    @never_raises
     def finish(self) -> None:
         """End with what is known by now."""
         if self.span.ended:
@@ -145,13 +145,13 @@ class HttpRequest(Request):
         found = self._reading.answer(table, fields).get(names.PROVIDER_ID)
         return self._reading.outcome(status, table, fields), str(found) if found else None
 
-    @harmless
+    @never_raises
     def _response_fields(self) -> Fields:
         body, self._body = self._unframe(bytes(self._body)), bytearray()
         return response_fields(decompressed(body, self._headers.get("content-encoding", "")))
 
 
-@harmless
+@never_raises
 def begin_http(describe: Callable[[], Outgoing]) -> HttpRequest | None:
     """Call before a byte leaves. None if this request is not one to record."""
     if not (sink := _sink()):
@@ -162,7 +162,7 @@ def begin_http(describe: Callable[[], Outgoing]) -> HttpRequest | None:
     return HttpRequest(sink, reading) if _is_wanted(reading.role) else None
 
 
-@harmless
+@never_raises
 def begin(describe: Callable[[], Attributes]) -> Request | None:
     """The same for a request that is not HTTP."""
     if not (sink := _sink()):

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from twice._patches import Args, Keywords, Patches
-from twice._spans import harmless
+from twice._spans import never_raises
 
 # Those of the latest call. An SDK sends in the thread or task that called it.
 made_up: ContextVar[tuple[str, ...]] = ContextVar("twice_sdk_keys", default=())
@@ -25,7 +25,7 @@ def _stripe_headers(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any
     return headers
 
 
-@harmless
+@never_raises
 def _note_stripe_key(headers: Mapping[str, str], arguments: Args) -> None:
     key = headers.get("Idempotency-Key")
     given = any(isinstance(item, Mapping) and item.get("idempotency_key") for item in arguments)
@@ -39,6 +39,6 @@ def _botocore_parameters(wrapped: Any, _: Any, args: Args, keywords: Keywords) -
     return parameters
 
 
-@harmless
+@never_raises
 def _missing_tokens(api_params: Any, operation_model: Any, *_: Any, **__: Any) -> list[str]:
     return [name for name in operation_model.idempotent_members if name not in api_params]

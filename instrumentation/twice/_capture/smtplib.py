@@ -6,13 +6,13 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
-from twice import _attributes as names
 from twice import _spans
 from twice._capture.content import digest, mime_fields
 from twice._capture.request import Request, begin
 from twice._otlp import Attributes
 from twice._patches import Args, Keywords, Patches, argument
-from twice._spans import harmless
+from twice._spans import never_raises
+from twice.formats import attributes as names
 
 _ACCEPTED = 250
 _QUEUE_ID = re.compile(rb"queued as ([\w.-]{1,80})(?:\s|$)")
@@ -50,7 +50,7 @@ def _connect(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
     return _prepare(wrapped, client, args, keywords)
 
 
-@harmless
+@never_raises
 def _note_server(
     client: Any, /, host: str = "localhost", port: int = 0, *_: Any, **__: Any
 ) -> None:
@@ -107,7 +107,7 @@ def _data(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
     return reply
 
 
-@harmless
+@never_raises
 def _answered(request: Request, code: int, text: bytes) -> None:
     queued = _QUEUE_ID.search(text)
     request.span.set(

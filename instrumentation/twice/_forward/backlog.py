@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from twice._forward import protocol
 from twice._forward.collector import Collector, Refused
 from twice._writers import is_abandoned
+from twice.formats import forwarding as protocol
 
 log = logging.getLogger("twice")
 

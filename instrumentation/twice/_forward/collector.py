@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
-from twice._forward import protocol
+from twice.formats import forwarding as protocol
 
 if TYPE_CHECKING:
     from http.client import HTTPConnection

@@ -3,13 +3,13 @@
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
 
-from twice import _attributes as names
 from twice._code import code_location
 from twice._langgraph.invocations import Invocation
 from twice._langgraph.versions import node_code
 from twice._otlp import Attributes
 from twice._outcomes import ending
-from twice._spans import Span, SpanType, harmless
+from twice._spans import Span, SpanType, never_raises
+from twice.formats import attributes as names
 
 _PUSH = "__pregel_push"
 _SENDS = "__pregel_tasks"
@@ -57,7 +57,7 @@ class Attempts:
             raise
         self._end(span, None)
 
-    @harmless
+    @never_raises
     def _start(self) -> Span:
         task, invocation = self._task, self._invocation
         self._count += 1
@@ -68,7 +68,7 @@ class Attempts:
         span.activate()
         return span
 
-    @harmless
+    @never_raises
     def _end(self, span: Span | None, error: BaseException | None) -> None:
         if not span:
             return
@@ -81,7 +81,7 @@ class Attempts:
         span.end(outcome, failure)
 
 
-@harmless
+@never_raises
 def record_cache_hits(tasks: Iterable[Any], invocation: Invocation | None) -> None:
     """A cache hit leaves output rows and no execution, which would look like a missing span."""
     for task in tasks:

@@ -14,7 +14,7 @@ from twice import _spans
 from twice._langgraph.executions import Attempts, record_cache_hits
 from twice._langgraph.invocations import Invocation
 from twice._patches import Args, Keywords, Patches, UnsupportedLangGraph
-from twice._spans import harmless
+from twice._spans import never_raises
 
 _LOOP_FIELDS = {
     "checkpoint",
@@ -129,7 +129,7 @@ class _Hooks:
     def run(self, wrapped: Any, _: None, args: Args, keywords: Keywords) -> Any:
         return wrapped(*(self._recorded(args, keywords) or args), **keywords)
 
-    @harmless
+    @never_raises
     def _recorded(self, args: Args, keywords: Keywords) -> Args:
         task, *rest = args
         # The runner hands over no loop, but it does hand over one of the loop's methods.
@@ -139,7 +139,7 @@ class _Hooks:
             return args
         return (_with_proc(task, Attempts(task, invocation)), *rest)
 
-    @harmless
+    @never_raises
     def _begin(self, loop: Any) -> None:
         if _spans.recorder:
             self._invocations[loop] = Invocation(_spans.recorder, loop)

@@ -3,14 +3,14 @@
 import time
 from typing import Any
 
-from twice import _attributes as names
 from twice import _spans
 from twice._langgraph.checkpointers import describe_checkpointer
 from twice._langgraph.inputs import input_digest
 from twice._langgraph.versions import graph_version
 from twice._otlp import Value
 from twice._outcomes import ending
-from twice._spans import Recorder, Span, harmless
+from twice._spans import Recorder, Span, never_raises
+from twice.formats import attributes as names
 
 
 class Invocation:
@@ -33,7 +33,7 @@ class Invocation:
         # By the id of a `@task`'s task: the attempt that called it, and which call of it that was.
         self.callers: dict[str, tuple[Span, int]] = {}
 
-    @harmless
+    @never_raises
     def loaded(self, loop: Any) -> None:
         self._loaded = loop.checkpoint["id"]
         # A new thread gets a made-up checkpoint, which has no source.
@@ -43,7 +43,7 @@ class Invocation:
             self._facts[names.LOADED_SOURCE] = source
             self._facts[names.LOADED_PARENT] = parent.get("checkpoint_id")
 
-    @harmless
+    @never_raises
     def start(self, loop: Any) -> None:
         checkpoint = loop.checkpoint["id"] if self._loaded else None
         fresh = checkpoint != self._loaded and loop.checkpoint_metadata.get("source") == "input"
@@ -71,14 +71,14 @@ class Invocation:
             start=self._started,
         )
 
-    @harmless
+    @never_raises
     def note_call(self, called: Any, task: Any, write_idx: int, call: object = None) -> None:
         """LangGraph numbers a task's calls on through its retries; count within the attempt."""
         if caller := self.attempts.get(task.id):
             first = self._first_calls.setdefault(caller.id, write_idx)
             self.callers[called.id] = (caller, write_idx - first)
 
-    @harmless
+    @never_raises
     def end(self, loop: Any, error: BaseException | None) -> None:
         if not self.span:
             self.start(loop)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from twice import _attributes as names
 from twice import _spans
 from twice._outcomes import ending
 from twice._patches import Args, Keywords, Patches, argument
-from twice._spans import Span, harmless
+from twice._spans import Span, never_raises
+from twice.formats import attributes as names
 
 
 def install(patches: Patches) -> None:
@@ -19,7 +19,7 @@ def install(patches: Patches) -> None:
         patches.wrap(node, "_execute_tool_sync" if tries else "_run_one", _execute)
         patches.wrap(node, "_execute_tool_async" if tries else "_arun_one", _execute_async)
 
-    patches.when_imported("langgraph.prebuilt.tool_node", harmless(wrap))
+    patches.when_imported("langgraph.prebuilt.tool_node", never_raises(wrap))
 
 
 def _execute(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
@@ -50,7 +50,7 @@ def _noted(span: Span | None, result: Any) -> Any:
     return result
 
 
-@harmless
+@never_raises
 def _start(request: Any) -> Span | None:
     if not (sink := _spans.recorder) or not (parent := _spans.innermost()):
         return None
@@ -65,7 +65,7 @@ def _start(request: Any) -> Span | None:
     return span
 
 
-@harmless
+@never_raises
 def _end(span: Span | None, error: BaseException | None) -> None:
     if span:
         span.deactivate()

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from twice import _attributes as names
 from twice import _faults, _spans
 from twice._code import app_location
 from twice._outcomes import is_control_flow
-from twice._spans import Span, harmless
+from twice._spans import Span, never_raises
+from twice.formats import attributes as names
 
 _DESCRIBING = (
     *(names.KIND, names.SUBJECT, names.AMOUNT, names.CURRENCY, names.PROVIDER),
@@ -28,7 +28,7 @@ Description = dict[str, Any]
 _listeners: ContextVar[tuple[Callable[[Span], None], ...]] = ContextVar("twice_once", default=())
 
 
-@harmless
+@never_raises
 def note_in_ledger(span: Span) -> None:
     """Tell the actions around it of an effect's block or a request that has just begun."""
     for listener in _listeners.get():
@@ -43,7 +43,7 @@ def first_run(key: str, store_effects: Callable[[str], None]) -> Iterator[None]:
         return
     seen: list[Description] = []
 
-    @harmless
+    @never_raises
     def listen(begun: Span) -> None:
         writes = begun.attributes.get(names.ROLE) in ("effect", "presumed")
         counts = begun.type == "effect" or (writes and not _spans.enclosing("effect"))
@@ -54,7 +54,7 @@ def first_run(key: str, store_effects: Callable[[str], None]) -> Iterator[None]:
     if block := _spans.enclosing("effect"):
         listen(block)
     token = _listeners.set((*_listeners.get(), listen))
-    harmless(span.activate)()
+    never_raises(span.activate)()
     error = None
     try:
         _faults.injector.entering(span)
@@ -68,7 +68,7 @@ def first_run(key: str, store_effects: Callable[[str], None]) -> Iterator[None]:
         _end(span, error)
 
 
-@harmless
+@never_raises
 def record_hit(key: str, effects: str | None) -> None:
     if not (span := _begin(key)):
         return
@@ -86,13 +86,13 @@ def record_hit(key: str, effects: str | None) -> None:
     span.end(outcome)
 
 
-@harmless
+@never_raises
 def record_refusal(key: str, error: BaseException) -> None:
     if span := _begin(key):
         span.end("refused", error)
 
 
-@harmless
+@never_raises
 def _begin(key: str, *, durable: bool = False) -> Span | None:
     if not (sink := _spans.recorder):
         return None
@@ -101,7 +101,7 @@ def _begin(key: str, *, durable: bool = False) -> Span | None:
     return Span(sink, "ledger", "ledger once", attributes, parent=parent, durable=durable)
 
 
-@harmless
+@never_raises
 def _end(span: Span, error: BaseException | None) -> None:
     span.deactivate()
     span.end("applied" if error is None else "unknown", None if is_control_flow(error) else error)

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from twice._forward.collector import Address
-from twice._forward.protocol import RUN_VARIABLE
+from twice.formats.forwarding import RUN_VARIABLE
 
 # site/sitecustomize.py reads these two, and cannot count on importing them from here.
 _JOURNAL = "TWICE_RUN_JOURNAL"

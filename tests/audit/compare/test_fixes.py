@@ -7,10 +7,10 @@ from langgraph.types import Command, interrupt
 
 import twice
 from tests.bench import RETRY, chain
-from twice_audit._compare.census import take_census
 from twice_audit._compare.fixes import Group, compare_rules
-from twice_audit._compare.sides import census_of
-from twice_audit._errors import AuditError
+from twice_audit._compare.rule_counts import take_census
+from twice_audit._compare.sides import rule_counts_of
+from twice_audit.model.errors import AuditError
 
 
 def refund(bench, thread, fault=None, *, key=None, retry=RETRY):
@@ -123,7 +123,7 @@ def test_what_two_threads_share_is_counted_once(bench):
     for thread in "ab":
         bench.invoke(chain(pay), {}, thread)
     with bench.index() as index:
-        census, totals = census_of(index, None), index.totals()
+        census, totals = rule_counts_of(index, None), index.totals()
     assert (census.threads, census.effects, census.excess) == (2, 1, totals.excess)
     assert census.problems["duplicate-effect", "refund"].count == 1
 
@@ -144,9 +144,9 @@ def test_a_thread_of_two_versions_speaks_for_neither(bench, monkeypatch):
     bench.invoke(chain(gate), Command(resume="yes"), "both")
     refund(bench, "b", "lost-response", key="b")
     with bench.index(log=True) as index:
-        old, new = (Group(version, census_of(index, version)) for version in "12")
+        old, new = (Group(version, rule_counts_of(index, version)) for version in "12")
         with pytest.raises(AuditError, match="The versions are"):
-            census_of(index, "3")
+            rule_counts_of(index, "3")
     found = compare_rules(old, new)
     assert (old.census.threads, new.census.threads) == (1, 1)
     assert (

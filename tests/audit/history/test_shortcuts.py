@@ -14,12 +14,12 @@ from langgraph.types import Command, Overwrite, interrupt
 from msgspec.structs import replace
 
 from tests.audit.history.graphs import State, builder, fails, says, writes
-from twice._profiles import load_profiles
+from twice.formats.profiles import load_profiles
+from twice_audit._history.fast_path import read_straight
 from twice_audit._history.history import read_in_full
-from twice_audit._history.straight import read_straight
-from twice_audit._join.straight import straight_run
-from twice_audit._join.thread import join_in_full
-from twice_audit._join.tree import SpanTree
+from twice_audit._runs.fast_path import straight_run
+from twice_audit._runs.span_tree import SpanTree
+from twice_audit._runs.thread import join_in_full
 from twice_audit._settings import StateSettings
 from twice_audit._sources.checkpoints import open_store
 

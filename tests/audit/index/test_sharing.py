@@ -137,7 +137,7 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_machine_gives(
 
 
 def twice_audit(*arguments):
-    command = [sys.executable, "-m", "twice_dashboard", "audit", "--format=json", *arguments]
+    command = [sys.executable, "-m", "twice_cli", "audit", "--format=json", *arguments]
     return subprocess.run(list(map(str, command)), capture_output=True, text=True)
 
 

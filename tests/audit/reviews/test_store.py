@@ -7,10 +7,10 @@ import pytest
 
 from tests.closing import command, finding, mark
 from twice_audit._case import find_case
-from twice_audit._errors import AuditError
 from twice_audit._opening import open_index
 from twice_audit._reviews import deciding, store
 from twice_audit._reviews.facts import matters
+from twice_audit.model.errors import AuditError
 
 NAMES = ("Ben", "Cy", "Di", "Ed")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

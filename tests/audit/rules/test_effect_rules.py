@@ -11,7 +11,7 @@ from langgraph.types import Command, interrupt
 
 import twice
 from tests.bench import RETRY, chain, die, in_child
-from twice_audit._records.effects import Excess
+from twice_audit.model.effects import Excess
 
 
 def once(action, **options):

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.browsing import serving, visit
 from twice_audit._case import find_case
-from twice_audit._worker import refresh_apart
+from twice_audit._worker import refresh_in_child
 
 
 def test_new_evidence_appears_and_the_reader_keeps_their_place(page, own_case):
@@ -50,4 +50,4 @@ def test_a_refresh_that_would_go_on_for_long_can_be_stopped(own_case, tmp_path):
         other_writer.executescript("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE")
         threading.Timer(1, stop.set).start()
         with pytest.raises(RuntimeError, match="It was stopped"):
-            refresh_apart(find_case(own_case), path, stop=stop)
+            refresh_in_child(find_case(own_case), path, stop=stop)

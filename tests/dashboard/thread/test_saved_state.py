@@ -7,7 +7,7 @@ from tests.bench import chain
 from twice_audit import AuditError
 from twice_audit._case import find_case
 from twice_audit._opening import open_index
-from twice_dashboard.saved_state import saved_state
+from twice_report.saved_state import saved_state
 
 
 def empty(database):

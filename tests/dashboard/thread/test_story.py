@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.bench import chain
-from twice_dashboard.story import grounds, story
+from twice_report.story import grounds, story
 
 
 def test_a_duplicate_leads_with_its_cost_and_cause(reports):

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 from tests.bench import RETRY, chain
 from twice_dashboard.charts.timeline import timeline_figure
-from twice_dashboard.timeline.facts import facts
-from twice_dashboard.timeline.flow import flow
-from twice_dashboard.timeline.lanes import STRETCH, lanes, stretch
-from twice_dashboard.timeline.marks import marks_at, timeline
-from twice_dashboard.timeline.scale import Scale
+from twice_report.timeline.facts import facts
+from twice_report.timeline.flow import flow
+from twice_report.timeline.lanes import STRETCH, lanes, stretch
+from twice_report.timeline.marks import marks_at, timeline
+from twice_report.timeline.scale import Scale
 
 MS, DAY = 10**6, 86_400 * 10**9
 

@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import twice
 from tests.instrumentation.capture.clients import CLIENTS
 from tests.instrumentation.capture.wire import Journal, Reply, in_node
-from twice import _attributes as names
+from twice.formats import attributes as names
 
 OFFICIAL = {
     "requests": RequestsInstrumentor,

@@ -3,8 +3,8 @@ import re
 import pytest
 import requests
 
-from twice import _attributes as names
-from twice._profiles import load_profiles
+from twice.formats import attributes as names
+from twice.formats.profiles import load_profiles
 
 
 def test_settings_are_laid_over_the_built_in_profiles():

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from twice import _attributes as names
 from twice._capture.content import Fields
 from twice._capture.outgoing import Outgoing
 from twice._capture.paths import template
 from twice._capture.reading import Reading
-from twice._profiles import load_profiles
+from twice.formats import attributes as names
+from twice.formats.profiles import load_profiles
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 

@@ -10,7 +10,7 @@ from textwrap import dedent
 import pytest
 
 from tests.instrumentation.capture.wire import Journal
-from twice import _attributes as names
+from twice.formats import attributes as names
 
 RUN = "import sys, pathlib, twice._run as r; sys.exit(r.run(sys.argv[1:], pathlib.Path('journal')))"
 

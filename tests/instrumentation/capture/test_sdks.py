@@ -12,7 +12,7 @@ import pytest
 import stripe
 
 from tests.instrumentation.capture.wire import HANG_UP, Reply, in_node
-from twice import _attributes as names
+from twice.formats import attributes as names
 
 REFUND = {"id": "re_1", "object": "refund", "amount": 4200, "currency": "usd"}
 

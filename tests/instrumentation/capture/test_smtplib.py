@@ -6,7 +6,7 @@ import pytest
 
 import twice
 from tests.instrumentation.capture.wire import HANG_UP, in_node, unheard_port
-from twice import _attributes as names
+from twice.formats import attributes as names
 
 
 def connect(port):

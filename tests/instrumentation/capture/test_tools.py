@@ -14,7 +14,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 
 from tests.instrumentation.capture.wire import Reply
-from twice import _attributes as names
+from twice.formats import attributes as names
 
 
 class Scripted(GenericFakeChatModel):

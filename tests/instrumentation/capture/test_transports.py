@@ -20,7 +20,7 @@ import urllib3
 import twice
 from tests.instrumentation.capture import clients
 from tests.instrumentation.capture.wire import HANG_UP, Reply, graph_of, in_node, unheard_port
-from twice import _attributes as names
+from twice.formats import attributes as names
 
 
 @pytest.mark.parametrize("which", ["server", "tls_server"])

@@ -12,7 +12,7 @@ from typing import TypedDict
 
 from langgraph.graph import START, StateGraph
 
-from twice import _attributes as names
+from twice.formats import attributes as names
 
 
 @dataclass

@@ -13,11 +13,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from twice_audit._errors import AuditError
-from twice_audit._records.base import Gap
 from twice_audit._sources.checkpoints.rows import Blob, StoredThread, Unreadable
 from twice_audit._sources.checkpoints.sqlite import SqliteStore
 from twice_audit._sources.checkpoints.sqlite_file import Damaged
+from twice_audit.model.base import Gap
+from twice_audit.model.errors import AuditError
 
 SUFFIX = ".packed.sqlite"
 _TABLES = {

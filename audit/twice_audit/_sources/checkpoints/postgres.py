@@ -10,8 +10,6 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from twice_audit._errors import AuditError
-from twice_audit._records.base import Gap
 from twice_audit._sources.checkpoints.rows import (
     BATCH_ROWS,
     INLINE_BYTES,
@@ -21,6 +19,8 @@ from twice_audit._sources.checkpoints.rows import (
     WriteRow,
     deferred,
 )
+from twice_audit.model.base import Gap
+from twice_audit.model.errors import AuditError
 
 _COLUMNS = {
     "checkpoints": {"checkpoint_id", "parent_checkpoint_id", "checkpoint", "metadata"},

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Raw, Struct
 
-from twice_audit._records.base import Gap
+from twice_audit.model.base import Gap
 
 # A larger value stays in the database until it is asked for.
 INLINE_BYTES = 16 * 1024

@@ -7,8 +7,6 @@ from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
-from twice_audit._errors import AuditError
-from twice_audit._records.base import Gap, Pointer
 from twice_audit._sources.checkpoints.rows import (
     BATCH_ROWS,
     INLINE_BYTES,
@@ -20,6 +18,8 @@ from twice_audit._sources.checkpoints.rows import (
 )
 from twice_audit._sources.checkpoints.sqlite_file import Damaged, SqliteFile
 from twice_audit._sources.checkpoints.sqlite_table import Table
+from twice_audit.model.base import Gap, Pointer
+from twice_audit.model.errors import AuditError
 
 _WAY_OUT = "Give the file that the graph's SqliteSaver writes, or a PostgreSQL URL."
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 
 Result = TypeVar("Result")
 

@@ -10,9 +10,9 @@ from babel import Locale, UnknownLocaleError
 from babel.core import get_global
 from babel.numbers import get_currency_precision, get_currency_symbol
 
-from twice_audit._records.base import Money
 from twice_audit._sources.provider_logs.conventions import Column
 from twice_audit._sources.provider_logs.tables import Row, Table, keyword, quoted
+from twice_audit.model.base import Money
 
 _LONGEST_AMOUNT = 40
 _CURRENCY_CODE = re.compile(r"[A-Z]{3,5}")

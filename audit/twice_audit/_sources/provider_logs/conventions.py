@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from twice_audit._errors import AuditError
 from twice_audit._sources.provider_logs.tables import Row, Table, quoted
+from twice_audit.model.errors import AuditError
 
 Value = TypeVar("Value")
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from twice_audit._errors import AuditError
 from twice_audit._sources.provider_logs.tables import (
     HEADER_WITHIN_LINES,
     Header,
@@ -15,6 +14,7 @@ from twice_audit._sources.provider_logs.tables import (
     Row,
     tidy,
 )
+from twice_audit.model.errors import AuditError
 
 LONGEST_LINE = 100_000
 MOST_LINES_IN_A_ROW = 100

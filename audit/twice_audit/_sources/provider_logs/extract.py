@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from twice._profiles import Profiles
-from twice_audit._errors import AuditError
-from twice_audit._records.provider import Record, RejectedRow
+from twice.formats.profiles import Profiles
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs.formats.format import Format
 from twice_audit._sources.provider_logs.log import ProviderLog
 from twice_audit._sources.provider_logs.tables import Layout
+from twice_audit.model.errors import AuditError
+from twice_audit.model.provider import Record, RejectedRow
 
 SUFFIX = ".extract.json"
 

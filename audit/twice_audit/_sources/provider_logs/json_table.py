@@ -11,7 +11,6 @@ from typing import Any
 
 import msgspec
 
-from twice_audit._errors import AuditError
 from twice_audit._sources.provider_logs.tables import (
     HEADER_WITHIN_LINES,
     Header,
@@ -21,6 +20,7 @@ from twice_audit._sources.provider_logs.tables import (
     heading,
     number_text,
 )
+from twice_audit.model.errors import AuditError
 
 LARGEST_DOCUMENT = 200_000_000
 # How a JSON file begins, and a CSV file with "[Refunds]" for a title does not.

@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from twice._profiles import Profiles
-from twice_audit._errors import AuditError
-from twice_audit._records.provider import Record, RejectedRow, SkippedRow
+from twice.formats.profiles import Profiles
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs.csv_table import CsvTable
 from twice_audit._sources.provider_logs.formats import FORMATS
@@ -15,6 +13,8 @@ from twice_audit._sources.provider_logs.json_table import OPENING, JsonTable
 from twice_audit._sources.provider_logs.records import RecordReader
 from twice_audit._sources.provider_logs.tables import Layout, Table
 from twice_audit._sources.provider_logs.xlsx_table import open_workbook
+from twice_audit.model.errors import AuditError
+from twice_audit.model.provider import Record, RejectedRow, SkippedRow
 
 _ZIP = b"PK\x03\x04"
 

@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from twice._profiles import Profiles
-from twice._profiles.profile import Profile
-from twice_audit._errors import AuditError
+from twice.formats.profiles import Profiles
+from twice.formats.profiles.profile import Profile
 from twice_audit._ids import stable_id
-from twice_audit._records.base import Money, Pointer
-from twice_audit._records.provider import Record, RejectedRow, SkippedRow, Status
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs.amounts import MoneyColumns
 from twice_audit._sources.provider_logs.dates import TimeColumns
 from twice_audit._sources.provider_logs.formats.format import Format, word
 from twice_audit._sources.provider_logs.tables import Row, Table, quoted
+from twice_audit.model.base import Money, Pointer
+from twice_audit.model.errors import AuditError
+from twice_audit.model.provider import Record, RejectedRow, SkippedRow, Status
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 
 HEADER_WITHIN_LINES = 100
 _LONGEST_QUOTE = 40

@@ -13,7 +13,6 @@ from typing import BinaryIO
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from twice_audit._errors import AuditError
 from twice_audit._sources.provider_logs.tables import (
     HEADER_WITHIN_LINES,
     Header,
@@ -23,6 +22,7 @@ from twice_audit._sources.provider_logs.tables import (
     number_text,
     tidy,
 )
+from twice_audit.model.errors import AuditError
 
 LARGEST_UNPACKED = 200_000_000
 MOST_CELLS = 20_000_000

@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from twice._journal import HEAD
-from twice_audit._errors import AuditError
 from twice_audit._sources.spans.jaeger import JaegerSpan
 from twice_audit._sources.spans.otlp import Fields, Group, RawSpan
+from twice_audit.model.errors import AuditError
 
 MAX_DOCUMENT_BYTES = 256 * 2**20
 # Spans shrink to a tenth or a fiftieth. Only padding gets near gzip's best, a thousandth.

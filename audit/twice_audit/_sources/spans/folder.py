@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from twice._journal import LOST_SUFFIX
-from twice_audit._records.base import Gap, Pointer
+from twice_audit.model.base import Gap, Pointer
 
 # The folder, inside a case's journal, that `twice collect` writes to.
 RECEIVED = "received"

@@ -10,15 +10,15 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from twice import _attributes as names
 from twice._capture.content import Fields as Body
 from twice._capture.models import model_call
 from twice._capture.outgoing import Outgoing
 from twice._capture.reading import Reading
 from twice._otlp import clean
-from twice._profiles import Profiles
-from twice_audit._records.spans import ForeignSpan, Span
+from twice.formats import attributes as names
+from twice.formats.profiles import Profiles
 from twice_audit._sources.spans.otlp import ERROR, Fields, RawSpan
+from twice_audit.model.spans import ForeignSpan, Span
 
 # Two keys that a tracer has blanked out are not the same key.
 _BLANKED = re.compile(r"\W*(redacted|filtered|masked|scrubbed\b.*)?\W*", re.IGNORECASE)

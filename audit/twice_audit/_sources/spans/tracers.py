@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 
-from twice import _attributes as names
 from twice._otlp import bounded
-from twice._profiles import Profiles
-from twice_audit._records.history import TaskKind
-from twice_audit._records.run import Ending
-from twice_audit._records.spans import ForeignSpan
+from twice.formats import attributes as names
+from twice.formats.profiles import Profiles
 from twice_audit._sources.spans.http_calls import http_call
 from twice_audit._sources.spans.otlp import CLIENT, ERROR, Fields, RawSpan, hex_id
+from twice_audit.model.history import TaskKind
+from twice_audit.model.run import Ending
+from twice_audit.model.spans import ForeignSpan
 
 _NAMESPACE = "langgraph_checkpoint_ns"
 _KEYS = (_NAMESPACE, "thread_id", "checkpoint_id", "langgraph_step", "langgraph_path")

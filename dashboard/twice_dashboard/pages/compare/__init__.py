@@ -4,18 +4,15 @@ from contextlib import ExitStack
 
 import streamlit as st
 
-from twice_audit._compare.sides import Choice, names
-from twice_audit._compare.threads import Side
-from twice_audit._errors import AuditError
-from twice_audit._index.reading import Index
-from twice_audit._index.search import search_threads
+from twice_audit.cases import Choice, Index, Side, names, search_threads
+from twice_audit.model.errors import AuditError
 from twice_dashboard.app.address import choice
 from twice_dashboard.app.cases import OpenCase
 from twice_dashboard.app.components import empty, heading, notice
-from twice_dashboard.app.formats import when
 from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages.compare import rules, threads
+from twice_report.formats import when
 
 # Any other id can be typed in.
 _THREADS_OFFERED = 200

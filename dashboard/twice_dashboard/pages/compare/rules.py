@@ -5,13 +5,19 @@ from typing import NamedTuple
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._compare.census import Census
-from twice_audit._compare.fixes import STANDINGS, Group, Note, RuleChange, compare_rules
-from twice_audit._compare.sides import census_of
-from twice_audit._index.reading import Index
-from twice_audit._index.rows import pack
-from twice_audit._records.findings import VERDICTS
-from twice_audit._wording import counted
+from twice_audit.cases import (
+    STANDINGS,
+    Group,
+    Index,
+    Note,
+    RuleChange,
+    RuleCounts,
+    compare_rules,
+    pack,
+    rule_counts_of,
+)
+from twice_audit.model.findings import VERDICTS
+from twice_audit.model.wording import counted
 from twice_dashboard.app.cases import OpenCase
 from twice_dashboard.app.components import (
     badge,
@@ -54,8 +60,8 @@ class Column(NamedTuple):
 
 
 @st.cache_resource(max_entries=16, show_spinner="Reading every thread", show_time=True)
-def _census(path: str, revision: bytes, version: str | None, _index: Index) -> Census:
-    return census_of(_index, version)
+def _census(path: str, revision: bytes, version: str | None, _index: Index) -> RuleCounts:
+    return rule_counts_of(_index, version)
 
 
 def show(before: Column, after: Column) -> None:

@@ -5,20 +5,19 @@ from collections.abc import Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._index.groups import group_id, group_named, members
-from twice_audit._records.findings import Finding
-from twice_audit._records.reviews import Review
-from twice_audit._records.summary import FindingGroup
-from twice_audit._reviews.facts import in_words, matters, summed
-from twice_audit._wording import counted
+from twice_audit.cases import group_id, group_named, in_words, matters, members, summed
+from twice_audit.model.findings import Finding
+from twice_audit.model.reviews import Review
+from twice_audit.model.summary import FindingGroup
+from twice_audit.model.wording import counted
 from twice_dashboard.app.address import PAGE_SIZE, show_page
 from twice_dashboard.app.components import badge, empty, heading, rule_title, section, table
-from twice_dashboard.app.formats import cause_label
 from twice_dashboard.app.markup import Content, joined, put, tag
 from twice_dashboard.app.review_parts import review_totals, reviewed_card
 from twice_dashboard.app.view import View
 from twice_dashboard.pages.reviews.forms import review_form, show_outcome, sign_off_form
-from twice_dashboard.review_words import counts_words, review_words, stated, status_name
+from twice_report.formats import cause_label
+from twice_report.review_words import counts_words, review_words, stated, status_name
 
 _MOST_ROWS = 200
 

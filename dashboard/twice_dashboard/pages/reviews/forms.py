@@ -9,15 +9,15 @@ from typing import get_args
 
 import streamlit as st
 
-from twice_audit._errors import AuditError
-from twice_audit._records.reviews import Review, Status
-from twice_audit._reviews import deciding
-from twice_audit._reviews.facts import Matter
-from twice_audit._wording import counted
+from twice_audit.actions import deciding
+from twice_audit.cases import Matter
+from twice_audit.model.errors import AuditError
+from twice_audit.model.reviews import Review, Status
+from twice_audit.model.wording import counted
 from twice_dashboard.app.components import notice
 from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.app.view import View
-from twice_dashboard.review_words import status_name
+from twice_report.review_words import status_name
 
 _OUTCOME = "review-outcome"
 _NAME = "reviewer"

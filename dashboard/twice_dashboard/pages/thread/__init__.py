@@ -3,16 +3,16 @@
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._records.base import Gap
-from twice_audit._records.report import ThreadReport
+from twice_audit.model.base import Gap
+from twice_audit.model.report import ThreadReport
 from twice_dashboard.app.components import badge, empty, notice
-from twice_dashboard.app.formats import period
 from twice_dashboard.app.markup import joined, prose, put, tag
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages.thread import approvals, checkpoints, conversation, run, trail
 from twice_dashboard.pages.thread.address import Address, follow_links_in_place
-from twice_dashboard.saved_state import saved_state
-from twice_dashboard.story import grounds, is_history_alone, story
+from twice_report.formats import period
+from twice_report.saved_state import saved_state
+from twice_report.story import grounds, is_history_alone, story
 
 _STATE_TABS = {
     "checkpoints": checkpoints.show,

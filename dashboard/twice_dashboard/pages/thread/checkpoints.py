@@ -3,16 +3,16 @@
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._records.history import History
-from twice_audit._records.state import TreeRow
-from twice_audit._wording import listed
-from twice_dashboard import saved_state as words
+from twice_audit.model.history import History
+from twice_audit.model.state import TreeRow
+from twice_audit.model.wording import listed
 from twice_dashboard.app.address import search_box
 from twice_dashboard.app.components import empty
 from twice_dashboard.app.markup import joined, prose, put, tag
 from twice_dashboard.pages.thread.address import Address, stepper
 from twice_dashboard.pages.thread.step import show_step
 from twice_dashboard.pages.thread.whole_value import show_whole_value
+from twice_report import saved_state as words
 
 # Rows of the tree that are shown at once.
 _ROWS = 11

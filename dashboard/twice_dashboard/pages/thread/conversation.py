@@ -2,15 +2,15 @@
 
 from markupsafe import Markup
 
-from twice_audit._history.state import ThreadState
-from twice_audit._records.history import History
-from twice_audit._records.state import Message, ToolCall
-from twice_audit._wording import counted
-from twice_dashboard import saved_state as words
+from twice_audit.cases import ThreadState
+from twice_audit.model.history import History
+from twice_audit.model.state import Message, ToolCall
+from twice_audit.model.wording import counted
 from twice_dashboard.app.components import badge, empty, section
 from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.pages.thread.address import Address
 from twice_dashboard.pages.thread.whole_value import block
+from twice_report import saved_state as words
 
 _MESSAGES_A_PAGE = 50
 _GRADES = {"ok": "clean", "error": "warning", "hidden-error": "warning"}

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
-from twice_audit._records.history import History
+from twice_audit.model.history import History
 from twice_dashboard.app.components import badge
 from twice_dashboard.app.markup import Content, prose, tag
 from twice_dashboard.charts.mark_labels import alert
 from twice_dashboard.pages.thread.address import Address, stepper
-from twice_dashboard.timeline.facts import facts
-from twice_dashboard.timeline.marks import Mark
+from twice_report.timeline.facts import facts
+from twice_report.timeline.marks import Mark
 
 _MEANINGS = {
     "invocation": "One call of the graph",

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._records.base import Pointer
-from twice_audit._records.effects import Effect
-from twice_audit._records.findings import Finding
-from twice_audit._records.history import History
-from twice_audit._records.report import ThreadReport
-from twice_audit._rules.phrases import priced
-from twice_audit._wording import sentence
+from twice_audit.cases import priced
+from twice_audit.model.base import Pointer
+from twice_audit.model.effects import Effect
+from twice_audit.model.findings import Finding
+from twice_audit.model.history import History
+from twice_audit.model.report import ThreadReport
+from twice_audit.model.wording import sentence
 from twice_dashboard.app.components import section
 from twice_dashboard.app.markup import Content, put, tag
 from twice_dashboard.app.review_parts import reviewed_card
@@ -22,9 +22,9 @@ from twice_dashboard.charts.timeline import timeline_figure
 from twice_dashboard.pages.effect_parts import delivered_badge, requests_and_records
 from twice_dashboard.pages.thread.address import Address, stepper
 from twice_dashboard.pages.thread.evidence import evidence_card
-from twice_dashboard.timeline.flow import flow
-from twice_dashboard.timeline.lanes import STRETCH, stretch
-from twice_dashboard.timeline.marks import Mark, marks_at, timeline
+from twice_report.timeline.flow import flow
+from twice_report.timeline.lanes import STRETCH, stretch
+from twice_report.timeline.marks import Mark, marks_at, timeline
 
 _FINDINGS_A_PAGE = 12
 _EFFECTS_A_PAGE = 10

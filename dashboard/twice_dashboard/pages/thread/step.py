@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from twice_audit._history.channels import START
-from twice_audit._records.history import Checkpoint
-from twice_audit._records.state import FieldChange, Origin, StepDetail, TreeRow, Value, Write
-from twice_audit._wording import counted, listed
-from twice_dashboard import saved_state as words
+from twice_audit.cases import START
+from twice_audit.model.history import Checkpoint
+from twice_audit.model.state import FieldChange, Origin, StepDetail, TreeRow, Value, Write
+from twice_audit.model.wording import counted, listed
 from twice_dashboard.app.components import notice, table
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.charts.mark_labels import shortened
 from twice_dashboard.pages.thread.address import Address
 from twice_dashboard.pages.thread.whole_value import block
-from twice_dashboard.timeline.facts import instant
+from twice_report import saved_state as words
+from twice_report.timeline.facts import instant
 
 _MOST_ROWS = 20
 _MOST_LINES = 40

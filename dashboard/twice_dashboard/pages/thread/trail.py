@@ -2,14 +2,14 @@
 
 from msgspec.structs import asdict
 
-from twice_audit._history.state import ThreadState
-from twice_audit._records.history import History, TrailEntry
-from twice_audit._records.state import MessageChanges, TrailStep
+from twice_audit.cases import ThreadState
+from twice_audit.model.history import History, TrailEntry
+from twice_audit.model.state import MessageChanges, TrailStep
 from twice_dashboard.app.components import empty, table
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.pages.thread.address import Address
-from twice_dashboard.saved_state import trail_name
-from twice_dashboard.timeline.facts import instant
+from twice_report.saved_state import trail_name
+from twice_report.timeline.facts import instant
 
 _STEPS_A_PAGE = 50
 _MOST_ENTRIES = 50

@@ -3,12 +3,11 @@
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit._history.channels import START
-from twice_audit._history.state import ThreadState
+from twice_audit.cases import START, ThreadState
 from twice_dashboard.app.components import empty
 from twice_dashboard.app.markup import put, tag
 from twice_dashboard.pages.thread.address import Address
-from twice_dashboard.saved_state import in_full
+from twice_report.saved_state import in_full
 
 _CHARACTERS_A_PAGE = 20_000
 

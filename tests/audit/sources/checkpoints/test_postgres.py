@@ -8,8 +8,8 @@ from psycopg.conninfo import make_conninfo
 
 from tests.audit.history.graphs import Desk, chain
 from tests.postgres import PASSWORD
-from twice_audit._errors import AuditError
 from twice_audit._sources.checkpoints import open_store
+from twice_audit.model.errors import AuditError
 
 GATE = chain(gate=lambda _: interrupt("q"))
 

@@ -9,11 +9,11 @@ from contextlib import closing
 import pytest
 
 from tests.audit.history.graphs import Desk, chain, says
-from twice_audit._errors import AuditError
 from twice_audit._history.history import read_history
 from twice_audit._history.state import ThreadState
 from twice_audit._settings import StateSettings
 from twice_audit._sources.checkpoints import open_store
+from twice_audit.model.errors import AuditError
 
 # Copies thread "t" once for each line that it is sent, and keeps its log open.
 WRITER = """

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from twice._profiles import load_profiles
+from twice.formats.profiles import load_profiles
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs import ProviderLog
 

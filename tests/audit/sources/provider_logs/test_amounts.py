@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.audit.sources.provider_logs.logs import read_rows
-from twice_audit._errors import AuditError
-from twice_audit._records.base import Money
+from twice_audit.model.base import Money
+from twice_audit.model.errors import AuditError
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.audit.sources.provider_logs.logs import open_log, read, read_rows
-from twice_audit._errors import AuditError
-from twice_audit._records.provider import Record
+from twice_audit.model.errors import AuditError
+from twice_audit.model.provider import Record
 
 HEADER = "id,created,kind,subject,amount,currency\n"
 ROWS = "re_1,2026-03-14,refund,café,42.00,USD\nre_2,2026-03-15,refund,return-2,7.50,EUR\n"

@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 
 from tests.audit.sources.provider_logs.logs import read_rows
-from twice_audit._errors import AuditError
+from twice_audit.model.errors import AuditError
 
 
 def at(iso):

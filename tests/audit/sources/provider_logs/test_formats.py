@@ -11,10 +11,10 @@ import xlsxwriter
 
 from tests.audit.reconcile.exports import stripe_event, stripe_list, stripe_refund
 from tests.audit.sources.provider_logs.logs import USUAL, open_log, read, read_rows
-from twice_audit._errors import AuditError
-from twice_audit._records.provider import Record, RejectedRow
 from twice_audit._settings import ColumnSettings
-from twice_audit._wording import moment, money
+from twice_audit.model.errors import AuditError
+from twice_audit.model.provider import Record, RejectedRow
+from twice_audit.model.wording import moment, money
 
 ADYEN = """\
 Type,Psp Reference,Merchant Reference,Creation Date,TimeZone,Modification Reference,\

@@ -3,8 +3,8 @@ from decimal import Decimal
 import pytest
 
 from tests.audit.sources.provider_logs.logs import read, read_rows
-from twice_audit._records.base import Money, Pointer
-from twice_audit._records.provider import Record, RejectedRow
+from twice_audit.model.base import Money, Pointer
+from twice_audit.model.provider import Record, RejectedRow
 
 
 def test_a_row_becomes_a_record_that_points_to_it(tmp_path):

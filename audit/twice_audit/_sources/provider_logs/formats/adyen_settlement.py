@@ -1,8 +1,8 @@
 """Adyen's settlement details report."""
 
-from twice_audit._records.provider import Status
 from twice_audit._sources.provider_logs.formats.format import Format, word
 from twice_audit._sources.provider_logs.tables import Layout
+from twice_audit.model.provider import Status
 
 _TYPES: dict[str, Status] = {
     "refunded": "done",

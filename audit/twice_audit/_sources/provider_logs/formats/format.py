@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from twice_audit._records.provider import Status
 from twice_audit._sources.provider_logs.tables import Layout, Row, keyword
+from twice_audit.model.provider import Status
 
 Cells = Mapping[str, str]
 

@@ -2,10 +2,10 @@
 
 from msgspec.structs import asdict
 
-from twice_audit._records.provider import Status
 from twice_audit._settings import ColumnSettings, ProviderLogSettings
 from twice_audit._sources.provider_logs.formats.format import Cells, Format, by_status, word
 from twice_audit._sources.provider_logs.tables import Layout, keyword, tidy
+from twice_audit.model.provider import Status
 
 
 def mapped_format(columns: ColumnSettings, settings: ProviderLogSettings) -> Format:

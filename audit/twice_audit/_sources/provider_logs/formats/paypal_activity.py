@@ -2,10 +2,10 @@
 
 import re
 
-from twice_audit._records.provider import Status
 from twice_audit._sources.provider_logs.amounts import is_negative
 from twice_audit._sources.provider_logs.formats.format import Cells, Format, by_status, word
 from twice_audit._sources.provider_logs.tables import Layout
+from twice_audit.model.provider import Status
 
 _REFUND = re.compile("refund|rückzahlung|erstattung|reembolso|remboursement|rimborso|terugbetaling")
 _FAILED = re.compile(

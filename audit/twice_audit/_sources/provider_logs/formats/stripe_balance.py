@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from twice_audit._records.provider import Status
 from twice_audit._sources.provider_logs.formats.format import Cells, Format, word
 from twice_audit._sources.provider_logs.tables import Layout
+from twice_audit.model.provider import Status
 
 
 def _layout(created: str) -> Layout:

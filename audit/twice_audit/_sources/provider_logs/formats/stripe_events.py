@@ -7,7 +7,7 @@ from typing import Any
 from twice_audit._sources.provider_logs.formats import stripe_refunds
 from twice_audit._sources.provider_logs.formats.format import word
 from twice_audit._sources.provider_logs.tables import Layout, Row
-from twice_audit._wording import counted
+from twice_audit.model.wording import counted
 
 _REFUND = stripe_refunds.refund_layout("data.object.")
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from twice_audit._records.provider import Status
 from twice_audit._sources.provider_logs.formats.format import Cells, Format, by_status, word
 from twice_audit._sources.provider_logs.tables import Layout, Row
+from twice_audit.model.provider import Status
 
 
 def refund_layout(prefix: str = "") -> Layout:

@@ -1,0 +1,208 @@
+"""Sorting what was sent into requests for effects and mere calls."""
+
+from collections import defaultdict
+from decimal import Decimal
+from typing import Literal, cast, get_args
+
+from msgspec.structs import replace
+
+from twice.formats.profiles import Profiles
+from twice_audit._effects.captured import Write, group_writes
+from twice_audit._ids import stable_id
+from twice_audit._runs.blocks import Parts, part_writes
+from twice_audit._runs.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
+from twice_audit._runs.span_tree import SpanTree
+from twice_audit.model.base import Money
+from twice_audit.model.effects import Nature, Outcome, Request
+from twice_audit.model.run import Call, Work
+from twice_audit.model.spans import Span
+
+_OUTCOMES = frozenset(get_args(Outcome))
+_REDIRECTS = (307, 308)
+_JUNK_KEYS = frozenset({"none", "null", "nil", "undefined", "nan"})
+
+
+def role_of(span: Span, profiles: Profiles) -> str:
+    """Settings can settle a route after the fact."""
+    return profiles.settled_role(span.method, span.host, span.path) or span.role
+
+
+def is_write(span: Span, profiles: Profiles) -> bool:
+    return role_of(span, profiles) not in ("read", "model")
+
+
+def sort_calls(
+    thread: str | None, tree: SpanTree, works: tuple[Work, ...], profiles: Profiles
+) -> tuple[list[Request], list[Call]]:
+    return _Sorter(thread, tree, works, profiles).sort() if tree.spans else ([], [])
+
+
+class _Sorter:
+    def __init__(
+        self, thread: str | None, tree: SpanTree, works: tuple[Work, ...], profiles: Profiles
+    ) -> None:
+        self._thread = thread
+        self._tree = tree
+        self._profiles = profiles
+        self._runs = {run.id: (work, run) for work in works for run in work.executions}
+        self._calls: list[Call] = []
+        self._ledger_calls: dict[str, list[Request]] = defaultdict(list)
+
+    def sort(self) -> tuple[list[Request], list[Call]]:
+        in_blocks: dict[str, list[Span]] = defaultdict(list)
+        undeclared: list[Span] = []
+        for span in self._tree.of_type("tool"):
+            self._call("tool", span.tool or "tool", span)
+        for span in self._tree.of_type("ledger"):
+            if block := self._tree.inside_execution(span, "effect"):
+                self._ledger_calls[block.id].append(self._request(span, "declared"))
+        for span in self._with_replays("request"):
+            role = role_of(span, self._profiles)
+            if role in ("read", "model"):
+                self._call("model" if role == "model" else "read", span.route, span)
+            elif span.outcome == "refused" and span.status in _REDIRECTS:
+                self._call("step", span.route, span)
+            elif block := self._tree.enclosing(span, "effect"):
+                in_blocks[block.id].append(span)
+            else:
+                undeclared.append(span)
+        blocks = self._with_replays("effect")
+        parted = part_writes(blocks, in_blocks) if in_blocks else {}
+        if others := [span for parts in parted.values() for span in parts.others]:
+            undeclared = sorted([*undeclared, *others], key=lambda span: span.start)
+        writes = [self._write(span) for span in undeclared if self._thread]
+        requests = group_writes(writes) if writes else []
+        blocks_made: dict[tuple[str | None, str], int] = defaultdict(int)
+        for block in blocks:
+            effect = stable_id("declared", block.kind, block.subject)
+            for request in self._of_block(block, parted.get(block.id)):
+                # A re-run's nth block for an effect is surely a try at the first run's nth.
+                nth = blocks_made[request.execution, effect]
+                strand = f"{request.work}/{nth}" if request.work else block.id
+                requests.append(replace(request, effect=effect, strand=strand))
+            blocks_made[request.execution, effect] += 1
+        requests = self._with_spared(with_ledgers(requests))
+        return requests, sorted(self._calls, key=lambda call: call.start)
+
+    def _with_replays(self, type: str) -> list[Span]:
+        if not (replays := self._tree.of_type("replay")):
+            return self._tree.of_type(type)
+        skipped = (span for span in map(stood_for, replays) if span.type == type)
+        return sorted([*self._tree.of_type(type), *skipped], key=lambda span: span.start)
+
+    def _write(self, span: Span) -> Write:
+        is_effect = role_of(span, self._profiles) == "effect"
+        request = self._request(span, "captured" if is_effect else "presumed")
+        return Write(request, span.content, self._tree.inside_execution(span, "tool"))
+
+    def _of_block(self, block: Span, parts: Parts | None) -> list[Request]:
+        """The block's requests on the wire; if none was seen, the block itself."""
+        declared = self._request(block, "declared")
+        if not parts:
+            calls = self._ledger_calls[block.id]
+            return tries_in_block(declared, block.marked, calls) if calls else [declared]
+        for span in parts.steps:
+            self._call("step", span.route, span)
+        if not parts.tries:
+            return [replace(declared, outcome="refused")]
+        requests = []
+        for span in parts.tries:
+            wire = self._request(span, "declared")
+            requests.append(
+                replace(
+                    wire,
+                    kind=declared.kind,
+                    subject=declared.subject,
+                    money=declared.money or wire.money,
+                    provider=wire.provider or declared.provider,
+                    keyless=wire.keyless or (declared.keyless and not wire.key),
+                    code=declared.code,
+                )
+            )
+        if block.marked:
+            provider_id = declared.provider_id or requests[-1].provider_id
+            requests[-1] = replace(requests[-1], outcome=declared.outcome, provider_id=provider_id)
+        return requests
+
+    def _request(self, span: Span, nature: Nature) -> Request:
+        execution = self._tree.enclosing(span, "execution")
+        work, run = self._runs.get(execution.id if execution else "", (None, None))
+        keyless = span.keyless or not self._profiles.has_keys(span.provider)
+        key = span.key if span.key and span.key.strip() and not keyless else None
+        on_wire = span.type == "request"
+        once = span if span.type == "ledger" else None
+        if not once and self._tree.of_type("ledger"):
+            once = self._tree.inside_execution(span, "ledger")
+        return Request(
+            id=span.id,
+            effect="",
+            strand="",
+            nature=nature,
+            start=span.start,
+            end=span.end,
+            outcome=cast(Outcome, span.outcome) if span.outcome in _OUTCOMES else "unknown",
+            pointer=span.pointer,
+            kind=span.kind or (span.route if on_wire else "effect"),
+            subject=span.subject,
+            money=Money(Decimal(span.amount), span.currency or "XXX") if span.amount else None,
+            provider=span.provider,
+            provider_id=span.provider_id,
+            key=key,
+            key_origin=_key_origin(key, span),
+            keyless=keyless,
+            guard="method" if span.method in ("PUT", "DELETE") else None,
+            ledger_key=once.ledger_key if once else None,
+            ledger_hit=once is not None and is_hit(once),
+            route=span.route if on_wire else None,
+            host=span.host or None,
+            content=span.content,
+            status=span.status,
+            error=span.error,
+            code=span.code,
+            tracer=span.tracer,
+            thread=self._thread,
+            node=work.node if work else None,
+            work=work.id if work else None,
+            execution=run.id if run else None,
+            cause=run.cause if run else None,
+            ending=run.outcome if run else None,
+            pending=work is not None and work.status == "pending",
+            ahead=work is not None and work.ahead,
+        )
+
+    def _with_spared(self, requests: list[Request]) -> list[Request]:
+        sent = {(request.execution, request.effect) for request in requests}
+
+        def spared(request: Request) -> bool:
+            if not request.execution:
+                return False
+            last = self._runs[request.execution][0].executions[-1]
+            return (
+                last.recorded
+                and last.outcome == "finished"
+                and (last.id, request.effect) not in sent
+            )
+
+        return [
+            replace(request, spared=True) if spared(request) else request for request in requests
+        ]
+
+    def _call(self, type: Literal["read", "model", "tool", "step"], name: str, span: Span) -> None:
+        if execution := self._tree.enclosing(span, "execution"):
+            self._calls.append(
+                Call(
+                    type=type,
+                    name=name,
+                    execution=execution.id,
+                    start=span.start,
+                    end=span.end,
+                    outcome=span.outcome,
+                    pointer=span.pointer,
+                )
+            )
+
+
+def _key_origin(key: str | None, span: Span) -> Literal["app", "sdk", "junk"] | None:
+    if key is None:
+        return None
+    return "junk" if key.strip().strip('"').lower() in _JUNK_KEYS else span.key_origin

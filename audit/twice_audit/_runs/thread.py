@@ -1,0 +1,133 @@
+"""One thread's spans and history, joined into its run and its requests."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal
+
+from twice.formats.profiles import Profiles
+from twice_audit._runs.attempts import Attempt, collect_attempts
+from twice_audit._runs.causes import assign_causes
+from twice_audit._runs.checkpoint_tree import CheckpointTree
+from twice_audit._runs.fast_path import straight_run
+from twice_audit._runs.gaps import find_gaps
+from twice_audit._runs.observations import settle
+from twice_audit._runs.other_tracers import unproven, with_other_tracers
+from twice_audit._runs.requests import sort_calls
+from twice_audit._runs.resume_forecast import ThreadPosition, standing
+from twice_audit._runs.span_tree import SpanTree, ending
+from twice_audit._runs.turns import assign_turns
+from twice_audit._runs.works import assign_works
+from twice_audit.model.base import Gap, Pointer
+from twice_audit.model.effects import Request
+from twice_audit.model.history import History
+from twice_audit.model.run import Execution, Invocation, Run, Work
+from twice_audit.model.spans import Span
+
+
+def join_thread(
+    tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
+) -> tuple[Run, list[Request]]:
+    if not tree.spans and not known_gaps and (run := straight_run(history)):
+        return run, []
+    return join_in_full(tree, history, known_gaps, profiles)
+
+
+def join_in_full(
+    tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
+) -> tuple[Run, list[Request]]:
+    tree = with_other_tracers(tree, history)
+    attempts = collect_attempts(tree, history)
+    lineage = CheckpointTree(tree, history, attempts)
+    roots = tree.root_invocations()
+    turns = assign_turns(lineage, roots)
+    assign_works(history.thread, lineage, turns, attempts)
+    assign_causes(tree, lineage, attempts)
+    parked = standing(lineage, turns, roots, attempts)
+    works = _works(attempts, parked)
+    requests, calls = sort_calls(history.thread, tree, works, profiles)
+    gaps: dict[str, Gap] = {}
+    for gap in (
+        *known_gaps,
+        *unproven(tree, requests),
+        *find_gaps(tree, history, lineage, attempts),
+    ):
+        # Of those with one name, the first stands, in the place of the last.
+        gaps[gap.name] = gaps.pop(gap.name, gap)
+    times = [checkpoint.time for checkpoint in history.checkpoints]
+    times += [time for span in tree.spans for time in (span.start, span.end) if time]
+    run = Run(
+        thread=history.thread,
+        state=parked.state,
+        invocations=tuple(map(_invocation, roots)),
+        works=works,
+        calls=tuple(calls),
+        history=settle(history, lineage, roots, attempts),
+        gaps=tuple(gaps.values()),
+        first=min(times) if times else None,
+        last=max(times) if times else None,
+    )
+    return run, requests
+
+
+def _works(attempts: list[Attempt], parked: ThreadPosition) -> tuple[Work, ...]:
+    by_work: dict[str, list[Attempt]] = defaultdict(list)
+    for attempt in attempts:
+        if not attempt.cached:
+            by_work[attempt.work].append(attempt)
+    return tuple([_work(runs, parked) for runs in by_work.values()])
+
+
+def _work(runs: list[Attempt], parked: ThreadPosition) -> Work:
+    first = runs[0]
+    status: Literal["finished", "pending", "abandoned"] = "abandoned"
+    if first.work in parked.pending:
+        status = "pending"
+    elif runs[-1].outcome == "finished" or any(run.outcome == "finished" for run in runs):
+        status = "finished"
+    return Work(
+        id=first.work,
+        node=first.node,
+        within=tuple(holder.node for holder in reversed(first.holders())) if first.parent else (),
+        status=status,
+        ahead=first.work in parked.ahead,
+        executions=tuple(map(_execution, runs)),
+    )
+
+
+def _execution(attempt: Attempt) -> Execution:
+    span = attempt.span
+    outermost = attempt.holders()[-1] if attempt.parent else attempt
+    return Execution(
+        id=attempt.id,
+        recorded=span is not None,
+        start=attempt.start,
+        end=span.end if span else attempt.start,
+        outcome=attempt.outcome,
+        error=attempt.error,
+        cause=attempt.cause,
+        attempt=span.attempt if span else 1,
+        invocation=outermost.invocation.id if span and outermost.invocation else None,
+        parent=attempt.parent.id if attempt.parent else None,
+        namespace=attempt.namespace,
+        checkpoint=attempt.checkpoint,
+        task=attempt.task,
+        routes=attempt.routes,
+        code=span.code if span else None,
+        pointer=span.pointer
+        if span
+        else Pointer("checkpoint", attempt.checkpoint, attempt.namespace),
+    )
+
+
+def _invocation(span: Span) -> Invocation:
+    return Invocation(
+        id=span.id,
+        start=span.start,
+        end=span.end,
+        outcome=ending(span),
+        error=span.error,
+        input_kind=span.input_kind,
+        durability=span.durability,
+        version=span.version,
+        pointer=span.pointer,
+    )

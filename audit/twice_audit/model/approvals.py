@@ -1,0 +1,50 @@
+"""What approvers decided, and how each effect stands with them."""
+
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from twice_audit.model.base import Money, Pointer
+
+# none: no answer comes before it. elsewhere: there is one, but later or on another branch.
+# stale: it was given in an earlier turn, and does not name the effect.
+Standing = Literal["approved", "none", "elsewhere", "rejected", "used-up", "stale"]
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    """One answer at a policy's gate."""
+
+    gate: str
+    # These three are on one line, masked and cut. `saw` is the question, or at a breakpoint the
+    # state. `answer` is None where the thread was only continued.
+    saw: str | None
+    answer: str | None
+    approver: str | None
+    # None if the policy cannot tell.
+    is_accepted: bool | None
+    # What was approved, where the policy says how to find it.
+    amount: Decimal | None
+    currency: str | None
+    asked: int
+    answered: int | None
+    pointer: Pointer
+
+
+class Clearance(Struct, frozen=True, kw_only=True):
+    """How a request stands with one gate. Tries that stand the same way have one between them."""
+
+    gate: str
+    # The threshold that it is over.
+    above: Money | None
+    standing: Standing
+    is_certain: bool = True
+    # The one that approved it, or that explains why nothing did.
+    decision: Decision | None
+    effect: str
+    kind: str
+    subject: str | None
+    money: Money | None
+    node: str | None
+    time: int
+    pointer: Pointer

@@ -1,0 +1,148 @@
+"""Effects, and the requests and records behind them."""
+
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from twice_audit.model.base import Money, Pointer
+from twice_audit.model.provider import Absence, Record
+from twice_audit.model.run import Cause, Ending
+
+Outcome = Literal["applied", "replayed", "refused", "unknown"]
+# declared: by `twice.effect`. captured: a write on the wire that is known to be an effect.
+# presumed: a write on the wire that nothing speaks for or against.
+# recorded: known only from the provider's log, and so with no request.
+Nature = Literal["declared", "captured", "presumed", "recorded"]
+Basis = Literal["id", "key", "subject", "amount-and-time"]
+
+
+class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One try at an effect, with what the rules need to know of the work that made it."""
+
+    id: str
+    effect: str
+    # Requests of one effect with the same strand are surely tries at the same change. Those
+    # with different strands only may be.
+    strand: str
+    nature: Nature
+    start: int
+    end: int | None
+    outcome: Outcome
+    pointer: Pointer
+
+    kind: str
+    subject: str | None = None
+    money: Money | None = None
+    provider: str | None = None
+    provider_id: str | None = None
+    key: str | None = None
+    key_origin: Literal["app", "sdk", "junk"] | None = None
+    # Whether the channel has no keys at all, as mail has none.
+    keyless: bool = False
+    # What makes a re-run harmless without a key: PUT and DELETE are so by definition.
+    guard: Literal["method", "ledger"] | None = None
+    # The key of the `Ledger.once` that it went through.
+    ledger_key: str | None = None
+    # Whether the ledger answered from memory, so that nothing was sent.
+    ledger_hit: bool = False
+    # Of a request seen on the wire.
+    route: str | None = None
+    host: str | None = None
+    content: str | None = None
+    status: int | None = None
+    error: str | None = None
+    # "file:line" of the app's call.
+    code: str | None = None
+    # The other tracer whose word it is. Its content is then unknown.
+    tracer: str | None = None
+
+    # None for a request made outside any node.
+    thread: str | None = None
+    node: str | None = None
+    work: str | None = None
+    execution: str | None = None
+    # Why its execution ran, if that was a re-run, and how that execution ended.
+    cause: Cause | None = None
+    ending: Ending | None = None
+    # Whether a resume of the thread would run its work again.
+    pending: bool = False
+    # Whether that is so only if the thread goes the way that it went before.
+    ahead: bool = False
+    # Whether its work has since run to the end without sending it again.
+    spared: bool = False
+
+    @property
+    def own_key(self) -> str | None:
+        """The key, if the app chose it: only such a key can be the same in a re-run."""
+        return self.key if self.key_origin == "app" else None
+
+    @property
+    def key_unseen(self) -> bool:
+        """Whether it may have had a key: tracers record a header only if told to."""
+        return bool(self.tracer) and not self.key and not self.keyless
+
+    @property
+    def swallowed(self) -> bool:
+        """Whether a ledger skipped it, because another effect had used its key."""
+        return self.ledger_hit and self.outcome == "refused"
+
+
+class Match(Struct, frozen=True):
+    record: Record
+    basis: Basis
+    # The id of the request that made the record; None if no request accounts for it.
+    request: str | None = None
+
+    @property
+    def is_sure(self) -> bool:
+        """A match on amount and time alone is only possible."""
+        return self.basis != "amount-and-time"
+
+
+class Delivered(Struct, frozen=True):
+    """The fewest and the most times that an effect can have happened."""
+
+    min: int
+    max: int
+
+
+class Excess(Struct, frozen=True):
+    """Money paid beyond the first time. `possible` is on top of `confirmed`."""
+
+    currency: str
+    confirmed: Decimal
+    possible: Decimal
+
+
+class Effect(Struct, frozen=True, kw_only=True):
+    id: str
+    nature: Nature
+    kind: str
+    subject: str | None
+    money: Money | None
+    threads: tuple[str, ...]
+    # Both oldest first. One of them may be empty.
+    requests: tuple[Request, ...]
+    matches: tuple[Match, ...]
+    delivered: Delivered
+    excess: tuple[Excess, ...]
+    # Whether a provider's log is known to hold all that happened of it.
+    covered: bool
+    # Earlier requests of other effects under one of its keys, one for each such key.
+    earlier_key_users: tuple[Request, ...]
+    # For how many nanoseconds its provider keeps a key, if that is known.
+    key_window: int | None
+    # Whether that time is up for the key that a resume would send.
+    key_lapsed: bool
+    absences: tuple[Absence, ...] = ()
+    # Those of its threads that ended in failure after it, unless a later try got further.
+    failed_threads: tuple[str, ...] = ()
+
+    @property
+    def start(self) -> int:
+        return self.requests[0].start if self.requests else self.matches[0].record.time
+
+    @property
+    def route(self) -> str | None:
+        return self.requests[0].route if self.requests else None

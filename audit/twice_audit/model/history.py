@@ -1,0 +1,135 @@
+"""One thread's checkpoint history, without its state: values are loaded on demand."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from twice_audit.model.base import Gap, Pointer
+
+TaskKind = Literal["node", "send", "call", "handler"]
+
+
+class Task(Struct, frozen=True, array_like=True, gc=False):
+    """A task that left rows on a checkpoint. `__start__` is one; a state edit is not."""
+
+    id: str
+    node: str
+    # node: reached by an edge or a goto; send: a `Send`; call: a `@task`; handler: of an error.
+    kind: TaskKind
+    # A `Send`'s place among its step's sends, or a `@task`'s among its caller's calls.
+    index: int
+    # Whether its output was saved.
+    finished: bool
+    # How its runs before that output ended, oldest first, as far as the rows prove them. So it
+    # ran at least `len(stops) + finished` times.
+    stops: tuple[Literal["interrupted", "failed"], ...] = ()
+    # The nodes that its output triggered: by edge, join, goto or `Send`.
+    routes: tuple[str, ...] = ()
+    # The state fields that its output wrote.
+    fields: tuple[str, ...] = ()
+    # The last error it left, with secrets masked.
+    error: str | None = None
+    # For a `@task`, the id of the task that called it, where that can be told.
+    caller: str | None = None
+
+
+class Checkpoint(Struct, frozen=True, array_like=True, gc=False):
+    id: str
+    namespace: str
+    parent: str | None
+    step: int
+    # As LangGraph wrote it: input, loop, update or fork.
+    source: str
+    time: int
+    # The tasks that started from this checkpoint.
+    tasks: tuple[Task, ...] = ()
+    # The nodes that were due to run from it, whether or not they did.
+    due: tuple[str, ...] = ()
+    # On an input checkpoint, a digest of the input with message ids left out.
+    input_digest: str | None = None
+    # Whether an invocation picked the thread up here and completed the step.
+    resumed: bool = False
+
+
+class TrailEntry(Struct, frozen=True, array_like=True, gc=False):
+    """One entry of the append-only trail, where it first arrived."""
+
+    position: int
+    # On one line, masked and cut to a bounded length.
+    text: str
+    # None if it came with the input or a state edit, or if no one task can be named.
+    node: str | None
+    task: str | None
+    checkpoint: str
+    time: int
+
+
+class Echo(Struct, frozen=True):
+    """A task appended the trail that it was given."""
+
+    field: str
+    # None if the input brought the copy.
+    node: str | None
+    # How many entries were repeated.
+    entries: int
+    by_subgraph: bool
+    is_certain: bool
+    at: Pointer
+    time: int
+
+
+class Rewrite(Struct, frozen=True):
+    """The trail lost or changed entries that the parent checkpoint had."""
+
+    field: str
+    nodes: tuple[str, ...]
+    source: str
+    lost: int
+    first_lost: str
+    is_certain: bool
+    at: Pointer
+    time: int
+
+
+class Conflict(Struct, frozen=True):
+    """Parallel tasks wrote a field that shows no sign of a reducer, and the run went no further."""
+
+    field: str
+    nodes: tuple[str, ...]
+    is_certain: bool
+    at: Pointer
+    time: int
+
+
+class IgnoredAnswer(Struct, frozen=True):
+    answer: str
+    # Whether the same answer had been used earlier in the turn.
+    is_repeat: bool
+    at: Pointer
+    time: int | None
+
+
+class ToolFailure(Struct, frozen=True):
+    """A tool's result says that it failed, and its status does not."""
+
+    call: str
+    tool: str | None
+    result: str
+    node: str | None
+    at: Pointer
+    time: int
+
+
+class History(Struct, frozen=True, array_like=True, gc=False):
+    thread: str
+    # Of every namespace, oldest first.
+    checkpoints: tuple[Checkpoint, ...] = ()
+    trail_field: str | None = None
+    trail_is_guess: bool = False
+    trail: tuple[TrailEntry, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    echoes: tuple[Echo, ...] = ()
+    rewrites: tuple[Rewrite, ...] = ()
+    conflicts: tuple[Conflict, ...] = ()
+    ignored_answers: tuple[IgnoredAnswer, ...] = ()
+    tool_failures: tuple[ToolFailure, ...] = ()

@@ -1,0 +1,72 @@
+"""Numbers, money, times and lists, as findings put them."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import cache
+
+from twice_audit.model.base import Money
+
+_MAX_LISTED = 5
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def plain_amount(amount: Decimal, currency: str) -> str:
+    """With the currency's usual decimals, or more if the amount has them. Never rounded."""
+    whole, _, fraction = f"{amount:f}".partition(".")
+    fraction = fraction.rstrip("0").ljust(_decimals(currency), "0")
+    return f"{whole}.{fraction}" if fraction else whole
+
+
+def money(value: Money) -> str:
+    return f"{plain_amount(value.amount, value.currency)} {value.currency}"
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[str]) -> str:
+    """The distinct items as "a, b and c", cut short if they are many."""
+    distinct = list(dict.fromkeys(items))
+    if len(distinct) > _MAX_LISTED:
+        distinct[_MAX_LISTED - 1 :] = [f"{len(distinct) - _MAX_LISTED + 1:,} more"]
+    return " and ".join(filter(None, (", ".join(distinct[:-1]), *distinct[-1:])))
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def as_datetime(time: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=time // 1000)
+
+
+def as_time(moment: datetime) -> int:
+    """A moment with no zone is in UTC."""
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return (aware - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def moment(time: int) -> str:
+    return f"{as_datetime(time):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def duration(nanoseconds: int) -> str:
+    seconds = nanoseconds / 1e9
+    for size, unit, least in ((86400, "days", 2), (3600, "h", 1), (60, "min", 1), (1, "s", 1)):
+        if seconds >= size * least:
+            return f"{round(seconds / size, 1):g} {unit}"
+    return f"{round(seconds * 1000, 1):g} ms"
+
+
+@cache
+def _decimals(currency: str) -> int:
+    # Babel takes a while to import, and most audits of history alone never need it.
+    from babel.numbers import get_currency_precision
+
+    return get_currency_precision(currency)

@@ -1,0 +1,1 @@
+"""All that people read of an audit, with no Streamlit or Rich. Not a public API."""

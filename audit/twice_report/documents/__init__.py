@@ -1,0 +1,51 @@
+"""Every kind of report, listed once."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from twice_audit.model.errors import AuditError
+from twice_report.documents import draft, pack, page, workpaper
+from twice_report.documents.contents import Contents
+
+
+class Kind(NamedTuple):
+    title: str
+    about: str
+    mime: str
+    # It may return what its reader should be told.
+    write: Callable[[Contents, BinaryIO], list[str] | None]
+
+
+KINDS = {
+    ".html": Kind(
+        "Report",
+        "One file that opens offline and prints: totals, each finding, reviews and gaps.",
+        "text/html",
+        page.write,
+    ),
+    ".xlsx": Kind(
+        "Workpaper",
+        "Every finding, effect, request and review as rows, with real numbers and dates.",
+        "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        workpaper.write,
+    ),
+    ".md": Kind(
+        "Post-incident draft",
+        "Impact, timeline, trigger, root cause, near misses and actions, in Markdown.",
+        "text/markdown",
+        draft.write,
+    ),
+    ".zip": Kind(
+        "Evidence pack",
+        f"The other three and the evidence, for `twice verify`. {pack.UNMASKED}",
+        "application/zip",
+        pack.write,
+    ),
+}
+
+
+def kind_of(path: Path) -> Kind:
+    if kind := KINDS.get(path.suffix.lower()):
+        return kind
+    raise AuditError(f"{path} names no kind of report. End it in one of {', '.join(KINDS)}.")

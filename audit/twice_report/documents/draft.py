@@ -1,0 +1,110 @@
+"""The post-incident draft. It says only what the evidence shows, and leaves the rest to people."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from twice_audit.cases import BECAUSE, group_id, matters, summed, why_sent_again
+from twice_audit.model.base import Money
+from twice_audit.model.findings import Finding
+from twice_audit.model.reviews import Standing
+from twice_audit.model.wording import sentence
+from twice_report.documents.contents import Contents
+from twice_report.documents.moments import Moments
+from twice_report.documents.templating import render
+
+_MOST_EXAMPLES = 10
+_MOST_MOMENTS = 80
+_DUPLICATE = "duplicate-effect"
+# Warnings about harm that has happened, or may have. Any other warning is harm that could.
+_HARMS = (
+    *(_DUPLICATE, "orphan-record", "not-at-provider", "paid-but-failed"),
+    *("unknown-outcome", "ambiguous-write", "resume-ignored"),
+)
+_GUARD_HELD = "repeated-key"
+
+
+@dataclass
+class Problem:
+    """The findings of one group."""
+
+    count: int = 0
+    examples: list[Finding] = field(default_factory=list)
+
+    @property
+    def first(self) -> Finding:
+        return self.examples[0]
+
+    def add(self, finding: Finding) -> None:
+        self.count += 1
+        self.examples += [finding] * (self.count <= _MOST_EXAMPLES)
+
+
+def write(contents: Contents, out: BinaryIO) -> None:
+    index = contents.scope.index
+    parts: dict[str, dict[str, Problem]] = {"harm": {}, "weakness": {}, "near miss": {}, "": {}}
+    harmed: set[str] = set()
+    causes: Counter[str] = Counter()
+    # Worst first, so a harm is met before the weaknesses of its effect.
+    for finding in contents.findings():
+        part = _part(finding, contents.reviews.of(finding), harmed)
+        parts[part].setdefault(group_id(finding), Problem()).add(finding)
+        if part == "harm":
+            harmed.update(filter(None, [finding.effect]))
+            causes.update(finding.causes)
+
+    def trigger(finding: Finding) -> str:
+        is_repeat = finding.effect and finding.rule == _DUPLICATE
+        effect = index.effect(finding.effect or "") if is_repeat else None
+        cause = sentence(why_sent_again(effect)) if effect else finding.why
+        return f"{finding.what} {cause}".strip()
+
+    harms, weaknesses, near_misses = (list(parts[part].values()) for part in parts if part)
+    worst = (problem.first for problem in (*harms, *weaknesses, *near_misses))
+    actions = {(f.rule, f.node): f for f in reversed(list(worst)) if f.fix and f.severity != "info"}
+    render(
+        "incident.md",
+        out,
+        contents=contents,
+        harms=harms,
+        weaknesses=weaknesses,
+        near_misses=near_misses,
+        actions=list(actions.values())[::-1],
+        gaps=_gathered(contents.gaps()),
+        causes=[(cause, BECAUSE[cause], causes[cause]) for cause in BECAUSE if causes[cause]],
+        trigger=trigger,
+        owed=summed(_owed(contents)),
+        moments=Moments(index).of_findings([problem.first for problem in harms]),
+        most_moments=_MOST_MOMENTS,
+    )
+
+
+def _part(finding: Finding, standing: Standing | None, harmed: set[str]) -> str:
+    """Where the draft tells of it. Empty for nowhere."""
+    if standing and standing.status == "benign":
+        return ""
+    if finding.severity == "info":
+        return "near miss" if finding.rule == _GUARD_HELD else ""
+    if finding.severity == "critical" or finding.rule in _HARMS:
+        return "harm"
+    return "weakness" if finding.effect in harmed else "near miss"
+
+
+def _owed(contents: Contents) -> Iterator[Money]:
+    """What was surely overpaid, and is neither back, nor written off, nor benign."""
+    duplicates = (finding for finding in contents.findings() if finding.rule == _DUPLICATE)
+    for matter in matters(contents.scope.index, duplicates):
+        standing = contents.reviews.of(matter.finding)
+        if standing and standing.status in ("benign", "written-off"):
+            continue
+        back = standing.recovered if standing else ()
+        left = summed((*matter.overpaid, *(Money(-each.amount, each.currency) for each in back)))
+        yield from (each for each in left if each.amount > 0)
+
+
+def _gathered(findings: Iterable[Finding]) -> Problem:
+    problem = Problem()
+    for finding in findings:
+        problem.add(finding)
+    return problem

@@ -1,0 +1,41 @@
+"""The report as one HTML file, with no script and nothing to fetch."""
+
+from itertools import islice
+from typing import BinaryIO
+
+from twice_report.documents.contents import Contents
+from twice_report.documents.moments import Moments
+from twice_report.documents.templating import render
+from twice_report.story import story
+
+# Of each list. The report says what it leaves out, and the workpaper has every row.
+MOST_ROWS = 1000
+_MOST_MOMENTS = 60
+# So few threads are each told in full.
+_MOST_STORIES = 10
+
+
+def write(contents: Contents, out: BinaryIO) -> None:
+    scope = contents.scope
+    # One more than is shown, so that the template can tell that there are more.
+    lists = {
+        name: list(islice(rows, MOST_ROWS + 1))
+        for name, rows in (
+            ("findings", contents.findings()),
+            ("gaps", contents.gaps()),
+            ("threads", scope.threads()),
+            ("review_log", contents.review_log()),
+            ("sources", contents.sources()),
+        )
+    }
+    render(
+        "report.html",
+        out,
+        contents=contents,
+        moments=Moments(scope.index),
+        story=lambda thread: story(scope.index.thread(thread)),
+        most_rows=MOST_ROWS,
+        most_moments=_MOST_MOMENTS,
+        most_stories=_MOST_STORIES,
+        **lists,
+    )

@@ -1,0 +1,80 @@
+"""Filling the templates. Whatever they print is text, in HTML and in Markdown alike."""
+
+import re
+from typing import BinaryIO
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from twice_audit.cases import TITLES
+from twice_audit.model.wording import counted, listed
+from twice_report import formats, review_words
+from twice_report.text import one_line
+from twice_report.timeline.facts import instant
+
+_QUOTED = re.compile(r"`([^`|]+)`")
+# What starts markup anywhere; what starts a block; and what viewers make a link of.
+_MARKDOWN = re.compile(
+    r"[\\`*\[\]<>|&~#$@{}]|(?<![^\W_])_|_(?![^\W_])"
+    r"|^[-+=:]|:(?=//)|(?<=www)\.",
+    re.IGNORECASE,
+)
+
+
+def render(template: str, out: BinaryIO, **values: object) -> None:
+    is_html = template.endswith(".html")
+    environment = Environment(
+        loader=PackageLoader("twice_report.documents"),
+        autoescape=is_html,
+        finalize=_in_html if is_html else _in_markdown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        prose=_html_prose if is_html else _markdown_prose,
+        rule_title=lambda rule: TITLES.get(rule, rule),
+        counted=counted,
+        listed=listed,
+        instant=instant,
+        money=formats.money,
+        when=formats.when,
+        cause_label=formats.cause_label,
+        stated=review_words.stated,
+        status_name=review_words.status_name,
+        counts_words=review_words.counts_words,
+        standing_words=review_words.standing_words,
+    )
+    environment.globals.update(period=formats.period)
+    for part in environment.get_template(template).generate(values):
+        out.write(part.encode())
+
+
+def _in_html(value: object) -> object:
+    return value if isinstance(value, Markup) else _text(value)
+
+
+def _in_markdown(value: object) -> object:
+    return value if isinstance(value, Markup) else _escaped(_text(value).lstrip())
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return ""
+    return f"{value:,}" if isinstance(value, int) else one_line(str(value))
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", _MARKDOWN.sub(r"\\\g<0>", text))
+
+
+def _html_prose(text: str) -> Markup:
+    """A finding's sentences, with what they put in backticks set as code."""
+    parts = enumerate(_QUOTED.split(one_line(text)))
+    return Markup().join(Markup("<code>%s</code>") % part if n % 2 else part for n, part in parts)
+
+
+def _markdown_prose(text: str) -> Markup:
+    parts = enumerate(_QUOTED.split(one_line(text).lstrip()))
+    return Markup("".join(f"`{part}`" if n % 2 else _escaped(part) for n, part in parts))

@@ -1,0 +1,188 @@
+"""The workpaper: every row of the audit, in sheets that can be filtered and summed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import BinaryIO
+
+from twice_audit.cases import Matter, matters
+from twice_audit.model.base import Money, Pointer
+from twice_audit.model.findings import Finding
+from twice_audit.model.wording import as_datetime, plain_amount
+from twice_report.documents.contents import Contents
+from twice_report.effect_table import effects_sheet
+from twice_report.workbook import Sheet, write_workbook
+
+Rows = Iterator[tuple[object, ...]]
+
+
+def write(contents: Contents, out: BinaryIO) -> None:
+    def sheet(name: str, header: str, rows: Rows) -> Sheet:
+        return Sheet(name, header.split(", "), rows)
+
+    sheets = (
+        sheet("Scope", "item, value", _scope(contents)),
+        sheet("Totals", "currency, overpaid, perhaps overpaid, recovered", _totals(contents)),
+        sheet(
+            "Findings",
+            "finding, severity, certainty, rule, time (UTC), threads, node, runs, causes, effect, "
+            "kind, subject, amount, currency, review, reviewed by, signed off by, changed since, "
+            "what, why, fix, evidence",
+            (_finding(contents, m) for m in matters(contents.scope.index, contents.findings())),
+        ),
+        effects_sheet(contents.scope.effects()),
+        sheet(
+            "Requests",
+            "effect, sent (UTC), kind, subject, amount, currency, outcome, thread, node, "
+            "re-run because, key, provider id, journal line",
+            _requests(contents),
+        ),
+        sheet(
+            "Records",
+            "effect, time (UTC), kind, subject, amount, currency, provider id, matched by, log row",
+            _records(contents),
+        ),
+        sheet(
+            "Unmatched",
+            "status, time (UTC), kind, subject, amount, currency, provider id, key, log row, "
+            "findings",
+            _unmatched(contents),
+        ),
+        sheet(
+            "Threads",
+            "thread, verdict, state, first (UTC), last (UTC), checkpoints, invocations, re-runs, "
+            "effects, gaps, code version",
+            _threads(contents),
+        ),
+        sheet(
+            "Reviews",
+            "review, finding, marked, stands, by, at (UTC), why, recovered so far, currency, "
+            "signed off by, signed off at (UTC)",
+            _reviews(contents),
+        ),
+        sheet("Gaps", "finding, threads, node, review, what, fix", _gaps(contents)),
+        sheet("Evidence", "source, type, part, rows, sum, currency, notes", _evidence(contents)),
+    )
+    write_workbook(sheets, out)
+
+
+def _scope(contents: Contents) -> Rows:
+    totals, (first, last) = contents.totals, contents.scope.period()
+    yield "Case", contents.name
+    yield "Scope", contents.extent
+    yield "As of (UTC)", contents.as_of
+    yield "First activity (UTC)", _time(first)
+    yield "Last activity (UTC)", _time(last)
+    yield "Twice version", contents.version
+    yield "Threads", totals.threads
+    yield from ((f"Threads: {verdict}", count) for verdict, count in totals.verdicts.items())
+    yield "Effects", totals.effects
+    yield from ((f"Findings and gaps: {name}", count) for name, count in totals.severities.items())
+    reviewed = contents.reviews.counts(contents.scope)
+    yield from ((f"Reviewed: {status}", count) for status, count in reviewed.items())
+
+
+def _totals(contents: Contents) -> Rows:
+    for line in contents.balances:
+        yield line.overpaid.currency, *map(_number, (line.overpaid, line.perhaps, line.recovered))
+
+
+def _finding(contents: Contents, matter: Matter) -> tuple[object, ...]:
+    finding = matter.finding
+    standing = contents.reviews.of(finding)
+    signed = standing.sign_off if standing and not standing.changes else None
+    return (
+        *(finding.id, finding.severity, finding.certainty, finding.rule, _time(finding.time)),
+        *(", ".join(finding.threads), finding.node, finding.runs, ", ".join(finding.causes)),
+        *(finding.effect, finding.kind, finding.subject, *_priced(matter.amount)),
+        _status(contents, finding),
+        standing and standing.review.by,
+        signed and signed.by,
+        standing and "; ".join(standing.changes),
+        *(finding.what, finding.why, finding.fix),
+        ", ".join(p.id if p.type == "checkpoint" else p.at or p.id for p in finding.evidence),
+    )
+
+
+def _requests(contents: Contents) -> Rows:
+    for effect in contents.scope.effects():
+        for r in effect.requests:
+            yield (
+                *(effect.id, _time(r.start), r.kind, r.subject, *_priced(r.money), r.outcome),
+                *(r.thread, r.node, r.cause, r.key, r.provider_id, r.pointer.at),
+            )
+
+
+def _records(contents: Contents) -> Rows:
+    for effect in contents.scope.effects():
+        for match in effect.matches:
+            r = match.record
+            about = (_time(r.time), r.kind, r.subject, *_priced(r.money))
+            yield effect.id, *about, r.id, match.basis, r.pointer.at
+
+
+def _unmatched(contents: Contents) -> Rows:
+    """A report of some threads has only the records that their findings point to."""
+    cited: dict[Pointer, list[str]] = defaultdict(list)
+    for finding in contents.scope.findings():
+        for pointer in finding.evidence:
+            if pointer.type == "record":
+                cited[pointer].append(finding.id)
+    for r, is_ambiguous in contents.scope.index.loose_records():
+        if (findings := cited.get(r.pointer, ())) or not contents.scope.chosen:
+            yield (
+                *("ambiguous" if is_ambiguous else "unmatched", _time(r.time), r.kind, r.subject),
+                *(*_priced(r.money), r.id, r.key, r.pointer.at, ", ".join(findings)),
+            )
+
+
+def _threads(contents: Contents) -> Rows:
+    for t in contents.scope.threads():
+        counts = (t.checkpoints, t.invocations, t.reruns, t.effects, t.gaps)
+        yield t.thread, t.verdict, t.state, _time(t.first), _time(t.last), *counts, t.version
+
+
+def _reviews(contents: Contents) -> Rows:
+    for review in contents.review_log():
+        signed = contents.reviews.sign_offs.get(review.id)
+        for covered in review.covers:
+            stands = contents.reviews.stands(review, covered.finding)
+            for amount in covered.recovered or (None,):
+                yield (
+                    *(review.id, covered.finding, review.status, stands, review.by, review.at),
+                    *(review.why, *_priced(amount), signed and signed.by, signed and signed.at),
+                )
+
+
+def _gaps(contents: Contents) -> Rows:
+    for gap in contents.gaps():
+        yield gap.id, ", ".join(gap.threads), gap.node, _status(contents, gap), gap.what, gap.fix
+
+
+def _evidence(contents: Contents) -> Rows:
+    """A part's rows are given once, so that the column adds up whatever its currencies."""
+    for name, source in contents.sources():
+        notes = " ".join(source.notes)
+        if not source.controls:
+            yield name, source.type, "read", source.read, None, None, notes
+        for part, tally in source.controls.tallies.items() if source.controls else ():
+            for number, amount in enumerate(tally.sums or (None,)):
+                rows = None if number else tally.rows
+                yield name, source.type, part, rows, *_priced(amount), notes
+
+
+def _status(contents: Contents, finding: Finding) -> str:
+    standing = contents.reviews.of(finding)
+    return standing.status if standing else "open"
+
+
+def _priced(money: Money | None) -> tuple[Decimal | None, str | None]:
+    return (_number(money), money.currency) if money else (None, None)
+
+
+def _number(money: Money) -> Decimal:
+    return Decimal(plain_amount(money.amount, money.currency))
+
+
+def _time(time: int | None) -> object:
+    return None if time is None else as_datetime(time)

@@ -1,0 +1,62 @@
+"""The audit as JSON and CSV, written as it is read so that size does not matter."""
+
+import codecs
+import csv
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO
+
+import orjson
+
+from twice_audit.cases import Index, Reviews, in_words
+from twice_audit.cases import document as _document
+from twice_audit.model.findings import Finding
+from twice_audit.model.reviews import Standing
+from twice_report.text import csv_cell
+
+_FINDING_COLUMNS = (
+    *("id", "rule", "severity", "certainty", "threads", "node", "runs", "causes"),
+    *("effect", "kind", "subject", "time", "message"),
+)
+_REVIEW_COLUMNS = (
+    *("review", "reviewed_by", "reviewed_at", "review_reason", "recovered", "signed_off_by"),
+)
+
+
+def write_json(index: Index, reviews: Reviews, out: BinaryIO) -> None:
+    """One item a line, which reads and diffs well."""
+    out.write(orjson.dumps(_document.head(index, reviews))[:-1])
+    for name, items in _document.sections(index, reviews).items():
+        out.write(b',\n"%s":[' % name.encode())
+        for number, item in enumerate(items):
+            out.write((b",\n" if number else b"\n") + orjson.dumps(item))
+        out.write(b"\n]")
+    out.write(b"}\n")
+
+
+def write_findings_csv(findings: Iterable[Finding], reviews: Reviews, out: BinaryIO) -> None:
+    def row(finding: Finding) -> list[object]:
+        fields = _document.finding_json(finding, None)
+        return [*map(fields.get, _FINDING_COLUMNS), *_review_cells(reviews.of(finding))]
+
+    write_csv((*_FINDING_COLUMNS, *_REVIEW_COLUMNS), map(row, findings), out)
+
+
+def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]], out: BinaryIO) -> None:
+    writer = csv.writer(codecs.getwriter("utf-8")(out))
+    writer.writerow(header)
+    writer.writerows([_cell(value) for value in row] for row in rows)
+
+
+def _review_cells(standing: Standing | None) -> Sequence[object]:
+    if not standing:
+        return [None] * len(_REVIEW_COLUMNS)
+    review, signed = standing.review, standing.sign_off
+    decided = (standing.status, review.by, review.at.isoformat(), review.why)
+    signer = signed.by if signed and not standing.changes else None
+    return (*decided, in_words(standing.recovered), signer)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list | tuple):
+        value = ", ".join(map(str, value))
+    return csv_cell(value) if isinstance(value, str) else value

@@ -1,0 +1,51 @@
+"""One side of a compared step, for the page and the terminal alike."""
+
+from collections import Counter
+
+from twice_audit.cases import Step
+from twice_audit.model.effects import Request
+from twice_audit.model.wording import times
+from twice_report.formats import cause_label
+from twice_report.timeline.facts import key_of
+
+_MOST_REQUESTS = 4
+_ENDINGS = {
+    "interrupted": "waiting",
+    "failed": "failed",
+    "cancelled": "cancelled",
+    "closed": "left early",
+    "open": "no end on record",
+}
+_OUTCOMES = {"replayed": "recognised as a repeat", "unknown": "no answer"}
+
+
+def runs_of(step: Step) -> str:
+    """Such as "ran twice: automatic retry"."""
+    work = step.work
+    often = "at least " * step.at_least + times(len(work.executions))
+    causes = ", ".join(map(cause_label, dict.fromkeys(work.causes)))
+    ending = _ENDINGS.get(work.executions[-1].outcome)
+    if ending and work.status == "abandoned":
+        ending = "never finished"
+    return f"ran {often}" + f": {causes}" * bool(causes) + f"; {ending}" * bool(ending)
+
+
+def requests_of(step: Step) -> list[str]:
+    """A line for each, with those that read the same as one. Keys are in backticks."""
+    counts = Counter(map(_request, step.requests))
+    lines = [line + f" ({times(count)})" * (count > 1) for line, count in counts.items()]
+    if len(lines) > _MOST_REQUESTS:
+        lines[_MOST_REQUESTS - 1 :] = [f"and {len(lines) - _MOST_REQUESTS + 1:,} more"]
+    return lines
+
+
+def _request(request: Request) -> str:
+    outcome = _OUTCOMES.get(request.outcome, request.outcome)
+    if request.status and request.outcome in ("unknown", "refused"):
+        outcome = f"HTTP {request.status}"
+    if request.ledger_hit:
+        return f"{request.kind}: skipped by the ledger"
+    if request.key_unseen:
+        return f"{request.kind}: {outcome}"
+    key = f"key `{key_of(request)}`" if request.key else "no key"
+    return f"{request.kind}: {outcome}, {key}"

@@ -1,0 +1,3 @@
+from twice_cli import main
+
+main()

@@ -1,0 +1,54 @@
+"""The flags of every command that reads a case."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from twice_audit.cases import Case, Index
+
+_CASE_HELP = "The case folder, or a pack.  [default: .twice]"
+
+# Text rather than Path, so that Twice words the refusals, and a URL stays whole.
+CaseArgument = Annotated[str | None, typer.Argument(metavar="[CASE]", help=_CASE_HELP)]
+CaseOption = Annotated[str | None, typer.Option("--case", metavar="CASE", help=_CASE_HELP)]
+Checkpoints = Annotated[
+    str | None,
+    typer.Option(metavar="PATH_OR_URL", help="A SQLite checkpoint file, or a PostgreSQL URL."),
+]
+Spans = Annotated[
+    list[str] | None, typer.Option(metavar="PATH", help="A journal file or folder. Repeatable.")
+]
+ProviderLogs = Annotated[
+    list[str] | None,
+    typer.Option("--provider-log", metavar="FILE", help="The provider's own log. Repeatable."),
+]
+
+
+def named_case(
+    folder: str | None,
+    checkpoints: str | None = None,
+    spans: list[str] | None = None,
+    provider_logs: list[str] | None = None,
+) -> "Case":
+    from twice_audit.cases import find_case
+
+    return find_case(
+        folder, checkpoints=checkpoints, spans=spans or (), provider_logs=provider_logs or ()
+    )
+
+
+@contextmanager
+def audited(case: "Case", cluster: str | None = None) -> Iterator["Index"]:
+    """The case's index, up to date, with progress shown while that takes long."""
+    from twice_audit.cases import open_index, refresh_or_rebuild
+    from twice_cli.terminal.progress import progress_display
+
+    with ExitStack() as opened:
+        with progress_display() as progress:
+            refresher = partial(refresh_or_rebuild, cluster=cluster)
+            index = opened.enter_context(open_index(case, progress, refresher))
+        yield index

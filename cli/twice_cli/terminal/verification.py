@@ -1,0 +1,72 @@
+"""What `twice verify` found, for reading in a terminal."""
+
+from rich.console import Console
+
+from twice_audit.actions import Verification
+from twice_audit.model.wording import counted, listed
+from twice_cli.terminal.screen import console, plain
+from twice_report.documents.pack import versions
+from twice_report.review_words import stated
+
+_MOST_DIFFERENCES = 50
+_PROVES = (
+    "What this proves: the pack agrees with itself in all the above. If the digest is one that you "
+    "kept elsewhere when the pack was made, nothing in it has changed since."
+)
+_DOES_NOT = (
+    "What it does not prove: who made the pack or when, that the reviewers are who they say, or "
+    "that the evidence was true and complete when it was packed. Nothing is signed, so anyone can "
+    "alter a pack and work out its digests and chains afresh. Only a digest kept elsewhere shows "
+    "that."
+)
+_OTHER_SOFTWARE = (
+    "Its files match the manifest and its chains hold. Other software made it (Twice {}; this is "
+    "{}), whose rules may differ. To tell that from an edit, verify it with the versions that "
+    "manifest.json lists."
+)
+
+
+def print_verification(verification: Verification) -> None:
+    out, manifest, differences = console(), verification.manifest, verification.differences
+    scope = listed((*manifest.chosen, *manifest.linked)) or "all threads"
+    out.print(plain(f"A pack of {manifest.case} ({scope}), made {stated(manifest.made)}."))
+    if differences:
+        out.print(f"Not verified: {counted(len(differences), 'difference')}.", style="bold red")
+    else:
+        _print_checks(out, verification)
+    for line in differences[:_MOST_DIFFERENCES]:
+        out.print(plain(f"  {line}"), soft_wrap=True)
+    if more := len(differences[_MOST_DIFFERENCES:]):
+        out.print(f"  ... and {more:,} more.")
+    made_by = manifest.versions.get("twice", "an unknown release")
+    if verification.disagreements and not verification.damage and manifest.versions != versions():
+        out.print(plain(_OTHER_SOFTWARE.format(made_by, versions()["twice"])))
+    out.print()
+    for name, digest in verification.digests.items():
+        out.print(plain(f"SHA-256 of {name}: {digest}"), soft_wrap=True)
+    if not differences:
+        out.print(f"\n{_PROVES}\n\n{_DOES_NOT}")
+
+
+def _print_checks(out: Console, verification: Verification) -> None:
+    manifest, journals = verification.manifest, verification.journals
+    read, withheld = sum(j.read for j in journals), sum(j.withheld for j in journals)
+    lines = [
+        f"{counted(len(manifest.files), 'file')} match the manifest.",
+        f"No hash chain breaks in {counted(read, 'line')} of journal."
+        if journals
+        else "It has no journal, and so no hash chain.",
+        "A new audit, as of the time of packing, comes to the same conclusions.",
+        "Its reports, written again, are the same."
+        if verification.has_checked_reports
+        else "Its reports and wording were not compared with the evidence: that takes the "
+        "versions that manifest.json lists.",
+    ]
+    if withheld:
+        lines.append(
+            f"It withholds {counted(withheld, 'line')} as other threads'. "
+            "Only the original journal can show that they were."
+        )
+    out.print("Verified.", style="bold green")
+    for line in (*lines, *manifest.departures[:_MOST_DIFFERENCES]):
+        out.print(plain(f"  {line}"), soft_wrap=True)

@@ -1,3 +1,0 @@
-from twice_dashboard.cli import main
-
-main()

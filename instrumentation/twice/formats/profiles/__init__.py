@@ -1,0 +1,105 @@
+"""Provider profiles and settled routes: the built-in data, with `twice.toml` laid over it."""
+
+import functools
+import logging
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from twice.formats.profiles.profile import Profile
+from twice.formats.profiles.routes import Route, precision
+
+log = logging.getLogger("twice")
+
+T = TypeVar("T")
+
+# These add to the built-in list, and come before it. Any other key replaces the built-in value.
+_ADDED_TO = ("hosts", "reads", "effects")
+
+
+class _Routes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    reads: tuple[Route, ...] = ()
+    effects: tuple[Route, ...] = ()
+
+
+class Profiles:
+    def __init__(self, providers: Mapping[str, Profile], routes: _Routes) -> None:
+        self._providers = providers
+        self._routes = routes
+
+    def key_window(self, provider: str | None) -> float | None:
+        """For how many seconds the provider is sure to remember a key, if that is known."""
+        window = self.named(provider).key_window
+        return None if window is None else float(window)
+
+    def has_keys(self, provider: str | None) -> bool:
+        return self.named(provider).keys
+
+    def settled_role(self, method: str, host: str, path: str) -> Literal["read", "effect"] | None:
+        """What `[routes]` says of a request. The more precise line wins, and then `effects`."""
+        if not (self._routes.reads or self._routes.effects):
+            return None
+        read = precision(self._routes.reads, method, host, path)
+        effect = precision(self._routes.effects, method, host, path)
+        return "read" if read > effect else "effect" if effect >= 0 else None
+
+    def named(self, provider: str | None) -> Profile:
+        """A provider's profile, or the defaults for one that has none."""
+        return self._providers.get((provider or "").strip().lower()) or Profile()
+
+    def recognise(self, host: str, headers: Mapping[str, str]) -> str | None:
+        """The provider that a request goes to: by its host, or else by its SDK's headers."""
+        profiles = self._providers.items()
+        by_host = next((name for name, profile in profiles if profile.serves(host)), None)
+        return by_host or next((name for name, profile in profiles if profile.signs(headers)), None)
+
+
+def load_profiles(providers: Mapping[str, Any], routes: Mapping[str, Any]) -> Profiles:
+    """Raises ValueError, naming the key, if either table of `twice.toml` is wrong."""
+    built_in = _built_in()
+    profiles = {}
+    for written, table in _checked(providers, dict[str, Any], "providers").items():
+        name = written.strip().lower()
+        _checked(table, Profile, f"providers.{written}")
+        base = built_in.get(name, {})
+        lists = {key: [*table.get(key, ()), *base.get(key, ())] for key in _ADDED_TO}
+        profiles[name] = _checked({**base, **table, **lists}, Profile, f"providers.{written}")
+    for name in built_in:
+        profiles.setdefault(name, _built_in_profile(name))
+    return Profiles(profiles, _checked(routes, _Routes, "routes"))
+
+
+def profiles_of_case(folder: Path) -> Profiles:
+    """For instrumentation, which goes on without a file that it cannot use."""
+    path = folder / "twice.toml"
+    try:
+        settings = tomllib.loads(path.read_text("utf-8-sig"))
+        return load_profiles(settings.get("providers", {}), settings.get("routes", {}))
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except (OSError, ValueError, RecursionError) as error:
+        log.warning("Twice is recording without the settings in %s: %s", path, error)
+    return load_profiles({}, {})
+
+
+@functools.cache
+def _built_in() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("providers.toml").read_text("utf-8"))
+
+
+@functools.cache
+def _built_in_profile(name: str) -> Profile:
+    return _checked(_built_in()[name], Profile, name)
+
+
+def _checked(table: object, shape: type[T], key: str) -> T:
+    try:
+        return msgspec.convert(table, shape, dec_hook=lambda kind, value: kind.parse(value))
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        raise ValueError(
+            f"{key}{place.rstrip('`')}: {problem}. docs/capture.md lists the keys and their values"
+        ) from error
