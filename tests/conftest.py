@@ -2,12 +2,12 @@ import logging
 import os
 import shutil
 import subprocess
+import sys
 from urllib.parse import urlsplit
 
 import pytest
 
 import twice
-from tests.dashboard.browsing import CHROMIUM, TWICE, chromium, new_page, serving
 from tests.postgres import postgres, postgres_server  # noqa: F401
 
 
@@ -44,12 +44,15 @@ def bench(tmp_path):
 def demo_cases(tmp_path_factory):
     """The folder of the demo's cases. Copy a case to change it."""
     folder = tmp_path_factory.mktemp("demo")
-    subprocess.run([*TWICE, "demo", folder, "--no-dashboard"], check=True, capture_output=True)
+    command = [sys.executable, "-m", "twice_cli", "demo", folder, "--no-dashboard"]
+    subprocess.run(command, check=True, capture_output=True)
     return folder
 
 
 @pytest.fixture(scope="session")
 def demo_url(demo_cases):
+    from tests.dashboard.browsing import serving
+
     with serving(*(demo_cases / name for name in ("unguarded", "guarded", "state"))) as served:
         yield served.url
 
@@ -57,6 +60,8 @@ def demo_url(demo_cases):
 # Not for the session: Playwright keeps an event loop running, in which `asyncio.run` would fail.
 @pytest.fixture(scope="module")
 def browser():
+    from tests.dashboard.browsing import CHROMIUM, chromium
+
     if not CHROMIUM:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
     with chromium() as launched:
@@ -66,6 +71,8 @@ def browser():
 @pytest.fixture
 def page(browser):
     """1280 px wide. The test fails if the page asks anything of another host."""
+    from tests.dashboard.browsing import new_page
+
     outside = []
 
     def refuse(route):
