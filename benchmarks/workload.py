@@ -23,7 +23,7 @@ import msgspec
 import tomli_w
 
 from benchmarks.seed import THREADS, Renaming, Template, record_seed, rows_of, task_recipes
-from twice._journal import HASH_LENGTH, HEAD, chain
+from twice.formats.journal import HASH_LENGTH, HEAD, chain
 from twice_samples.recording import CHECKPOINTS, JOURNAL, PROVIDER_LOG, SETTINGS
 
 TWICE = str(Path(sys.executable).with_name("twice"))

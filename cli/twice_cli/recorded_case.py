@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import twice
-from twice import _spans
+from twice.hooks import recording_in
 from twice_audit import Audit, AuditError, audit
 from twice_audit.actions import DrillSaver, Overlap
 from twice_audit.cases import find_case, open_index, refresh_in_child
@@ -65,13 +64,6 @@ class RecordedCase:
 
 @contextmanager
 def recorded_case(folder: Path) -> Iterator[RecordedCase]:
-    case, before = RecordedCase(folder), _spans.recorder
-    twice.instrument(folder / "journal")
-    try:
-        with closing(case.checkpointer.conn):
-            yield case
-    finally:
-        if before:
-            twice.instrument(before.journal.folder)
-        else:
-            twice.uninstrument()
+    case = RecordedCase(folder)
+    with recording_in(folder / "journal"), closing(case.checkpointer.conn):
+        yield case

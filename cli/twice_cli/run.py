@@ -18,6 +18,6 @@ def run(
     ] = None,
 ) -> None:
     """Record an app, and its child processes, with no edit to it."""
-    from twice import _run
+    from twice import hooks
 
-    raise typer.Exit(_run.run(command, journal, forward))
+    raise typer.Exit(hooks.run(command, journal, forward))

@@ -5,8 +5,8 @@ import inspect
 import os
 from types import CodeType, FrameType, FunctionType, MethodType
 
-from twice._otlp import Attributes
 from twice.formats import attributes as names
+from twice.formats.otlp import Attributes
 
 _TWICE = os.path.dirname(__file__) + os.sep
 _HOOKS = f"{_TWICE}_langgraph{os.sep}"

@@ -1,15 +1,21 @@
 """The points at which `twice drill` steps in. Outside a drill, each does nothing."""
 
-from typing import TYPE_CHECKING
+import os
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from twice._capture.request import Request
     from twice._spans import Span
+
+# The first two keep a request from leaving. The others let it land, and lose its answer.
+Fault = Literal["refused", "503", "response-lost", "killed"]
 
 
 class Injector:
-    def sending(self, request: "Request") -> None:
-        """A captured request is on record, and none of it has left."""
+    def sending(self, span: "Span") -> Fault | None:
+        """A captured request is on record, and none of it has left. Returns the fault it is due."""
+
+    def struck(self, span: "Span", outcome: str, provider_id: str | None) -> None:
+        """What really became of a request that was due a fault. A kill never returns."""
 
     def entering(self, span: "Span") -> None:
         """An effect's block or a ledger's action is about to run. May raise in its place."""
@@ -28,3 +34,7 @@ class Injector:
 
 # Read it as `_faults.injector`, never by importing the name.
 injector = Injector()
+
+
+def os_error(code: int) -> OSError:
+    return OSError(code, os.strerror(code))

@@ -7,29 +7,18 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from hashlib import sha256
 from pathlib import Path
 from typing import IO
 
-from twice._otlp import Attributes, encode_attributes
 from twice._writers import claim
 from twice.formats import attributes as names
+from twice.formats.journal import HEAD, LOST_SUFFIX, SUFFIX, chain
+from twice.formats.otlp import Attributes, encode_attributes
 
 log = logging.getLogger("twice")
 
-SUFFIX = ".jsonl"
-# An empty file NAME.14.lost says that records were lost after line 14 of NAME.jsonl. Being
-# empty, it can usually be made on a disk that has no room for a byte.
-LOST_SUFFIX = ".lost"
 _MAX_LOSS_MARKS = 1000
 
-# A line is HEAD, 64 hex digits, and a tail; the digits sit at a fixed place so that a line can
-# carry its own hash and stay valid OTLP.
-HEAD = (
-    b'{"resourceSpans":[{"resource":{"attributes":[{"key":"%s","value":{"stringValue":"'
-    % names.JOURNAL_HASH.encode()
-)
-HASH_LENGTH = 64
 _TAIL = (
     b'"}},{"key":"' + names.JOURNAL_LINE.encode() + b'","value":{"intValue":"%d"}},%s]},'
     b'"scopeSpans":[{"scope":{"name":"twice"},"spans":[%s]}]}]}'
@@ -38,11 +27,6 @@ _sync = getattr(os, "fdatasync", os.fsync)
 
 # The forwarder, if there is one. It is told of each new file, and of a loss with None.
 watcher: Callable[[Path, IO[bytes] | None], None] | None = None
-
-
-def chain(previous: bytes, tail: bytes) -> bytes:
-    """A line's hash, from the hash of the line before it (empty for the first) and its tail."""
-    return sha256(previous + tail).hexdigest().encode()
 
 
 class _File:

@@ -13,8 +13,8 @@ import orjson
 from opentelemetry import context, trace
 
 from twice._journal import Journal
-from twice._otlp import Attributes, Value, bounded, encode
 from twice.formats import attributes as names
+from twice.formats.otlp import Attributes, Value, bounded, encode
 from twice.formats.profiles import Profiles, profiles_of_case
 
 log = logging.getLogger("twice")

@@ -10,8 +10,8 @@ from typing import IO
 
 from filelock import FileLock, Timeout
 
-from twice._journal import SUFFIX
 from twice.formats.forwarding import Progress
+from twice.formats.journal import SUFFIX
 from twice_audit._collect.refusal import Refusal
 from twice_audit._sources.spans.folder import OPEN_SUFFIX, RECEIVED
 from twice_audit.model.errors import AuditError

@@ -7,8 +7,8 @@ from http import HTTPStatus
 import msgspec
 import orjson
 
-from twice._journal import HEAD
 from twice.formats import attributes as names
+from twice.formats.journal import HEAD
 from twice.formats.profiles import Profiles
 from twice_audit._collect.encodings import Object, bad_data, items
 from twice_audit._collect.refusal import Refusal

@@ -5,15 +5,13 @@ import os
 import signal
 import threading
 from collections import Counter
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
-from twice import _faults, _spans
-from twice._capture.request import Request
-from twice._spans import Span
+from twice import hooks
 from twice.formats import attributes as names
-from twice_audit._drill import wire
+from twice.hooks import Fault, Span, os_error
 from twice_audit._drill.hosts import may_write
 from twice_audit._drill.notes import Reached, Refusal, Struck, note, noted
 from twice_audit._drill.overlap import Overlap
@@ -27,7 +25,7 @@ _OF_A_SITE = (
 )
 
 
-class Injector(_faults.Injector):
+class Injector(hooks.Injector):
     def __init__(self, trial: Trial, allowed_hosts: frozenset[str]) -> None:
         self.overlap = Overlap()
         # Where the app keeps each ledger that it has used.
@@ -40,15 +38,12 @@ class Injector(_faults.Injector):
         self._counting = threading.Lock()
         self._doomed: Span | None = None
 
-    def sending(self, request: Request) -> None:
-        wire.due.set(None)
-        span = request.span
+    def sending(self, span: Span) -> Fault | None:
         if span.attributes[names.ROLE] in ("read", "model"):
-            return
+            return None
         if not may_write(host := str(span.attributes.get(names.HOST, "")), self._allowed_hosts):
             self._stop_before(span, host)
-        if self._is_the_aim(span):
-            wire.due.set(wire.Strike(self._trial.fault, request, partial(self._truth, span)))
+        return cast(Fault, self._trial.fault) if self._is_the_aim(span) else None
 
     def entering(self, span: Span) -> None:
         if not self._is_the_aim(span):
@@ -56,15 +51,15 @@ class Injector(_faults.Injector):
         if self._trial.fault not in ("refused", "503"):
             self._doomed = span
             return
-        self._truth(span, "refused", None)
+        self.struck(span, "refused", None)
         if self._trial.fault == "503":
             raise ConnectionError("503 Service Unavailable")
-        raise wire.os_error(errno.ECONNREFUSED)
+        raise os_error(errno.ECONNREFUSED)
 
     def leaving(self, span: Span, outcome: str, provider_id: str | None) -> None:
         if span is self._doomed:
-            self._truth(span, outcome, provider_id)
-            raise wire.os_error(errno.ECONNRESET)
+            self.struck(span, outcome, provider_id)
+            raise os_error(errno.ECONNRESET)
 
     def forward_to(self, url: str | None) -> None:
         """Trials pay twice on purpose, and must not reach a real case."""
@@ -80,12 +75,12 @@ class Injector(_faults.Injector):
         with self._counting:
             aim = Aim(site, self._visits[site])
             self._visits[site] += 1
-        once = _spans.enclosing("ledger")
+        once = next((holder for holder in _outwards(span) if holder.type == "ledger"), None)
         claim = str(once.attributes[names.LEDGER_KEY]) if once else None
         note(self._trial, Reached(span.id, aim, claim, span.type == "request"))
         return aim == self._aim
 
-    def _truth(self, span: Span, outcome: str, provider_id: str | None) -> None:
+    def struck(self, span: Span, outcome: str, provider_id: str | None) -> None:
         note(self._trial, Struck(span.id, cast(Outcome, outcome), provider_id))
         if self._trial.fault == "killed":
             os.kill(os.getpid(), signal.SIGKILL)
@@ -111,9 +106,10 @@ def ledger_file(trial: Trial, location: str) -> Path:
 
 def _site(span: Span) -> str:
     """Where in the graph a span is. Parallel tasks keep their places, whichever runs first."""
-    parts: list[object] = []
-    holder: Span | None = span
-    while holder:
-        parts += (holder.attributes.get(name) for name in _OF_A_SITE)
-        holder = holder.parent
-    return stable_id(*parts)
+    return stable_id(*(s.attributes.get(name) for s in _outwards(span) for name in _OF_A_SITE))
+
+
+def _outwards(span: Span | None) -> Iterator[Span]:
+    while span:
+        yield span
+        span = span.parent

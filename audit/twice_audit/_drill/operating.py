@@ -1,15 +1,13 @@
 """Taking a trial's thread to its end, as an operator would."""
 
 import asyncio
-import json
 import traceback
 from collections.abc import Iterator
 
 from langgraph.types import Command, Interrupt
 
 import twice
-from twice import _faults
-from twice._ledger.store import Store
+from twice import hooks
 from twice_audit._drill.app import App, described
 from twice_audit._drill.injector import Injector, ledger_file
 from twice_audit._drill.notes import Ended, Gate, Reached, Refusal, Resolved, Struck, note, noted
@@ -23,7 +21,8 @@ _PATIENCE = 3
 
 def operate(plan: Plan, build: Build, trial: Trial) -> None:
     """In the trial's own process. After a kill, it runs again in another."""
-    injector = _faults.injector = Injector(trial, plan.allowed_hosts)
+    injector = Injector(trial, plan.allowed_hosts)
+    hooks.inject(injector)
     saver = DrillSaver(trial.folder / "checkpoints.sqlite", injector.overlap)
     with asyncio.Runner() as loop:
         try:
@@ -134,8 +133,7 @@ class _Operator:
     def _usual_result(self, location: str, key: str) -> object:
         """The action's result was lost with its response, so the baseline's stands in."""
         file = ledger_file(self._trial.baseline or self._trial, location)
-        row = Store(str(file)).find(self._trial.as_in_baseline(key))
-        return json.loads(row.result) if row and row.result else None
+        return hooks.ledger_result(file, self._trial.as_in_baseline(key))
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:

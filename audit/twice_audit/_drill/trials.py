@@ -7,10 +7,8 @@ from functools import partial
 from time import monotonic
 
 import twice
-from twice import _faults
-from twice._patches import Patches
+from twice import hooks
 from twice_audit._case import find_case
-from twice_audit._drill import wire
 from twice_audit._drill.app import load_build
 from twice_audit._drill.injector import Injector
 from twice_audit._drill.judging import Result, judge
@@ -56,9 +54,8 @@ def run_trials(plan: Plan, setup: Trial, progress: Callable[[int, int | None], N
 
 def _prepare(plan: Plan, setup: Trial) -> Build:
     """The guard is up before the app's first line runs."""
-    twice.uninstrument()
-    wire.install(Patches())
-    _faults.injector = Injector(setup, plan.allowed_hosts)
+    hooks.arm_channels()
+    hooks.inject(Injector(setup, plan.allowed_hosts))
     twice.instrument(setup.folder / "journal")
     build = load_build(plan.build) if isinstance(plan.build, str) else plan.build
     # The app's file may have moved the recording.

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
-from twice._journal import HASH_LENGTH, HEAD
+from twice.formats.journal import HASH_LENGTH, HEAD
 from twice.formats.profiles import Profiles
 from twice_audit._index.shelf import Parcel, Sorter, parcels
 from twice_audit._sources.journal import Item, ReaderState

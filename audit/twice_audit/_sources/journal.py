@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from twice._journal import HASH_LENGTH, HEAD, chain
 from twice.formats import attributes as names
+from twice.formats.journal import HASH_LENGTH, HEAD, chain
 from twice.formats.profiles import Profiles, load_profiles
 from twice_audit._sources.spans.documents import Stretch, decode, lines_of
 from twice_audit._sources.spans.folder import (

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
-from twice._journal import HASH_LENGTH, HEAD, chain
 from twice.formats import attributes as names
+from twice.formats.journal import HASH_LENGTH, HEAD, chain
 from twice_audit._sources.journal import Item, JournalFile, has_sound_amount
 from twice_audit._sources.spans.otlp import LATEST_TIME
 from twice_audit.model.spans import Span

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 
 import wrapt
 
-from twice._capture.outgoing import Outgoing, RawHeaders, header_table
 from twice._capture.request import HttpRequest, begin_http
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
+from twice.formats.http.outgoing import Outgoing, RawHeaders, header_table
 
 # The app calls `putrequest` and the rest itself, so any body is yet to come.
 _BY_HAND = object()

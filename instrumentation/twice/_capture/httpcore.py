@@ -10,10 +10,10 @@ from typing import Any
 
 import wrapt
 
-from twice._capture.outgoing import Outgoing
 from twice._capture.request import HttpRequest, begin_http
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
+from twice.formats.http.outgoing import Outgoing
 
 _BEFORE_SENDING = {
     "ConnectError",

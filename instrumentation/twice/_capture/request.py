@@ -11,19 +11,22 @@ from contextvars import ContextVar
 from opentelemetry import context
 
 from twice import _faults, _spans
-from twice._capture.content import MAX_BODY, Fields, decompressed, response_fields
-from twice._capture.outgoing import Outgoing, RawHeaders, header_table
-from twice._capture.reading import Reading
+from twice._capture import sdk_keys
 from twice._code import app_location
 from twice._ledger.recording import note_in_ledger
-from twice._otlp import Attributes
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
+from twice.formats.http.content import MAX_BODY, Fields, decompressed, response_fields
+from twice.formats.http.outgoing import Outgoing, RawHeaders, header_table
+from twice.formats.http.reading import Reading
+from twice.formats.otlp import Attributes
 
 MAX_RESPONSE = 2**20
 
 # Set while the app's tracer provider has one of these spans, which it may export there and then.
 _recording: ContextVar[bool] = ContextVar("twice_recording", default=False)
+# A request that the drill has a fault for, until its channel takes it up.
+due: ContextVar["Request | None"] = ContextVar("twice_due", default=None)
 
 
 class Request:
@@ -44,7 +47,8 @@ class Request:
                 durable=attributes[names.ROLE] != "read",
             )
         note_in_ledger(self.span)
-        _faults.injector.sending(self)
+        self.fault = _faults.injector.sending(self.span)
+        due.set(self if self.fault else None)
 
     @never_raises
     def end(self, outcome: str, error: BaseException | None = None, at: int | None = None) -> None:
@@ -92,7 +96,7 @@ class HttpRequest(Request):
         if self._streamed is not None and not self.span.ended:
             before, body, self._streamed = self._reading, unframe(bytes(self._streamed)), None
             request = before.request.with_body(body)
-            self._reading = Reading(request, before.profiles, before.declared_key)
+            self._reading = Reading(request, before.profiles, before.declared_key, before.sdk_keys)
             self.span.set(self._reading.attributes())
 
     @never_raises
@@ -158,7 +162,8 @@ def begin_http(describe: Callable[[], Outgoing]) -> HttpRequest | None:
         return None
     effect = _spans.enclosing("effect")
     declared_key = effect.attributes.get(names.KEY) if effect else None
-    reading = Reading(describe(), sink.profiles, str(declared_key) if declared_key else None)
+    key = str(declared_key) if declared_key else None
+    reading = Reading(describe(), sink.profiles, key, sdk_keys.made_up.get())
     return HttpRequest(sink, reading) if _is_wanted(reading.role) else None
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from twice import _spans
-from twice._capture.content import digest, mime_fields
 from twice._capture.request import Request, begin
-from twice._otlp import Attributes
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
 from twice.formats import attributes as names
+from twice.formats.http.content import digest, mime_fields
+from twice.formats.otlp import Attributes
 
 _ACCEPTED = 250
 _QUEUE_ID = re.compile(rb"queued as ([\w.-]{1,80})(?:\s|$)")

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from twice._otlp import Attributes
 from twice.formats import attributes as names
+from twice.formats.otlp import Attributes
 
 _files: weakref.WeakKeyDictionary[Any, Path | None] = weakref.WeakKeyDictionary()
 

@@ -6,10 +6,10 @@ from typing import Any
 from twice._code import code_location
 from twice._langgraph.invocations import Invocation
 from twice._langgraph.versions import node_code
-from twice._otlp import Attributes
 from twice._outcomes import ending
 from twice._spans import Span, SpanType, never_raises
 from twice.formats import attributes as names
+from twice.formats.otlp import Attributes
 
 _PUSH = "__pregel_push"
 _SENDS = "__pregel_tasks"

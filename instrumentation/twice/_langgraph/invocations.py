@@ -7,10 +7,10 @@ from twice import _spans
 from twice._langgraph.checkpointers import describe_checkpointer
 from twice._langgraph.inputs import input_digest
 from twice._langgraph.versions import graph_version
-from twice._otlp import Value
 from twice._outcomes import ending
 from twice._spans import Recorder, Span, never_raises
 from twice.formats import attributes as names
+from twice.formats.otlp import Value
 
 
 class Invocation:

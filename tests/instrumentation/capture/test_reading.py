@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from twice._capture.content import Fields
-from twice._capture.outgoing import Outgoing
-from twice._capture.paths import template
-from twice._capture.reading import Reading
 from twice.formats import attributes as names
+from twice.formats.http.content import Fields
+from twice.formats.http.outgoing import Outgoing
+from twice.formats.http.paths import template
+from twice.formats.http.reading import Reading
 from twice.formats.profiles import load_profiles
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}

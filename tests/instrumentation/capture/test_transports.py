@@ -190,7 +190,7 @@ def test_a_tunnel_is_no_request_and_no_part_of_one(server, tls_server, certifica
 def test_a_failure_of_capture_leaves_a_gap_and_the_app_alone(
     send, server, journal, monkeypatch, expects_twice_errors, step
 ):
-    monkeypatch.setattr(f"twice._capture.reading.Reading.{step}", lambda *_: 1 / 0)
+    monkeypatch.setattr(f"twice.formats.http.reading.Reading.{step}", lambda *_: 1 / 0)
     assert in_node(lambda: send(f"{server.url}/orders")) == (200, b'{"id": "re_1"}')
     assert list(journal.folder.glob("*.lost"))
     monkeypatch.undo()

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw, Struct
 
-from twice._journal import HEAD
+from twice.formats.journal import HEAD
 from twice_audit._sources.spans.jaeger import JaegerSpan
 from twice_audit._sources.spans.otlp import Fields, Group, RawSpan
 from twice_audit.model.errors import AuditError

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from twice._journal import LOST_SUFFIX
+from twice.formats.journal import LOST_SUFFIX
 from twice_audit.model.base import Gap, Pointer
 
 # The folder, inside a case's journal, that `twice collect` writes to.

@@ -10,12 +10,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from twice._capture.content import Fields as Body
-from twice._capture.models import model_call
-from twice._capture.outgoing import Outgoing
-from twice._capture.reading import Reading
-from twice._otlp import clean
 from twice.formats import attributes as names
+from twice.formats.http.content import Fields as Body
+from twice.formats.http.models import model_call
+from twice.formats.http.outgoing import Outgoing
+from twice.formats.http.reading import Reading
+from twice.formats.otlp import clean
 from twice.formats.profiles import Profiles
 from twice_audit._sources.spans.otlp import ERROR, Fields, RawSpan
 from twice_audit.model.spans import ForeignSpan, Span

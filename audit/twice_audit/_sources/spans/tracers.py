@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from twice._otlp import bounded
 from twice.formats import attributes as names
+from twice.formats.otlp import bounded
 from twice.formats.profiles import Profiles
 from twice_audit._sources.spans.http_calls import http_call
 from twice_audit._sources.spans.otlp import CLIENT, ERROR, Fields, RawSpan, hex_id

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from urllib.parse import unquote, unquote_plus
 
-from twice._capture import paths
-from twice._capture.content import MAX_BODY, Fields, decompressed, form_fields, request_fields
+from twice.formats.http import paths
+from twice.formats.http.content import MAX_BODY, Fields, decompressed, form_fields, request_fields
 
 RawHeaders = Iterable[tuple[object, object]]
 

@@ -3,10 +3,10 @@
 import re
 from urllib.parse import unquote
 
-from twice._capture.content import Fields
-from twice._capture.outgoing import Outgoing
-from twice._otlp import Attributes
 from twice.formats import attributes as names
+from twice.formats.http.content import Fields
+from twice.formats.http.outgoing import Outgoing
+from twice.formats.otlp import Attributes
 
 # A path, the operation, and whose API it is. Other services use some of these paths too, so the
 # request must also name a model, in its path or its body, unless the path is marked certain.

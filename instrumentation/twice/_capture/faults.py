@@ -7,21 +7,19 @@ would see a real one, and so do the retries of an SDK above.
 import errno
 import http.client
 import io
-import os
 import sys
 import weakref
-from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 import wrapt
 
-from twice._capture.outgoing import RawHeaders
-from twice._capture.request import HttpRequest, Request
+from twice import _faults
+from twice._capture.request import HttpRequest, Request, due
+from twice._faults import Fault, os_error
 from twice._patches import Args, Keywords, Patches, argument
-from twice_audit._drill.plan import Fault
+from twice.formats.http.outgoing import RawHeaders
 
 E = TypeVar("E", bound=BaseException)
 
@@ -42,8 +40,9 @@ class Strike:
 
     fault: Fault
     request: Request
-    # Takes the true outcome and the provider's id. If the fault is a kill, it never returns.
-    truth: Callable[[str, str | None], None]
+
+    def truth(self, outcome: str, provider_id: str | None) -> None:
+        _faults.injector.struck(self.request.span, outcome, provider_id)
 
     def refused(self, error: E) -> E:
         self.truth("refused", None)
@@ -60,8 +59,6 @@ class Strike:
         return error
 
 
-# Set as capture begins a request, and taken by the wrapper that it calls next.
-due: ContextVar[Strike | None] = ContextVar("twice_strike", default=None)
 # By connection or response, between a request's sending and its answer.
 _unanswered: weakref.WeakKeyDictionary[Any, Strike] = weakref.WeakKeyDictionary()
 
@@ -83,14 +80,10 @@ def install(patches: Patches) -> None:
     patches.on_import("smtplib", {"SMTP.data": _data})
 
 
-def os_error(code: int) -> OSError:
-    return OSError(code, os.strerror(code))
-
-
 def _take() -> Strike | None:
-    strike = due.get()
+    request = due.get()
     due.set(None)
-    return strike
+    return Strike(request.fault, request) if request and request.fault else None
 
 
 def _endheaders(wrapped: Any, connection: Any, args: Args, keywords: Keywords) -> Any:

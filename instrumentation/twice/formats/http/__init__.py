@@ -1,0 +1,1 @@
+"""What an HTTP request means, whether Twice captured it or another tracer did."""

@@ -1,0 +1,58 @@
+"""How the drill, the pytest fixture and the command line steer the recorder. Not a public API."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from twice import _faults, _spans
+from twice._capture import faults
+from twice._faults import Fault, Injector, os_error
+from twice._ledger.store import Store
+from twice._lifecycle import instrument, uninstrument
+from twice._patches import Patches
+from twice._run import run
+from twice._spans import Span
+
+__all__ = [
+    "Fault",
+    "Injector",
+    "Span",
+    "arm_channels",
+    "inject",
+    "ledger_result",
+    "os_error",
+    "recording_in",
+    "run",
+]
+
+
+def arm_channels() -> None:
+    """Stop recording, and make every channel able to fail on demand for the rest of the process."""
+    uninstrument()
+    faults.install(Patches())
+
+
+def inject(injector: Injector) -> None:
+    """From here on, `injector` is asked about every request, effect and ledger."""
+    _faults.injector = injector
+
+
+def ledger_result(file: Path, key: str) -> object:
+    """The result that a ledger holds for a key, or None. Nothing is claimed or recorded."""
+    row = Store(str(file)).find(key)
+    return json.loads(row.result) if row and row.result else None
+
+
+@contextmanager
+def recording_in(journal: Path) -> Iterator[None]:
+    """Record in `journal` for a while, then go back to what was being done before."""
+    before = _spans.recorder
+    instrument(journal)
+    try:
+        yield
+    finally:
+        if before:
+            instrument(before.journal.folder)
+        else:
+            uninstrument()
