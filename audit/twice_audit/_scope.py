@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
 
 from msgspec.structs import replace
 
 from twice_audit._index.reading import Index
-from twice_audit.model.effects import Effect, Excess
-from twice_audit.model.findings import SEVERITIES, VERDICTS, Finding
+from twice_audit.model.effects import Effect
+from twice_audit.model.findings import SEVERITIES, VERDICTS, Finding, total_excess, worst_first
 from twice_audit.model.report import ThreadSummary, Totals
 
 
@@ -23,7 +22,7 @@ class Scope:
         self._effects = {effect.id: effect for report in reports for effect in report.effects}
         # A gap that belongs to no one thread could hide something in any.
         found = [*(f for r in reports for f in r.findings), *(index.case_gaps() if reports else ())]
-        self._findings = {finding.id: finding for finding in sorted(found, key=_rank)}
+        self._findings = {finding.id: finding for finding in worst_first(found)}
 
     def __contains__(self, finding_id: object) -> bool:
         return not self.chosen or finding_id in self._findings
@@ -56,7 +55,7 @@ class Scope:
             threads=len(self.chosen),
             checkpoints=sum(summary.checkpoints for summary in self._summaries),
             effects=len(self._effects),
-            excess=_total([part for effect in self.effects() for part in effect.excess]),
+            excess=total_excess(part for effect in self.effects() for part in effect.excess),
             verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
             severities={severity: severities[severity] for severity in SEVERITIES},
         )
@@ -79,19 +78,3 @@ class Scope:
             known |= others
             reached += sorted(others)
         return tuple(reached[len(self.chosen) :])
-
-
-def _rank(finding: Finding) -> tuple[int, bool, bool, int]:
-    is_duplicate, is_sure = finding.rule == "duplicate-effect", finding.certainty == "confirmed"
-    return SEVERITIES.index(finding.severity), not is_duplicate, not is_sure, finding.time or 0
-
-
-def _total(parts: list[Excess]) -> tuple[Excess, ...]:
-    return tuple(
-        Excess(
-            currency,
-            sum((part.confirmed for part in parts if part.currency == currency), Decimal(0)),
-            sum((part.possible for part in parts if part.currency == currency), Decimal(0)),
-        )
-        for currency in sorted({p.currency for p in parts if p.confirmed or p.possible})
-    )

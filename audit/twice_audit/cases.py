@@ -25,23 +25,23 @@ from twice_audit._index.search import (
     search_threads,
 )
 from twice_audit._opening import index_path, open_index, refresh_or_rebuild
-from twice_audit._reviews.facts import Matter, in_words, matters, summed
+from twice_audit._reviews.facts import Matter, in_words, matters
 from twice_audit._reviews.overlay import Reviews, read_reviews, within
 from twice_audit._reviews.store import stamp
-from twice_audit._rules import TITLES
-from twice_audit._rules.phrases import BECAUSE, name_of, priced, request_name, why_sent_again
+from twice_audit._rules import RULES, rules_with
 from twice_audit._scope import Scope
 from twice_audit._settings import FILE_NAME, ProviderLogSettings, Settings
 from twice_audit._sources.checkpoints import StoredThread, open_store
 from twice_audit._worker import refresh_in_child
+from twice_audit.model.phrases import BECAUSE, name_of, priced, request_name, why_sent_again
 
 __all__ = [
     "BECAUSE",
     "DEFAULT_FOLDER",
     "FILE_NAME",
+    "RULES",
     "STANDINGS",
     "START",
-    "TITLES",
     "Case",
     "Choice",
     "EffectView",
@@ -92,11 +92,11 @@ __all__ = [
     "request_name",
     "rule_counts_of",
     "rules_of",
+    "rules_with",
     "search_effects",
     "search_findings",
     "search_threads",
     "stamp",
-    "summed",
     "why_sent_again",
     "within",
 ]

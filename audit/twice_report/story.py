@@ -57,7 +57,7 @@ def how_often(effect: Effect) -> str:
 
 
 def _duplicates(report: ThreadReport) -> list[str]:
-    found = [finding for finding in report.findings if finding.rule == "duplicate-effect"]
+    found = [finding for finding in report.findings if finding.figure == "duplicates"]
     if not found or found[0].severity != report.findings[0].severity:
         return []
     worst, *others = found

@@ -28,7 +28,7 @@ class RecordedCase:
         found = [
             finding
             for finding in self._findings()
-            if finding.severity != "info" or finding.rule == "evidence-gap"
+            if finding.severity != "info" or finding.nature == "gap"
             if finding.rule not in allowed
         ]
         if found:

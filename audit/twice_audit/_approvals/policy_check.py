@@ -11,11 +11,11 @@ from twice_audit._approvals.decisions import Answer
 from twice_audit._approvals.order import Order, Past
 from twice_audit._effects.assemble import with_amounts
 from twice_audit._history.state import ThreadState
-from twice_audit._rules.phrases import request_name
 from twice_audit._settings import Policy
 from twice_audit.model.approvals import Clearance, Decision, Standing
 from twice_audit.model.base import Gap, Money
 from twice_audit.model.effects import Request
+from twice_audit.model.phrases import request_name
 from twice_audit.model.run import Run
 
 T = TypeVar("T")

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from twice_audit._compare.conditions import TESTABLE, Condition
 from twice_audit._compare.rule_counts import Problem, RuleCounts
+from twice_audit._rules import RULES
+from twice_audit._rules.conditions import Condition
 from twice_audit.model.findings import SEVERITIES, Severity
 from twice_audit.model.wording import counted, listed, sentence
 
@@ -20,8 +21,6 @@ STANDINGS: dict[Standing, str] = {
     "gone": "No longer found",
     "fixed": "Fixed",
 }
-# They describe a run, and are nothing to fix in its code.
-_NO_PROBLEMS = ("node-reran", "repeated-key", "evidence-gap")
 _MOST_NOTES = 6
 
 
@@ -73,7 +72,7 @@ def _change(rule: str, before: Group, after: Group) -> RuleChange:
     )
     notes = [
         note
-        for topic in sorted({*earlier, *later} if rule not in _NO_PROBLEMS else ())
+        for topic in sorted({*earlier, *later} if RULES[rule].exercised_by else ())
         for note in _notes(rule, topic, earlier.get(topic), later.get(topic), before, after)
     ]
     notes.sort(key=lambda note: list(STANDINGS).index(note.standing))
@@ -112,10 +111,10 @@ def _of_absence(rule: str, condition: Condition, after: Group) -> Note:
         return Note("untested", f"There is no thread of {after.name} in which {condition.words()}.")
     threads = counted(after.census.met[witness], "thread")
     example, told = after.census.examples[witness], f"in {threads} of {after.name}"
-    if rule not in TESTABLE or condition.event == "logged":
+    held = RULES[rule].when_fixed
+    if not held or condition.event == "logged":
         unknown = "Twice cannot tell whether its cause came up again."
         return Note("gone", f"{sentence(f'{told}, {condition.words()}')} {unknown}", example)
-    held = "never without a key or a guard" if rule == "missing-key" else "and the fix held"
     return Note("fixed", sentence(f"{told}, {condition.words()}, {held}"), example)
 
 

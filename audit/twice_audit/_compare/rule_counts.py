@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from decimal import Decimal
 
-from twice_audit._compare.conditions import Condition, behind, met_in, topic_of
+from twice_audit._rules import RULES
+from twice_audit._rules.conditions import Condition, met_in, topic_of
 from twice_audit.model.effects import Effect, Excess
-from twice_audit.model.findings import SEVERITIES, Finding
+from twice_audit.model.findings import SEVERITIES, Finding, total_excess
 from twice_audit.model.report import ThreadReport
 
 
@@ -50,7 +50,6 @@ def take_census(
     of_one_version: bool = False,
 ) -> RuleCounts:
     census = RuleCounts(case_gaps=case_gaps)
-    sums: dict[str, list[Decimal]] = defaultdict(lambda: [Decimal(0), Decimal(0)])
     # Only what belongs to several threads can come twice.
     shared: set[str] = set()
 
@@ -65,10 +64,10 @@ def take_census(
         problem = census.problems[finding.rule, topic_of(finding)]
         problem.count += 1
         problem.severity = min(problem.severity, SEVERITIES.index(finding.severity))
-        problem.conditions |= behind(finding, effect)
-        for part in effect.excess if effect and finding.rule == "duplicate-effect" else ():
-            sums[part.currency][0] += part.confirmed
-            sums[part.currency][1] += part.possible
+        if exercise := RULES[finding.rule].exercised_by:
+            problem.conditions |= exercise(finding, effect)
+        if finding.excess:
+            census.excess = total_excess((*census.excess, *finding.excess))
 
     for report in reports:
         if of_one_version and len({call.version for call in report.run.invocations}) > 1:
@@ -85,5 +84,4 @@ def take_census(
             census.examples.setdefault(condition, report.run.thread)
     for finding, effect in threadless:
         count(finding, effect)
-    census.excess = tuple(Excess(currency, *amounts) for currency, amounts in sorted(sums.items()))
     return census

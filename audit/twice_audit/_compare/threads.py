@@ -227,8 +227,9 @@ def _endings(left: Side, right: Side) -> Iterator[str]:
 
 def _findings(left: Side, right: Side) -> Iterator[str]:
     for side, other in ((left, right), (right, left)):
-        shared = {"node-reran", *(finding.rule for finding in other.report.findings)}
-        if only := listed(f"`{f.rule}`" for f in side.report.findings if f.rule not in shared):
+        shared = {finding.rule for finding in other.report.findings}
+        own = (f.rule for f in side.report.findings if f.nature != "note" and f.rule not in shared)
+        if only := listed(f"`{rule}`" for rule in own):
             yield f"Only {side.name} has {only}."
 
 

@@ -9,9 +9,9 @@ from twice_audit._drill.notes import Ended, Gate, Resolved, Struck, noted
 from twice_audit._drill.plan import FAULTS, Fault, Plan, Trial
 from twice_audit._drill.processes import OUTPUT
 from twice_audit._drill.report import Drill, DrilledEffect, Failure, TrialSummary
-from twice_audit._rules.phrases import key_advice, name_of, sender, settle_advice, why_sent_again
 from twice_audit.model.effects import Delivered, Effect
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import key_advice, name_of, sender, settle_advice, why_sent_again
 from twice_audit.model.wording import listed, sentence, times
 
 _WHEN: dict[Fault, str] = {
@@ -61,7 +61,7 @@ def judge(plan: Plan, results: list[Result]) -> Drill:
     missed = [r for r in results if not (doubts and r.ended.how == "finished")]
     doubts += (doubt for result in missed if (doubt := _cut_short(result, plan)))
     if results[0].ran_its_course:
-        doubts += (f.message for f in results[0].findings if f.rule == "evidence-gap")
+        doubts += (f.message for f in results[0].findings if f.nature == "gap")
         if not rows:
             doubts.append(
                 "No effect was found, so nothing was drilled. Give an input that reaches one, or "
@@ -202,7 +202,7 @@ def _repeated(count: _Count) -> tuple[str, str]:
 
 
 def _duplicate_finding(result: Result, effect: Effect) -> Finding | None:
-    found = (f for f in result.findings if (f.rule, f.effect) == ("duplicate-effect", effect.id))
+    found = (f for f in result.findings if (f.figure, f.effect) == ("duplicates", effect.id))
     return next(found, None)
 
 

@@ -9,7 +9,7 @@ from twice_audit._effects.coverage import Coverage, find_absences, is_covered
 from twice_audit._effects.matching import pair, without_record
 from twice_audit._index.placements import PackedMatch, unpack_matches
 from twice_audit._index.rows import Rows, unpack
-from twice_audit._rules import check_effect
+from twice_audit._rules import check
 from twice_audit.model.effects import Request
 
 
@@ -70,4 +70,4 @@ def _judge(gathered: Gathered, shard: EffectShard, rows: Rows) -> None:
         )
         missing = (r for r in without_record(requests, happened) if r.outcome != "unknown")
         awaited = any(log.is_about(request) for request in missing for log in logs)
-    rows.add_effect(effect, check_effect(effect), key_lapse(requests, window), awaited)
+    rows.add_effect(effect, check(effect), key_lapse(requests, window), awaited)

@@ -18,7 +18,7 @@ from twice_audit._index.effect_shards import EffectShard, Gathered, judge_effect
 from twice_audit._index.freshness import digest_of
 from twice_audit._index.lookup import RequestLookup, ThreadLookup
 from twice_audit._index.placements import Placements, unpack_matches
-from twice_audit._rules import check_effect
+from twice_audit._rules import check
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.progress import Progress, reported
 
@@ -63,7 +63,7 @@ class EffectsStage:
             judged.store(db)
         for effect in self._unrequested():
             judged = rows.Rows()
-            judged.add_effect(effect, check_effect(effect), None, False)
+            judged.add_effect(effect, check(effect), None, False)
             judged.store(db)
         rows.put_fact(db, "now", self._now)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from twice_audit._index.freshness import Revision
-from twice_audit._index.rows import get_fact, unpack, unpack_all
+from twice_audit._index.rows import get_fact, of_rules, unpack, unpack_all
 from twice_audit.model.base import Source
 from twice_audit.model.effects import Effect
 from twice_audit.model.errors import AuditError
@@ -95,10 +95,8 @@ class Index:
         """The gaps that belong to no one thread."""
         if not self.totals().case_gaps:
             return []
-        owned = "SELECT finding FROM finding_threads WHERE rule = ?1"
-        return self._all(
-            f"findings WHERE rule = ?1 AND id NOT IN ({owned})", Finding, "evidence-gap"
-        )
+        owned = f"SELECT finding FROM finding_threads WHERE {of_rules('gap')}"
+        return self._all(f"findings WHERE {of_rules('gap')} AND id NOT IN ({owned})", Finding)
 
     def thread(self, thread: str) -> ThreadReport:
         db, key = self.db, (thread.encode(errors="backslashreplace").decode(),)
@@ -118,8 +116,8 @@ class Index:
             tuple(self.findings_of(*key)),
         )
 
-    def _all(self, source: str, type: type[T], value: str) -> list[T]:
-        return unpack_all(self.db.execute(f"SELECT body FROM {source}", (value,)), type)
+    def _all(self, source: str, type: type[T], *values: str) -> list[T]:
+        return unpack_all(self.db.execute(f"SELECT body FROM {source}", values), type)
 
     def _hint(self, thread: str) -> str:
         known = [name for (name,) in self.db.execute("SELECT thread FROM threads LIMIT 2000")]

@@ -11,7 +11,7 @@ from twice_audit._index import rows
 from twice_audit._index.log_intake import Intake, LogAccount
 from twice_audit._index.lookup import RequestLookup, ThreadLookup
 from twice_audit._index.placements import AMBIGUOUS, UNCLAIMED, Placed, Placements, unpack_matches
-from twice_audit._rules import check_orphan
+from twice_audit._rules import check
 from twice_audit._settings import ProviderLogSettings
 from twice_audit.model.base import Source
 from twice_audit.model.findings import Finding
@@ -96,7 +96,7 @@ class RecordsStage:
             ):
                 holders = self._threads.holding(record.names)
                 if not any(map(self._threads.is_blind, holders)):
-                    yield from check_orphan(Orphan(record, holders))
+                    yield from check(Orphan(record, holders))
 
     def _is_asked_for(self, record: Record, calibration: LogCalibration) -> bool:
         """A provider does much that is no business of the graph's, such as taking payments."""

@@ -11,9 +11,10 @@ import msgspec
 
 from twice_audit._effects.matching import normal
 from twice_audit._effects.recording_coverage import RecordingCoverage
+from twice_audit._rules import rules_with
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Effect, Request
-from twice_audit.model.findings import SEVERITIES, Finding
+from twice_audit.model.findings import SEVERITIES, Figure, Finding, RuleNature
 from twice_audit.model.history import History
 from twice_audit.model.run import Run
 
@@ -42,6 +43,11 @@ def get_fact(db: sqlite3.Connection, name: str, type: type[T], default: T | None
 
 def count(db: sqlite3.Connection, source: str) -> int:
     return int(db.execute(f"SELECT count(*) FROM {source}").fetchone()[0])
+
+
+def of_rules(trait: RuleNature | Figure) -> str:
+    """A condition on the column `rule`."""
+    return f"rule IN ({', '.join(map(repr, rules_with(trait)))})"
 
 
 def money_column(money: Money | None) -> str | None:
@@ -161,19 +167,13 @@ class Rows:
         for thread in effect.threads or (None,):
             tables["words"].append((thread, id, f"{thread or ''}\n{words}".casefold()))
         tables["effect_threads"] += [(thread, id) for thread in effect.threads]
-        self.add_findings("effect", id, findings, weight)
+        self.add_findings("effect", id, findings)
 
-    def add_findings(
-        self, level: Level, owner: str, findings: Iterable[Finding], weight: float = 0
-    ) -> None:
-        """`weight` only orders findings of one rank: the larger amount first."""
+    def add_findings(self, level: Level, owner: str, findings: Iterable[Finding]) -> None:
         tables = self._tables
         for finding in findings:
             id, rule, node = finding.id, finding.rule, finding.node
             severity = SEVERITIES.index(finding.severity)
-            is_duplicate = rule == "duplicate-effect"
-            # Within a severity, what has happened comes before what could.
-            rank = severity * 4 + (not is_duplicate) * 2 + (finding.certainty != "confirmed")
             tables["findings"].append(
                 (
                     id,
@@ -181,17 +181,17 @@ class Rows:
                     owner,
                     rule,
                     severity,
-                    rank,
+                    finding.rank,
                     node,
                     finding.causes[-1] if finding.causes else None,
                     finding.time,
                     finding.effect,
-                    weight if is_duplicate else 0,
+                    finding.weight,
                     pack(finding),
                 )
             )
             tables["finding_threads"] += [(t, id, rule, node, severity) for t in finding.threads]
-            if rule == "node-reran":
+            if finding.figure == "reruns":
                 tables["reruns"] += [(finding.threads[0], node, c) for c in finding.causes]
 
 

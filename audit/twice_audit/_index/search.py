@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, Generic, Literal, TypeVar
 
 from twice_audit._index.reading import ALL, SUMMARY_COLUMNS, WORST_FIRST, Index, summary_of
-from twice_audit._index.rows import unpack
+from twice_audit._index.rows import of_rules, unpack
 from twice_audit.model.effects import Effect
-from twice_audit.model.findings import SEVERITIES, VERDICTS, Finding
+from twice_audit.model.findings import SEVERITIES, VERDICTS, Figure, Finding, RuleNature
 from twice_audit.model.report import ThreadSummary
 
 T = TypeVar("T")
@@ -23,10 +23,10 @@ _THREAD_ORDERS = {
     "name": "thread",
 }
 _FINDING_ORDERS = {"worst": WORST_FIRST, "newest": "time DESC, id DESC", "oldest": "time, id"}
-_VIEW_RULES = {
-    "duplicates": "duplicate-effect",
-    "missing-keys": "missing-key",
-    "unknown": "unknown-outcome",
+_VIEW_FIGURES: dict[str, Figure] = {
+    "duplicates": "duplicates",
+    "missing-keys": "missing-keys",
+    "unknown": "unknown-outcomes",
 }
 _FEW = 2000
 # A condition in SQL, and the value for its one placeholder. With None it does not apply.
@@ -117,6 +117,7 @@ def search_findings(
     thread: str | None = None,
     effect: str | None = None,
     severity: str | None = None,
+    nature: RuleNature | None = None,
     rule: str | None = None,
     node: str | None = None,
     cause: str | None = None,
@@ -132,6 +133,7 @@ def search_findings(
         ("effect = ?", effect),
         ("severity = ?", _rank(severity, SEVERITIES)),
         ("rule = ?", rule),
+        _with(nature),
         ("node IS nullif(?, '')", node),
         ("cause IS nullif(?, '')", cause),
         ("time >= ?", since),
@@ -154,7 +156,7 @@ def search_effects(
     found = Listing(index, "effects", "body", order, lambda row: unpack(row[0], Effect))
     found.where(("id = ?", id), ("key_repeated = ?", view == "repeated-keys" or None))
     found.having("id", "words", "effect", _containing(text))
-    found.having("id", "findings", "effect", ("rule = ?", _VIEW_RULES.get(view)))
+    found.having("id", "findings", "effect", _with(_VIEW_FIGURES.get(view)))
     found.having("id", "excess", "effect", ("currency = ?", currency))
     return found
 
@@ -171,6 +173,10 @@ def rules_of(index: Index, thread: str) -> dict[str, int]:
 def _joined(conditions: tuple[Condition, ...]) -> tuple[str, list[object]]:
     given = {sql: value for sql, value in conditions if value is not None}
     return " AND ".join(given) or "1", list(given.values())
+
+
+def _with(trait: RuleNature | Figure | None) -> Condition:
+    return (f"{of_rules(trait)} AND ?", True) if trait else ("", None)
 
 
 def _containing(text: str | None) -> Condition:

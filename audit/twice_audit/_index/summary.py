@@ -4,8 +4,9 @@ import sqlite3
 from collections import defaultdict
 from decimal import Decimal
 
+from twice_audit._index.rows import of_rules
 from twice_audit.model.effects import Excess
-from twice_audit.model.findings import SEVERITIES
+from twice_audit.model.findings import SEVERITIES, total_excess
 from twice_audit.model.summary import FindingGroup, Interval, Reruns, Summary
 
 _MOST_INTERVALS = 60
@@ -52,7 +53,7 @@ def _groups(db: sqlite3.Connection) -> tuple[FindingGroup, ...]:
             count=count,
             first=first,
             last=last,
-            excess=tuple(excess[rule, node, cause]),
+            excess=total_excess(excess[rule, node, cause]),
         )
         for rule, node, cause, severity, count, first, last in groups
     )
@@ -62,16 +63,11 @@ def _excess_by_group(db: sqlite3.Connection) -> dict[tuple[str, ...], list[Exces
     """SQLite would add the amounts as floats, so it only gathers them."""
     found = defaultdict(list)
     for *group, currency, confirmed, possible in db.execute(
-        "SELECT rule, node, cause, currency, group_concat(confirmed), group_concat(possible) "
-        "FROM excess JOIN findings USING (effect) WHERE rule = 'duplicate-effect' "
-        "GROUP BY rule, node, cause, currency ORDER BY currency"
+        "SELECT rule, node, cause, currency, confirmed, possible "
+        f"FROM excess JOIN findings USING (effect) WHERE {of_rules('duplicates')}"
     ):
-        found[tuple(group)].append(Excess(currency, sum_of(confirmed), sum_of(possible)))
+        found[tuple(group)].append(Excess(currency, Decimal(confirmed), Decimal(possible)))
     return found
-
-
-def sum_of(amounts: str) -> Decimal:
-    return sum(map(Decimal, amounts.split(",")), Decimal(0))
 
 
 def _over_time(db: sqlite3.Connection, first: int | None, last: int | None) -> tuple[Interval, ...]:

@@ -14,7 +14,7 @@ from twice_audit._history.history import read_history
 from twice_audit._history.state import ThreadState
 from twice_audit._index.rows import Rows
 from twice_audit._index.shelf import NO_THREAD, Staged, whole
-from twice_audit._rules import check_run
+from twice_audit._rules import check
 from twice_audit._rules.evidence_gap import about_gap
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.span_tree import SpanTree
@@ -91,7 +91,7 @@ def _audit(
     if presence:
         rows.add_presence(presence)
     rows.add_requests(thread, requests, presence.failing_since if presence else None)
-    rows.add_findings("thread", thread, check_run(run))
+    rows.add_findings("thread", thread, check(run))
 
 
 def _audit_outsiders(shard: Shard, staged: Staged, rows: Rows) -> None:

@@ -10,9 +10,9 @@ from decimal import Decimal
 from twice_audit._case import Case
 from twice_audit._index.reading import Index
 from twice_audit._reviews import store
-from twice_audit._reviews.facts import Matter, in_words, summed
+from twice_audit._reviews.facts import Matter, in_words
 from twice_audit._reviews.overlay import read_reviews
-from twice_audit.model.base import Money
+from twice_audit.model.base import Money, summed
 from twice_audit.model.errors import AuditError
 from twice_audit.model.reviews import Covered, Entry, Review, SignOff, Status
 

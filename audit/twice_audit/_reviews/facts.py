@@ -5,12 +5,11 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from twice_audit._index.reading import Index
+from twice_audit._rules import RULES
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
 from twice_audit.model.wording import money
-
-_DUPLICATE = "duplicate-effect"
 
 
 class Matter(NamedTuple):
@@ -33,32 +32,14 @@ class Matter(NamedTuple):
         """The most that could come back, in each currency."""
         excess = self.effect.excess if self.effect else ()
         stakes = {e.currency: most for e in excess if (most := e.confirmed + e.possible)}
-        if self.amount and self.finding.rule != _DUPLICATE:
+        if self.amount and self.finding.figure != "duplicates":
             # Such as a payment that nobody approved, which is owed back the first time too.
             currency = self.amount.currency
             stakes[currency] = stakes.get(currency, 0) + self.amount.amount
         return stakes
 
     def facts(self) -> dict[str, str]:
-        """These are stored. Changing a name or a spelling here would reopen every review."""
-        finding, effect = self
-        facts = {
-            "severity": finding.severity,
-            "certainty": finding.certainty,
-            "threads": ", ".join(sorted(finding.threads)),
-            "amount": _exact([self.amount] if self.amount else ()),
-        }
-        if finding.runs is not None:
-            facts["runs"] = str(finding.runs)
-        elif effect:
-            facts["requests"] = str(len(effect.requests))
-        else:
-            facts["occurrences"] = str(len(finding.evidence))
-        if effect and finding.rule == _DUPLICATE:
-            facts["delivered"] = f"{effect.delivered.min} to {effect.delivered.max}"
-            facts["excess"] = _exact(self.overpaid)
-            facts["possible excess"] = _exact(Money(e.possible, e.currency) for e in effect.excess)
-        return facts
+        return RULES[self.finding.rule].facts(*self)
 
 
 def matters(index: Index, findings: Iterable[Finding]) -> Iterator[Matter]:
@@ -77,16 +58,5 @@ def changes(seen: Mapping[str, str], now: Mapping[str, str]) -> tuple[str, ...]:
     )
 
 
-def summed(amounts: Iterable[Money]) -> tuple[Money, ...]:
-    sums: dict[str, Decimal] = {}
-    for each in amounts:
-        sums[each.currency] = sums.get(each.currency, 0) + each.amount
-    return tuple(Money(sums[currency], currency) for currency in sorted(sums))
-
-
 def in_words(amounts: Iterable[Money]) -> str:
     return ", ".join(map(money, amounts))
-
-
-def _exact(amounts: Iterable[Money]) -> str:
-    return ", ".join(f"{m.amount.normalize():f} {m.currency}" for m in summed(amounts) if m.amount)

@@ -8,14 +8,12 @@ from msgspec.structs import replace
 from twice_audit._case import Case
 from twice_audit._index.groups import group_id
 from twice_audit._index.reading import Index
-from twice_audit._reviews.facts import changes, matters, summed
+from twice_audit._reviews.facts import changes, matters
 from twice_audit._reviews.store import read_entries
-from twice_audit.model.base import Money
-from twice_audit.model.findings import Finding, Verdict
+from twice_audit.model.base import Money, summed
+from twice_audit.model.findings import Finding, verdict_of
 from twice_audit.model.report import Totals
 from twice_audit.model.reviews import Covered, Entry, Review, SignOff, Standing
-
-_GAP = "evidence-gap"
 
 
 class Reviews:
@@ -97,9 +95,9 @@ class Reviews:
         severities.subtract(finding.severity for finding in benign.values())
         for thread in {thread for finding in benign.values() for thread in finding.threads}:
             findings = index.findings_of(thread)
-            verdicts[_verdict(findings)] -= 1
-            verdicts[_verdict([f for f in findings if f.id not in benign])] += 1
-        gaps = sum(finding.rule == _GAP and not finding.threads for finding in benign.values())
+            verdicts[verdict_of(findings)] -= 1
+            verdicts[verdict_of([f for f in findings if f.id not in benign])] += 1
+        gaps = sum(finding.nature == "gap" and not finding.threads for finding in benign.values())
         return replace(
             totals,
             severities=dict(severities),
@@ -122,12 +120,3 @@ def within(entries: Sequence[Entry], among: Container[str]) -> Iterator[Entry]:
         elif covers := tuple(covered for covered in entry.covers if covered.finding in among):
             kept.add(entry.id)
             yield replace(entry, covers=covers)
-
-
-def _verdict(findings: Sequence[Finding]) -> Verdict:
-    severities = {finding.severity for finding in findings}
-    if "critical" in severities:
-        return "incident"
-    if "warning" in severities:
-        return "at-risk"
-    return "inconclusive" if any(finding.rule == _GAP for finding in findings) else "clean"

@@ -1,6 +1,8 @@
 """Every rule, listed once. docs/findings.md describes them for users."""
 
 from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
 from twice_audit._rules import (
     ambiguous_write,
@@ -27,25 +29,21 @@ from twice_audit._rules import (
 )
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect
-from twice_audit.model.findings import Finding
+from twice_audit.model.findings import Figure, Finding, RuleNature
 from twice_audit.model.history import History
 from twice_audit.model.provider import Orphan
 from twice_audit.model.run import Run
 
-RUN_RULES: tuple[Rule[Run], ...] = (
+_LISTED: tuple[Rule[Any], ...] = (
     node_reran.RULE,
     evidence_gap.RULE,
     unapproved_effect.RULE,
     differs_from_approval.RULE,
-)
-HISTORY_RULES: tuple[Rule[History], ...] = (
     ambiguous_write.RULE,
     events_echo.RULE,
     events_rewritten.RULE,
     resume_ignored.RULE,
     tool_error.RULE,
-)
-EFFECT_RULES: tuple[Rule[Effect], ...] = (
     duplicate_effect.RULE,
     missing_key.RULE,
     repeated_key.RULE,
@@ -57,31 +55,28 @@ EFFECT_RULES: tuple[Rule[Effect], ...] = (
     unsafe_to_resume.RULE,
     not_at_provider.RULE,
     paid_but_failed.RULE,
+    orphan_record.RULE,
 )
-ORPHAN_RULES: tuple[Rule[Orphan], ...] = (orphan_record.RULE,)
-
-TITLES = {
-    rule.name: rule.title
-    for rules in (RUN_RULES, HISTORY_RULES, EFFECT_RULES, ORPHAN_RULES)
-    for rule in rules
-}
+RULES = {rule.name: rule for rule in _LISTED}
 
 
-def check_run(run: Run) -> Iterator[Finding]:
-    for rule in RUN_RULES:
-        yield from rule.check(run)
-    for history_rule in HISTORY_RULES:
-        yield from history_rule.check(run.history)
+@cache
+def rules_with(trait: RuleNature | Figure) -> tuple[str, ...]:
+    """The names of the rules of one nature, or of those that add to one figure."""
+    return tuple(rule.name for rule in _LISTED if trait in (rule.nature, rule.figure))
 
 
-def check_orphan(orphan: Orphan) -> Iterator[Finding]:
-    for rule in ORPHAN_RULES:
-        yield from rule.check(orphan)
-
-
-def check_effect(effect: Effect) -> Iterator[Finding]:
+def check(subject: Run | History | Effect | Orphan) -> Iterator[Finding]:
+    """The findings of every rule that looks at such a thing. A run's include its history's."""
     # Most POSTs that nothing vouches for change nothing, so one alone is no cause for alarm.
-    if effect.nature == "presumed" and len(effect.requests) < 2:
+    if isinstance(subject, Effect) and subject.nature == "presumed" and len(subject.requests) < 2:
         return
-    for rule in EFFECT_RULES:
-        yield from rule.check(effect)
+    for rule in _looking_at(type(subject)):
+        yield from rule.check(subject)
+    if isinstance(subject, Run):
+        yield from check(subject.history)
+
+
+@cache
+def _looking_at(subject: type) -> tuple[Rule[Any], ...]:
+    return tuple(rule for rule in _LISTED if rule.looks_at is subject)

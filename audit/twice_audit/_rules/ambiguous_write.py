@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from twice_audit._rules.rule import Rule, thread_finding
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_thread
+from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
 from twice_audit.model.history import History
 from twice_audit.model.wording import listed
@@ -16,8 +18,8 @@ def ambiguous_write(history: History) -> Iterator[Finding]:
         why = "With no reducer to combine the values, LangGraph raises InvalidUpdateError."
         if not conflict.is_certain:
             why += " If the field has one, the run was cut off just then, or is still going."
-        yield thread_finding(
-            RULE.name,
+        yield about_thread(
+            RULE,
             history.thread,
             f"{conflict.at.id}:{conflict.field}",
             severity="warning",
@@ -32,4 +34,11 @@ def ambiguous_write(history: History) -> Iterator[Finding]:
         )
 
 
-RULE = Rule("ambiguous-write", "Parallel steps disagreed, and the run stopped", ambiguous_write)
+RULE = Rule(
+    "ambiguous-write",
+    "Parallel steps disagreed, and the run stopped",
+    ambiguous_write,
+    looks_at=History,
+    nature="harm",
+    exercised_by=when("saved"),
+)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.approval_finding import about_clearance, name_in
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_clearance, name_in
 from twice_audit._rules.rule import Rule
 from twice_audit.model.base import Money
 from twice_audit.model.findings import Finding
@@ -8,7 +9,7 @@ from twice_audit.model.run import Run
 from twice_audit.model.wording import money, sentence
 
 
-def check(run: Run) -> Iterator[Finding]:
+def differs_from_approval(run: Run) -> Iterator[Finding]:
     """An approval is for one amount in one currency."""
     told: set[tuple[str, str]] = set()
     for clearance in run.clearances:
@@ -20,7 +21,7 @@ def check(run: Run) -> Iterator[Finding]:
             continue
         told.add((clearance.effect, clearance.gate))
         yield about_clearance(
-            RULE.name,
+            RULE,
             run.thread,
             clearance,
             what=sentence(
@@ -44,4 +45,11 @@ def _difference(sent: Money, approved: Money) -> str:
     return f": {money(Money(abs(over), sent.currency))} too {'much' if over > 0 else 'little'}"
 
 
-RULE = Rule("differs-from-approval", "Not the amount that was approved", check)
+RULE = Rule(
+    "differs-from-approval",
+    "Not the amount that was approved",
+    differs_from_approval,
+    looks_at=Run,
+    nature="harm",
+    exercised_by=when("policed"),
+)

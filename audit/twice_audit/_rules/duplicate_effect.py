@@ -1,19 +1,18 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.effect_finding import about_effect, own_keys
-from twice_audit._rules.phrases import (
-    key_advice,
-    name_of,
-    why_sent_again,
-)
-from twice_audit._rules.rule import Rule
+from msgspec.structs import replace
+
+from twice_audit._rules.conditions import same_repeats
+from twice_audit._rules.findings import about_effect, own_keys
+from twice_audit._rules.rule import Rule, exact, extent
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import key_advice, name_of, why_sent_again
 from twice_audit.model.wording import counted, listed, money, sentence, times
 
 
-def check(effect: Effect) -> Iterator[Finding]:
+def duplicate_effect(effect: Effect) -> Iterator[Finding]:
     """One intended change that happened more than once, or may have."""
     least, most = effect.delivered.min, effect.delivered.max
     if most < 2:
@@ -24,8 +23,8 @@ def check(effect: Effect) -> Iterator[Finding]:
         happened = f"may have been {verb} {'up to ' * (most > 2)}{times(most)}"
     else:
         happened = f"was {verb} {times(least)}" + f", and perhaps {times(most)}" * (most > least)
-    yield about_effect(
-        RULE.name,
+    finding = about_effect(
+        RULE,
         effect,
         effect.requests,
         severity="critical" if confirmed and effect.money else "warning",
@@ -35,7 +34,18 @@ def check(effect: Effect) -> Iterator[Finding]:
             filter(None, (sentence(why_sent_again(effect)), _keys(effect), _proof(effect)))
         ),
         fix=_fix(effect),
+        by_rerun=True,
     )
+    yield replace(finding, excess=effect.excess)
+
+
+def _facts(finding: Finding, effect: Effect | None) -> dict[str, str]:
+    facts = extent(finding, effect)
+    if effect:
+        facts["delivered"] = f"{effect.delivered.min} to {effect.delivered.max}"
+        facts["excess"] = exact(Money(e.confirmed, e.currency) for e in effect.excess)
+        facts["possible excess"] = exact(Money(e.possible, e.currency) for e in effect.excess)
+    return facts
 
 
 def _cost(effect: Effect) -> str:
@@ -93,4 +103,14 @@ def _fix(effect: Effect) -> str:
     return key_advice(effect)
 
 
-RULE = Rule("duplicate-effect", "Paid or sent more than once", check)
+RULE = Rule(
+    "duplicate-effect",
+    "Paid or sent more than once",
+    duplicate_effect,
+    looks_at=Effect,
+    nature="harm",
+    figure="duplicates",
+    exercised_by=same_repeats,
+    when_fixed="and the fix held",
+    pins=_facts,
+)

@@ -1,18 +1,15 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.effect_finding import about_effect, is_unguarded, own_keys
-from twice_audit._rules.phrases import (
-    key_advice,
-    name_of,
-    sender,
-)
+from twice_audit._rules.conditions import sent_then
+from twice_audit._rules.findings import about_effect, is_unguarded, own_keys
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import key_advice, name_of, sender
 from twice_audit.model.wording import sentence
 
 
-def check(effect: Effect) -> Iterator[Finding]:
+def effect_before_interrupt(effect: Effect) -> Iterator[Finding]:
     """A resume runs a node again from its first line, and so repeats all above `interrupt()`."""
     unstable = len(own_keys(effect)) > 1
     resumed = {r.work for r in effect.requests[1:] if r.cause == "interrupt-resume"}
@@ -32,7 +29,7 @@ def check(effect: Effect) -> Iterator[Finding]:
     ]
     if exposed:
         yield about_effect(
-            RULE.name,
+            RULE,
             effect,
             exposed,
             severity="warning",
@@ -44,4 +41,12 @@ def check(effect: Effect) -> Iterator[Finding]:
         )
 
 
-RULE = Rule("effect-before-interrupt", "Sent before a pause, so each resume repeats it", check)
+RULE = Rule(
+    "effect-before-interrupt",
+    "Sent before a pause, so each resume repeats it",
+    effect_before_interrupt,
+    looks_at=Effect,
+    nature="weakness",
+    exercised_by=sent_then("interrupt-resume"),
+    when_fixed="and the fix held",
+)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from twice_audit._rules.rule import Rule, thread_finding
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_thread
+from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
 from twice_audit.model.history import History
 from twice_audit.model.wording import counted, times
@@ -23,8 +25,8 @@ def events_echo(history: History) -> Iterator[Finding]:
         else:
             cause = "It held the whole list, not only what was new"
             fix = f"Write only the new entries to `{first.field}`."
-        yield thread_finding(
-            RULE.name,
+        yield about_thread(
+            RULE,
             history.thread,
             node or "",
             severity="warning",
@@ -40,4 +42,11 @@ def events_echo(history: History) -> Iterator[Finding]:
         )
 
 
-RULE = Rule("events-echo", "The trail repeats itself", events_echo)
+RULE = Rule(
+    "events-echo",
+    "The trail repeats itself",
+    events_echo,
+    looks_at=History,
+    nature="weakness",
+    exercised_by=when("saved"),
+)

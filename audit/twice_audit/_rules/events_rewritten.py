@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from twice_audit._rules.rule import Rule, thread_finding
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_thread
+from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
 from twice_audit.model.history import History, Rewrite
 from twice_audit.model.wording import counted, listed
@@ -19,8 +21,8 @@ def events_rewritten(history: History) -> Iterator[Finding]:
     for who, rewrites in groups.items():
         first = rewrites[0]
         lost = counted(sum(rewrite.lost for rewrite in rewrites), "entry", "entries")
-        yield thread_finding(
-            RULE.name,
+        yield about_thread(
+            RULE,
             history.thread,
             who,
             severity="critical",
@@ -43,4 +45,11 @@ def _culprit(rewrite: Rewrite) -> str:
     return nodes or _SOURCES.get(rewrite.source, "The input or an unsaved step")
 
 
-RULE = Rule("events-rewritten", "The trail was altered", events_rewritten)
+RULE = Rule(
+    "events-rewritten",
+    "The trail was altered",
+    events_rewritten,
+    looks_at=History,
+    nature="harm",
+    exercised_by=when("saved"),
+)

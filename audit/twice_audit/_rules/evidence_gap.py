@@ -1,13 +1,12 @@
 from collections.abc import Iterable, Iterator
 
-from twice_audit._ids import stable_id
 from twice_audit._rules.rule import Rule
 from twice_audit.model.base import Gap
 from twice_audit.model.findings import Finding
 from twice_audit.model.run import Run
 
 
-def check(run: Run) -> Iterator[Finding]:
+def evidence_gap(run: Run) -> Iterator[Finding]:
     """What cannot be seen is reported, so that it is never taken as clean."""
     for gap in run.gaps:
         yield about_gap(gap, (run.thread,), run.last)
@@ -15,9 +14,9 @@ def check(run: Run) -> Iterator[Finding]:
 
 def about_gap(gap: Gap, threads: tuple[str, ...], time: int | None = None) -> Finding:
     """With no threads, the gap is the whole case's."""
-    return Finding(
-        id=stable_id(RULE.name, *threads, gap.name),
-        rule=RULE.name,
+    return RULE.finding(
+        *threads,
+        gap.name,
         severity="info",
         certainty="confirmed",
         threads=threads,
@@ -36,4 +35,10 @@ def about_departures(departures: Iterable[str]) -> Iterator[Finding]:
         yield about_gap(Gap(f"pack:{what}", what, "Ask for a pack of the whole case."), ())
 
 
-RULE = Rule("evidence-gap", "Evidence is missing", check)
+RULE = Rule(
+    "evidence-gap",
+    "Evidence is missing",
+    evidence_gap,
+    looks_at=Run,
+    nature="gap",
+)

@@ -1,16 +1,15 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.effect_finding import about_effect
-from twice_audit._rules.phrases import (
-    name_of,
-)
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import name_of
 from twice_audit.model.wording import duration, sentence
 
 
-def check(effect: Effect) -> Iterator[Finding]:
+def expired_key(effect: Effect) -> Iterator[Finding]:
     """A provider keeps a key only for a while. After that, a repeat is a new request."""
     if not (window := effect.key_window):
         return
@@ -21,7 +20,7 @@ def check(effect: Effect) -> Iterator[Finding]:
         first = firsts.get(request.own_key)
         if first and request.start - first.start > window:
             yield about_effect(
-                RULE.name,
+                RULE,
                 effect,
                 [first, request],
                 severity="warning",
@@ -31,10 +30,18 @@ def check(effect: Effect) -> Iterator[Finding]:
                 ),
                 why=f"The provider promises to remember a key for only {duration(window)}.",
                 fix="After a long wait, ask the provider whether it happened before sending it.",
+                by_rerun=True,
             )
             return
         if not first and request.outcome != "refused":
             firsts[request.own_key] = request
 
 
-RULE = Rule("expired-key", "A key was reused after it had expired", check)
+RULE = Rule(
+    "expired-key",
+    "A key was reused after it had expired",
+    expired_key,
+    looks_at=Effect,
+    nature="weakness",
+    exercised_by=when("sent"),
+)

@@ -1,18 +1,15 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.effect_finding import about_effect
-from twice_audit._rules.phrases import (
-    key_advice,
-    name_of,
-    request_name,
-)
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import key_advice, name_of, request_name
 from twice_audit.model.wording import money, sentence
 
 
-def check(effect: Effect) -> Iterator[Finding]:
+def key_collision(effect: Effect) -> Iterator[Finding]:
     """A provider answers a known key from memory, so the second effect may never have happened."""
     rival = effect.earlier_key_users[0] if effect.earlier_key_users else _other_amount(effect)
     if not rival:
@@ -32,7 +29,7 @@ def check(effect: Effect) -> Iterator[Finding]:
     )
     lost = effect.delivered.max == 0
     yield about_effect(
-        RULE.name,
+        RULE,
         effect,
         [rival, *own],
         severity="critical",
@@ -64,4 +61,11 @@ def _other_amount(effect: Effect) -> Request | None:
     return None
 
 
-RULE = Rule("key-collision", "One key was used for different things", check)
+RULE = Rule(
+    "key-collision",
+    "One key was used for different things",
+    key_collision,
+    looks_at=Effect,
+    nature="harm",
+    exercised_by=when("sent"),
+)

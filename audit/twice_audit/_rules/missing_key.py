@@ -1,18 +1,15 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.effect_finding import about_effect, is_unguarded
-from twice_audit._rules.phrases import (
-    key_advice,
-    name_of,
-    sender,
-)
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_effect, is_unguarded
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import key_advice, name_of, sender
 from twice_audit.model.wording import sentence
 
 
-def check(effect: Effect) -> Iterator[Finding]:
+def missing_key(effect: Effect) -> Iterator[Finding]:
     """Without a key of the app's own, the provider cannot tell a repeat from a new request."""
     bare = [request for request in effect.requests if is_unguarded(request)]
     if not bare:
@@ -23,7 +20,7 @@ def check(effect: Effect) -> Iterator[Finding]:
         "junk": f"with the key `{last.key}`, which names nothing",
     }.get(last.key_origin or "", "with no idempotency key")
     yield about_effect(
-        RULE.name,
+        RULE,
         effect,
         bare,
         severity="info" if all(request.keyless for request in bare) else "warning",
@@ -33,4 +30,13 @@ def check(effect: Effect) -> Iterator[Finding]:
     )
 
 
-RULE = Rule("missing-key", "Sent with nothing to stop a repeat", check)
+RULE = Rule(
+    "missing-key",
+    "Sent with nothing to stop a repeat",
+    missing_key,
+    looks_at=Effect,
+    nature="weakness",
+    figure="missing-keys",
+    exercised_by=when("sent"),
+    when_fixed="never without a key or a guard",
+)

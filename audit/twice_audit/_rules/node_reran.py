@@ -2,9 +2,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from twice_audit._rules.phrases import BECAUSE
-from twice_audit._rules.rule import Rule, thread_finding
+from twice_audit._rules.findings import about_thread
+from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import BECAUSE
 from twice_audit.model.run import Cause, Run, Work
 from twice_audit.model.wording import counted, listed, times
 
@@ -17,7 +18,7 @@ _FIXES: dict[Cause, str] = {
 }
 
 
-def check(run: Run) -> Iterator[Finding]:
+def node_reran(run: Run) -> Iterator[Finding]:
     """Work that ran more than once. It explains duplicates, and is no fault in itself."""
     for work in run.works:
         # `__start__` has spans only for the sake of what its router sends.
@@ -26,8 +27,8 @@ def check(run: Run) -> Iterator[Finding]:
         at_least = not all(execution.recorded for execution in work.executions)
         runs = len(work.executions)
         often = f"at least {times(runs)}" if at_least else times(runs)
-        finding = thread_finding(
-            RULE.name,
+        finding = about_thread(
+            RULE,
             run.thread,
             work.id,
             severity="info",
@@ -51,4 +52,12 @@ def _model_calls(run: Run, work: Work) -> str:
     return f" and repeated {counted(repeated, 'model call')}" if repeated else ""
 
 
-RULE = Rule("node-reran", "A step ran more than once", check)
+RULE = Rule(
+    "node-reran",
+    "A step ran more than once",
+    node_reran,
+    looks_at=Run,
+    nature="note",
+    figure="reruns",
+    pins=lambda finding, effect: {"runs": str(finding.runs)},
+)

@@ -2,15 +2,16 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from twice_audit._rules.effect_finding import about_effect
-from twice_audit._rules.phrases import priced, sender
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import priced, sender
 from twice_audit.model.wording import moment
 
 
-def check(effect: Effect) -> Iterator[Finding]:
+def not_at_provider(effect: Effect) -> Iterator[Finding]:
     """The run says that it happened, and a log of that kind and time does not."""
     if not effect.absences:
         return
@@ -30,7 +31,7 @@ def check(effect: Effect) -> Iterator[Finding]:
             "`complete_to` in twice.toml."
         )
     finding = about_effect(
-        RULE.name,
+        RULE,
         effect,
         requests,
         severity="critical" if absence.is_stated else "warning",
@@ -43,4 +44,11 @@ def check(effect: Effect) -> Iterator[Finding]:
     yield replace(finding, evidence=finding.evidence + failures)
 
 
-RULE = Rule("not-at-provider", "Reported as done, and not at the provider", check)
+RULE = Rule(
+    "not-at-provider",
+    "Reported as done, and not at the provider",
+    not_at_provider,
+    looks_at=Effect,
+    nature="harm",
+    exercised_by=when("logged"),
+)

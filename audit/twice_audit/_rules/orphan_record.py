@@ -1,20 +1,21 @@
 from collections.abc import Iterator
 
-from twice_audit._ids import stable_id
+from twice_audit._rules.conditions import when
 from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
 from twice_audit.model.provider import Orphan
 from twice_audit.model.wording import moment, money
 
 
-def check(orphan: Orphan) -> Iterator[Finding]:
+def orphan_record(orphan: Orphan) -> Iterator[Finding]:
     """The provider did something, while the runs were being recorded, that none of them asked."""
     record = orphan.record
     amount = f" of {money(record.money)}" if record.money else ""
     subject = f" for {record.subject}" if record.subject else ""
-    yield Finding(
-        id=stable_id(RULE.name, record.kind, record.id, record.subject),
-        rule=RULE.name,
+    yield RULE.finding(
+        record.kind,
+        record.id,
+        record.subject,
         severity="warning",
         certainty="confirmed",
         threads=orphan.threads,
@@ -30,4 +31,11 @@ def check(orphan: Orphan) -> Iterator[Finding]:
     )
 
 
-RULE = Rule("orphan-record", "The provider did something that nobody asked for", check)
+RULE = Rule(
+    "orphan-record",
+    "The provider did something that nobody asked for",
+    orphan_record,
+    looks_at=Orphan,
+    nature="harm",
+    exercised_by=when("logged"),
+)

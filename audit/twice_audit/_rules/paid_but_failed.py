@@ -2,15 +2,16 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from twice_audit._rules.effect_finding import about_effect
-from twice_audit._rules.phrases import priced
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import priced
 from twice_audit.model.wording import listed
 
 
-def check(effect: Effect) -> Iterator[Finding]:
+def paid_but_failed(effect: Effect) -> Iterator[Finding]:
     """The provider's log shows it, and the app's own state says that the job was not done."""
     if not effect.matches or not effect.failed_threads:
         return
@@ -19,7 +20,7 @@ def check(effect: Effect) -> Iterator[Finding]:
         return
     is_sure = any(match.is_sure for match in effect.matches)
     finding = about_effect(
-        RULE.name,
+        RULE,
         effect,
         [request for request in effect.requests if request.thread in effect.failed_threads],
         severity="warning",
@@ -32,4 +33,11 @@ def check(effect: Effect) -> Iterator[Finding]:
     yield replace(finding, threads=effect.failed_threads)
 
 
-RULE = Rule("paid-but-failed", "Paid, though the run failed", check)
+RULE = Rule(
+    "paid-but-failed",
+    "Paid, though the run failed",
+    paid_but_failed,
+    looks_at=Effect,
+    nature="harm",
+    exercised_by=when("sent"),
+)

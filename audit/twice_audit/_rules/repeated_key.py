@@ -1,17 +1,14 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.effect_finding import about_effect
-from twice_audit._rules.phrases import (
-    name_of,
-    why_sent_again,
-)
+from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import name_of, why_sent_again
 from twice_audit.model.wording import sentence, times
 
 
-def check(effect: Effect) -> Iterator[Finding]:
+def repeated_key(effect: Effect) -> Iterator[Finding]:
     """A key sent again for an effect that happened once is the guard at work, not a fault."""
     if (effect.delivered.min, effect.delivered.max) != (1, 1) or effect.earlier_key_users:
         return
@@ -22,7 +19,7 @@ def check(effect: Effect) -> Iterator[Finding]:
     key, tries = max(by_key.items(), key=lambda item: len(item[1]), default=("", []))
     if len(tries) > 1:
         yield about_effect(
-            RULE.name,
+            RULE,
             effect,
             tries,
             severity="info",
@@ -32,7 +29,14 @@ def check(effect: Effect) -> Iterator[Finding]:
             ),
             why=sentence(why_sent_again(effect)),
             fix="The key did its job.",
+            by_rerun=True,
         )
 
 
-RULE = Rule("repeated-key", "A key stopped a repeat", check)
+RULE = Rule(
+    "repeated-key",
+    "A key stopped a repeat",
+    repeated_key,
+    looks_at=Effect,
+    nature="guard-held",
+)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from twice_audit._rules.rule import Rule, thread_finding
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_thread
+from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
 from twice_audit.model.history import History
 
@@ -21,8 +23,8 @@ def resume_ignored(history: History) -> Iterator[Finding]:
                 "Check the thread id, and that the route which needs an answer leads to the"
                 " pausing node and not to END."
             )
-        yield thread_finding(
-            RULE.name,
+        yield about_thread(
+            RULE,
             history.thread,
             ignored.at.id,
             severity="info" if ignored.is_repeat else "warning",
@@ -35,4 +37,11 @@ def resume_ignored(history: History) -> Iterator[Finding]:
         )
 
 
-RULE = Rule("resume-ignored", "An answer arrived and nothing happened", resume_ignored)
+RULE = Rule(
+    "resume-ignored",
+    "An answer arrived and nothing happened",
+    resume_ignored,
+    looks_at=History,
+    nature="harm",
+    exercised_by=when("saved"),
+)

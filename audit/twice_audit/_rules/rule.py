@@ -1,51 +1,62 @@
 """What a rule is."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Generic, TypeVar
 
 from twice_audit._ids import stable_id
-from twice_audit.model.base import Pointer
-from twice_audit.model.findings import Certainty, Finding, Severity
+from twice_audit._rules.conditions import Exercise
+from twice_audit.model.base import Money, summed
+from twice_audit.model.effects import Effect
+from twice_audit.model.findings import Figure, Finding, RuleNature
 
 Subject = TypeVar("Subject")
 
 
+def extent(finding: Finding, effect: Effect | None) -> dict[str, str]:
+    """What a review pins unless the rule says otherwise: how often the thing was done."""
+    if effect:
+        return {"requests": str(len(effect.requests))}
+    return {"occurrences": str(len(finding.evidence))}
+
+
 @dataclass(frozen=True)
 class Rule(Generic[Subject]):
-    """A pure function from a thread or an effect to findings, with its words for people."""
+    """A pure function from what it looks at to findings, with all else that Twice knows of it."""
 
     name: str
     # A heading for a group of its findings, for a reader who has never heard of a checkpoint.
     title: str
     check: Callable[[Subject], Iterator[Finding]]
+    _: KW_ONLY
+    looks_at: type[Subject]
+    nature: RuleNature
+    figure: Figure | None = None
+    # What has to happen again before its silence means anything. Each harm and weakness has one.
+    exercised_by: Exercise | None = None
+    # Completes "In 3 threads, the refund was sent, ...". Only where to be exercised without a
+    # finding proves the fix: of the other rules, it is not known what brings them on.
+    when_fixed: str | None = None
+    # Its own part of `facts`.
+    pins: Callable[[Finding, Effect | None], dict[str, str]] = extent
+
+    def finding(self, *identity: object, **fields: Any) -> Finding:
+        """`identity` tells it from the rule's other findings for good: reviews refer to it."""
+        id = stable_id(self.name, *identity)
+        return Finding(id=id, rule=self.name, nature=self.nature, figure=self.figure, **fields)
+
+    def facts(self, finding: Finding, effect: Effect | None) -> dict[str, str]:
+        """What a review rests on. They are stored: another spelling would reopen every review."""
+        amount = effect.money if effect else finding.money
+        return {
+            "severity": finding.severity,
+            "certainty": finding.certainty,
+            "threads": ", ".join(sorted(finding.threads)),
+            "amount": exact([amount] if amount else ()),
+            **self.pins(finding, effect),
+        }
 
 
-def thread_finding(
-    rule: str,
-    thread: str,
-    name: str,
-    *,
-    severity: Severity,
-    what: str,
-    why: str,
-    fix: str,
-    node: str | None,
-    time: int | None,
-    evidence: tuple[Pointer, ...],
-    certainty: Certainty = "confirmed",
-) -> Finding:
-    """A finding about one thread. `name` tells it from the rule's others there, for good."""
-    return Finding(
-        id=stable_id(rule, thread, name),
-        rule=rule,
-        severity=severity,
-        certainty=certainty,
-        threads=(thread,),
-        node=node,
-        what=what,
-        why=why,
-        fix=fix,
-        time=time,
-        evidence=evidence,
-    )
+def exact(amounts: Iterable[Money]) -> str:
+    """Money as a fact spells it."""
+    return ", ".join(f"{m.amount.normalize():f} {m.currency}" for m in summed(amounts) if m.amount)

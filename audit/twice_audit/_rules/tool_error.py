@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from twice_audit._rules.rule import Rule, thread_finding
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_thread
+from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
 from twice_audit.model.history import History
 
@@ -10,8 +12,8 @@ from twice_audit.model.history import History
 def tool_error(history: History) -> Iterator[Finding]:
     for failure in history.tool_failures:
         tool = f"The tool `{failure.tool}`" if failure.tool else "A tool"
-        yield thread_finding(
-            RULE.name,
+        yield about_thread(
+            RULE,
             history.thread,
             f"{failure.call}:{failure.result}",
             severity="info",
@@ -25,4 +27,11 @@ def tool_error(history: History) -> Iterator[Finding]:
         )
 
 
-RULE = Rule("tool-error", "A tool failed quietly", tool_error)
+RULE = Rule(
+    "tool-error",
+    "A tool failed quietly",
+    tool_error,
+    looks_at=History,
+    nature="weakness",
+    exercised_by=when("saved"),
+)

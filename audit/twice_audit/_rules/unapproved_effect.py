@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.approval_finding import about_clearance, name_in
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_clearance, name_in
 from twice_audit._rules.rule import Rule
 from twice_audit.model.approvals import Standing
 from twice_audit.model.findings import Finding
@@ -21,7 +22,7 @@ _LACKS: dict[Standing, tuple[str, str]] = {
 }
 
 
-def check(run: Run) -> Iterator[Finding]:
+def unapproved_effect(run: Run) -> Iterator[Finding]:
     """A policy asks for an approval, and none that is still good comes before the request."""
     unapproved = [clearance for clearance in run.clearances if clearance.standing != "approved"]
     # The first that is certain speaks for an effect's other tries.
@@ -31,7 +32,7 @@ def check(run: Run) -> Iterator[Finding]:
         amount = f" ({money(clearance.money)})" if clearance.money else ""
         above = f" above {money(clearance.above)}" if clearance.above else ""
         yield about_clearance(
-            RULE.name,
+            RULE,
             run.thread,
             clearance,
             what=sentence(f"{name_in(clearance)}{amount} was sent with no approval"),
@@ -40,4 +41,11 @@ def check(run: Run) -> Iterator[Finding]:
         )
 
 
-RULE = Rule("unapproved-effect", "Sent without the approval that it needs", check)
+RULE = Rule(
+    "unapproved-effect",
+    "Sent without the approval that it needs",
+    unapproved_effect,
+    looks_at=Run,
+    nature="harm",
+    exercised_by=when("policed"),
+)

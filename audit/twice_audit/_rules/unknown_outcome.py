@@ -1,18 +1,15 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.effect_finding import about_effect
-from twice_audit._rules.phrases import (
-    name_of,
-    sender,
-    trouble,
-)
+from twice_audit._rules.conditions import when
+from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import name_of, sender, trouble
 from twice_audit.model.wording import sentence
 
 
-def check(effect: Effect) -> Iterator[Finding]:
+def unknown_outcome(effect: Effect) -> Iterator[Finding]:
     """The last word on the effect is no answer, and neither a key nor a log makes up for it."""
     # A refusal says nothing about the tries before it.
     tries = [request for request in effect.requests if request.outcome != "refused"]
@@ -26,7 +23,7 @@ def check(effect: Effect) -> Iterator[Finding]:
     else:
         why = f"{sender(last)} got {trouble(last)}, which does not prove that nothing happened"
     yield about_effect(
-        RULE.name,
+        RULE,
         effect,
         [last],
         severity="warning",
@@ -38,4 +35,13 @@ def check(effect: Effect) -> Iterator[Finding]:
     )
 
 
-RULE = Rule("unknown-outcome", "Nobody knows whether it happened", check)
+RULE = Rule(
+    "unknown-outcome",
+    "Nobody knows whether it happened",
+    unknown_outcome,
+    looks_at=Effect,
+    nature="harm",
+    figure="unknown-outcomes",
+    exercised_by=when("unsettled"),
+    when_fixed="and the fix held",
+)

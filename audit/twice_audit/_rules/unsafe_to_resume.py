@@ -1,17 +1,15 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.effect_finding import about_effect, is_unguarded, own_keys
-from twice_audit._rules.phrases import (
-    name_of,
-    sender,
-)
+from twice_audit._rules.conditions import sent_then
+from twice_audit._rules.findings import about_effect, is_unguarded, own_keys
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import name_of, sender
 from twice_audit.model.wording import money
 
 
-def check(effect: Effect) -> Iterator[Finding]:
+def unsafe_to_resume(effect: Effect) -> Iterator[Finding]:
     """A parked thread's unsaved work runs again on resume, and sends again what it had sent."""
     if effect.delivered.max == 0:
         return
@@ -37,7 +35,7 @@ def check(effect: Effect) -> Iterator[Finding]:
     before = "has already happened" if effect.delivered.min else "may already have happened"
     would = "could" if last.ahead else "would"
     yield about_effect(
-        RULE.name,
+        RULE,
         effect,
         exposed,
         severity="warning",
@@ -49,4 +47,13 @@ def check(effect: Effect) -> Iterator[Finding]:
     )
 
 
-RULE = Rule("unsafe-to-resume", "Resuming would send it again", check)
+RULE = Rule(
+    "unsafe-to-resume",
+    "Resuming would send it again",
+    unsafe_to_resume,
+    looks_at=Effect,
+    nature="weakness",
+    figure="unsafe-threads",
+    exercised_by=sent_then("parked"),
+    when_fixed="and the fix held",
+)

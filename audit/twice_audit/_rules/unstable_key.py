@@ -1,18 +1,15 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.effect_finding import about_effect
-from twice_audit._rules.phrases import (
-    key_advice,
-    name_of,
-    why_sent_again,
-)
+from twice_audit._rules.conditions import same_repeats
+from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import key_advice, name_of, why_sent_again
 from twice_audit.model.wording import listed, sentence
 
 
-def check(effect: Effect) -> Iterator[Finding]:
+def unstable_key(effect: Effect) -> Iterator[Finding]:
     """A key that changes between tries gives the provider nothing to recognise."""
     keyed = [request for request in effect.requests if request.own_key]
     keys = list(dict.fromkeys(request.key for request in keyed))
@@ -23,7 +20,7 @@ def check(effect: Effect) -> Iterator[Finding]:
         {r.strand for r in keyed}
     )
     yield about_effect(
-        RULE.name,
+        RULE,
         effect,
         keyed,
         severity="warning",
@@ -34,7 +31,16 @@ def check(effect: Effect) -> Iterator[Finding]:
         ),
         why=f"{sentence(why_sent_again(effect))} The provider took each key for a new request.",
         fix=f"Keep the clock and fresh UUIDs out of the key. {key_advice(effect)}",
+        by_rerun=True,
     )
 
 
-RULE = Rule("unstable-key", "The key changed between tries", check)
+RULE = Rule(
+    "unstable-key",
+    "The key changed between tries",
+    unstable_key,
+    looks_at=Effect,
+    nature="weakness",
+    exercised_by=same_repeats,
+    when_fixed="and the fix held",
+)

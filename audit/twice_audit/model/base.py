@@ -1,5 +1,6 @@
 """What every other record is made of. Times are nanoseconds since the epoch, in UTC."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Literal
 
@@ -11,6 +12,14 @@ class Money(Struct, frozen=True, gc=False):
 
     amount: Decimal
     currency: str
+
+
+def summed(amounts: Iterable[Money]) -> tuple[Money, ...]:
+    """One amount for each currency, in the order of their codes."""
+    sums: dict[str, Decimal] = {}
+    for each in amounts:
+        sums[each.currency] = sums.get(each.currency, 0) + each.amount
+    return tuple(Money(sums[currency], currency) for currency in sorted(sums))
 
 
 class Pointer(Struct, frozen=True, gc=False):

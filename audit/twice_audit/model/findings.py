@@ -1,14 +1,22 @@
 """What the rules concluded."""
 
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Literal
 
 from msgspec import Struct
 
 from twice_audit.model.base import Money, Pointer
+from twice_audit.model.effects import Excess
 
 Severity = Literal["critical", "warning", "info"]
 Certainty = Literal["confirmed", "possible"]
 Verdict = Literal["incident", "at-risk", "inconclusive", "clean"]
+# What a rule finds. harm: it has happened, or may have. weakness: it lets harm happen.
+# guard-held: something stopped a harm. gap: evidence is missing. note: it only explains.
+RuleNature = Literal["harm", "weakness", "guard-held", "gap", "note"]
+# A figure or list of the case's, to which a rule's findings add.
+Figure = Literal["duplicates", "reruns", "unsafe-threads", "missing-keys", "unknown-outcomes"]
 
 # Both worst first.
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
@@ -18,6 +26,9 @@ VERDICTS: tuple[Verdict, ...] = ("incident", "at-risk", "inconclusive", "clean")
 class Finding(Struct, frozen=True, kw_only=True):
     id: str
     rule: str
+    # What its rule declares. Code outside the rules goes by these, and never by the name.
+    nature: RuleNature
+    figure: Figure | None = None
     severity: Severity
     certainty: Certainty
     threads: tuple[str, ...]
@@ -29,7 +40,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     time: int | None
     evidence: tuple[Pointer, ...]
     causes: tuple[str, ...] = ()
-    # Of `node-reran`. `at_least` says that `runs` is a lower bound.
+    # Of a re-run. `at_least` says that `runs` is a lower bound.
     runs: int | None = None
     at_least: bool = False
     # Of findings about an effect.
@@ -38,7 +49,44 @@ class Finding(Struct, frozen=True, kw_only=True):
     subject: str | None = None
     # Of a finding about a record that has no effect.
     money: Money | None = None
+    # What it says was overpaid. No two findings claim the same money.
+    excess: tuple[Excess, ...] = ()
 
     @property
     def message(self) -> str:
         return " ".join(part for part in (self.what, self.why, self.fix) if part)
+
+    @property
+    def rank(self) -> int:
+        """By severity. Within one, what has happened comes before what could."""
+        is_duplicate, is_sure = self.figure == "duplicates", self.certainty == "confirmed"
+        return SEVERITIES.index(self.severity) * 4 + (not is_duplicate) * 2 + (not is_sure)
+
+    @property
+    def weight(self) -> float:
+        """Orders findings of one rank, the heavier first. It is no amount: it mixes currencies."""
+        return float(sum(part.confirmed + part.possible for part in self.excess))
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """The one order of findings. The index sorts by the same four values."""
+    return sorted(findings, key=lambda f: (f.rank, -f.weight, f.time or 0, f.id))
+
+
+def total_excess(parts: Iterable[Excess]) -> tuple[Excess, ...]:
+    """The one sum of excess: a part for each currency that has any, in the order of their codes."""
+    sums: dict[str, tuple[Decimal, Decimal]] = {}
+    for part in parts:
+        if part.confirmed or part.possible:
+            confirmed, possible = sums.get(part.currency, (0, 0))
+            sums[part.currency] = confirmed + part.confirmed, possible + part.possible
+    return tuple(Excess(currency, *sums[currency]) for currency in sorted(sums))
+
+
+def verdict_of(findings: Sequence[Finding]) -> Verdict:
+    severities = {finding.severity for finding in findings}
+    if "critical" in severities:
+        return "incident"
+    if "warning" in severities:
+        return "at-risk"
+    return "inconclusive" if any(finding.nature == "gap" for finding in findings) else "clean"

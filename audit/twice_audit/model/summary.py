@@ -17,7 +17,7 @@ class FindingGroup(Struct, frozen=True, kw_only=True):
     count: int
     first: int | None
     last: int | None
-    # An effect's excess is with its `duplicate-effect` alone, so the groups add up to the totals.
+    # The groups' add up to the totals.
     excess: tuple[Excess, ...]
     # Its first few findings, worst first, when they are asked for.
     examples: tuple[Finding, ...] = ()

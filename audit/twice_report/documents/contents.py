@@ -15,8 +15,6 @@ from twice_audit.model.report import Totals
 from twice_audit.model.reviews import Review
 from twice_audit.model.wording import counted, listed
 
-GAP = "evidence-gap"
-
 
 @dataclass(frozen=True)
 class Balance:
@@ -84,10 +82,10 @@ class Contents:
 
     def findings(self) -> Iterator[Finding]:
         """Worst first, and without the gaps."""
-        return (finding for finding in self.scope.findings() if finding.rule != GAP)
+        return (finding for finding in self.scope.findings() if finding.nature != "gap")
 
     def gaps(self) -> Iterator[Finding]:
-        return (finding for finding in self.scope.findings() if finding.rule == GAP)
+        return (finding for finding in self.scope.findings() if finding.nature == "gap")
 
     def review_log(self) -> Iterator[Review]:
         """Oldest first, each covering only what is in scope."""

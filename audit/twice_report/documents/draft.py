@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from twice_audit.cases import BECAUSE, group_id, matters, summed, why_sent_again
-from twice_audit.model.base import Money
+from twice_audit.cases import BECAUSE, group_id, matters, why_sent_again
+from twice_audit.model.base import Money, summed
 from twice_audit.model.findings import Finding
 from twice_audit.model.reviews import Standing
 from twice_audit.model.wording import sentence
@@ -16,13 +16,6 @@ from twice_report.documents.templating import render
 
 _MOST_EXAMPLES = 10
 _MOST_MOMENTS = 80
-_DUPLICATE = "duplicate-effect"
-# Warnings about harm that has happened, or may have. Any other warning is harm that could.
-_HARMS = (
-    *(_DUPLICATE, "orphan-record", "not-at-provider", "paid-but-failed"),
-    *("unknown-outcome", "ambiguous-write", "resume-ignored"),
-)
-_GUARD_HELD = "repeated-key"
 
 
 @dataclass
@@ -55,7 +48,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
             causes.update(finding.causes)
 
     def trigger(finding: Finding) -> str:
-        is_repeat = finding.effect and finding.rule == _DUPLICATE
+        is_repeat = finding.effect and finding.figure == "duplicates"
         effect = index.effect(finding.effect or "") if is_repeat else None
         cause = sentence(why_sent_again(effect)) if effect else finding.why
         return f"{finding.what} {cause}".strip()
@@ -85,15 +78,15 @@ def _part(finding: Finding, standing: Standing | None, harmed: set[str]) -> str:
     if standing and standing.status == "benign":
         return ""
     if finding.severity == "info":
-        return "near miss" if finding.rule == _GUARD_HELD else ""
-    if finding.severity == "critical" or finding.rule in _HARMS:
+        return "near miss" if finding.nature == "guard-held" else ""
+    if finding.severity == "critical" or finding.nature == "harm":
         return "harm"
     return "weakness" if finding.effect in harmed else "near miss"
 
 
 def _owed(contents: Contents) -> Iterator[Money]:
     """What was surely overpaid, and is neither back, nor written off, nor benign."""
-    duplicates = (finding for finding in contents.findings() if finding.rule == _DUPLICATE)
+    duplicates = (finding for finding in contents.findings() if finding.figure == "duplicates")
     for matter in matters(contents.scope.index, duplicates):
         standing = contents.reviews.of(matter.finding)
         if standing and standing.status in ("benign", "written-off"):

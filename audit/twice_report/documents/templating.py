@@ -6,7 +6,7 @@ from typing import BinaryIO
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from twice_audit.cases import TITLES
+from twice_audit.cases import RULES
 from twice_audit.model.wording import counted, listed
 from twice_report import formats, review_words
 from twice_report.text import one_line
@@ -34,7 +34,7 @@ def render(template: str, out: BinaryIO, **values: object) -> None:
     )
     environment.filters.update(
         prose=_html_prose if is_html else _markdown_prose,
-        rule_title=lambda rule: TITLES.get(rule, rule),
+        rule_title=lambda rule: RULES[rule].title,
         counted=counted,
         listed=listed,
         instant=instant,

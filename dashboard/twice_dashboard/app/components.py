@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
 
-from twice_audit.cases import TITLES
+from twice_audit.cases import RULES
 from twice_audit.model.effects import Excess
 from twice_audit.model.findings import Finding
 from twice_audit.model.wording import counted
@@ -78,7 +78,7 @@ def thread_links(threads: Sequence[str], links: Links) -> Markup:
 
 
 def rule_title(rule: str) -> str:
-    return TITLES.get(rule, rule)
+    return RULES[rule].title if rule in RULES else rule
 
 
 def excess_text(excess: Sequence[Excess]) -> Markup:

@@ -56,7 +56,7 @@ def show(view: View) -> None:
     section("Gaps", "What the evidence does not show. A gap is never taken as clean.")
     show_page(
         "evidence",
-        search_findings(view.index, rule="evidence-gap"),
+        search_findings(view.index, nature="gap"),
         "gap",
         lambda gaps: table(
             ("Where", "What is missing", "What would close it"), (_gap(view, gap) for gap in gaps)

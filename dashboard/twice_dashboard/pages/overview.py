@@ -6,6 +6,7 @@ from functools import partial
 import streamlit as st
 from markupsafe import Markup
 
+from twice_audit.cases import rules_with
 from twice_audit.model.summary import FindingGroup, Reruns, Summary
 from twice_audit.model.wording import as_datetime, counted
 from twice_dashboard.app.address import go_to
@@ -127,7 +128,7 @@ def _reruns(reruns: Sequence[Reruns], links: Links) -> Content:
 
     if not reruns:
         return empty("No step ran twice", "Only spans show retries and killed processes.")
-    more = _more(len(reruns) - _MOST_RERUNS, links.to("findings", rule="node-reran"))
+    more = _more(len(reruns) - _MOST_RERUNS, links.to("findings", rule=rules_with("reruns")[0]))
     return tag("div.card.reruns", map(bar, reruns[:_MOST_RERUNS]), more)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from twice_audit.cases import rules_with
 from twice_audit.model.base import Money
 from twice_audit.model.errors import AuditError
 from twice_audit.model.report import Totals
@@ -34,9 +35,10 @@ def case_cards(view: View) -> Markup:
 def key_figures(totals: Totals, summary: Summary, links: Links) -> Markup:
     sure = [Money(part.confirmed, part.currency) for part in totals.excess]
     unsure = [Money(part.possible, part.currency) for part in totals.excess]
-    unsafe = summary.threads_by_rule.get("unsafe-to-resume", 0)
-    gaps = sum(group.count for group in summary.groups if group.rule == "evidence-gap")
-    parked = _count(unsafe, "thread", links.to("threads", rule="unsafe-to-resume"))
+    (unsafe_rule,) = rules_with("unsafe-threads")
+    unsafe = summary.threads_by_rule.get(unsafe_rule, 0)
+    gaps = sum(group.count for group in summary.groups if group.rule in rules_with("gap"))
+    parked = _count(unsafe, "thread", links.to("threads", rule=unsafe_rule))
     missing = _count(gaps, "gap", links.to("evidence"))
     # With no effect on record, "None" would claim more than the evidence shows.
     nothing = "No effect seen" if not totals.effects else "None found" if gaps else "None"

@@ -31,7 +31,7 @@ def worst_threads(view: View) -> Content:
 def _card(view: View, thread: str) -> Markup:
     worst, *others = search_findings(view.index, thread=thread).rows(_MOST_FINDINGS)
     # What has happened. The warnings that only explain it are on the thread's page.
-    harms = (f for f in others if f.severity == "critical" or f.rule == "duplicate-effect")
+    harms = (f for f in others if f.severity == "critical" or f.figure == "duplicates")
     return tag(
         f"article.card.finding.{GRADES[worst.severity].tone}",
         tag(

@@ -13,7 +13,7 @@ from langgraph.graph import START, StateGraph, add_messages
 
 from twice_audit._history.history import read_history
 from twice_audit._history.state import ThreadState
-from twice_audit._rules import HISTORY_RULES
+from twice_audit._rules import check
 from twice_audit._settings import StateSettings
 from twice_audit._sources.checkpoints import open_store
 
@@ -124,7 +124,7 @@ class Desk:
 
     def findings(self, trail=None):
         history = self.history(trail)
-        return [finding for rule in HISTORY_RULES for finding in rule.check(history)]
+        return list(check(history))
 
     def verdicts(self, trail=None):
         return [(found.rule, found.node, found.certainty) for found in self.findings(trail)]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit.cases import group_id, group_named, in_words, matters, members, summed
+from twice_audit.cases import group_id, group_named, in_words, matters, members
+from twice_audit.model.base import summed
 from twice_audit.model.findings import Finding
 from twice_audit.model.reviews import Review
 from twice_audit.model.summary import FindingGroup

@@ -1,4 +1,4 @@
-"""The words that several rules share."""
+"""Effects, requests and causes, as rules and reports put them."""
 
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.run import Cause

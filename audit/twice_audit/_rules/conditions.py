@@ -4,11 +4,10 @@ A problem that is no longer found is fixed only if the same thing has happened a
 an HTTP 503, say, proves nothing about a retry after a lost answer.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from twice_audit._rules import HISTORY_RULES
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import Finding
 from twice_audit.model.report import ThreadReport
@@ -38,18 +37,6 @@ _PLAIN = {
     "policed": "an approval policy applied to the {}",
     "saved": "`{}` ran, with checkpoints kept",
 }
-_HISTORY_RULES = {rule.name for rule in HISTORY_RULES}
-_NEEDS = {
-    "unknown-outcome": "unsettled",
-    "not-at-provider": "logged",
-    "orphan-record": "logged",
-    "unapproved-effect": "policed",
-    "differs-from-approval": "policed",
-}
-_SEQUELS = {"effect-before-interrupt": "interrupt-resume", "unsafe-to-resume": "parked"}
-# For these, meeting the conditions again is a test of the fix. Of the others, it is not known
-# what brings them on.
-TESTABLE = ("duplicate-effect", "unstable-key", "missing-key", "unknown-outcome", *_SEQUELS)
 
 
 class Condition(NamedTuple):
@@ -78,16 +65,29 @@ def topic_of(finding: Finding) -> str:
     return finding.kind or finding.node or ""
 
 
-def behind(finding: Finding, effect: Effect | None) -> set[Condition]:
-    """All that has to happen again before the finding's absence means anything."""
-    rule, topic = finding.rule, topic_of(finding)
-    if rule in _HISTORY_RULES:
-        return {Condition("saved", topic)}
-    if rule in _SEQUELS:
+# From a finding and its effect, to all that has to happen again before its absence means anything.
+Exercise = Callable[[Finding, Effect | None], set[Condition]]
+
+
+def when(event: str) -> Exercise:
+    """One of _PLAIN, for the same kind of effect or the same node."""
+    return lambda finding, effect: {Condition(event, topic_of(finding))}
+
+
+def sent_then(event: str) -> Exercise:
+    """The effect was sent, and one of _THEN followed."""
+
+    def conditions(finding: Finding, effect: Effect | None) -> set[Condition]:
         is_unsure = effect is not None and effect.requests[-1].outcome == "unknown"
-        return {Condition(_SEQUELS[rule], topic, "error" if is_unsure else "applied", finding.node)}
-    if rule not in ("duplicate-effect", "unstable-key"):
-        return {Condition(_NEEDS.get(rule, "sent"), topic)}
+        after = "error" if is_unsure else "applied"
+        return {Condition(event, topic_of(finding), after, finding.node)}
+
+    return conditions
+
+
+def same_repeats(finding: Finding, effect: Effect | None) -> set[Condition]:
+    """Each try ended as it did, and was followed by another for the same cause."""
+    topic = topic_of(finding)
     tries = [r for r in effect.requests if r.outcome != "refused"] if effect else []
     all_landed = effect is not None and effect.delivered.min >= len(tries)
     needed = {
