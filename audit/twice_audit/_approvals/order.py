@@ -8,8 +8,8 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from twice_audit._approvals.decisions import Answer
-from twice_audit._history.checkpoint_index import CheckpointIndex
 from twice_audit._history.state import ThreadState
+from twice_audit._history.steps import CheckpointIndex
 from twice_audit.model.effects import Request
 from twice_audit.model.history import Checkpoint
 from twice_audit.model.run import Execution, Run

@@ -4,10 +4,9 @@ from functools import lru_cache
 from typing import Any
 
 from twice_audit._history.channels import NULL_TASK, START, is_field
-from twice_audit._history.checkpoint_index import CheckpointIndex
 from twice_audit._history.merges import ABSENT, replay
 from twice_audit._history.readable import loaded
-from twice_audit._history.steps import applied, group_writes
+from twice_audit._history.steps import CheckpointIndex, applied, group_writes
 from twice_audit._sources.checkpoints.rows import StoredThread, Unreadable, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot, open_snapshot
 from twice_audit.model.errors import AuditError

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 from twice_audit._history.channels import graph_of, overwrite, owner_of
-from twice_audit._history.checkpoint_index import CheckpointIndex, pointer
 from twice_audit._history.readable import identity
-from twice_audit._history.steps import Key, Step, applied, walk
+from twice_audit._history.steps import CheckpointIndex, Key, Step, applied, pointer, walk
 from twice_audit._sources.checkpoints.rows import StoredThread
 from twice_audit._sources.checkpoints.values import decode_or
 from twice_audit.model.history import Checkpoint, Conflict, Task

@@ -8,7 +8,7 @@ from twice_audit._history.archive import Archive
 from twice_audit._history.merges import is_conversation
 from twice_audit._history.messages import hides_failure, message_id, role, text, tool_calls
 from twice_audit._history.readable import line, loaded, shown
-from twice_audit._history.trail_watch import entries_of
+from twice_audit._history.trail import entries_of
 from twice_audit.model.history import Checkpoint
 from twice_audit.model.state import Conversation, Message, Origin, ToolCall
 

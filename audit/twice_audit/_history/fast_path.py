@@ -7,14 +7,13 @@ anything that could be a finding: those are for the full pass to judge.
 from functools import lru_cache
 
 from twice_audit._history.channels import START, is_field, target, triggers_among
-from twice_audit._history.checkpoint_index import CheckpointIndex
-from twice_audit._history.lists import starts_with
+from twice_audit._history.merges import starts_with
 from twice_audit._history.naming import Wiring
 from twice_audit._history.readable import input_digest, line_of
-from twice_audit._history.steps import applied, has_output, step_of
+from twice_audit._history.steps import CheckpointIndex, applied, has_output, step_of
 from twice_audit._history.tasks import due_at, lone_task, read_tasks
 from twice_audit._history.tool_failures import TOOL_MARK, ToolWatch
-from twice_audit._history.trail_watch import DEFAULT_FIELD, entries_of
+from twice_audit._history.trail import DEFAULT_FIELD, entries_of
 from twice_audit._sources.checkpoints.linear_thread import Plain, open_plain
 from twice_audit._sources.checkpoints.rows import Blob, StoredThread, WriteRow
 from twice_audit._sources.checkpoints.snapshots import open_snapshot, time_of

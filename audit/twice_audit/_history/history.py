@@ -1,23 +1,41 @@
 """One pass over a thread's checkpoints, from stored rows to its `History`."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
-from twice_audit._history.channels import START, graph_of, owner_of
-from twice_audit._history.checkpoint_index import CheckpointIndex
+from twice_audit._history.channels import NULL_TASK, RESUME, START, graph_of, owner_of
 from twice_audit._history.conflicts import find_conflicts
 from twice_audit._history.fast_path import read_straight
-from twice_audit._history.gaps import GapWatch
-from twice_audit._history.ignored_answers import find_ignored_answers
+from twice_audit._history.merges import identity_of
 from twice_audit._history.naming import Wiring
-from twice_audit._history.readable import input_digest
-from twice_audit._history.steps import Key, Step, group_writes, step_of, walk
+from twice_audit._history.readable import input_digest, line_of
+from twice_audit._history.steps import (
+    CheckpointIndex,
+    Key,
+    Step,
+    group_writes,
+    pointer,
+    step_of,
+    walk,
+)
 from twice_audit._history.tasks import due_at, read_tasks
 from twice_audit._history.tool_failures import ToolWatch
-from twice_audit._history.trail import Trail
-from twice_audit._history.trail_watch import TrailWatch
+from twice_audit._history.trail import Trail, TrailWatch
 from twice_audit._settings import StateSettings
-from twice_audit._sources.checkpoints.rows import StoredThread
-from twice_audit.model.history import Checkpoint, History
+from twice_audit._sources.checkpoints.rows import MAX_BYTES, StoredThread, WriteRow
+from twice_audit._sources.checkpoints.snapshots import Snapshot
+from twice_audit._sources.checkpoints.values import items, obstacle, problem_with
+from twice_audit.model.base import Gap
+from twice_audit.model.history import Checkpoint, History, IgnoredAnswer
+from twice_audit.model.wording import counted
+
+_MOST_POINTERS = 5
+_FIXES = {
+    "pickled": "Keep state to types that need no `pickle_fallback`: Twice never unpickles.",
+    "encrypted": "Audit a decrypted copy to see these values.",
+    "damaged": "Audit a backup of the database.",
+}
+_OTHER_FIX = f"Twice reads JSON and msgpack values of up to {MAX_BYTES >> 20} MB."
 
 
 def read_history(stored: StoredThread, settings: StateSettings) -> History:
@@ -30,7 +48,7 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
     steps: dict[Key, Step] = {}
     digests: dict[Key, str | None] = {}
     wirings: defaultdict[str, Wiring] = defaultdict(Wiring)
-    gap_watch, tool_watch = GapWatch(stored), ToolWatch(stored.writes)
+    gap_watch, tool_watch = _GapWatch(stored), ToolWatch(stored.writes)
     trail_watch = TrailWatch(settings.trail)
 
     for snapshot, parent, is_last in walk(stored):
@@ -80,6 +98,105 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
         tuple(trail.echoes(owners)),
         tuple(trail.rewrites()),
         tuple(find_conflicts(stored, steps, lineage)),
-        tuple(find_ignored_answers(stored, steps, lineage)),
+        tuple(_ignored_answers(stored, steps, lineage)),
         tuple(tool_watch.failures(lineage)),
     )
+
+
+class _GapWatch:
+    def __init__(self, stored: StoredThread) -> None:
+        self._stored = stored
+        # The checkpoints that have unreadable state, by reason.
+        self._unreadable: dict[str, dict[Key, None]] = {}
+        self._unsaved: list[Key] = []
+        for row in stored.writes:
+            if row.value.type != "null" and (problem := problem_with(row.value)):
+                self._note(problem, (row.namespace, row.checkpoint))
+
+    def see(self, snapshot: Snapshot, parent: Snapshot | None) -> None:
+        row = snapshot.row
+        if snapshot.problem:
+            self._note(snapshot.problem, (row.namespace, row.id))
+        if self._stored.blobs:
+            for blob in snapshot.values.values():
+                if problem := obstacle(blob):
+                    self._note(problem, (row.namespace, row.id))
+        if parent is None:
+            # Numbered from -1, or from -2 where a `DeltaChannel` needed a place for its writes.
+            starts_late = snapshot.step > (0 if snapshot.source == "update" else -1)
+            if row.parent or starts_late:
+                self._unsaved.append((row.namespace, row.id))
+        elif snapshot.step > parent.step + 1 and not parent.problem:
+            self._unsaved.append((row.namespace, row.id))
+
+    def gaps(self, steps: dict[Key, Step]) -> Iterator[Gap]:
+        yield from self._stored.gaps
+        for problem, keys in sorted(self._unreadable.items()):
+            yield Gap(
+                f"unreadable-{problem}",
+                f"The state at {counted(len(keys), 'checkpoint')} is {problem}, in whole or"
+                " part, so what the nodes wrote there was not checked.",
+                _FIXES.get(problem, _OTHER_FIX),
+                evidence=tuple(map(pointer, sorted(keys)[:_MOST_POINTERS])),
+            )
+        if self._unsaved:
+            yield Gap(
+                "unsaved-steps",
+                f"The steps that led to {counted(len(self._unsaved), 'checkpoint')} are not in"
+                ' the database: they were pruned, or the graph ran with durability="exit".',
+                'Keep the whole history of threads that may be audited, with durability="sync".',
+                evidence=tuple(map(pointer, self._unsaved[:_MOST_POINTERS])),
+            )
+        if self._stored.writes and not steps:
+            yield Gap(
+                "no-checkpoint",
+                "The thread has writes but no checkpoint: it has only just started, or its"
+                " checkpoints were deleted or never saved.",
+                "Audit it again once it has run.",
+            )
+
+    def _note(self, problem: str, key: Key) -> None:
+        self._unreadable.setdefault(problem, {})[key] = None
+
+
+def _ignored_answers(
+    stored: StoredThread, steps: dict[Key, Step], lineage: CheckpointIndex
+) -> Iterator[IgnoredAnswer]:
+    for row in stored.writes:
+        if row.channel != RESUME or row.task != NULL_TASK or row.namespace:
+            continue
+        key = (row.namespace, row.checkpoint)
+        checkpoint = lineage.checkpoints.get(key)
+        if checkpoint is None:
+            # An answer goes to a saved checkpoint, unless the thread never had one.
+            if not steps and not stored.gaps and all(w.task == NULL_TASK for w in stored.writes):
+                yield IgnoredAnswer(line_of(row.value), False, pointer(key), None)
+        # The row outlives its use, so it proves nothing where any node was due or ran.
+        elif not (checkpoint.due or checkpoint.tasks or "loop" in steps[key].followed_by):
+            is_repeat = _was_used(row, steps, lineage)
+            yield IgnoredAnswer(line_of(row.value), is_repeat, pointer(key), checkpoint.time)
+
+
+def _was_used(answer: WriteRow, steps: dict[Key, Step], lineage: CheckpointIndex) -> bool:
+    """Whether this turn has already acted on the same answer, with the same update beside it."""
+    key = (answer.namespace, answer.checkpoint)
+    sent = _command(steps[key])
+    for checkpoint in lineage.ancestry(key):
+        if checkpoint.id == answer.checkpoint:
+            continue
+        step = steps[checkpoint.namespace, checkpoint.id]
+        used = {
+            (RESUME, identity_of(value))
+            for row in step.writes
+            if row.channel == RESUME and row.task != NULL_TASK
+            for value in items(row.value) or ()
+        }
+        if sent <= used | _command(step):
+            return True
+        if checkpoint.source == "input":
+            break
+    return False
+
+
+def _command(step: Step) -> set[tuple[str, str]]:
+    return {(row.channel, identity_of(row.value)) for row in step.writes if row.task == NULL_TASK}

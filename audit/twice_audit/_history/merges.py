@@ -1,18 +1,23 @@
 """How a field took its writes, told from its value before and after."""
 
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
 from decimal import Decimal
 from math import isclose
-from typing import Any
+from typing import Any, TypeVar
 
 from twice_audit._history.channels import overwrite
-from twice_audit._history.lists import without
 from twice_audit._history.messages import REMOVE_ALL, is_message, message_id, role
 from twice_audit._history.readable import identity
-from twice_audit._sources.checkpoints.rows import Unreadable
+from twice_audit._sources.checkpoints.rows import Blob, Unreadable
+from twice_audit._sources.checkpoints.values import appended, decode_or, items
 from twice_audit.model.state import Merge, MessageChanges
 
 # The value of a field that a checkpoint does not have.
 ABSENT: Any = object()
+Item = TypeVar("Item")
+# An item and its position.
+Placed = tuple[int, Blob]
 
 
 def merge_of(before: Any, after: Any, writes: list[Any]) -> Merge:
@@ -106,3 +111,59 @@ def _is_sum(before: Any, after: Any, writes: list[Any]) -> bool:
 
 def _only_in(fields: dict[Any, Any], others: dict[Any, Any]) -> dict[Any, Any]:
     return {key: item for key, item in fields.items() if others.get(key, ABSENT) != item}
+
+
+def difference(before: Blob, after: Blob) -> tuple[list[Placed], list[Placed]]:
+    """The items that came and the items that went. A mere change of order is neither."""
+    if tail := appended(before, after):
+        return list(enumerate(tail[1], tail[0])), []
+    came, went = list(enumerate(items(after) or ())), list(enumerate(items(before) or ()))
+    # Equal bytes settle most items. The rest may be equal values that were encoded anew.
+    for key in (_by_bytes, _by_value):
+        came, went = without(came, went, key), without(went, came, key)
+    return came, went
+
+
+def starts_with(entries: list[Blob], prefix: list[Blob]) -> bool:
+    return len(entries) >= len(prefix) and all(
+        a == b or identity_of(a) == identity_of(b) for a, b in zip(entries, prefix, strict=False)
+    )
+
+
+def writers_of(came: list[Placed], writes: list[tuple[str, list[Blob]]]) -> list[str | None]:
+    """For each new item, the task whose write held it."""
+    if len(writes) == 1:
+        # It is the only writer even if a reducer reshaped what it wrote.
+        return [writes[0][0]] * len(came)
+    offered: dict[str, deque[str]] = {}
+    for task, entries in writes:
+        for entry in entries:
+            offered.setdefault(identity_of(entry), deque()).append(task)
+    queues = (offered.get(identity_of(item)) if offered else None for _, item in came)
+    return [queue.popleft() if queue else None for queue in queues]
+
+
+def identity_of(item: Blob) -> str:
+    return identity(decode_or(item, item.content))
+
+
+def without(entries: list[Item], others: list[Item], key: Callable[[Item], Hashable]) -> list[Item]:
+    """Each of `others` cancels one entry."""
+    if not entries or not others:
+        return entries
+    spare = Counter(map(key, others))
+    left = []
+    for entry in entries:
+        if spare[name := key(entry)] > 0:
+            spare[name] -= 1
+        else:
+            left.append(entry)
+    return left
+
+
+def _by_bytes(placed: Placed) -> Hashable:
+    return placed[1].content
+
+
+def _by_value(placed: Placed) -> Hashable:
+    return identity_of(placed[1])

@@ -1,6 +1,6 @@
-"""A walk over a thread's checkpoints that keeps few of them in memory."""
+"""A thread's checkpoints in order: a walk that keeps few of them in memory, and an index."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from uuid import UUID, uuid5
 
 from msgspec import Raw, Struct
@@ -16,6 +16,8 @@ from twice_audit._history.channels import (
 from twice_audit._sources.checkpoints.rows import Blob, CheckpointRow, StoredThread, WriteRow
 from twice_audit._sources.checkpoints.snapshots import SENDS, Snapshot, open_snapshot
 from twice_audit._sources.checkpoints.values import decode_or, items
+from twice_audit.model.base import Pointer
+from twice_audit.model.history import Checkpoint
 
 # A checkpoint's namespace and id.
 Key = tuple[str, str]
@@ -157,3 +159,38 @@ def _is_ready(channel: str, blob: Blob, *, named: bool = False) -> bool:
         sources = channel[len("join:") :].rpartition(":")[0]
         return isinstance(value, list | tuple) and len("+".join(map(str, value))) == len(sources)
     return True
+
+
+class CheckpointIndex:
+    def __init__(self, checkpoints: Iterable[Checkpoint]) -> None:
+        self.checkpoints = {(found.namespace, found.id): found for found in checkpoints}
+        self.tasks = {task.id: task for found in self.checkpoints.values() for task in found.tasks}
+
+    def parent(self, checkpoint: Checkpoint) -> Checkpoint | None:
+        return self.checkpoints.get((checkpoint.namespace, checkpoint.parent or ""))
+
+    def ancestry(self, key: Key) -> Iterator[Checkpoint]:
+        """The checkpoint, then its parent, and so on. A damaged file cannot make it loop."""
+        checkpoint = self.checkpoints.get(key)
+        for _ in self.checkpoints:
+            if checkpoint is None:
+                return
+            yield checkpoint
+            checkpoint = self.parent(checkpoint)
+
+    def author(self, checkpoint: Checkpoint, task: str | None) -> str | None:
+        """The node whose write arrived in a checkpoint; None for the input or a state edit."""
+        if checkpoint.source != "loop":
+            return None
+        if task is not None:
+            node = self.tasks[task].node if task in self.tasks else None
+        else:
+            # With no row to go by, a step that had only one node still tells.
+            parent = self.parent(checkpoint)
+            is_next = parent is not None and parent.step + 1 == checkpoint.step
+            node = parent.due[0] if parent and is_next and len(parent.due) == 1 else None
+        return None if node == START else node
+
+
+def pointer(key: Key) -> Pointer:
+    return Pointer("checkpoint", key[1], key[0])

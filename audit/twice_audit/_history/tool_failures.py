@@ -6,10 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from twice_audit._history.channels import START
-from twice_audit._history.checkpoint_index import CheckpointIndex, pointer
 from twice_audit._history.messages import hides_failure, is_message, text
 from twice_audit._history.readable import line
-from twice_audit._history.steps import Key, has_output
+from twice_audit._history.steps import CheckpointIndex, Key, has_output, pointer
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import appended, decode_or, items, unwrapped

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from twice_audit._history.stops import is_cancelled
+from twice_audit._history.tasks import is_cancelled
 from twice_audit._runs.attempts import Attempt
 from twice_audit._runs.checkpoint_tree import CheckpointTree, Point
 from twice_audit._runs.span_tree import ending

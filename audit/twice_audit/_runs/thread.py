@@ -1,8 +1,10 @@
 """One thread's spans and history, joined into its run and its requests."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal
+
+from msgspec.structs import replace
 
 from twice.formats.profiles import Profiles
 from twice_audit._runs.attempts import Attempt, collect_attempts
@@ -10,16 +12,14 @@ from twice_audit._runs.causes import assign_causes
 from twice_audit._runs.checkpoint_tree import CheckpointTree
 from twice_audit._runs.fast_path import straight_run
 from twice_audit._runs.gaps import find_gaps
-from twice_audit._runs.observations import settle
 from twice_audit._runs.other_tracers import unproven, with_other_tracers
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.resume_forecast import ThreadPosition, standing
 from twice_audit._runs.span_tree import SpanTree, ending
-from twice_audit._runs.turns import assign_turns
-from twice_audit._runs.works import assign_works
+from twice_audit._runs.works import assign_turns, assign_works
 from twice_audit.model.base import Gap, Pointer
 from twice_audit.model.effects import Request
-from twice_audit.model.history import History
+from twice_audit.model.history import Conflict, History, IgnoredAnswer
 from twice_audit.model.run import Execution, Invocation, Run, Work
 from twice_audit.model.spans import Span
 
@@ -61,7 +61,7 @@ def join_in_full(
         invocations=tuple(map(_invocation, roots)),
         works=works,
         calls=tuple(calls),
-        history=settle(history, lineage, roots, attempts),
+        history=_settle(history, lineage, roots, attempts),
         gaps=tuple(gaps.values()),
         first=min(times) if times else None,
         last=max(times) if times else None,
@@ -131,3 +131,45 @@ def _invocation(span: Span) -> Invocation:
         version=span.version,
         pointer=span.pointer,
     )
+
+
+def _settle(
+    history: History, lineage: CheckpointTree, roots: list[Span], attempts: list[Attempt]
+) -> History:
+    """What history could only infer, settled by the spans where there are any."""
+    if not roots:
+        return history
+    return replace(
+        history,
+        conflicts=tuple(_real_conflicts(history, lineage)),
+        ignored_answers=(*history.ignored_answers, *_answers_with_no_row(history, roots, attempts)),
+    )
+
+
+def _real_conflicts(history: History, lineage: CheckpointTree) -> Iterator[Conflict]:
+    """A kill between a step's writes and its checkpoint leaves the same rows as a conflict."""
+    for conflict in history.conflicts:
+        point = lineage.points.get(conflict.at.id)
+        invocations = [attempt.invocation for attempt in point.attempts] if point else []
+        if any(each and each.error == "InvalidUpdateError" for each in invocations):
+            yield replace(conflict, is_certain=True)
+        elif not invocations or not all(invocations):
+            yield conflict
+
+
+def _answers_with_no_row(
+    history: History, roots: list[Span], attempts: list[Attempt]
+) -> Iterator[IgnoredAnswer]:
+    """An answer by interrupt id is stored only if something is waiting for it."""
+    busy = {attempt.invocation.id for attempt in attempts if attempt.invocation}
+    known = {answer.at.id for answer in history.ignored_answers}
+    used: set[str | None] = set()
+    for root in roots:
+        if root.input_kind != "resume":
+            continue
+        if root.id in busy:
+            used.add(root.input_digest)
+        elif root.outcome == "finished" and root.first == root.last and root.last not in known:
+            known.add(root.last or "")
+            repeat = root.input_digest is not None and root.input_digest in used
+            yield IgnoredAnswer("its text was not stored", repeat, root.pointer, root.start)
