@@ -12,7 +12,7 @@ HOME = ROOT / ".venv-peers"
 
 def tracers() -> Path:
     """Both tracers beside this environment's LangGraph, with what `import twice` needs."""
-    shared = ("langgraph", "langchain-core", "msgspec", "opentelemetry-sdk", "orjson")
+    shared = ("langgraph", "langchain-core", "msgspec", "opentelemetry-sdk")
     return _environment(
         "tracers",
         *(f"{name}=={version(name)}" for name in shared),

@@ -5,7 +5,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
-import orjson
+import msgspec
 
 from twice_audit.cases import Index, Reviews, in_words
 from twice_audit.cases import document as _document
@@ -24,11 +24,11 @@ _REVIEW_COLUMNS = (
 
 def write_json(index: Index, reviews: Reviews, out: BinaryIO) -> None:
     """One item a line, which reads and diffs well."""
-    out.write(orjson.dumps(_document.head(index, reviews))[:-1])
+    out.write(msgspec.json.encode(_document.head(index, reviews))[:-1])
     for name, items in _document.sections(index, reviews).items():
         out.write(b',\n"%s":[' % name.encode())
         for number, item in enumerate(items):
-            out.write((b",\n" if number else b"\n") + orjson.dumps(item))
+            out.write((b",\n" if number else b"\n") + msgspec.json.encode(item))
         out.write(b"\n]")
     out.write(b"}\n")
 

@@ -1,51 +1,13 @@
-"""The `twice` command.
-
-Each command imports what it needs when it runs, so that `twice --help` answers at once.
-"""
+"""The `twice` command. pytest loads this package for its plugin, so it imports nothing early."""
 
 import os
 import sys
 import traceback
 
-import typer
-
-from twice_cli import (
-    audit,
-    collect,
-    compare,
-    dashboard,
-    demo,
-    drill,
-    lab,
-    report,
-    review,
-    run,
-    show,
-)
-
-app = typer.Typer(
-    help="Audit LangGraph runs: what ran twice, why, and what it cost.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    # Typer's own tracebacks print local variables, which may hold a password.
-    pretty_exceptions_enable=False,
-)
-app.command()(demo.demo)
-app.command(context_settings={"allow_interspersed_args": False})(run.run)
-app.command()(audit.audit)
-app.command()(show.show)
-app.command()(dashboard.dashboard)
-app.command()(lab.lab)
-app.command()(compare.compare)
-app.add_typer(review.app, name="review")
-app.command()(report.report)
-app.command()(report.verify)
-app.command()(drill.drill)
-app.command()(collect.collect)
-
 
 def main() -> None:
+    from twice_cli.commands import app
+
     try:
         app(prog_name="twice")
     except BrokenPipeError:

@@ -1,23 +1,16 @@
-"""`twice run`."""
-
-from pathlib import Path
-from typing import Annotated
+"""`twice run`. The recorder reads its options, since it also offers the command by itself."""
 
 import typer
 
+PASS_EVERYTHING = {
+    "allow_extra_args": True,
+    "allow_interspersed_args": False,
+    "ignore_unknown_options": True,
+}
 
-def run(
-    command: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: python app.py")
-    ],
-    journal: Annotated[Path, typer.Option(metavar="DIR", help="Where to record.")] = Path(
-        ".twice/journal"
-    ),
-    forward: Annotated[
-        str | None, typer.Option(metavar="URL", help="A `twice collect` to send the journal to.")
-    ] = None,
-) -> None:
+
+def run(context: typer.Context) -> None:
     """Record an app, and its child processes, with no edit to it."""
-    from twice import hooks
+    from twice.hooks import run_command
 
-    raise typer.Exit(hooks.run(command, journal, forward))
+    raise typer.Exit(run_command(context.args))

@@ -9,12 +9,11 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Literal, ParamSpec, TypeVar
 
-import orjson
 from opentelemetry import context, trace
 
 from twice._journal import Journal
 from twice.formats import attributes as names
-from twice.formats.otlp import Attributes, Value, bounded, encode
+from twice.formats.otlp import Attributes, Value, bounded, encode, to_json
 from twice.formats.profiles import Profiles, profiles_of_case
 
 log = logging.getLogger("twice")
@@ -121,7 +120,7 @@ class Span:
             "kind": number,
             "startTimeUnixNano": str(self._start),
         }
-        self._head = b'%s,"attributes":[%s' % (orjson.dumps(head)[:-1], encoded)
+        self._head = b'%s,"attributes":[%s' % (to_json(head)[:-1], encoded)
         sink.journal.append(self._head + b"]}", durable=durable)
 
     def set(self, attributes: Attributes) -> None:

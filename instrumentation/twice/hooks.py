@@ -10,8 +10,8 @@ from twice._capture import faults
 from twice._faults import Fault, Injector, os_error
 from twice._ledger.store import Store
 from twice._lifecycle import instrument, uninstrument
+from twice._main import run_command
 from twice._patches import Patches
-from twice._run import run
 from twice._spans import Span
 
 __all__ = [
@@ -23,7 +23,7 @@ __all__ = [
     "ledger_result",
     "os_error",
     "recording_in",
-    "run",
+    "run_command",
 ]
 
 

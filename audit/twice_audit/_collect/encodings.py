@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 
-import orjson
+import msgspec
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError, Message
 from google.rpc.status_pb2 import Status
@@ -19,6 +19,8 @@ from twice_audit._collect.refusal import Refusal
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
 MAX_SPANS = 100_000
+_MAX_DEPTH = 250
+_TOO_DEEP = f"it is nested over {_MAX_DEPTH} deep"
 
 Object = dict[str, Any]
 
@@ -27,11 +29,14 @@ def decode(body: bytes, encoding: str) -> Object:
     if encoding == PROTOBUF:
         return _from_protobuf(body)
     try:
-        request = orjson.loads(body or b"{}")
-    except orjson.JSONDecodeError as error:
-        raise bad_data(f"it is not JSON, at character {error.pos}") from None
+        request = msgspec.json.decode(body or b"{}")
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise bad_data("it is not JSON") from None
+    except RecursionError:
+        raise bad_data(_TOO_DEEP) from None
     if not isinstance(request, dict):
         raise bad_data("it is not an object")
+    _check_depth(request)
     _check_count(sum(len(items(scope, "spans")) for scope in scopes(request)))
     return request
 
@@ -82,6 +87,16 @@ def _from_protobuf(body: bytes) -> Object:
     return request
 
 
+def _check_depth(request: Object) -> None:
+    """What is stored must be readable from further down the stack than this."""
+    level: list[Any] = [request]
+    for _ in range(_MAX_DEPTH):
+        below = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [value for values in below for value in values if isinstance(value, dict | list)]
+    if level:
+        raise bad_data(_TOO_DEEP)
+
+
 def _check_count(spans: int) -> None:
     if spans > MAX_SPANS:
         raise Refusal(
@@ -93,4 +108,4 @@ def _check_count(spans: int) -> None:
 def _encode(message: Message, encoding: str) -> bytes:
     if encoding == PROTOBUF:
         return bytes(message.SerializeToString())
-    return orjson.dumps(json_format.MessageToDict(message))
+    return msgspec.json.encode(json_format.MessageToDict(message))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 import msgspec
-import orjson
 
 from twice.formats import attributes as names
 from twice.formats.journal import HEAD
@@ -100,10 +99,7 @@ def _flaw(span: Object, profiles: Profiles) -> str | None:
 
 
 def _line(request: Object) -> bytes:
-    try:
-        line = orjson.dumps(request, option=orjson.OPT_APPEND_NEWLINE)
-    except orjson.JSONEncodeError:
-        raise bad_data("it is nested over 250 deep") from None
+    line = msgspec.json.encode(request) + b"\n"
     if len(line) > MAX_DOCUMENT_BYTES:
         raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "The batch is too large as JSON.")
     return line

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 
-import orjson
+import msgspec
 
 from twice_audit._effects.matching import normal
 from twice_audit._index.rows import unpack, unpack_all
@@ -46,7 +46,7 @@ class RequestLookup:
                     SELECT 1 FROM placements p CROSS JOIN records USING (row)
                     WHERE p.effect = r.effect AND basis = 'id' AND records.id = r.provider_id))
             ORDER BY effect, start, id""",
-            (orjson.dumps(list(kinds)).decode(),),
+            (msgspec.json.encode(list(kinds)).decode(),),
         )
         for _, found in groupby(ordered, key=lambda row: row[0]):
             yield [unpack(body, Request) for _, body in found]

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import orjson
+import msgspec
 
 from twice_audit._effects.overlaps import TIME_TOLERANCE, may_be_twins, merged, share_only_an_id
 from twice_audit._index import schema
@@ -130,6 +130,6 @@ class RecordTable:
 
 
 def _changing(record: Record) -> tuple[object, ...]:
-    others = orjson.dumps(record.references).decode() if record.references else None
+    others = msgspec.json.encode(record.references).decode() if record.references else None
     names = record.entry, record.subject, record.key, others
     return record.status, *names, record.time, money_column(record.money), pack(record)

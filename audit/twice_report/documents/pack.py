@@ -42,7 +42,7 @@ _REPORTS: dict[str, Callable[[Contents, BinaryIO], None]] = {
     "README.md": lambda contents, out: render("pack.md", out, contents=contents, unmasked=UNMASKED),
 }
 # What a report's very bytes depend on.
-_LIBRARIES = ("babel", "jinja2", "msgspec", "orjson", "xlsxwriter")
+_LIBRARIES = ("babel", "jinja2", "msgspec", "xlsxwriter")
 _PACKAGES = ("twice", "twice_audit", "twice_report")
 _SOURCE_SUFFIXES = (".py", ".toml", ".html", ".md")
 # It holds the time at which the workbook was written.

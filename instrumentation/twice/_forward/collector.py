@@ -1,11 +1,10 @@
 """The forwarder's connection to `twice collect`."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
-
-import orjson
 
 from twice.formats import forwarding as protocol
 
@@ -74,7 +73,7 @@ class Collector:
         response = connection.getresponse()
         status, answer = response.status, response.read(_MAX_ANSWER)
         if status == 200:
-            return int(orjson.loads(answer)["size"])
+            return int(json.loads(answer)["size"])
         self.hang_up()
         if status in _OF_THE_FILE:
             raise Refused(f"HTTP {status}")

@@ -131,7 +131,11 @@ def _sqlite(path: Path) -> Iterator[sqlite3.Connection]:
 @contextmanager
 def _postgres(url: str) -> Iterator[Any]:
     # Importing it takes longer than importing all of `twice`.
-    import psycopg
+    try:
+        import psycopg
+    except ModuleNotFoundError as error:
+        error.add_note("A ledger in PostgreSQL needs it: pip install 'psycopg[binary]'")
+        raise
 
     with psycopg.connect(url, autocommit=True) as server:
         # Asking first lets a role that may not create tables use one that is there.

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from hashlib import sha256
 
-import orjson
+import msgspec
 
 Value = str | int | bool | tuple[str, ...]
 Attributes = Mapping[str, Value | None]
 
 MAX_TEXT = 2048
 MAX_ITEMS = 200
+
+# An app may name things with a subclass of str, which msgspec does not take for one.
+to_json = msgspec.json.Encoder(enc_hook=str.__str__).encode
 
 
 def encode(attributes: Attributes) -> tuple[dict[str, Value], bytes]:
@@ -36,7 +39,7 @@ def encode(attributes: Attributes) -> tuple[dict[str, Value], bytes]:
             texts = [{"stringValue": item} for item in value]
             items.append({"key": name, "value": {"arrayValue": {"values": texts}}})
         clean[name] = value
-    return clean, orjson.dumps(items)[1:-1]
+    return clean, to_json(items)[1:-1]
 
 
 def clean(attributes: Attributes) -> dict[str, Value]:

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from tests.dashboard.browsing import TWICE
 from tests.dashboard.thread.odd_threads import HOSTILE, SECRET
-from twice_cli import app
+from twice_cli.commands import app
 
 
 def show(*arguments):
