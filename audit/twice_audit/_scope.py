@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -18,14 +19,22 @@ class Scope:
         self.index = index
         reports = [index.thread(thread) for thread in dict.fromkeys(threads)]
         self.chosen = tuple(report.summary.thread for report in reports)
+        self._threads = set(self.chosen)
         self._summaries = [report.summary for report in reports]
         self._effects = {effect.id: effect for report in reports for effect in report.effects}
         # A gap that belongs to no one thread could hide something in any.
-        found = [*(f for r in reports for f in r.findings), *(index.case_gaps() if reports else ())]
+        logs = {Path(source.location).name for source in index.sources() if source.controls}
+        gaps = (_unquoted(gap, logs) for gap in (index.case_gaps() if reports else ()))
+        found = [*(f for r in reports for f in r.findings), *gaps]
         self._findings = {finding.id: finding for finding in worst_first(found)}
 
     def __contains__(self, finding_id: object) -> bool:
         return not self.chosen or finding_id in self._findings
+
+    def owns(self, finding_id: str) -> bool:
+        """Whether it is a finding of the chosen threads, and of no other."""
+        threads = self._findings[finding_id].threads if finding_id in self._findings else ()
+        return bool(threads) and all(thread in self._threads for thread in threads)
 
     def threads(self) -> Iterator[ThreadSummary]:
         """Worst first."""
@@ -44,7 +53,7 @@ class Scope:
         return iter(sorted(self._effects.values(), key=lambda effect: (effect.start, effect.id)))
 
     def totals(self) -> Totals:
-        """The counts of spans and provider records are always the whole case's."""
+        """Spans are not counted for chosen threads."""
         whole = self.index.totals()
         if not self.chosen:
             return whole
@@ -54,6 +63,8 @@ class Scope:
             whole,
             threads=len(self.chosen),
             checkpoints=sum(summary.checkpoints for summary in self._summaries),
+            spans=0,
+            provider_records=sum(len(effect.matches) for effect in self._effects.values()),
             effects=len(self._effects),
             excess=total_excess(part for effect in self.effects() for part in effect.excess),
             verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
@@ -78,3 +89,11 @@ class Scope:
             known |= others
             reached += sorted(others)
         return tuple(reached[len(self.chosen) :])
+
+
+def _unquoted(gap: Finding, logs: set[str]) -> Finding:
+    """Rows of a log that have no known thread may be any thread's, so nothing is told of them."""
+    if not any(p.type == "record" or (p.id in logs and p.at) for p in gap.evidence):
+        return gap
+    what = "A provider's log has doubtful rows of no known thread, which may show a duplicate."
+    return replace(gap, what=what)

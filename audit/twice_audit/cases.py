@@ -26,7 +26,7 @@ from twice_audit._index.search import (
 )
 from twice_audit._opening import index_path, open_index, refresh_or_rebuild
 from twice_audit._reviews.facts import Matter, in_words, matters
-from twice_audit._reviews.overlay import Reviews, read_reviews, within
+from twice_audit._reviews.overlay import Reviews, read_reviews
 from twice_audit._reviews.store import stamp
 from twice_audit._rules import RULES, rules_with
 from twice_audit._scope import Scope
@@ -98,5 +98,4 @@ __all__ = [
     "search_threads",
     "stamp",
     "why_sent_again",
-    "within",
 ]

@@ -37,4 +37,6 @@ def standing_words(standing: Standing) -> str:
     words = review_words(standing.review, standing.recovered, standing.sign_off)
     if standing.changes:
         return f"Reopened by new evidence: {'; '.join(standing.changes)}. Before that: {words}"
+    if standing.status == "benign" and not standing.is_excused:
+        return f"{words} A critical finding counts until it is."
     return words

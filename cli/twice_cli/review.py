@@ -57,8 +57,8 @@ def mark(
         str,
         typer.Option(
             metavar="'42.00 USD'",
-            help="All that has been recovered so far.  [default: the confirmed excess; for a "
-            "write-off, the part that was recovered before]",
+            help="All that has been recovered so far; 0 takes an earlier amount back.  [default: "
+            "for `recovered`, the confirmed excess; otherwise what was recovered before]",
             show_default=False,
         ),
     ] = "",
@@ -84,6 +84,8 @@ def mark(
     if earlier:
         names = listed(f"{r.id} ({status_name(r.status)}, by {r.by})" for r in earlier)
         print(one_line(f"For {len(earlier):,} of them, it takes the place of {names}."))
+    if status == "benign" and any(matter.finding.severity == "critical" for matter in seen):
+        print("A critical finding fails the audit until its review is signed off.")
     flags = f" --case {shlex.quote(case)}" if case else ""
     same = ", with the same evidence" if found.ad_hoc else ""
     command = f"twice review sign {made.id}{flags} --by NAME"

@@ -36,7 +36,8 @@ def test_a_journal_is_read_whole_and_its_reviews_still_stand(case):
 
 
 def test_its_reviews_can_be_added_to(case):
-    mark(case, finding(case)["id"], "benign")
+    review = mark(case, finding(case)["id"], "benign")
+    succeeds("review", "sign", review, "--case", case, "--by=Ben")
     assert command("audit", case).status == 0
 
 

@@ -17,7 +17,7 @@ from twice_audit._packs.archive import safe_name
 from twice_audit._packs.manifest import EVIDENCE
 from twice_audit._packs.selection import Belonging
 from twice_audit._reviews import store as reviews
-from twice_audit._reviews.overlay import within
+from twice_audit._reviews.overlay import read_reviews
 from twice_audit._scope import Scope
 from twice_audit._settings import EvidenceSettings, ProviderLogSettings
 from twice_audit._sources.abridged_journal import Abridger
@@ -47,7 +47,7 @@ class Gathering:
         )
         text = tomli_w.dumps(_given(msgspec.to_builtins(settings)))
         (self._folder / _settings.FILE_NAME).write_text(text, "utf-8")
-        if entries := list(within(reviews.read_entries(case.folder), self._scope)):
+        if entries := read_reviews(case, self._scope.index, self._scope).entries:
             (self._folder / reviews.FILE_NAME).write_bytes(reviews.encode(entries))
 
     def _checkpoints(self) -> Iterator[str]:

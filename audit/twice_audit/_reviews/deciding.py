@@ -19,6 +19,7 @@ from twice_audit.model.reviews import Covered, Entry, Review, SignOff, Status
 MAX_NAME = 200
 MAX_REASON = 5000
 _AMOUNT = re.compile(r"([A-Z]{3,5})?\s*([0-9]{1,18}(?:\.[0-9]{1,18})?)\s*([A-Z]{3,5})?")
+_NOTHING = re.compile(r"([A-Z]{3,5})?\s*0+(\.0+)?\s*([A-Z]{3,5})?")
 
 
 def review(
@@ -26,16 +27,20 @@ def review(
 ) -> Review:
     """Covers the findings as the reviewer saw them: if one has changed since, it stays open."""
     amount = amount.strip()
-    if amount and status not in ("recovered", "written-off"):
+    is_taken_back = status != "recovered" and _NOTHING.fullmatch(amount.upper())
+    if amount and not is_taken_back and status not in ("recovered", "written-off"):
         raise AuditError("An amount goes only with `recovered` or `written-off`. Leave it out.")
     by, why = _text(by, "Who reviewed it", MAX_NAME), _text(why, "The reason", MAX_REASON)
     folder = writable_folder(case)
 
     def made() -> Review:
-        if status == "written-off" and not amount:
-            shares = _recovered_in_part(seen, store.read_entries(folder))
+        shares: list[tuple[Money, ...]]
+        if is_taken_back:
+            shares = [()] * len(seen)
+        elif amount or status == "recovered":
+            shares = _shares(seen, amount)
         else:
-            shares = _shares(seen, amount) if amount or status == "recovered" else [()] * len(seen)
+            shares = _recovered_before(seen, store.read_entries(folder))
         covers = tuple(
             Covered(matter.finding.id, matter.facts(), share)
             for matter, share in zip(seen, shares, strict=True)
@@ -96,16 +101,9 @@ def _shares(seen: Sequence[Matter], written: str) -> list[tuple[Money, ...]]:
     return [matter.overpaid for matter in seen]
 
 
-def _recovered_in_part(seen: Sequence[Matter], entries: Sequence[Entry]) -> list[tuple[Money, ...]]:
-    """A write-off is of the rest. If nothing was left, it corrects the earlier review instead."""
+def _recovered_before(seen: Sequence[Matter], entries: Sequence[Entry]) -> list[tuple[Money, ...]]:
     latest = {c.finding: c.recovered for e in entries if isinstance(e, Review) for c in e.covers}
-
-    def kept(matter: Matter) -> tuple[Money, ...]:
-        back = latest.get(matter.finding.id, ())
-        is_all = {each.currency: each.amount for each in back} == matter.at_stake
-        return () if is_all else back
-
-    return list(map(kept, seen))
+    return [latest.get(matter.finding.id, ()) for matter in seen]
 
 
 def _within_stake(matter: Matter, written: str) -> Money:

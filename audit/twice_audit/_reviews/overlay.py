@@ -10,10 +10,13 @@ from twice_audit._index.groups import group_id
 from twice_audit._index.reading import Index
 from twice_audit._reviews.facts import changes, matters
 from twice_audit._reviews.store import read_entries
+from twice_audit._scope import Scope
 from twice_audit.model.base import Money, summed
 from twice_audit.model.findings import Finding, verdict_of
 from twice_audit.model.report import Totals
 from twice_audit.model.reviews import Covered, Entry, Review, SignOff, Standing
+
+_WITHHELD = "(The reason is left out, since it may speak of other threads.)"
 
 
 class Reviews:
@@ -33,7 +36,9 @@ class Reviews:
             changed = changes(covered.facts, matter.facts())
             sign_off = self.sign_offs.get(review.id)
             self.findings[finding.id] = finding
-            self._standings[finding.id] = Standing(review, covered.recovered, sign_off, changed)
+            self._standings[finding.id] = Standing(
+                review, covered.recovered, sign_off, changed, finding.severity == "critical"
+            )
 
     def of(self, finding: Finding) -> Standing | None:
         return self._standings.get(finding.id)
@@ -88,9 +93,9 @@ class Reviews:
         return summed(Money(amount, currency) for (_, currency), amount in most.items())
 
     def without_benign(self, index: Index) -> Totals:
-        """The counts of findings, verdicts and gaps, had the benign findings not been made."""
+        """The counts of findings, verdicts and gaps, had the excused findings not been made."""
         totals = index.totals()
-        benign = {f.id: f for f, standing in self.standings() if standing.status == "benign"}
+        benign = {f.id: f for f, standing in self.standings() if standing.is_excused}
         severities, verdicts = Counter(totals.severities), Counter(totals.verdicts)
         severities.subtract(finding.severity for finding in benign.values())
         for thread in {thread for finding in benign.values() for thread in finding.threads}:
@@ -106,17 +111,19 @@ class Reviews:
         )
 
 
-def read_reviews(case: Case, index: Index) -> Reviews:
-    return Reviews(read_entries(case.folder), index)
+def read_reviews(case: Case, index: Index, scope: Scope | None = None) -> Reviews:
+    entries = read_entries(case.folder)
+    return Reviews(list(_within(entries, scope)) if scope and scope.chosen else entries, index)
 
 
-def within(entries: Sequence[Entry], among: Container[str]) -> Iterator[Entry]:
+def _within(entries: Sequence[Entry], scope: Scope) -> Iterator[Entry]:
     """The entries about some findings, each cut down to those."""
     kept = set()
     for entry in entries:
         if isinstance(entry, SignOff):
             if entry.review in kept:
                 yield entry
-        elif covers := tuple(covered for covered in entry.covers if covered.finding in among):
+        elif covers := tuple(covered for covered in entry.covers if covered.finding in scope):
             kept.add(entry.id)
-            yield replace(entry, covers=covers)
+            is_theirs = all(scope.owns(covered.finding) for covered in entry.covers)
+            yield replace(entry, covers=covers, why=entry.why if is_theirs else _WITHHELD)

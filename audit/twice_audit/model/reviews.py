@@ -45,7 +45,13 @@ class Standing(Struct, frozen=True, gc=False):
     sign_off: SignOff | None
     # What new evidence has changed since. Any change reopens the finding.
     changes: tuple[str, ...]
+    is_critical: bool
 
     @property
     def status(self) -> Status | Literal["reopened"]:
         return "reopened" if self.changes else self.review.status
+
+    @property
+    def is_excused(self) -> bool:
+        """Whether the finding stops counting. One person's word does not excuse a critical one."""
+        return self.status == "benign" and (self.sign_off is not None or not self.is_critical)

@@ -8,12 +8,14 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from twice_audit.cases import DEFAULT_FOLDER, Case, Index, Reviews, Scope, read_reviews, within
+from twice_audit.cases import DEFAULT_FOLDER, Case, Index, Reviews, Scope, read_reviews
 from twice_audit.model.base import Money, Source
 from twice_audit.model.findings import Finding
 from twice_audit.model.report import Totals
 from twice_audit.model.reviews import Review
-from twice_audit.model.wording import counted, listed
+from twice_audit.model.wording import as_datetime, counted, listed
+
+_STALE = "Out of date: the last refresh failed, so later evidence is not in this."
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,23 @@ class Contents:
     scope: Scope
     reviews: Reviews
     as_of: datetime
+    # Whether a later attempt to read the evidence failed.
+    is_stale: bool = False
 
     @classmethod
-    def of(cls, case: Case, index: Index, threads: Iterable[str] = ()) -> "Contents":
-        as_of = case.pack.made if case.pack else datetime.now(UTC)
-        return cls(case, Scope(index, threads), read_reviews(case, index), as_of)
+    def of(
+        cls,
+        case: Case,
+        index: Index,
+        threads: Iterable[str] = (),
+        checked: int | None = None,
+        is_stale: bool = False,
+    ) -> "Contents":
+        """`checked` is when the index last matched the evidence, if that is not just now."""
+        as_of = as_datetime(checked) if checked else datetime.now(UTC)
+        scope = Scope(index, threads)
+        reviews = read_reviews(case, index, scope)
+        return cls(case, scope, reviews, case.pack.made if case.pack else as_of, is_stale)
 
     @property
     def name(self) -> str:
@@ -56,16 +70,15 @@ class Contents:
 
     @property
     def extent(self) -> str:
-        """Which threads it is about, in a sentence or two."""
-        pack, whole = self.case.pack, self.scope.index.totals().threads
-        if chosen := self.scope.chosen:
-            return f"{len(chosen):,} of {counted(whole, 'thread')}: {listed(chosen)}."
-        if not (pack and pack.chosen):
-            return f"The whole case: {counted(whole, 'thread')}."
-        linked = f" With them, for a shared effect or finding: {listed(pack.linked)}."
-        return f"Only these threads of the case: {listed(pack.chosen)}." + linked * bool(
-            pack.linked
-        )
+        """Which threads it is about, and whether it is out of date."""
+        pack = self.case.pack
+        chosen = self.scope.chosen or (pack.chosen if pack else ())
+        words = f"The whole case: {counted(self.totals.threads, 'thread')}."
+        if chosen:
+            words = f"Only these threads of the case: {listed(chosen)}."
+        if pack and pack.linked and not self.scope.chosen:
+            words += f" With them, for a shared effect or finding: {listed(pack.linked)}."
+        return f"{words} {_STALE}" if self.is_stale else words
 
     @cached_property
     def balances(self) -> list[Balance]:
@@ -89,11 +102,15 @@ class Contents:
 
     def review_log(self) -> Iterator[Review]:
         """Oldest first, each covering only what is in scope."""
-        return (e for e in within(self.reviews.entries, self.scope) if isinstance(e, Review))
+        return (e for e in self.reviews.entries if isinstance(e, Review))
 
     def sources(self) -> list[tuple[str, Source]]:
-        """Each with its name. Where a file was kept is no business of a report's reader."""
+        """Each with its name, and not where it was kept. None for chosen threads.
+
+        A source's counts, sums and notes are of every thread in it.
+        """
         return [
             (source.location if "://" in source.location else Path(source.location).name, source)
             for source in self.scope.index.sources()
+            if not self.scope.chosen
         ]

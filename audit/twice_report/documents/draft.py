@@ -75,7 +75,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
 
 def _part(finding: Finding, standing: Standing | None, harmed: set[str]) -> str:
     """Where the draft tells of it. Empty for nowhere."""
-    if standing and standing.status == "benign":
+    if standing and standing.is_excused:
         return ""
     if finding.severity == "info":
         return "near miss" if finding.nature == "guard-held" else ""
@@ -89,7 +89,7 @@ def _owed(contents: Contents) -> Iterator[Money]:
     duplicates = (finding for finding in contents.findings() if finding.figure == "duplicates")
     for matter in matters(contents.scope.index, duplicates):
         standing = contents.reviews.of(matter.finding)
-        if standing and standing.status in ("benign", "written-off"):
+        if standing and (standing.is_excused or standing.status == "written-off"):
             continue
         back = standing.recovered if standing else ()
         left = summed((*matter.overpaid, *(Money(-each.amount, each.currency) for each in back)))

@@ -77,12 +77,28 @@ def test_a_later_review_says_whose_it_replaces_and_both_are_kept(case):
 def test_only_benign_findings_stop_failing_the_audit(case):
     duplicate, keyless = finding(case)["id"], finding(case, "missing-key")["id"]
     for status, expected in (("confirmed", 1), ("recovered", 1), ("written-off", 1), ("benign", 0)):
-        mark(case, duplicate, status)
+        sign(case, mark(case, duplicate, status))
         assert command("audit", case, "--fail-on=critical").status == expected
     assert command("audit", case).status == 1
     mark(case, keyless, "benign")
     assert command("audit", case).status == 0
     assert audited(case)["totals"]["excess"]["USD"]["confirmed"] == "42.00"
+
+
+def test_one_persons_benign_does_not_excuse_a_critical_finding(case, tmp_path):
+    def draft():
+        succeeds("report", case, "--out", tmp_path / "draft.md")
+        return (tmp_path / "draft.md").read_text()
+
+    review = mark(case, finding(case)["id"], "benign")
+    assert command("audit", case, "--fail-on=critical").status == 1
+    assert "Recover or write off 42.00 USD" in draft()
+    assert "A critical finding counts until it is" in draft()
+    sign(case, review)
+    assert command("audit", case, "--fail-on=critical").status == 0
+    assert "Recover or write off" not in draft()
+    mark(case, finding(case)["id"], "benign", by="Cy")
+    assert command("audit", case, "--fail-on=critical").status == 1
 
 
 def test_a_benign_finding_does_not_hide_a_gap_in_its_thread(case):
@@ -91,7 +107,7 @@ def test_a_benign_finding_does_not_hide_a_gap_in_its_thread(case):
     findings = audited(case)["findings"]
     for each in findings:
         if each["severity"] != "info":
-            mark(case, each["id"], "benign")
+            sign(case, mark(case, each["id"], "benign"))
     assert command("audit", case).status == 3
     mark(case, group(case, "evidence-gap"), "benign")
     assert command("audit", case).status == 0
@@ -112,13 +128,24 @@ def test_money_counts_once_for_an_effect_however_many_findings_claim_it(case):
     assert recovered(case) == {"USD": "42.00"}
 
 
-@pytest.mark.parametrize(("back", "kept"), [("30", {"USD": "30.00"}), ("usd 42.00", {})])
-def test_a_write_off_is_of_what_was_not_recovered(case, back, kept):
-    """After a full recovery nothing is left to write off, so it is a correction."""
+@pytest.mark.parametrize("back", ["30.00", "42.00"])
+def test_money_that_came_back_stays_counted_until_an_amount_says_otherwise(case, back):
     id = finding(case)["id"]
-    mark(case, id, "recovered", "--amount", back)
-    mark(case, id, "written-off")
-    assert recovered(case) == kept
+    mark(case, id, "recovered", "--amount", f"usd {back}")
+    for status in ("confirmed", "benign", "written-off"):
+        mark(case, id, status)
+        assert recovered(case) == {"USD": back}
+    mark(case, id, "confirmed", "--amount", "0")
+    assert recovered(case) == {}
+
+
+def test_reviews_are_their_owners_alone_until_the_owner_shares_them(case):
+    id, file = finding(case)["id"], case / "reviews.jsonl"
+    mark(case, id, "confirmed")
+    assert file.stat().st_mode & 0o777 == 0o600
+    file.chmod(0o660)
+    mark(case, id, "recovered")
+    assert file.stat().st_mode & 0o777 == 0o660
 
 
 def test_a_bad_call_names_its_cause_and_writes_nothing(case):
@@ -159,6 +186,7 @@ def test_reviews_survive_a_rebuilt_index_a_move_and_unrelated_evidence(bench, ca
 
 def test_new_evidence_reopens_a_finding_and_it_fails_the_audit_again(bench, case):
     review = mark(case, finding(case)["id"], "benign")
+    sign(case, review)
     assert command("audit", case, "--fail-on=critical").status == 0
     refund(bench, "b", "order-1")
 
@@ -166,6 +194,11 @@ def test_new_evidence_reopens_a_finding_and_it_fails_the_audit_again(bench, case
     assert (reopened["status"], reopened["marked"]) == ("reopened", "benign")
     assert "excess went from 42 USD to 84 USD" in reopened["changes"]
     assert command("audit", case, "--fail-on=critical").status == 1
+
+
+def test_a_review_that_new_evidence_has_reopened_cannot_be_signed(bench, case):
+    review = mark(case, finding(case)["id"], "benign")
+    refund(bench, "b", "order-1")
     assert "no longer stands" in sign(case, review).err
 
 
