@@ -11,6 +11,7 @@ from typing import Any
 from twice_audit._effects.matching import normal
 from twice_audit._history.readable import line
 from twice_audit._history.state import ThreadState
+from twice_audit._masking import is_address
 from twice_audit._settings import Policy
 from twice_audit.model.approvals import Decision
 from twice_audit.model.base import Pointer
@@ -44,9 +45,9 @@ class Answer:
     @cached_property
     def saw(self) -> Any:
         if self.approval.kind == "interrupt":
-            return self.approval.question.data if self.approval.question else None
+            return self.approval.question.exact if self.approval.question else None
         fields = self.state.step(self.approval.checkpoint).fields
-        return {f.field: f.after.data for f in fields if f.after and f.after.length is None}
+        return {f.field: f.after.exact for f in fields if f.after and f.after.length is None}
 
     def names(self, subject: str | None) -> bool:
         subject = normal(subject)
@@ -63,7 +64,8 @@ class Answer:
             gate=approval.node,
             saw=None if self.saw is None else line(self.saw),
             answer=" with ".join(given) or None,
-            approver=None if approver is None else line(approver),
+            # Who approved is what the policy asks for, and is often an address.
+            approver=approver if approver is None or is_address(approver) else line(approver),
             is_accepted=self._is_accepted(policy),
             amount=amount,
             currency=currency,
@@ -79,7 +81,7 @@ class Answer:
     @property
     def _given(self) -> list[Any]:
         """What came with the resume, and then the edit."""
-        return [value.data for value in (self.approval.answer, self.approval.update) if value]
+        return [value.exact for value in (self.approval.answer, self.approval.update) if value]
 
     def _is_accepted(self, policy: Policy) -> bool | None:
         approval = self.approval
@@ -122,7 +124,7 @@ class Answer:
             else:
                 update = self.approval.update
                 field = self.state.value(self.left, steps[0]) if steps else None
-                starts = [update and update.data, {steps[0]: field.data} if field else None]
+                starts = [update and update.exact, {steps[0]: field.exact} if field else None]
             for start in starts:
                 if (found := _follow(start, steps)) is not None:
                     return found
@@ -150,7 +152,7 @@ def _verdicts(answer: Any) -> Iterator[Any]:
 
 def _may_say_no(edit: Value | None) -> bool:
     """Whether an edit that has no usual verdict sets some field to what reads as a no."""
-    fields = edit.data if edit and isinstance(edit.data, dict) else {}
+    fields = edit.exact if edit and isinstance(edit.exact, dict) else {}
     return not list(_verdicts(fields)) and any(_word(value) in _NO for value in fields.values())
 
 

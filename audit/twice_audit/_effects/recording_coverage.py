@@ -45,7 +45,7 @@ def subjects_in(states: Iterable[ThreadState], settings: StateSettings) -> tuple
         return ()
     field, *steps = settings.subject.split(".")
     values = (state.value(row.checkpoint.id, field) for state in states for row in state.tree())
-    found = (name for value in values if value for name in _names(value.data, steps))
+    found = (name for value in values if value for name in _names(value.exact, steps))
     return tuple(dict.fromkeys(filter(None, map(normal, found))))
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from twice_audit._history.masking import is_secret_name, mask
 from twice_audit._history.messages import essentials, is_message
+from twice_audit._masking import HIDDEN, is_secret_name, mask
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable
-from twice_audit._sources.checkpoints.values import HIDDEN, decode
+from twice_audit._sources.checkpoints.values import decode
 from twice_audit.model.state import Value
 
 MAX_DEPTH = 64
@@ -20,21 +20,27 @@ WHOLE = sys.maxsize
 CUT = "…"
 
 _CONTAINERS = (dict, list, tuple)
+_LEAST_CARD = 10**12
 
 
 class Reading:
     """Makes values readable until it has spent its budget, counted roughly in characters."""
 
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: int, *, masks: bool = True) -> None:
         self._left = budget
+        self._masks = masks
         self.is_cut = False
+        self.has_hidden = False
 
     def of(self, value: Any, name: str = "", depth: int = 0) -> Any:
         self._left -= 2
         if value is None or isinstance(value, bool):
             return value
-        if name and is_secret_name(name) and value != "":
+        if self._masks and name and is_secret_name(name) and value != "":
+            self.has_hidden = True
             return HIDDEN
+        if isinstance(value, int) and value >= _LEAST_CARD:
+            return HIDDEN if self._masked(str(value), name) == HIDDEN else value
         if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
             return value
         if isinstance(value, Unreadable):
@@ -42,7 +48,7 @@ class Reading:
         if isinstance(value, bytes):
             return f"<{len(value):,} bytes>"
         if not isinstance(value, _CONTAINERS):
-            return self._text(str(value))
+            return self._text(str(value), name)
         if depth >= MAX_DEPTH:
             return self._cut()
         if isinstance(value, dict):
@@ -51,7 +57,7 @@ class Reading:
         for item in value:
             if self._left <= 0:
                 return [*shown, f"{self._cut()} {len(value) - len(shown):,} more"]
-            shown.append(self.of(item, depth=depth + 1))
+            shown.append(self.of(item, name, depth + 1))
         return shown
 
     def _fields(self, fields: dict[Any, Any], depth: int) -> dict[str, Any]:
@@ -64,13 +70,18 @@ class Reading:
             shown[label] = self.of(item, name, depth)
         return shown
 
-    def _text(self, text: str) -> str:
+    def _text(self, text: str, name: str = "") -> str:
         room = max(self._left, 40)
         self._left -= len(text)
         if len(text) <= room:
-            return mask(text)
+            return self._masked(text, name)
         # Masked with a margin, so that the cut cannot leave half a secret unrecognised.
-        return mask(text[: room + 512])[:room] + self._cut()
+        return self._masked(text[: room + 512], name)[:room] + self._cut()
+
+    def _masked(self, text: str, name: str) -> str:
+        masked = mask(text, name) if self._masks else text
+        self.has_hidden |= masked != text
+        return masked
 
     def _cut(self) -> str:
         self.is_cut = True
@@ -127,7 +138,8 @@ def shown(value: Any, name: str = "", budget: int = PREVIEW_LENGTH) -> Value:
     reading = Reading(budget)
     data = reading.of(value, name)
     length = len(value) if isinstance(value, list | tuple) else None
-    return Value(data, line(value, name), reading.is_cut, length=length)
+    unmasked = Reading(budget, masks=False).of(value) if reading.has_hidden else None
+    return Value(data, line(value, name), reading.is_cut, length=length, unmasked=unmasked)
 
 
 def loaded(blob: Blob) -> Any:

@@ -32,6 +32,13 @@ class Value(Struct, frozen=True):
     unreadable: str | None = None
     # How many items, if it is a list.
     length: int | None = None
+    # None if nothing in `data` is masked. Never show or store it.
+    unmasked: Any = None
+
+    @property
+    def exact(self) -> Any:
+        """To compare with, since a subject may be a mail address."""
+        return self.data if self.unmasked is None else self.unmasked
 
 
 class Origin(Struct, frozen=True):

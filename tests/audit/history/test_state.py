@@ -17,7 +17,6 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel, SecretStr
 
 from tests.audit.history.graphs import CONFIG, append_all, chain, fails, says, state_with, writes
-from twice_audit._history.masking import mask
 
 GO = {"risk": 0}
 
@@ -189,21 +188,6 @@ def test_an_approval_by_state_edit(desk):
 
 def test_a_resume_after_a_crash_is_no_approval(desk):
     assert approvals(desk.run(chain(pay=fails(1)), GO, None)) == []
-
-
-@pytest.mark.parametrize(
-    ("text", "masked"),
-    [
-        ("Incorrect API key provided: sk-proj-ab****wxyz.", "Incorrect API key provided: ***"),
-        ("postgresql://app:p@ss@db/x", "postgresql://app:***@db/x"),
-        ("Authorization: Bearer abc123def456", "Authorization: Bearer ***"),
-        ("{'password': 'two words', 'n': 1}", "{'password': '***', 'n': 1}"),
-        ("GET /x?access_token=abc&page=2", "GET /x?access_token=***&page=2"),
-        ("risk-assessment under key=refund:99, Basic plan, tokens: 5", None),
-    ],
-)
-def test_mask(text, masked):
-    assert mask(text) == (masked or text)
 
 
 def test_a_handoff_to_the_parent_graph_is_no_approval(desk):

@@ -56,7 +56,10 @@ def test_a_downloaded_pack_verifies_and_opens_read_only(own_case, page, tmp_path
             with page.expect_download() as started:
                 page.get_by_role("button", name=f"Download {suffix}").click()
             saved = shutil.copy(started.value.path(), tmp_path / started.value.suggested_filename)
-    assert "Only these threads of the case: refund-99" in (tmp_path / "unguarded-refund-99.md").read_text()
+    assert (
+        "Only these threads of the case: refund-99"
+        in (tmp_path / "unguarded-refund-99.md").read_text()
+    )
     assert "(refund-99)" in succeeds("verify", saved).out
 
     with serving(saved) as served:

@@ -11,9 +11,8 @@ from uuid import UUID
 import msgspec
 from msgspec import Raw
 
+from twice_audit._masking import HIDDEN
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable
-
-HIDDEN = "***"
 
 # For msgpack, and for JSON.
 Decoders = tuple[Callable[[Any], Any], Callable[[Any], Any]]
