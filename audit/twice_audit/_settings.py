@@ -64,13 +64,15 @@ class ProviderLogSettings(Table, frozen=True):
     decimal_mark: Literal[".", ","] | None = None
     time_zone: Text | None = None
     kind: Text | None = None
+    # More words for the status column.
+    succeeded: tuple[str, ...] | None = None
+    failed: tuple[str, ...] | None = None
     # The rest describe a table in no known format.
     columns: ColumnSettings | None = None
     currency: Currency | None = None
     units: Literal["major", "minor"] | None = None
     sign: Literal["positive", "negative"] | None = None
     only: dict[str, tuple[str, ...]] | None = None
-    failed: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if (self.complete_from is None) != (self.complete_to is None):
@@ -85,7 +87,7 @@ class ProviderLogSettings(Table, frozen=True):
             if not (self.kind or self.columns.kind):
                 raise ValueError('add `kind = "refund"`, or name the `kind` column under `columns`')
             return
-        for key in ("currency", "units", "sign", "only", "failed"):
+        for key in ("currency", "units", "sign", "only"):
             if getattr(self, key) is not None:
                 raise ValueError(f"`{key}` is for a mapped table; add `columns`, or remove it")
 

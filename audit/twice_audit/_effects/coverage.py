@@ -1,12 +1,14 @@
 """What it proves when a log has no record of a request."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from twice_audit._effects.log_calibration import LogCalibration
 from twice_audit._effects.matching import CLOCK_SLACK, guard_of, without_record
 from twice_audit.model.effects import Match, Request
-from twice_audit.model.provider import Absence, Record
+from twice_audit.model.provider import Absence, Reach, Record, Stretch
 
 _SECOND = 10**9
 
@@ -27,11 +29,12 @@ class Coverage:
     reached: int = 0
     # False if rows are known to be missing or unreadable.
     is_whole: bool = True
+    reach: Reach = field(default_factory=Reach)
 
     @property
-    def extent(self) -> tuple[int | None, ...]:
-        """All that `spans` depends on, beside `nature`. It moves whenever the log grows."""
-        return self.first, self.last, self.reached
+    def extent(self) -> tuple[object, ...]:
+        """What moves whenever the log grows."""
+        return self.reach, self.reached
 
     @property
     def nature(self) -> tuple[object, ...]:
@@ -53,21 +56,25 @@ class Coverage:
             of_kind or (is_empty and bool(request.money))
         )
 
-    def is_stated_for(self, request: Request) -> bool:
+    def is_stated_for(self, request: Request, *, settled: bool = True) -> bool:
         """A request at the period's very edge may be booked beyond it by the provider's clock."""
         if not self.period:
             return False
         skew, (start, end) = self._skew, self.period
-        return start <= request.start + min(skew, 0) and _end(request) + max(skew, 0) <= end
+        latest = _end(request) + max(skew, 0) + self.reach.lag * settled
+        return start <= request.start + min(skew, 0) and latest <= end
 
-    def spans(self, request: Request) -> bool:
-        """Only a later row shows that the log was exported after the request."""
-        if self.first is None or self.last is None:
-            return False
-        skew = self._skew
-        margin = CLOCK_SLACK if skew else 0
-        is_followed = request.start < self.reached or _end(request) + skew + margin <= self.last
-        return self.first - CLOCK_SLACK <= request.start + skew and is_followed
+    def spans(self, request: Request, logs: Sequence["Coverage"]) -> bool:
+        """Whether rows from before and after a request were exported with no hole between."""
+        skew, lag, own = self._skew, self.reach.lag, self.reach.stretches
+        start = request.start + skew + CLOCK_SLACK
+        end = _end(request) + skew + lag + (CLOCK_SLACK if skew else 0)
+        if own and not lag and own[-1].first <= start and request.start < self.reached:
+            return True
+        if lag:
+            kin = (log for log in logs if log.calibration.provider == self.calibration.provider)
+            own = _joined(tuple(log.reach.stretches for log in kin), lag)
+        return any(stretch.first <= start and end <= stretch.last for stretch in own)
 
     @property
     def _skew(self) -> int:
@@ -85,10 +92,22 @@ def is_covered(
     relevant = [log for log in logs if log.kinds & kinds or log.is_about(first)]
     if not all(match.is_sure for match in matches) or not all(log.is_whole for log in relevant):
         return False
-    if kinds and not all(log.period for log in relevant):
-        return True
+    # A log that has no record of the effect may be another account's, unless the settings vouch.
+    unstated = [log for log in relevant if kinds and not log.period]
+    paired = {match.request for match in matches}
+    recorded = [request.start for request in requests if request.id in paired]
+
+    def is_settled(request: Request) -> bool:
+        if any(log.is_stated_for(request) for log in relevant):
+            return True
+        # A try and its prompt retry are exported together. A log may end on the try before.
+        after = bisect_left(recorded, request.start)
+        is_retried = after < len(recorded) and recorded[after] - request.start <= CLOCK_SLACK
+        return any(is_retried or log.spans(request, unstated) for log in unstated)
+
     findable = bool(kinds or first.subject or first.money)
-    return findable and all(any(log.is_stated_for(r) for log in relevant) for r in requests)
+    in_question = without_record(requests, matches) if kinds else requests
+    return findable and all(map(is_settled, in_question))
 
 
 def find_absences(
@@ -120,8 +139,28 @@ def _absence(request: Request, failure: Record | None, logs: Sequence[Coverage])
         return Absence(request.id, failure.pointer.at.rpartition(":")[0], bool(stated), failure)
     if not all(log.is_whole for log in relevant):
         return None
-    log = stated or next((log for log in relevant if not log.period and log.spans(request)), None)
+    likely = (
+        log
+        for log in relevant
+        if (log.is_stated_for(request, settled=False) if log.period else log.spans(request, logs))
+    )
+    log = stated or next(likely, None)
     return Absence(request.id, log.name, bool(stated)) if log else None
+
+
+@lru_cache(maxsize=16)
+def _joined(of_logs: tuple[tuple[Stretch, ...], ...], lag: int) -> tuple[Stretch, ...]:
+    """Consecutive batches as one stretch, whichever files hold them."""
+    # A batch's oldest row may have been settled late, and its peers be in the batch before.
+    batches = [
+        Stretch(min(s.first + lag, s.last), s.last, s.batch) for of_log in of_logs for s in of_log
+    ]
+    ending_in: dict[tuple[str, int], Stretch] = {}
+    for batch, first, last in sorted((s.batch, s.first, s.last) for s in batches if s.batch):
+        if before := ending_in.pop(batch, None) or ending_in.pop((batch[0], batch[1] - 1), None):
+            first, last = before.first, max(last, before.last)
+        ending_in[batch] = Stretch(first, last)
+    return (*(stretch for stretch in batches if not stretch.batch), *ending_in.values())
 
 
 def _end(request: Request) -> int:

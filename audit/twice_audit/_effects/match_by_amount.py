@@ -81,8 +81,10 @@ class _Crowded(Exception):
 class OpenRequests:
     def __init__(self, effects: Iterable[tuple[Sequence[Request], Sequence[Match]]]) -> None:
         self._openings: dict[str, _Opening] = {}
-        # By name, by subject, by amount, and by amount where no record has named the payment.
+        # By name, by subject, by currency, and by amount: of all, of those whose payment no record
+        # has named, and of those with no subject at all.
         self._queues: dict[tuple[str, object], _Queue] = defaultdict(_Queue)
+        self._currencies: set[str] = set()
         for requests, matches in effects:
             self._add(requests, pair(requests, matches))
         for queue in self._queues.values():
@@ -118,6 +120,11 @@ class OpenRequests:
                 places.append(("amount", request.money))
                 if not subjects - own:
                     places.append(("unnamed", request.money))
+                if not opening.subjects:
+                    places.append(("anonymous", request.money))
+                if request.money:
+                    places.append(("currency", request.money.currency))
+                    self._currencies.add(request.money.currency)
             for place in places:
                 self._queues[place].requests.append(request)
 
@@ -166,16 +173,25 @@ class OpenRequests:
         record, calibration = leftover.record, leftover.calibration
         near, far = calibration.on_our_clock(record), calibration.on_our_clock(record, _FAR)
         by_amount = "unnamed" if record.subject else "amount"
+        if record.subject and calibration.shares_subjects:
+            # A log that has the app's own subjects says whose each record is, however busy the day.
+            by_amount = "anonymous"
         search = partial(self._search, leftover, full_too=full_too)
         links = [("name", record.subject), *(("subject", name) for name in record.references)]
         siblings = [r for link in links for r in search(link, far) if fits_money(record, r)]
         close = [r for r in siblings if _overlaps(r, near) and not self._is_guarded(r)]
-        earlier_key_users = search((by_amount, record.money), near) if record.money else []
+        alike = search((by_amount, record.money), near) if record.money else []
         if close:
-            return [*close, *(r for r in earlier_key_users if r not in close)], "subject"
-        if earlier_key_users or siblings:
-            return earlier_key_users or siblings, "amount-and-time"
+            return [*close, *(r for r in alike if r not in close)], "subject"
+        if alike or siblings:
+            return alike or siblings, "amount-and-time"
         unpriced = search((by_amount, None), near)
+        if record.money and record.measure != "paid":
+            # Its amount may be a conversion or a part of the one that was asked for.
+            own = {record.money.currency}
+            codes = sorted(own if record.measure == "part" else self._currencies - own)
+            found = (r for code in codes for r in search(("currency", code), near))
+            unpriced += (request for request in found if fits_money(record, request))
         if unpriced or calibration.skew is not None or not record.money:
             return unpriced, None
         # Nothing has shown how the two clocks agree, so a far-off time rules nothing out.
@@ -188,21 +204,15 @@ class OpenRequests:
         if not (queue := self._queues.get(place)):
             return []
         places = queue.between(*when)
-        if len(places) > _CROWD and not self._is_ruled_out(leftover, queue, places):
-            raise _Crowded(queue, places)
-        return [
+        able = (
             request
-            for request in map(queue.requests.__getitem__, places[:_CROWD])
+            for request in map(queue.requests.__getitem__, places)
             if full_too or self._openings[request.effect].room or self._is_guarded(request)
             if self._can_have_made(request, leftover)
-        ]
-
-    def _is_ruled_out(self, leftover: Leftover, queue: _Queue, places: range) -> bool:
-        """A log that has the app's own subjects says whose each record is, however busy the day."""
-        sample = (queue.requests[at] for at in places[:: len(places) // 8])
-        return leftover.calibration.shares_subjects and not any(
-            self._can_have_made(request, leftover) for request in sample
         )
+        if len(places) > _CROWD and any(able):
+            raise _Crowded(queue, places)
+        return list(able)
 
     def _can_have_made(self, request: Request, leftover: Leftover) -> bool:
         record, calibration = leftover.record, leftover.calibration

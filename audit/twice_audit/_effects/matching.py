@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -16,8 +17,8 @@ from twice_audit.model.provider import Record
 CLOCK_SLACK = 120 * 10**9
 
 _PREFIX = re.compile(r"[^\W\d_]+[-_:]")
-# An effect that is sent in a loop may have thousands of requests.
-_MOST_COMPARED = 200
+# Of the thousands of requests that a loop may send, so many on each side of a record are weighed.
+_NEAREST = 50
 
 
 class Requests(Protocol):
@@ -35,11 +36,11 @@ def normal(text: str | None) -> str | None:
 
 def same_scheme(one: str, other: str) -> bool:
     """Whether two ids look like two of one series, as ch_1 and ch_2 do and return-9 does not."""
+    return _scheme(one) == _scheme(other)
 
-    def scheme(id: str) -> object:
-        return prefix[0] if (prefix := _PREFIX.match(id)) else len(id)
 
-    return scheme(one) == scheme(other)
+def _scheme(id: str) -> str | int:
+    return prefix[0] if (prefix := _PREFIX.match(id)) else len(id)
 
 
 def match_surely(record: Record, requests: Requests) -> tuple[Request, Basis] | None:
@@ -71,16 +72,13 @@ def pair(requests: Sequence[Request], matches: Sequence[Match]) -> list[Match]:
     """The same matches, each with the request that made its record. No request makes two."""
     free = {request.id: request for request in requests if request.outcome != "refused"}
     told = {request.provider_id: request for request in reversed(free.values())}
-    shares_ids = any(match.basis == "id" for match in matches)
+    unpaired = _Unpaired(free, shares_ids=any(match.basis == "id" for match in matches))
+    asked = {request.money for request in free.values()}
     made: dict[Match, Request] = {}
     alike: dict[object, list[Match]] = defaultdict(list)
-    for match in sorted(matches, key=_surest_first):
+    for match in sorted(matches, key=lambda m: (*_surest_first(m), m.record.money not in asked)):
         record = match.record
-        if match.basis == "id":
-            request = told.get(record.id)
-        else:
-            able = islice(free.values(), _MOST_COMPARED)
-            request = _likeliest(record, (r for r in able if _may_have_made(r, match, shares_ids)))
+        request = told.get(record.id) if match.basis == "id" else unpaired.likeliest(match)
         if request and free.pop(request.id, None):
             made[match] = request
             if match.basis != "id":
@@ -90,6 +88,44 @@ def pair(requests: Sequence[Request], matches: Sequence[Match]) -> list[Match]:
         in_order = sorted((made[match] for match in group), key=lambda request: request.start)
         made.update(zip(sorted(group, key=lambda m: m.record.time), in_order, strict=True))
     return [replace(m, request=made[m].id) if m in made else m for m in matches]
+
+
+class _Unpaired:
+    """The requests that have no record yet, in pools of those that may have made like records."""
+
+    def __init__(self, free: dict[str, Request], *, shares_ids: bool) -> None:
+        self._free = free
+        self._shares_ids = shares_ids
+        self._pools: dict[tuple[object, ...], list[Request]] = {}
+
+    def likeliest(self, match: Match) -> Request | None:
+        record = match.record
+        key = record.key if match.basis == "key" else None
+        name = key, record.has_id and _scheme(record.id)
+        if name not in self._pools:
+            able = (r for r in self._by_key[key] if not self._was_told_another(r, record))
+            self._pools[name] = sorted(able, key=lambda request: request.start)
+        pool = self._pools[name]
+        while pool:
+            at = bisect_left(pool, record.time, key=lambda request: request.start)
+            near = slice(max(at - _NEAREST, 0), at + _NEAREST)
+            pool[near] = left = [request for request in pool[near] if request.id in self._free]
+            if left:
+                return min(left, key=lambda request: _doubt(record, request))
+        return None
+
+    @cached_property
+    def _by_key(self) -> dict[str | None, list[Request]]:
+        """All are under None."""
+        by_key: dict[str | None, list[Request]] = defaultdict(list)
+        for request in self._free.values():
+            for key in {None, normal(request.key)}:
+                by_key[key].append(request)
+        return by_key
+
+    def _was_told_another(self, request: Request, record: Record) -> bool:
+        told = request.provider_id
+        return bool(told and record.has_id and (self._shares_ids or same_scheme(told, record.id)))
 
 
 def without_record(requests: Sequence[Request], matches: Sequence[Match]) -> list[Request]:
@@ -112,26 +148,16 @@ def guard_of(request: Request) -> str | None:
 
 
 def fits_money(record: Record, request: Request) -> bool:
-    return not record.money or not request.money or record.money == request.money
+    return not request.money or not record.differs_from(request.money)
 
 
 def _surest_first(match: Match) -> tuple[bool, ...]:
     return match.basis != "id", match.record.status != "done", not match.is_sure
 
 
-def _may_have_made(request: Request, match: Match, shares_ids: bool) -> bool:
-    record, told = match.record, request.provider_id
-    if told and record.has_id and (shares_ids or same_scheme(told, record.id)):
-        return False
-    return match.basis != "key" or normal(request.key) == record.key
-
-
-def _likeliest(record: Record, requests: Iterable[Request]) -> Request | None:
-    def doubt(request: Request) -> tuple[int, ...]:
-        distance = abs(request.start - record.time)
-        return not fits_money(record, request), request.outcome != "applied", distance
-
-    return min(requests, key=doubt, default=None)
+def _doubt(record: Record, request: Request) -> tuple[int, ...]:
+    distance = abs(request.start - record.time)
+    return not fits_money(record, request), request.outcome != "applied", distance
 
 
 def _may_be(record: Record, request: Request, named: list[Request]) -> bool:

@@ -1,5 +1,7 @@
 """One record, from the several rows that show it in overlapping exports or in later events."""
 
+from decimal import Decimal
+
 from msgspec.structs import replace
 
 from twice_audit.model.provider import Record
@@ -26,6 +28,12 @@ def may_be_twins(nameless: Record, other: Record) -> bool:
     return not share_only_an_id(nameless, other) and latest_start <= earliest_end + TIME_TOLERANCE
 
 
+def _how_telling(record: Record) -> tuple[bool, bool, Decimal]:
+    """The amount as it was paid, or else the most of its instalments."""
+    part = record.money.amount if record.money and record.measure == "part" else Decimal(0)
+    return bool(record.money), record.measure == "paid", part
+
+
 def merged(kept: Record, other: Record) -> Record:
     """A failure has the last word, unless the same id went through afterwards."""
     if (kept.status == "done") != (other.status == "done"):
@@ -36,6 +44,7 @@ def merged(kept: Record, other: Record) -> Record:
     exact = min(kept, other, key=lambda record: record.spread)
     # A subject from a plain log is the app's own, and one from an export only names the payment.
     named = min(kept, other, key=lambda record: (not record.subject, bool(record.provider)))
+    priced = max(kept, other, key=_how_telling)
     names = dict.fromkeys((*kept.names, *other.names))
     return replace(
         kept,
@@ -44,7 +53,8 @@ def merged(kept: Record, other: Record) -> Record:
         subject=named.subject,
         provider=named.provider,
         references=tuple(name for name in names if name != named.subject),
-        money=kept.money or other.money,
+        money=priced.money,
+        measure=priced.measure,
         key=kept.key or other.key,
         entry=kept.entry or other.entry,
     )

@@ -14,7 +14,7 @@ from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs import ProviderLog
 from twice_audit._sources.provider_logs.extract import LogExtract
 from twice_audit.model.base import Controls, Money, Source, Tally
-from twice_audit.model.provider import Record, RejectedRow, SkippedRow
+from twice_audit.model.provider import Reach, Record, RejectedRow, SkippedRow
 
 _UNKNOWN_ZONE = (
     "It does not say which time zone its times are in, so each is taken as good to a day only. "
@@ -62,6 +62,8 @@ class Intake(Struct, kw_only=True):
     rejected: list[RejectedRow] = []
     lack: str | None = None
     zone_is_unknown: bool = False
+    reach: Reach = Reach()
+    notes: tuple[str, ...] = ()
 
 
 def new_intake(log: ProviderLog | LogExtract, settings: ProviderLogSettings) -> Intake:
@@ -94,6 +96,7 @@ def take_in(
             intake.kinds.add(row.kind)
             add(row)
     intake.read, intake.lack = read.tally(), log.lack()
+    intake.reach, intake.notes = log.reach, log.notes
     intake.zone_is_unknown |= log.zone_is_unknown
 
 
@@ -111,6 +114,7 @@ class LogAccount:
             intake.kinds,
             *period,
             is_whole=not intake.lack,
+            reach=intake.reach,
         )
         self.gaps = LogGaps(intake.name)
         self.matched, self.ambiguous, self.unmatched = Sum(), Sum(), Sum()
@@ -123,6 +127,7 @@ class LogAccount:
         notes = (
             intake.lack and f"It is incomplete: {intake.lack}.",
             _UNKNOWN_ZONE * intake.zone_is_unknown,
+            *intake.notes,
         )
         return Source(
             "provider-log",

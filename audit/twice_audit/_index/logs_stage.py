@@ -94,7 +94,8 @@ class _Reading:
         if not ending or _digest(self._last.path, ending.size) != ending.digest:
             return None
         table, log = RecordTable(self._db), ProviderLog(self._last, self._profiles)
-        take_in(known.intakes[-1], log, log.after(ending.lines), partial(table.append, count - 1))
+        rest = log.after(ending.lines, known.intakes[-1].reach)
+        take_in(known.intakes[-1], log, rest, partial(table.append, count - 1))
         known.ending = self._ending(log)
         return None if table.needs_folding(count) else known
 

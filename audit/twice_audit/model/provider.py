@@ -1,13 +1,18 @@
 """The provider's own account of what it did."""
 
+from decimal import Decimal
 from typing import Literal
 
+from babel.numbers import get_currency_precision
 from msgspec import Struct
 
 from twice_audit.model.base import Money, Pointer
 
 # reversal: takes back some earlier record, and need not have its id.
 Status = Literal["done", "failed", "reversal"]
+# What a record's amount is. paid: what was paid. booked: the same in the account's currency, and so
+# perhaps converted. part: some of the instalments in which it was paid.
+Measure = Literal["paid", "booked", "part"]
 
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -32,10 +37,50 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     has_id: bool = True
     # The id of its entry in the provider's ledger.
     entry: str | None = None
+    measure: Measure = "paid"
 
     @property
     def names(self) -> tuple[str, ...]:
         return (self.subject, *self.references) if self.subject else self.references
+
+    def paid(self, asked: Money | None) -> Money | None:
+        """What the provider paid: what was asked for, unless this record says otherwise."""
+        return asked if asked and not self.differs_from(asked) else self.money
+
+    def differs_from(self, asked: Money) -> bool:
+        """Signs, conversion, instalments and rounding to the currency's unit are no difference."""
+        if not (shown := self.money) or shown == asked:
+            return False
+        if shown.currency != asked.currency:
+            return self.measure != "booked"
+        over = shown.amount - abs(asked.amount)
+        if not over or (over < 0 and self.measure == "part"):
+            return False
+        unit = Decimal(1).scaleb(-get_currency_precision(shown.currency))
+        is_rounded = not _is_whole(asked.amount / unit) and _is_whole(shown.amount / unit)
+        return not (is_rounded and abs(over) < unit)
+
+
+def _is_whole(number: Decimal) -> bool:
+    return number == number.to_integral_value()
+
+
+class Stretch(Struct, frozen=True):
+    """The first and last times of rows that were exported together, so that none between lacks."""
+
+    first: int
+    last: int
+    # Of a settlement batch: its account and number. Consecutive ones have no hole between them.
+    batch: tuple[str, int] | None = None
+
+
+class Reach(Struct, frozen=True):
+    """The times of which a log can speak."""
+
+    # Oldest first.
+    stretches: tuple[Stretch, ...] = ()
+    # How long after a request its record may be settled, and so appear in a later batch.
+    lag: int = 0
 
 
 class SkippedRow(Struct, frozen=True, gc=False):

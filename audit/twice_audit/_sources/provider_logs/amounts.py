@@ -4,7 +4,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from babel import Locale, UnknownLocaleError
 from babel.core import get_global
@@ -38,6 +38,8 @@ class MoneyColumns:
 
     def __init__(self, table: Table, decimal_mark: str | None, currency: str | None) -> None:
         self._currency = currency or ""
+        self._table = table
+        self._stated = decimal_mark
         self.column = Column(
             table,
             "amount",
@@ -56,7 +58,7 @@ class MoneyColumns:
             return None
         _, _, sign = _parts(amount)
         code = (currency or sign).upper()
-        number = self.column.read(row, usual=_usual_mark(code) if "." in amount else None)
+        number = self._number(row, _decimals(code))
         if currency in _NO_VALUE and not sign:
             raise ValueError(f"the amount {quoted(amount)} has no currency")
         if not _CURRENCY_CODE.fullmatch(code):
@@ -64,6 +66,37 @@ class MoneyColumns:
         if sign and sign.upper() != code and sign not in _signs(code):
             raise ValueError(f"{quoted(amount)} is not an amount in {code}")
         return Money(number, code)
+
+    @property
+    def has_asked(self) -> bool:
+        return self.column.has_asked or "_has_three_decimals" in vars(self)
+
+    def _number(self, row: Row, decimals: int) -> Decimal:
+        """What reads two ways has three digits after its mark, so the currency bears on it."""
+        cell = row.cells["amount"]
+        if decimals == 2 or len(values := spellings(cell)) < 2:
+            return self.column.read(row)
+        small, large = sorted(values, key=abs)
+        if decimals == 0:
+            # 5,000 yen is five only in a column that pads every amount to three decimals.
+            is_padded = small == int(small) and self._has_three_decimals
+            return self.column.read(row) if is_padded else large
+        number = self.column.read(row, usual="." if "." in cell else None)
+        if number == large and not self._stated:
+            # Rows in other currencies do not show that this one was written with no decimals.
+            raise self.column.question(row, "the currency has three decimals")
+        return number
+
+    @cached_property
+    def _has_three_decimals(self) -> bool:
+        cells = (row.cells.get("amount", "") for row in self._table.rows())
+        sure = (value for values in map(spellings, cells) if len(values) == 1 for value in values)
+        return any(value.as_tuple().exponent == -3 for value in sure)
+
+
+def spellings(text: str) -> set[Decimal]:
+    """The numbers that a cell may mean."""
+    return set(_readings(text).values())
 
 
 def is_negative(text: str) -> bool:
@@ -92,10 +125,7 @@ def _readings(text: str) -> dict[str, Decimal]:
     return readings
 
 
-@lru_cache(maxsize=256)
-def _usual_mark(code: str) -> str | None:
-    """1.250 is the ordinary way to write an amount in a currency with three decimals."""
-    return "." if get_currency_precision(code) == 3 else None
+_decimals = lru_cache(maxsize=256)(get_currency_precision)
 
 
 @lru_cache(maxsize=256)

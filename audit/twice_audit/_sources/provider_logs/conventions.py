@@ -49,10 +49,14 @@ class Column(Generic[Value]):
             return readings[next(iter(conventions))]
         if usual and not conventions:
             return readings[usual]
-        raise AuditError(
+        why = "the other rows disagree" if conventions else "no other row settles it"
+        raise self.question(row, why)
+
+    def question(self, row: Row, why: str) -> AuditError:
+        cell = row.cells[self._name]
+        return AuditError(
             f"{self._table.path}, row {row.number}: {quoted(cell)} could be "
-            f"{' or '.join(map(self._show, readings.values()))}, and "
-            f"{'the other rows disagree' if conventions else 'no other row settles it'}. "
+            f"{' or '.join(map(self._show, self._readings(cell).values()))}, and {why}. "
             f"Set `{self._setting}` in twice.toml."
         )
 

@@ -4,13 +4,13 @@ import csv
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 
 from twice_audit._sources.provider_logs.tables import (
     HEADER_WITHIN_LINES,
     Header,
     HeaderSearch,
     Layout,
+    LogFile,
     Row,
     tidy,
 )
@@ -26,10 +26,9 @@ _UNDECODABLE = "\ufffd"
 class CsvTable:
     """Rows are numbered by the line on which they start."""
 
-    def __init__(self, path: Path, layouts: Sequence[Layout]) -> None:
-        self.path = path
-        self.name = path.name
-        self._line, self._separator, self._header = _find_header(path, layouts)
+    def __init__(self, file: LogFile, layouts: Sequence[Layout]) -> None:
+        self.path, self.name, self._file = file.path, file.name, file
+        self._line, self._separator, self._header = _find_header(file, layouts)
         self.layout = self._header.layout
         # Once all is read: how many lines there were, unless more text could change their rows.
         self.settled_lines: int | None = None
@@ -39,44 +38,47 @@ class CsvTable:
 
         def lines() -> Iterator[tuple[int, str]]:
             nonlocal last
-            for line in _lines(self.path):
+            for line in _lines(self._file):
                 last = line
                 yield line
 
-        width = len(self._header.names)
+        width, export = len(self._header.names), 0
         wanted = islice(lines(), max(self._line, after_line), None)
         for number, cells, damage in _split_rows(wanted, self._separator, width):
             is_sound &= not damage
-            if any(map(tidy, cells)) and not self._header.repeats(cells):
-                yield self._row(number, cells, damage, width)
+            if self._header.repeats(cells):
+                export += 1
+            elif any(map(tidy, cells)):
+                yield self._row(number, cells, export, damage)
         self.settled_lines = last[0] if is_sound and last[1].endswith("\n") else None
 
-    def _row(self, number: int, cells: list[str], damage: str | None, width: int) -> Row:
+    def _row(self, number: int, cells: list[str], export: int, damage: str | None) -> Row:
+        width = len(self._header.names)
         if len(cells) < width or any(map(tidy, cells[width:])):
             damage = damage or f"the header has {width} cells and this row has {len(cells)}"
             # A short row may be cut in its last cell. In a long one, any cell may have moved.
             cells = cells[:-1] if len(cells) < width else []
-        row = self._header.row(number, cells, damage)
+        row = self._header.row(number, cells, export, damage)
         if _UNDECODABLE not in "".join(row.cells.values()):
             return row
         sound = {name: cell for name, cell in row.cells.items() if _UNDECODABLE not in cell}
-        return Row(number, sound, "its text is not UTF-8")
+        return Row(number, sound, "it has bytes that are not text")
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
+def _lines(file: LogFile) -> Iterator[tuple[int, str]]:
+    with file.text() as text:
+        for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE + 1), ""), 1):
             if len(line.removesuffix("\n")) > LONGEST_LINE:
                 raise AuditError(
-                    f"{path}, row {number}: longer than the limit of {LONGEST_LINE:,} "
-                    "characters. Save the log as CSV in UTF-8."
+                    f"{file.path}, row {number}: longer than the limit of {LONGEST_LINE:,} "
+                    "characters. Save the log as CSV."
                 )
             yield number, line
 
 
-def _find_header(path: Path, layouts: Sequence[Layout]) -> tuple[int, str, Header]:
-    search = HeaderSearch(path, layouts)
-    for number, line in islice(_lines(path), HEADER_WITHIN_LINES):
+def _find_header(file: LogFile, layouts: Sequence[Layout]) -> tuple[int, str, Header]:
+    search = HeaderSearch(file.path, layouts)
+    for number, line in islice(_lines(file), HEADER_WITHIN_LINES):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             if header := search.header(cells):

@@ -13,7 +13,7 @@ from twice_audit._sources.provider_logs.formats.format import Format
 from twice_audit._sources.provider_logs.log import ProviderLog
 from twice_audit._sources.provider_logs.tables import Layout
 from twice_audit.model.errors import AuditError
-from twice_audit.model.provider import Record, RejectedRow
+from twice_audit.model.provider import Reach, Record, RejectedRow, Stretch
 
 SUFFIX = ".extract.json"
 
@@ -36,6 +36,8 @@ class LogExtract(Struct, frozen=True, kw_only=True):
     zone_is_unknown: bool
     records: tuple[Record, ...]
     rejected: tuple[RejectedRow, ...]
+    # Absent from the first packs, whose rows count as one stretch.
+    stretches: Reach | None = None
 
     def __iter__(self) -> Iterator[Record | RejectedRow]:
         yield from self.records
@@ -45,6 +47,15 @@ class LogExtract(Struct, frozen=True, kw_only=True):
     def format(self) -> Format:
         name = f"extract, {self.format_name}"
         return Format(name=name, layout=Layout({}), provider=self.provider)
+
+    @property
+    def reach(self) -> Reach:
+        whole = (Stretch(self.first, self.last),) if self.first and self.last else ()
+        return self.stretches or Reach(whole)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return ()
 
     def lack(self) -> str | None:
         return self.incomplete
@@ -87,4 +98,5 @@ def extract(
         zone_is_unknown=log.zone_is_unknown,
         records=tuple(row for row in kept if isinstance(row, Record)),
         rejected=tuple(row for row in kept if isinstance(row, RejectedRow)),
+        stretches=log.reach,
     )

@@ -1,13 +1,11 @@
 """JSON and JSON Lines as a table: each object is a row, and its dotted keys are the headings."""
 
 import re
-from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,6 +14,7 @@ from twice_audit._sources.provider_logs.tables import (
     Header,
     HeaderSearch,
     Layout,
+    LogFile,
     Row,
     heading,
     number_text,
@@ -24,35 +23,35 @@ from twice_audit.model.errors import AuditError
 
 LARGEST_DOCUMENT = 200_000_000
 # How a JSON file begins, and a CSV file with "[Refunds]" for a title does not.
-OPENING = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*[{\]])')
+OPENING = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 
 _DEEPEST = 6
 _DAMAGED = object()
-_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+_decoder = msgspec.json.Decoder(float_hook=Decimal)
 
-Unpacker = Callable[[dict[str, Any]], Iterable[dict[str, Any]]]
+
+class Page(NamedTuple):
+    oldest: int
+    has_more: bool
 
 
 class JsonTable:
     """Rows are numbered by their line in JSON Lines, and else by their place in the list."""
 
-    def __init__(self, path: Path, layouts: Sequence[Layout], unpack: Unpacker) -> None:
-        """`unpack` gives the rows that one object stands for."""
-        self.path = path
-        self.name = path.name
-        # Whether its last page says that there are more.
-        self.has_more = False
-        self._unpack = unpack
-        self._document = None if _has_lines(path) else _whole(path)
+    def __init__(self, file: LogFile, layouts: Sequence[Layout]) -> None:
+        self.path, self.name, self._file = file.path, file.name, file
+        self._documents = None if _has_lines(file) else _whole(file)
         self.layout = self._recognise(layouts)
         self._header = lru_cache(maxsize=256)(self._header_of)
 
     def rows(self) -> Iterator[Row]:
-        for number, cells in self._objects():
-            if cells is None:
+        for number, item, export in self._objects():
+            if not isinstance(item, dict):
                 yield Row(number, {}, "it is not a JSON object")
-            elif cells:
-                yield self._header(tuple(cells)).row(number, list(cells.values()))
+                continue
+            unpacked = self.layout.unpack(item) if self.layout.unpack else [item]
+            for cells in filter(None, map(_flat, unpacked)):
+                yield self._header(tuple(cells)).row(number, list(cells.values()), export)
 
     def _header_of(self, keys: tuple[str, ...]) -> Header:
         return Header(self.path, self.layout, list(map(heading, keys)))
@@ -63,30 +62,38 @@ class JsonTable:
         search = HeaderSearch(self.path, layouts)
         if not first:
             return layouts[0]
-        if header := search.header({heading(key): 0 for _, cells in first for key in cells or ()}):
+        objects = (_flat(item) for _, item, _ in first if isinstance(item, dict))
+        if header := search.header({heading(key): 0 for cells in objects for key in cells}):
             return header.layout
         raise search.failure()
 
-    def _objects(self) -> Iterator[tuple[int, dict[str, str] | None]]:
-        count = 0
-        for line, document in (
-            _lines(self.path) if self._document is None else [(0, self._document)]
-        ):
-            for item in self._items(document):
-                count += 1
-                number = line if line and item is document else count
-                if isinstance(item, dict):
-                    yield from ((number, _flat(row)) for row in self._unpack(item))
-                else:
-                    yield number, None
+    def _objects(self) -> Iterator[tuple[int, Any, int]]:
+        """Those of lists and of pages such as {"data": [...]}, each with its number and export."""
+        count = export = 0
+        self.pages: list[Page] = []
+        pages = self.pages
+        for line, document in self._documents or _lines(self._file):
+            for part in document if isinstance(document, list) else [document]:
+                page = _page(part) if isinstance(part, dict) else None
+                for item in [part] if page is None else page:
+                    count += 1
+                    yield line if line and item is document else count, item, export
+                if page is not None and isinstance(has_more := part.get("has_more"), bool):
+                    times = (item.get("created") for item in page if isinstance(item, dict))
+                    oldest = min((time for time in times if isinstance(time, int)), default=0)
+                    pages.append(Page(oldest, has_more))
+                    export += not has_more
 
-    def _items(self, document: Any) -> Iterator[Any]:
-        """The objects of a list, of a page such as {"data": [...]}, or of a list of pages."""
-        for part in document if isinstance(document, list) else [document]:
-            page = _page(part) if isinstance(part, dict) else None
-            if page is not None:
-                self.has_more = part.get("has_more") is True
-            yield from [part] if page is None else page
+
+def lacks_pages(pages: Iterable[Page]) -> bool:
+    """A listing runs from new to old. One that was cut off is not ended by a newer one's end."""
+    cut_at = None
+    for oldest, has_more in pages:
+        if has_more:
+            cut_at = oldest if cut_at is None else min(cut_at, oldest)
+        elif not cut_at or oldest <= cut_at:
+            cut_at = None
+    return cut_at is not None
 
 
 def _page(document: dict[str, Any]) -> list[Any] | None:
@@ -112,40 +119,40 @@ def _flat(item: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, s
     return cells
 
 
-def _has_lines(path: Path) -> bool:
+def _has_lines(file: LogFile) -> bool:
     """The second line is tried too, since the first may be the damaged one."""
-    with path.open("rb") as file:
-        opening = file.read(100).removeprefix(BOM_UTF8).lstrip()
-    if not opening.startswith(b"{") or opening.splitlines()[0].strip() == b"{":
+    with file.text() as text:
+        opening = text.read(100).lstrip()
+    if not opening.startswith("{") or opening.splitlines()[0].strip() == "{":
         return False
-    first = [value for _, value in islice(_lines(path), 2)]
+    first = [value for _, value in islice(_lines(file), 2)]
     return len(first) == 2 and any(isinstance(value, dict) for value in first)
 
 
-def _lines(path: Path) -> Iterator[tuple[int, Any]]:
-    with path.open("rb") as file:
-        for number, line in enumerate(iter(lambda: file.readline(LARGEST_DOCUMENT + 1), b""), 1):
-            _check_size(path, len(line))
-            if text := line.removeprefix(BOM_UTF8).strip():
-                try:
-                    yield number, _decode(text)
-                except (ValueError, ArithmeticError, RecursionError):
-                    yield number, _DAMAGED
+def _lines(file: LogFile) -> Iterator[tuple[int, Any]]:
+    with file.text() as text:
+        for number, line in enumerate(iter(lambda: text.readline(LARGEST_DOCUMENT + 1), ""), 1):
+            _check_size(file, len(line))
+            try:
+                documents = _decoder.decode_lines(line.removeprefix("\ufeff"))
+            except (ValueError, ArithmeticError, RecursionError):
+                documents = [_DAMAGED]
+            yield from ((number, document) for document in documents)
 
 
-def _whole(path: Path) -> Any:
-    _check_size(path, path.stat().st_size)
+def _whole(file: LogFile) -> list[tuple[int, Any]]:
+    """One document, or several that were appended to one another."""
+    _check_size(file, file.size)
     try:
-        return _decode(path.read_bytes().removeprefix(BOM_UTF8))
+        with file.text() as text:
+            return [(0, document) for document in _decoder.decode_lines(text.read())]
     except (ValueError, ArithmeticError, RecursionError) as error:
-        raise AuditError(
-            f"{path}: {error}. Give one whole JSON document in UTF-8, or one on each line."
-        ) from error
+        raise AuditError(f"{file.path}: {error}. Give only whole JSON documents.") from error
 
 
-def _check_size(path: Path, size: int) -> None:
+def _check_size(file: LogFile, size: int) -> None:
     if size > LARGEST_DOCUMENT:
         raise AuditError(
-            f"{path}: larger than the limit of {LARGEST_DOCUMENT // 10**6} MB for one JSON "
+            f"{file.path}: larger than the limit of {LARGEST_DOCUMENT // 10**6} MB for one JSON "
             "document. Save it as JSON Lines, with one object on each line."
         )

@@ -1,26 +1,34 @@
 """A table's rows, made into records."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
+from functools import cached_property
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from twice.formats.profiles import Profiles
 from twice.formats.profiles.profile import Profile
 from twice_audit._ids import stable_id
 from twice_audit._settings import ProviderLogSettings
-from twice_audit._sources.provider_logs.amounts import MoneyColumns
+from twice_audit._sources.provider_logs.amounts import MoneyColumns, spellings
 from twice_audit._sources.provider_logs.dates import TimeColumns
 from twice_audit._sources.provider_logs.formats.format import Format, word
-from twice_audit._sources.provider_logs.tables import Row, Table, quoted
+from twice_audit._sources.provider_logs.tables import Row, Table, keyword, quoted, tidy
 from twice_audit.model.base import Money, Pointer
 from twice_audit.model.errors import AuditError
-from twice_audit.model.provider import Record, RejectedRow, SkippedRow, Status
+from twice_audit.model.provider import Record, RejectedRow, SkippedRow, Status, Stretch
 
 T = TypeVar("T")
 
+# Providers state no bound. This allows for a few working days, a weekend and a holiday.
+SETTLEMENT_LAG = 7 * 86_400 * 10**9
+
 # What a spreadsheet makes of a long numeric id. Different records would then share one id.
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
 # With decimals, or in thousands. A shorter one may be a version or an address.
 _ID_AS_NUMBER = re.compile(r"(\d{6,})[.,]0{1,2}|([1-9]\d{0,2}(?:[.,'\s]\d{3}){4,})(?:[.,]00?)?")
 
@@ -39,33 +47,101 @@ class RecordReader:
         self._needed = [
             name for name in ("id", "created", "kind") if name in format.layout.required
         ]
+        words = {"succeeded": settings.succeeded, "failed": settings.failed}
+        self._words = {keyword(tidy(w)): means for means in words for w in words[means] or ()}
         self._alike: Counter[str] = Counter()
+        # The first and last time of each export, account and batch.
+        self.times_of: dict[tuple[int, str, str], list[int]] = {}
+        # Of the rows that have an amount and are no effects.
+        self.skipped_types: Counter[str] = Counter()
 
     @property
     def has_looked_around(self) -> bool:
         """Whether the reading of some row has depended on other rows."""
-        return bool(self._alike) or self.times.column.has_asked or self._amounts.column.has_asked
+        is_one = set(self.times_of) <= {(0, "", "")} and not self.lag and not self.skipped_types
+        asked = self.times.column.has_asked or self._amounts.has_asked
+        return bool(self._alike) or asked or "_sums" in vars(self) or not is_one
+
+    @property
+    def stretches(self) -> Iterator[Stretch]:
+        for (_, account, batch), (first, last) in self.times_of.items():
+            is_numbered = batch.isdecimal() and len(batch) < 10
+            yield Stretch(first, last, (account, int(batch)) if is_numbered else None)
+
+    @property
+    def lag(self) -> int:
+        in_batches = self.format.is_settlement or any(batch for _, _, batch in self.times_of)
+        return SETTLEMENT_LAG * in_batches
 
     def read(self, rows: Iterable[Row]) -> Iterator[Record | SkippedRow | RejectedRow]:
         self._alike.clear()
+        self.skipped_types.clear()
+        in_parts: dict[tuple[int, str, Status], Record] = {}
         for row in rows:
-            if row.is_total:
+            if row.is_total or (_may_be_sum(row) and row.number in self._sums):
                 continue
-            status = "done" if row.damage else self.format.status(row.cells)
-            try:
-                if status:
-                    yield self._record(row, status)
-                else:
-                    yield self._skipped(row)
-            except ValueError as error:
-                if status == "failed" and not row.cells.get("id"):
-                    yield self._skipped(row)
-                else:
-                    yield self._rejected(row, str(error))
+            found = self._read(row)
+            if not isinstance(found, RejectedRow) and found.time:
+                self._reach(row, found.time)
+            if not (isinstance(found, Record) and found.measure == "part"):
+                yield found
+            elif earlier := in_parts.get(name := (row.export, found.id, found.status)):
+                in_parts[name] = replace(earlier, money=_sum(earlier.money, found.money))
+                yield SkippedRow(found.time, None)
+            else:
+                in_parts[name] = found
+        yield from in_parts.values()
 
-    def _record(self, row: Row, status: Status) -> Record:
+    def _read(self, row: Row) -> Record | SkippedRow | RejectedRow:
+        status = None
+        try:
+            if status := self._status(row):
+                return self._record(row, status)
+        except ValueError as error:
+            if status != "failed" or row.cells.get("id"):
+                return self._rejected(row, str(error))
+        # A log is not refused over the spelling of a row that is no effect.
+        time, money = _maybe(self.times.read, row), _maybe(self._money, row)
+        if not status and row.cells.get("amount") and (type := row.cells.get("type")):
+            self.skipped_types[type] += 1
+        return SkippedRow(time[0] if time else None, money)
+
+    def _status(self, row: Row) -> Status | None:
+        cells = row.cells
         if row.damage:
             raise ValueError(row.damage)
+        if cells.get("type") == "" and cells.get("amount"):
+            raise ValueError("it has an amount, and does not say of what type it is")
+        if self._words and (means := self._words.get(word(cells, "status"))):
+            cells = cells | {"status": means}
+        return self.format.status(cells)
+
+    def _reach(self, row: Row, time: int) -> None:
+        name = row.export, row.cells.get("account", ""), row.cells.get("batch", "")
+        known = self.times_of.setdefault(name, [time, time])
+        known[:] = min(known[0], time), max(known[1], time)
+
+    @cached_property
+    def _sums(self) -> set[int]:
+        """The rows with no label whose amount is that of all above, or of all since a subtotal."""
+        found = set()
+        # By currency, by type and of all.
+        whole: dict[str, Decimal] = defaultdict(Decimal)
+        part: dict[str, Decimal] = defaultdict(Decimal)
+        for row in self.table.rows():
+            amounts = spellings(row.cells.get("amount", ""))
+            if row.is_total or _may_be_sum(row):
+                if not amounts.isdisjoint([*whole.values(), *part.values()]):
+                    found.add(row.number)
+                if row.is_total or row.number in found:
+                    part.clear()
+            elif money := _maybe(self._amounts.read, row):
+                for name in ("all", money.currency.lower(), f"type {word(row.cells, 'type')}"):
+                    whole[name] += money.amount
+                    part[name] += money.amount
+        return found
+
+    def _record(self, row: Row, status: Status) -> Record:
         cells = row.cells
         for name in self._needed:
             if not cells.get(name):
@@ -95,6 +171,7 @@ class RecordReader:
             references=tuple({name: 0 for name in references if name and name != subject}),
             has_id=bool(given),
             entry=cells.get("entry") or None,
+            measure=self.format.measure(cells),
         )
 
     def _name_for(self, time: int, kind: str, subject: str | None, money: Money | None) -> str:
@@ -127,11 +204,6 @@ class RecordReader:
             )
         return Money(abs(money.amount), money.currency) if money.amount.is_signed() else money
 
-    def _skipped(self, row: Row) -> SkippedRow:
-        # A log is not refused over the spelling of a row that is no effect.
-        time = _maybe(self.times.read, row)
-        return SkippedRow(time[0] if time else None, _maybe(self._money, row))
-
     def _rejected(self, row: Row, reason: str) -> RejectedRow:
         return RejectedRow(
             Pointer("file", self.table.path.name, self._place(row)),
@@ -146,6 +218,18 @@ class RecordReader:
 
     def _place(self, row: Row) -> str:
         return f"{self.table.name}:{row.number}"
+
+
+def _may_be_sum(row: Row) -> bool:
+    """Whether it has an amount, and nothing that names an effect or its time."""
+    cells = row.cells
+    if cells.get("subject") or cells.get("key") or not cells.get("amount"):
+        return False
+    return not any(_DIGIT.search(cells.get(field, "")) for field in ("id", "entry", "created"))
+
+
+def _sum(one: Money | None, other: Money | None) -> Money | None:
+    return Money(one.amount + other.amount, one.currency) if one and other else one or other
 
 
 def _maybe(read: Callable[[Row], T], row: Row) -> T | None:

@@ -1,24 +1,56 @@
 """A table of text under named columns, whatever kind of file held it."""
 
+import io
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import Any, BinaryIO, Protocol, TextIO
 
+import chardet
 from msgspec import Struct
 
 from twice_audit.model.errors import AuditError
 
 HEADER_WITHIN_LINES = 100
 _LONGEST_QUOTE = 40
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt(ergebnis)?|totale|totaal")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_TOTAL = re.compile(
+    r"\b((grand ?|sub-?)?tota(ls?|le|ux|al)|sum|\w*summe|gesamt\w*|insgesamt|som[am]e?|suma)\b"
+    r"|合計|总计|итого"
+)
 # What a formula that failed shows, such as #N/A, #DIV/0! or #WERT!.
 _FORMULA_ERROR = re.compile(r"#(N/?[ABDV]|[\u00a1\u00bf]?[^\W\d][\w/]*[!?])")
 # A line of sums has nothing under these, unless its label is there.
-_OF_EVERY_RECORD = ("created", "kind", "type", "category", "object")
+_OF_EVERY_RECORD = ("created", "kind", "type", "object")
+
+
+@dataclass(frozen=True)
+class LogFile:
+    """A file on disk or in an archive."""
+
+    # For messages.
+    path: Path
+    # What a pointer to one of its rows begins with.
+    name: str
+    size: int
+    open: Callable[[], BinaryIO]
+
+    def text(self) -> TextIO:
+        return io.TextIOWrapper(self.open(), self._encoding or "utf-8", errors="replace")
+
+    @cached_property
+    def _encoding(self) -> str | None:
+        with self.open() as file:
+            return chardet.detect(
+                file.read(),
+                max_bytes=self.size + 1,
+                include_encodings=_ENCODINGS,
+                no_match_encoding="utf-8",
+            )["encoding"]
 
 
 class Row(Struct, frozen=True, gc=False):
@@ -27,8 +59,10 @@ class Row(Struct, frozen=True, gc=False):
     cells: dict[str, str]
     damage: str | None = None
     references: tuple[str, ...] = ()
-    # Whether it is a spreadsheet's line of sums.
+    # Whether it is labelled as a spreadsheet's line of sums.
     is_total: bool = False
+    # Which of the exports that were joined into its file it is from.
+    export: int = 0
 
 
 class Layout(Struct, frozen=True):
@@ -38,6 +72,8 @@ class Layout(Struct, frozen=True):
     optional: Mapping[str, tuple[str, ...]] = {}
     # How the headings begin whose cells are other names for a row's subject.
     references: tuple[str, ...] = ()
+    # The rows that a JSON object stands for, if not just itself.
+    unpack: Callable[[dict[str, Any]], Iterable[dict[str, Any]]] | None = None
 
     def missing(self, names: Collection[str]) -> list[str]:
         """`names` have been through `heading`."""
@@ -67,7 +103,7 @@ class Header:
             at < len(cells) and heading(cells[at]) == self.names[at] for _, at in self._places
         )
 
-    def row(self, number: int, cells: Sequence[str], damage: str | None = None) -> Row:
+    def row(self, number: int, cells: Sequence[str], export: int, damage: str | None = None) -> Row:
         named: dict[str, str] = {}
         width = len(cells)
         for field, at in self._places:
@@ -76,18 +112,14 @@ class Header:
                 if _is_error(cell):
                     damage = damage or f"the formula under {field} has no value ({quoted(cell)})"
                     del named[field]
-        references = (tidy(cells[at]) for at in self._references if at < width)
-        is_total = all(_says_nothing(named.get(field)) for field in _OF_EVERY_RECORD) and any(
-            _TOTAL.fullmatch(keyword(tidy(cell))) for cell in cells
-        )
-        return Row(
-            number, named, damage, tuple(r for r in references if r and not _is_error(r)), is_total
-        )
+        names = (tidy(cells[at]) for at in self._references if at < width)
+        references = tuple(name for name in names if name and not _is_error(name))
+        is_total = all(_says_nothing(named.get(f)) for f in _OF_EVERY_RECORD) and _has_label(cells)
+        return Row(number, named, damage, references, is_total, export)
 
 
 class Table(Protocol):
     path: Path
-    # What a pointer to one of its rows begins with.
     name: str
     layout: Layout
 
@@ -134,7 +166,7 @@ class HeaderSearch:
             f"no column is named {' or '.join(self._nearest)}."
             if self._nearest
             else f"not a provider log, as none of its first {HEADER_WITHIN_LINES} lines is a "
-            "header that Twice knows. Save the log as CSV in UTF-8, or as xlsx."
+            "header that Twice knows. Save the log as CSV or as xlsx."
         )
         return AuditError(
             f"{self._path}: {problem} To read a table with other headings, give them under "
@@ -147,7 +179,13 @@ def _is_error(cell: str) -> bool:
 
 
 def _says_nothing(cell: str | None) -> bool:
-    return not cell or bool(_TOTAL.fullmatch(cell.lower().rstrip(".:")))
+    return not cell or (not cell[0].isdigit() and bool(_TOTAL.search(cell.lower())))
+
+
+def _has_label(cells: Sequence[str]) -> bool:
+    """Words such as "Total refunds" are a label only at the start: later, they may be a payee."""
+    said = [keyword(cell) for cell in map(tidy, cells) if cell]
+    return any(map(_TOTAL.search, said[:1])) or any(map(_TOTAL.fullmatch, said))
 
 
 def tidy(cell: str) -> str:

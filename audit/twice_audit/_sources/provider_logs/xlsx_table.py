@@ -3,28 +3,26 @@
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import reduce
 from itertools import islice
-from pathlib import Path
 from typing import BinaryIO
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineSheet, CalamineWorkbook
 
 from twice_audit._sources.provider_logs.tables import (
     HEADER_WITHIN_LINES,
     Header,
     HeaderSearch,
     Layout,
+    LogFile,
     Row,
     number_text,
     tidy,
 )
 from twice_audit.model.errors import AuditError
 
-LARGEST_UNPACKED = 200_000_000
 MOST_CELLS = 20_000_000
 
 _COLUMN = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)\d""")
@@ -36,37 +34,45 @@ _DIGITS_KEPT = 15
 
 
 class XlsxTable:
-    def __init__(self, path: Path, sheet: CalamineSheet, line: int, header: Header) -> None:
-        self.path = path
-        self.name = path.name
+    def __init__(self, file: LogFile, sheet: CalamineSheet, line: int, header: Header) -> None:
+        self.path, self.name = file.path, file.name
         self.layout = header.layout
         self.sheet = sheet
         self._line = line
         self._header = header
 
     def rows(self) -> Iterator[Row]:
+        export = 0
         for number, cells in islice(_lines(self.sheet), self._line, None):
-            if any(map(tidy, cells)) and not self._header.repeats(cells):
-                yield self._header.row(number, cells)
+            if self._header.repeats(cells):
+                export += 1
+            elif any(map(tidy, cells)):
+                yield self._header.row(number, cells, export)
 
 
-def open_workbook(path: Path, layouts: Sequence[Layout]) -> list[XlsxTable]:
-    """Every sheet that has a header."""
-    search = HeaderSearch(path, layouts)
-    tables = []
-    try:
-        _check_size(path)
-        with _with_errors_as_text(path) as file, CalamineWorkbook.from_filelike(file) as book:
-            for sheet in map(book.get_sheet_by_name, book.sheet_names):
-                for number, cells in islice(_lines(sheet), HEADER_WITHIN_LINES):
-                    if header := search.header(cells):
-                        tables.append(XlsxTable(path, sheet, number, header))
-                        break
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+def open_workbook(
+    file: LogFile, archive: zipfile.ZipFile, layouts: Sequence[Layout], left_out: list[str]
+) -> list[XlsxTable]:
+    """Every sheet that has a header. The others are added to `left_out`."""
+    # A sheet is loaded as a full grid, so one far-off cell in a small file can fill memory.
+    if sum(_grid(archive.read(part)) for part in archive.infolist()) > MOST_CELLS:
         raise AuditError(
-            f"{path}: not a workbook that can be read. Unpack it if it is an archive, or save it "
-            "again as xlsx or CSV."
-        ) from error
+            f"{file.path}: larger than the limit of {MOST_CELLS:,} cells, counting empty ones. "
+            "Save the log as CSV."
+        )
+    search = HeaderSearch(file.path, layouts)
+    tables = []
+    with (
+        _with_errors_as_text(archive) or file.open() as opened,
+        CalamineWorkbook.from_filelike(opened) as book,
+    ):
+        for sheet in map(book.get_sheet_by_name, book.sheet_names):
+            for number, cells in islice(_lines(sheet), HEADER_WITHIN_LINES):
+                if header := search.header(cells):
+                    tables.append(XlsxTable(file, sheet, number, header))
+                    break
+            else:
+                left_out += [sheet.name] * bool(sheet.height)
     if not tables:
         raise search.failure()
     for table in tables[1:]:
@@ -74,33 +80,20 @@ def open_workbook(path: Path, layouts: Sequence[Layout]) -> list[XlsxTable]:
     return tables
 
 
-def _check_size(path: Path) -> None:
-    """A sheet is loaded as a full grid, so one far-off cell in a small file can fill memory."""
-    with zipfile.ZipFile(path) as archive:
-        parts = archive.infolist()
-        if sum(part.file_size for part in parts) > LARGEST_UNPACKED:
-            raise _too_large(path, f"{LARGEST_UNPACKED // 10**6} MB unpacked")
-        if "xl/workbook.xml" not in archive.namelist():
-            raise zipfile.BadZipFile
-        if sum(_grid(archive.read(part)) for part in parts) > MOST_CELLS:
-            raise _too_large(path, f"{MOST_CELLS:,} cells, counting empty ones")
-
-
-def _with_errors_as_text(path: Path) -> BinaryIO:
-    """The file, or a copy in memory. Calamine gives a formula with no value as an empty cell."""
-    with zipfile.ZipFile(path) as archive:
-        changed = {}
-        for name in archive.namelist():
-            xml = archive.read(name) if "worksheets/" in name else b""
-            shown = _ERROR_TYPE.sub(b't="str"', xml)
-            shown = _UNCALCULATED.sub(rb'\1 t="str"><v>#UNCALCULATED!</v></c>', shown)
-            if shown != xml:
-                changed[name] = shown
-        if not changed:
-            return path.open("rb")
-        with zipfile.ZipFile(copy := io.BytesIO(), "w") as written:
-            for name in dict.fromkeys(archive.namelist()):
-                written.writestr(name, changed.get(name) or archive.read(name))
+def _with_errors_as_text(archive: zipfile.ZipFile) -> BinaryIO | None:
+    """A copy, if one is needed. Calamine gives a formula with no value as an empty cell."""
+    changed = {}
+    for name in archive.namelist():
+        xml = archive.read(name) if "worksheets/" in name else b""
+        shown = _ERROR_TYPE.sub(b't="str"', xml)
+        shown = _UNCALCULATED.sub(rb'\1 t="str"><v>#UNCALCULATED!</v></c>', shown)
+        if shown != xml:
+            changed[name] = shown
+    if not changed:
+        return None
+    with zipfile.ZipFile(copy := io.BytesIO(), "w") as written:
+        for name in dict.fromkeys(archive.namelist()):
+            written.writestr(name, changed.get(name) or archive.read(name))
     copy.seek(0)
     return copy
 
@@ -109,10 +102,6 @@ def _grid(xml: bytes) -> int:
     columns = (letters.upper()[:8] for letters in set(_COLUMN.findall(xml)))
     width = max((reduce(lambda n, c: n * 26 + c - 64, name, 0) for name in columns), default=0)
     return width * max(map(int, set(_ROW.findall(xml))), default=0)
-
-
-def _too_large(path: Path, limit: str) -> AuditError:
-    return AuditError(f"{path}: larger than the limit of {limit}. Save the log as CSV.")
 
 
 def _lines(sheet: CalamineSheet) -> Iterator[tuple[int, list[str]]]:

@@ -1,15 +1,22 @@
 """Adyen's settlement details report."""
 
-from twice_audit._sources.provider_logs.formats.format import Format, word
-from twice_audit._sources.provider_logs.tables import Layout
+import re
+
+from twice_audit._sources.provider_logs.formats.format import Cells, Format, word
+from twice_audit._sources.provider_logs.tables import Layout, quoted
 from twice_audit.model.provider import Status
 
-_TYPES: dict[str, Status] = {
-    "refunded": "done",
-    "refundedexternally": "done",
-    "refundedexternallywithinfo": "done",
-    "refundedreversed": "reversal",
-}
+_REFUND = re.compile(r"refunded(installment)?(reversed)?(installment)?(externally(withinfo)?)?")
+
+
+def _status(cells: Cells) -> Status | None:
+    type = word(cells, "type")
+    if refund := _REFUND.fullmatch(type):
+        return "reversal" if refund[2] else "done"
+    if "refund" in type:
+        raise ValueError(f"{quoted(cells['type'])} is not a type of refund that Twice knows")
+    return None
+
 
 FORMAT = Format(
     name="Adyen settlement details",
@@ -23,12 +30,18 @@ FORMAT = Format(
             "amount": ("Gross Debit (GC)", "Gross Credit (GC)"),
             "currency": ("Gross Currency",),
         },
-        {"zone": ("TimeZone", "Time Zone")},
+        {
+            "zone": ("TimeZone", "Time Zone"),
+            "batch": ("Batch Number",),
+            "account": ("Merchant Account",),
+        },
         references=("Merchant Reference", "Modification Merchant Reference"),
     ),
     provider="adyen",
     kind="refund",
-    status=lambda cells: _TYPES.get(word(cells, "type")),
+    status=_status,
+    measure=lambda cells: "part" if "installment" in word(cells, "type") else "paid",
+    is_settlement=True,
     sign="either",
     is_local=True,
 )

@@ -3,14 +3,31 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
-from twice_audit._sources.provider_logs.tables import Layout, Row, keyword
-from twice_audit.model.provider import Status
+from twice_audit._sources.provider_logs.tables import Layout, Row, heading, keyword, quoted
+from twice_audit.model.provider import Measure, Status
 
 Cells = Mapping[str, str]
 
-_DID_NOT_HAPPEN = re.compile(r"fail(ed|ure)?|cancel(l?ed)?|declined|denied|refused|rejected")
+# In English, and in the languages of PayPal's exports.
+_HAPPENED = re.compile(
+    r"|ok|done|success(ful)?|succeeded|completed?|paid( out)?|settled|settling|processed|applied"
+    r"|(partially )?refunded|sent|delivered|posted|booked|cleared|issued|executed|captured|credited"
+    r"|approved|accepted|confirmed|pending|processing|requires action|submitted for settlement"
+    r"|abgeschlossen|erfolgreich|gebucht|bezahlt|ausstehend|offen|(zurück)?erstattet"
+    r"|complet(ad|at)[oa]|pendiente|reembolsad[oa]|terminée?|effectuée?|en attente|remboursée?"
+    r"|in sospeso|rimborsat[oa]|voltooid|in behandeling|terugbetaald"
+)
+_DID_NOT_HAPPEN = re.compile(
+    r"fail(ed|ure)?|cancel(l?ed)?|declined|denied|refused|rejected|reversed|void(ed)?|error(ed)?"
+    r"|expired|removed|aborted|unsuccessful|abgelehnt|storniert|fehlgeschlagen|entfernt"
+    r"|(denegad|rechazad|cancelad|anulad|rifiutat|negat|annullat|stornat)[oa]|refusée?|annulée?"
+    r"|geweigerd|geannuleerd|mislukt"
+)
+# Between a status and its reason.
+_REASON = re.compile(r" [-\u2013] |[:;,(]")
 
 
 def word(cells: Cells, field: str) -> str:
@@ -18,7 +35,21 @@ def word(cells: Cells, field: str) -> str:
 
 
 def by_status(cells: Cells) -> Status:
-    return "failed" if _DID_NOT_HAPPEN.fullmatch(word(cells, "status")) else "done"
+    """Raises ValueError for a word that is not known, which thus confirms nothing."""
+    if status := _meaning(cells.get("status", "")):
+        return status
+    raise ValueError(
+        f"the status {quoted(cells['status'])} is not known; list it under `succeeded` or "
+        "`failed` in twice.toml"
+    )
+
+
+@lru_cache(maxsize=256)
+def _meaning(status: str) -> Status | None:
+    said = heading(status)
+    if _DID_NOT_HAPPEN.fullmatch(_REASON.split(said)[0].strip()):
+        return "failed"
+    return "done" if _HAPPENED.fullmatch(said) else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +57,8 @@ class Format:
     """A layout, and how to take its rows.
 
     The fields that become a record are `id`, `entry`, `created`, `time`, `zone`, `kind`, `subject`,
-    `amount`, `currency` and `key`. Any other is for the format's own functions.
+    `amount`, `currency` and `key`. A `type` names the rows that are skipped. A `batch`, of an
+    `account`, marks rows that were settled together. Any other field is for the format's own functions.
     """
 
     name: str
@@ -34,8 +66,11 @@ class Format:
     provider: str | None = None
     # Of every record, where no column says.
     kind: str | None = None
-    # None for a row that is no effect.
+    # None for a row that is no effect. Raises ValueError for one that may be.
     status: Callable[[Cells], Status | None] = by_status
+    measure: Callable[[Cells], Measure] = lambda cells: "paid"
+    # Whether it lists effects only once they are settled, which may be days after they were made.
+    is_settlement: bool = False
     units: Literal["major", "minor"] = "major"
     # Of an effect's amount.
     sign: Literal["positive", "negative", "either"] = "positive"

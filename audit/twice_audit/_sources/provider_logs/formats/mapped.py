@@ -14,18 +14,19 @@ def mapped_format(columns: ColumnSettings, settings: ProviderLogSettings) -> For
     for name, values in (settings.only or {}).items():
         headings[f"only {name}"] = (name,)
         wanted[f"only {name}"] = {keyword(tidy(value)) for value in values}
-    failed = {keyword(tidy(value)) for value in settings.failed or ()}
 
     def status(cells: Cells) -> Status | None:
         if any(word(cells, field) not in values for field, values in wanted.items()):
             return None
-        return "failed" if word(cells, "status") in failed else by_status(cells)
+        return by_status(cells)
 
     return Format(
         name="mapped table",
         layout=Layout(headings),
         kind=keyword(settings.kind) if settings.kind else None,
         status=status,
+        # A table with one currency for all its rows is a ledger, which converts the others.
+        measure=lambda cells: "paid" if cells.get("currency") else "booked",
         units=settings.units or "major",
         sign=settings.sign or "positive",
     )

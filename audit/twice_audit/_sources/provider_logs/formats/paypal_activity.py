@@ -1,6 +1,7 @@
 """PayPal's activity and statements, in English, German, Spanish, French, Italian or Dutch."""
 
 import re
+from contextlib import suppress
 
 from twice_audit._sources.provider_logs.amounts import is_negative
 from twice_audit._sources.provider_logs.formats.format import Cells, Format, by_status, word
@@ -8,10 +9,6 @@ from twice_audit._sources.provider_logs.tables import Layout
 from twice_audit.model.provider import Status
 
 _REFUND = re.compile("refund|rückzahlung|erstattung|reembolso|remboursement|rimborso|terugbetaling")
-_FAILED = re.compile(
-    "revers|removed|abgelehnt|storniert|fehlgeschlagen|denegad|rechazad|cancelad|refus|annul"
-    "|rifiutat|negat|geweigerd|geannuleerd|mislukt"
-)
 
 
 def _any_of(headings: str) -> tuple[str, ...]:
@@ -21,11 +18,13 @@ def _any_of(headings: str) -> tuple[str, ...]:
 def _status(cells: Cells) -> Status | None:
     if not _REFUND.search(word(cells, "type")):
         return None
-    if _FAILED.search(word(cells, "status")) or by_status(cells) == "failed":
-        return "failed"
-    # Money that came in is a refund of something that the account had bought.
-    is_received = re.search(r"\d", amount := cells.get("amount", "")) and not is_negative(amount)
-    return None if is_received else "done"
+    # Money that came in is a refund of something that the account had bought, unless it is the
+    # account's own refund coming back.
+    if re.search(r"\d", amount := cells.get("amount", "")) and not is_negative(amount):
+        with suppress(ValueError):
+            return "failed" if by_status(cells) == "failed" else None
+        return None
+    return by_status(cells)
 
 
 FORMAT = Format(

@@ -12,7 +12,7 @@ def _layout(created: str) -> Layout:
         {
             "entry": ("balance_transaction_id",),
             "created": (created,),
-            "category": ("reporting_category",),
+            "type": ("reporting_category",),
             # The app asked for what the customer got. `gross` is in the account's currency.
             "amount": ("customer_facing_amount", "gross"),
             "currency": ("customer_facing_currency", "currency"),
@@ -21,13 +21,15 @@ def _layout(created: str) -> Layout:
             "id": ("source_id",),
             "subject": ("charge_id", "payment_intent_id"),
             "intent": ("payment_intent_id",),
+            "paid": ("customer_facing_amount",),
+            "batch": ("automatic_payout_id",),
         },
         references=("refund_metadata",),
     )
 
 
 def _status(cells: Cells) -> Status | None:
-    category = word(cells, "category").replace(" ", "_")
+    category = word(cells, "type").replace(" ", "_")
     if category == "refund_failure":
         return "failed" if cells.get("id") else "reversal"
     return "done" if category == "refund" else None
@@ -39,6 +41,7 @@ IN_UTC = Format(
     provider="stripe",
     kind="refund",
     status=_status,
+    measure=lambda cells: "paid" if cells.get("paid") else "booked",
     sign="either",
 )
 # `created` is in whichever zone was chosen for the report, and the file does not say which.

@@ -12,7 +12,7 @@ from twice_audit.model.wording import counted
 _REFUND = stripe_refunds.refund_layout("data.object.")
 
 
-def unpack_event(event: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _unpack(event: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """An event keeps its key only for the refund that its request made.
 
     In older API versions, `charge.refunded` lists all the charge's refunds, newest first.
@@ -47,6 +47,7 @@ FORMAT = replace(
         {"type": ("type",), "object": _REFUND.required["object"]},
         {**_REFUND.required, **_REFUND.optional, "key": ("request.idempotency_key",)},
         _REFUND.references,
+        _unpack,
     ),
     lack=_lack,
 )
