@@ -19,6 +19,7 @@ from twice_audit._rules import (
     not_at_provider,
     orphan_record,
     paid_but_failed,
+    provider_amount_differs,
     repeated_key,
     resume_ignored,
     tool_error,
@@ -54,6 +55,7 @@ _LISTED: tuple[Rule[Any], ...] = (
     unknown_outcome.RULE,
     unsafe_to_resume.RULE,
     not_at_provider.RULE,
+    provider_amount_differs.RULE,
     paid_but_failed.RULE,
     orphan_record.RULE,
 )

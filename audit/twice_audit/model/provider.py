@@ -44,8 +44,11 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
         return (self.subject, *self.references) if self.subject else self.references
 
     def paid(self, asked: Money | None) -> Money | None:
-        """What the provider paid: what was asked for, unless this record says otherwise."""
-        return asked if asked and not self.differs_from(asked) else self.money
+        """What the provider paid: what was asked for, if this is only a conversion or a part."""
+        if not self.money or self.money == asked:
+            return asked
+        is_telling = self.measure == "paid" or not asked or self.differs_from(asked)
+        return self.money if is_telling else asked
 
     def differs_from(self, asked: Money) -> bool:
         """Signs, conversion, instalments and rounding to the currency's unit are no difference."""

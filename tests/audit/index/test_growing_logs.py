@@ -24,10 +24,10 @@ ROW = "re_1,2026-04-13T10:00:00Z,refund,order-1,42.00,USD,\n"
         # The last row was cut short, or is in the middle of a quoted cell.
         (ROW[:-7], ROW[-7:], False),
         ('re_1,2026-04-13,refund,"order\n', '1",42.00,USD,\n', False),
-        # A later row says that a point is no decimal mark.
+        # A later row shows that yen are padded to three decimals.
         (
-            ROW.replace("42.00,USD", "1.000,KWD"),
-            ROW.replace("re_1", "re_2").replace("42.00", '"2,50"'),
+            ROW.replace("42.00,USD", "5.000,JPY"),
+            ROW.replace("re_1", "re_2").replace("42.00", "0.250"),
             False,
         ),
     ],

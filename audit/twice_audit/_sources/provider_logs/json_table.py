@@ -78,7 +78,8 @@ class JsonTable:
                 for item in [part] if page is None else page:
                     count += 1
                     yield line if line and item is document else count, item, export
-                if page is not None and isinstance(has_more := part.get("has_more"), bool):
+                if page is not None:
+                    has_more = part.get("has_more") is True
                     times = (item.get("created") for item in page if isinstance(item, dict))
                     oldest = min((time for time in times if isinstance(time, int)), default=0)
                     pages.append(Page(oldest, has_more))

@@ -49,7 +49,9 @@ class ProviderLog:
             if format.layout is table.layout
         ]
         self.format = self._readers[0].format
-        if other := next((r for r in self._readers if r.format.provider != self.format.provider), None):
+        if other := next(
+            (r for r in self._readers if r.format.provider != self.format.provider), None
+        ):
             raise AuditError(
                 f"{settings.path}: it mixes two providers' logs ({self.format.name} and "
                 f"{other.format.name}). Give each as a file of its own."

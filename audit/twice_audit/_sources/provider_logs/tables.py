@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Protocol, TextIO
 import chardet
 from msgspec import Struct
 
+from twice_audit._masking import mask
 from twice_audit.model.errors import AuditError
 
 HEADER_WITHIN_LINES = 100
@@ -214,5 +215,6 @@ def heading(cell: str) -> str:
 
 def quoted(cell: str) -> str:
     """A cell as a message shows it: short, and on one line."""
+    cell = mask(cell[:600])
     shown = "".join(c if c.isprintable() else " " for c in cell[:_LONGEST_QUOTE])
     return f'"{shown}..."' if len(cell) > _LONGEST_QUOTE else f'"{shown}"'

@@ -70,11 +70,34 @@ def test_money_that_is_not_certain_is_rejected(tmp_path, amount, currency, reaso
     assert rejected.reason.endswith(reason)
 
 
-@pytest.mark.parametrize("currency", ["USD", "KWD"])
 @pytest.mark.parametrize(("later", "expected"), [("7.50", "1.234"), ("7,50", "1234")])
-def test_a_later_row_settles_the_decimal_mark(tmp_path, currency, later, expected):
-    first, _ = read_rows(tmp_path, {"amount": "1.234", "currency": currency}, {"amount": later})
+def test_a_later_row_settles_the_decimal_mark(tmp_path, later, expected):
+    first, _ = read_rows(tmp_path, {"amount": "1.234"}, {"amount": later})
     assert first.money.amount == Decimal(expected)
+
+
+@pytest.mark.parametrize(
+    ("amount", "currency", "other", "expected"),
+    [
+        ("5,000", "JPY", "7,25", "5000"),
+        ("5.000", "JPY", "7.25", "5000"),
+        ("5,250", "KRW", "7", "5250"),
+        ("5,250", "JPY", "0,125", "5250"),
+        ("5.000", "JPY", "1234.500", "5"),
+        ("1.234", "KWD", "7.50", "1.234"),
+        ("1,234", "KWD", "7,50", "1.234"),
+    ],
+)
+def test_a_currencys_decimals_bear_on_the_mark(tmp_path, amount, currency, other, expected):
+    first, _ = read_rows(tmp_path, {"amount": amount, "currency": currency}, {"amount": other})
+    assert first.money == Money(Decimal(expected), currency)
+
+
+def test_other_currencies_do_not_make_dinars_a_thousand_times_as_many(tmp_path):
+    rows = {"amount": "1.234", "currency": "KWD"}, {"amount": "7,50"}
+    with pytest.raises(AuditError, match=r"three decimals\. Set `decimal_mark`"):
+        read_rows(tmp_path, *rows)
+    assert read_rows(tmp_path, *rows, decimal_mark=",")[0].money.amount == 1234
 
 
 def test_the_setting_settles_the_decimal_mark(tmp_path):

@@ -45,6 +45,37 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, name):
     assert saved == clean
 
 
+@pytest.mark.parametrize("rows_before", [0, 6000])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_excels_encodings_however_little_or_late_they_show(tmp_path, encoding, rows_before):
+    text = HEADER + "re_0,2026-03-14,refund,return-0,1,USD\n" * rows_before
+    last = read(tmp_path, f"{text}re_1,2026-03-14,refund,Ø,7.25 €,EUR\n".encode(encoding))[-1]
+    assert (last.subject, str(last.money.amount)) == ("Ø", "7.25")
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        "Total refunds,,,,42.00,USD",
+        "Gesamtsumme,,,,49.50,",
+        ",Total for March,,,1,",
+        "Total:,49.50",
+        "Yhteensä,,,,49.50,",
+        ",,,,49.50,",
+        ",,,,42.00,USD\n,,,,7.50,EUR",
+    ],
+)
+def test_a_row_of_totals_has_a_label_or_adds_up(tmp_path, total):
+    assert read(tmp_path, f"{CLEAN}{total}\n") == read(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    "row", [",,,,49.51,", "re_3,,,,42.00,USD", ",,,café,42.00,USD", "re_3,,,Total Oil,9,USD"]
+)
+def test_a_damaged_row_does_not_pass_for_totals(tmp_path, row):
+    assert "is empty" in read(tmp_path, f"{CLEAN}{row}\n")[2].reason
+
+
 def test_a_header_alone_is_an_empty_log(tmp_path):
     assert read(tmp_path, HEADER) == []
 
@@ -72,7 +103,7 @@ def test_an_unclosed_quote_costs_only_its_own_row(tmp_path, later):
         (b"re_0,2026-03-14,refund,return-9", "the header has 6 cells and this row has 4", None),
         (b"re_0,2026-03-14,refund,r,42.0", "the header has 6 cells and this row has 5", "r"),
         (b"re_0,2026-03-14,refund,a,b,1,USD", "the header has 6 cells and this row has 7", None),
-        (b"re_0,2026-03-14,refund,caf\xe9,1,USD", "its text is not UTF-8", None),
+        (b"re_0,2026-03-14,refund,caf\x81,1,USD", "it has bytes that are not text", None),
     ],
 )
 def test_a_damaged_row_keeps_its_subject_only_if_that_is_certain(tmp_path, line, reason, subject):
@@ -89,8 +120,8 @@ def test_a_damaged_row_keeps_its_subject_only_if_that_is_certain(tmp_path, line,
         (CLEAN.replace("amount,", "sum,"), "no column is named amount"),
         (CLEAN.replace("currency", "currency,Amount"), "two columns are named amount"),
         ("name,town\nAda,London", "not a provider log"),
-        (b"PK\x03\x04\x00\xff\xfe" * 50, "not a workbook that can be read"),
-        (CLEAN.encode("utf-16"), "Save the log as CSV in UTF-8"),
+        (b"PK\x03\x04\x00\xff\xfe" * 50, "not a workbook or zip that can be read"),
+        (bytes(range(256)) * 4, "not a provider log"),
         ("title\n" * 100 + CLEAN, "none of its first 100 lines"),
         (CLEAN + "x" * 100_001, "row 4: longer than the limit of 100,000 characters"),
     ],

@@ -226,7 +226,7 @@ def test_a_workbook_past_a_limit_is_refused_before_it_is_loaded(tmp_path, monkey
         sheet.write("XFD1048576", "far off")
     with pytest.raises(AuditError, match="20,000,000 cells"):
         read(tmp_path, file.getvalue())
-    monkeypatch.setattr("twice_audit._sources.provider_logs.xlsx_table.LARGEST_UNPACKED", 10**6)
+    monkeypatch.setattr("twice_audit._sources.provider_logs.log.LARGEST_UNPACKED", 10**6)
     with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("padding", bytes(10**6))
     with pytest.raises(AuditError, match="1 MB unpacked"):

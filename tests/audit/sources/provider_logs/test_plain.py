@@ -27,15 +27,25 @@ def test_key_status_subject_and_amount_are_optional(tmp_path):
     assert (record.subject, record.money, record.key) == (None, None, None)
 
 
-@pytest.mark.parametrize("status", ["failed", "FAILED.", " Canceled", "cancelled", "declined"])
+@pytest.mark.parametrize(
+    "status", ["FAILED.", " Canceled", "reversed", "voided", "error", "Failed - no funds"]
+)
 def test_a_row_that_did_not_happen_is_marked_failed(tmp_path, status):
     [record] = read_rows(tmp_path, {"status": status, "amount": "n/a"})
     assert record.status == "failed"
 
 
-@pytest.mark.parametrize("status", ["", "pending", "Succeeded"])
-def test_any_other_status_happened(tmp_path, status):
+@pytest.mark.parametrize("status", ["", "pending", "Succeeded", "Abgeschlossen"])
+def test_a_row_that_happened(tmp_path, status):
     assert [record.status for record in read_rows(tmp_path, {"status": status})] == ["done"]
+
+
+@pytest.mark.parametrize("status", ["on hold", "not paid", "Paid - then returned", "7"])
+def test_an_unknown_status_is_reported_until_the_settings_explain_it(tmp_path, status):
+    [rejected] = read_rows(tmp_path, {"status": status})
+    assert f'the status "{status}" is not known' in rejected.reason
+    assert read_rows(tmp_path, {"status": status}, succeeded=(status,))[0].status == "done"
+    assert read_rows(tmp_path, {"status": status}, failed=(status.upper(),))[0].status == "failed"
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ class Format:
 
     The fields that become a record are `id`, `entry`, `created`, `time`, `zone`, `kind`, `subject`,
     `amount`, `currency` and `key`. A `type` names the rows that are skipped. A `batch`, of an
-    `account`, marks rows that were settled together. Any other field is for the format's own functions.
+    `account`, marks rows that were settled together. Any other is for the format's own functions.
     """
 
     name: str
