@@ -1,6 +1,7 @@
 """One effect, from all its requests in every thread and the records that match it."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -110,22 +111,20 @@ def _linked(requests: Sequence[Request]) -> list[Request]:
     leader: dict[str, str] = {}
 
     def find(strand: str) -> str:
-        while leader.setdefault(strand, strand) != strand:
-            strand = leader[strand]
+        while (above := leader.setdefault(strand, strand)) != strand:
+            leader[strand] = leader[above]
+            strand = above
         return strand
 
-    examples: dict[tuple[object, object], Request] = {}
-    for request in requests:
+    # The place of the first example with each amount and provider, and with any (`...`).
+    examples: dict[tuple[object, ...], int] = {}
+    for place, request in enumerate(requests):
+        facts = request.money, (request.provider or "").lower() or None
         # What is left unsaid contradicts nothing, but must not link two that contradict each other.
-        agreed = (example for example in examples.values() if _agree(example, request))
-        if example := next(agreed, None):
-            leader[find(request.strand)] = find(example.strand)
+        agreeing = product(*((fact, None) if fact else (...,) for fact in facts))
+        if found := [examples[each] for each in agreeing if each in examples]:
+            leader[find(request.strand)] = find(requests[min(found)].strand)
         else:
-            examples[request.money, request.provider] = request
+            for each in product(*((fact, ...) for fact in facts)):
+                examples.setdefault(each, place)
     return [replace(request, strand=find(request.strand)) for request in requests]
-
-
-def _agree(one: Request, other: Request) -> bool:
-    amounts = {one.money, other.money} - {None}
-    providers = {provider.lower() for provider in (one.provider, other.provider) if provider}
-    return len(amounts) < 2 and len(providers) < 2

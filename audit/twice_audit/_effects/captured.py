@@ -1,6 +1,7 @@
 """Which of a thread's undeclared writes are tries at one effect."""
 
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -8,6 +9,8 @@ from msgspec.structs import replace
 from twice_audit._ids import stable_id
 from twice_audit.model.effects import Request
 from twice_audit.model.spans import Span
+
+_FAILED = ("unknown", "refused")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,48 @@ def group_writes(writes: list[Write]) -> list[Request]:
     ]
 
 
+class _Pairing:
+    """Finds the strand of each write that one execution made with one route and content."""
+
+    def __init__(self, alike: list[_Strand], execution: str | None) -> None:
+        self._alike = alike
+        self._of_earlier_runs: Iterator[_Strand] = (
+            strand for strand in alike if strand.last.request.execution != execution
+        )
+        # The strands that a later write may send again, by each sign that it would look for.
+        self._open: dict[object, OrderedDict[_Strand, None]] = defaultdict(OrderedDict)
+
+    def same(self, write: Write) -> _Strand | None:
+        if self._alike and _is_resend(write, self._alike[-1].last):
+            return self._alike[-1]
+        if write.content is None or write.request.work is None:
+            return None
+        tool = write.tool
+        signs = (
+            (("call", tool.tool_call), ("failed", tool.id), ("failed", None))
+            if tool
+            else ("failed",)
+        )
+        candidates = (strand for sign in signs for strand in self._open[sign])
+        resent = (strand for strand in candidates if _is_resend(write, strand.last))
+        # A re-run: each of its writes pairs off with one of an earlier run's.
+        return next(self._of_earlier_runs, None) or next(resent, None)
+
+    def add(self, strand: _Strand, write: Write) -> None:
+        for sign in _signs(strand.last) if strand.writes else ():
+            self._open[sign].pop(strand, None)
+        strand.writes.append(write)
+        for sign in _signs(write):
+            self._open[sign][strand] = None
+
+
+def _signs(write: Write) -> Iterator[object]:
+    if write.tool:
+        yield "call", write.tool.tool_call
+    if write.request.outcome in _FAILED:
+        yield from ("failed", ("failed", write.tool and write.tool.id))
+
+
 class _Grouper:
     def __init__(self) -> None:
         self.strands: list[_Strand] = []
@@ -60,30 +105,22 @@ class _Grouper:
     def add_execution(self, writes: list[Write]) -> None:
         contents = {write.content for write in writes} - {None}
         positions: Counter[str | None] = Counter()
+        pairings: dict[tuple[object, ...], _Pairing] = {}
         for write in writes:
             request = write.request
-            strand = self._same(write)
+            place = request.work, request.route, write.content
+            if not (pairing := pairings.get(place)):
+                pairing = pairings[place] = _Pairing(self._in_work[place], request.execution)
+            strand = self._by_key.get((request.route, request.key, write.content))
+            strand = strand or pairing.same(write)
             again = strand is not None and strand.last.request.execution == request.execution
             position = positions[request.route]
             if not again:
                 positions[request.route] += 1
             strand = strand or self._begin(write, position, contents)
-            strand.writes.append(write)
+            pairing.add(strand, write)
             if request.key and request.key_origin != "junk":
                 self._by_key[request.route, request.key, write.content] = strand
-
-    def _same(self, write: Write) -> _Strand | None:
-        request = write.request
-        if keyed := self._by_key.get((request.route, request.key, write.content)):
-            return keyed
-        alike = self._in_work[request.work, request.route, write.content]
-        if alike and _is_resend(write, alike[-1].last):
-            return alike[-1]
-        if write.content is None or request.work is None:
-            return None
-        # A re-run: each of its writes pairs off with one of an earlier run's.
-        earlier = (s for s in alike if s.last.request.execution != request.execution)
-        return next(earlier, None) or next((s for s in alike if _is_resend(write, s.last)), None)
 
     def _begin(self, write: Write, position: int, contents: set[str | None]) -> _Strand:
         request = write.request
@@ -98,7 +135,11 @@ class _Grouper:
         kin = (
             None if request.guard else self._changed(write, position, contents) or self._twin(write)
         )
-        strand = _Strand(id, kin.effect if kin else id, position)
+        # Another thread's request under another credential may be for another account.
+        credential = "" if request.guard else request.key_credential or ""
+        strand = _Strand(
+            id + credential * bool(request.own_key), kin.effect if kin else id, position
+        )
         self.strands.append(strand)
         alike.append(strand)
         self._by_position[request.work, request.route, position] = strand
@@ -129,5 +170,5 @@ def _is_resend(write: Write, before: Write) -> bool:
         return False
     if write.tool and before.tool and write.tool is not before.tool:
         return write.tool.tool_call == before.tool.tool_call
-    failed = before.request.outcome in ("unknown", "refused")
+    failed = before.request.outcome in _FAILED
     return failed and (before.request.end or write.request.start) <= write.request.start

@@ -1,12 +1,15 @@
 """The times that an effect happened or may have, from its requests and the provider's records."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import product
 
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Delivered, Excess, Match, Request
+
+_ANSWERED = ("applied", "replayed")
 
 
 @dataclass(frozen=True)
@@ -24,29 +27,29 @@ def from_requests(
     rival_of = {rival.key: rival for rival in earlier_key_users}
     deliveries: list[Delivery] = []
     happened: Request | None = None
-    keys_used: dict[str, bool] = {}
+    # For each key, whether the id of all that surely happened under it is known.
+    keys_used: dict[tuple[str | None, str | None], bool] = {}
+    known: set[str | None] = set()
     for tries in _bundles(requests, window):
         first = tries[0]
-        answered = [r for r in tries if r.outcome in ("applied", "replayed")]
         if all(request.ledger_hit for request in tries):
             happened = happened or first
             continue
         if rival := rival_of.get(first.key):
             deliveries += _contested(tries, rival)
             continue
-        happened = happened or next(iter(answered), None)
+        happened = happened or next(filter(_is_proof, tries), None)
+        key = first.key, first.key_account
         # The provider may still have known this key, though it was junk or past its window.
-        doubtful = first.key in keys_used
-        # With no key, an id that comes back again proves nothing: it may name the order or a queue.
-        known = {delivery.provider_id for delivery in deliveries} if doubtful else set()
-        new = list(_of_bundle(tries, answered, known, repeat=doubtful or not first.key))
+        doubtful = key in keys_used
+        new = list(_of_bundle(tries, known, doubtful=doubtful))
         if doubtful:
-            proven = keys_used[first.key or ""]
-            new = [replace(d, sure=d.sure and proven and bool(d.provider_id)) for d in new]
+            new = [replace(d, sure=d.sure and keys_used[key] and bool(d.provider_id)) for d in new]
         deliveries += new
+        known.update(delivery.provider_id for delivery in new)
         if first.key:
             # A new id proves a second delivery only if the first one's id is known.
-            keys_used[first.key] = keys_used.get(first.key, True) and all(
+            keys_used[key] = keys_used.get(key, True) and all(
                 delivery.provider_id or not delivery.sure for delivery in new
             )
     if happened and not any(delivery.sure for delivery in deliveries):
@@ -55,47 +58,58 @@ def from_requests(
     return deliveries
 
 
+def _is_proof(request: Request) -> bool:
+    return request.outcome in _ANSWERED and not request.receipt
+
+
 def _bundles(requests: Sequence[Request], window: int | None) -> list[list[Request]]:
     """Requests that the provider takes as one: those under one live key."""
     bundles: list[list[Request]] = []
-    live: dict[tuple[str, str], list[Request]] = {}
+    # Under each name, a bundle for each provider and account that it was sent to.
+    live: dict[tuple[str, str], list[list[Request]]] = defaultdict(list)
     for request in requests:
         if request.outcome == "refused":
             continue
         # A ledger is not such a guard: whatever it lets through reaches the provider.
         by_method = request.guard == "method"
         if by_method:
-            name: tuple[str, str] = ("method", request.strand)
+            named = live["method", request.strand]
         elif request.key and request.key_origin != "junk":
-            name = ((request.provider or "").lower(), request.key)
+            named = live["key", request.key]
         else:
-            name = ("", request.id)
-        bundle = live.get(name)
-        lapsed = bundle and window and not by_method and request.start - bundle[0].start > window
-        if bundle is None or lapsed:
+            named = []
+        if window and not by_method:
+            named[:] = (bundle for bundle in named if request.start - bundle[0].start <= window)
+        bundle = next((b for b in named if by_method or request.shares_keys_with(b[-1])), None)
+        if bundle is None:
             bundles.append(bundle := [])
-            live[name] = bundle
+            named.append(bundle)
         bundle.append(request)
     return bundles
 
 
 def _of_bundle(
-    tries: list[Request], answered: list[Request], known: set[str | None], *, repeat: bool
+    tries: list[Request], known: set[str | None], *, doubtful: bool
 ) -> Iterator[Delivery]:
-    """`repeat` says that a replay here would repeat some other bundle's request."""
+    """`known` has the ids of what earlier bundles delivered."""
     first = tries[0]
-    if repeat and answered and all(request.outcome == "replayed" for request in tries):
+    if (doubtful or not first.key) and all(request.outcome == "replayed" for request in tries):
+        # It repeats some other bundle's request.
         return
-    by_id = {r.provider_id: r for r in reversed(answered) if r.provider_id}
+    by_id = {r.provider_id: r for r in reversed(tries) if r.provider_id and r.outcome in _ANSWERED}
     if first.guard == "method" and first.nature != "declared":
         # Each PUT may be answered with a new version id, and is still one change.
         by_id = dict(list(by_id.items())[:1])
+    sure = any(map(_is_proof, tries))
     if not by_id:
-        yield Delivery(first.strand, first.money, sure=bool(answered))
+        yield Delivery(first.strand, first.money, sure)
         return
     for provider_id, request in reversed(by_id.items()):
         if provider_id not in known:
-            yield Delivery(request.strand, request.money, True, provider_id)
+            is_sure = sure if len(by_id) == 1 else not request.receipt
+            yield Delivery(request.strand, request.money, is_sure, provider_id)
+        elif request.id_guessed and not doubtful:
+            yield Delivery(request.strand, request.money, sure=False)
     if len(by_id) > 1:
         # The provider ignored the key, so any other try may have been applied as well.
         loose = (r for r in tries if not r.provider_id and r.outcome != "replayed")
@@ -112,7 +126,7 @@ def _contested(tries: list[Request], rival: Request) -> Iterator[Delivery]:
     ]
     proof = next((r for r in own if r.provider_id and rival.provider_id), None)
     if proof:
-        yield Delivery(proof.strand, proof.money, True, proof.provider_id)
+        yield Delivery(proof.strand, proof.money, _is_proof(proof), proof.provider_id)
     elif own:
         yield Delivery(own[0].strand, own[0].money, sure=False)
 
@@ -123,32 +137,40 @@ def with_records(
     """Each record is a delivery. Claims that no record accounts for are added to them."""
     records = [match.record for match in matches if match.is_sure]
     by_id = {claim.provider_id: claim for claim in claimed if claim.provider_id}
+    ids = {record.id for record in records}
     # A log may number its rows in its own way. Then an id that it lacks proves nothing.
-    same_ids = any(record.id in by_id for record in records)
-    unproven = [claim for claim in claimed if claim.provider_id not in {r.id for r in records}]
-    unproven.sort(key=lambda claim: not claim.sure)
+    same_ids = not ids.isdisjoint(by_id)
+    surest_first = sorted(claimed, key=lambda claim: not claim.sure)
+    unproven = dict(enumerate(claim for claim in surest_first if claim.provider_id not in ids))
+    # Their numbers: by whether they must have no id, and by their amount or any (`...`).
+    queues: dict[tuple[bool, object], deque[int]] = defaultdict(deque)
+    for number, each in unproven.items():
+        for name in product({False, not each.provider_id}, (each.money, ...)):
+            queues[name].append(number)
+
+    def take(idless: bool, money: object) -> Delivery | None:
+        queue = queues[idless, money]
+        while queue and queue[0] not in unproven:
+            queue.popleft()
+        return unproven.pop(queue[0]) if queue else None
+
+    # A record that no request accounts for is surely the same change only at the same amount.
+    strands = {request.money: request.strand for request in reversed(requests)}
     deliveries = []
     for record in records:
-        claim = by_id.get(record.id)
-        if not claim:
-            free = [c for c in unproven if not (same_ids and record.has_id and c.provider_id)]
-            claim = next((c for c in free if c.money == record.money), next(iter(free), None))
-            if claim:
-                unproven.remove(claim)
-        strand = claim.strand if claim else _strand_for(record.money, requests)
+        idless = same_ids and record.has_id
+        claim = by_id.get(record.id) or take(idless, record.money) or take(idless, ...)
+        if claim or record.money is None:
+            strand = (claim or requests[0]).strand
+        else:
+            strand = strands.get(record.money) or strands.get(None) or str(record.money)
         money = record.money or (claim.money if claim else requests[0].money)
         deliveries.append(Delivery(strand, money, True, record.id))
-    deliveries += (claim for claim in unproven if claim.sure or not covered)
+    deliveries += (claim for claim in unproven.values() if claim.sure or not covered)
     possible = [match.record for match in matches if not match.is_sure]
     beyond = len(records) + len(possible) - len(deliveries)
     deliveries += (Delivery(requests[0].strand, r.money, False) for r in possible[: max(beyond, 0)])
     return deliveries
-
-
-def _strand_for(money: Money | None, requests: Sequence[Request]) -> str:
-    """A record that no request accounts for is surely the same change only at the same amount."""
-    same = (r.strand for r in requests if money is None or r.money in (None, money))
-    return next(same, str(money))
 
 
 def delivered(deliveries: list[Delivery]) -> Delivered:

@@ -111,7 +111,7 @@ def _update(
     rows.put_case_findings(db, about_departures(case.pack.departures if case.pack else ()))
     records = RecordsStage(db, case.provider_logs, logs.intakes)
     records.match(progress)
-    EffectsStage(db, records.coverage, profiles, now).run(crew, progress)
+    EffectsStage(db, records.coverage, now).run(crew, progress)
 
     progress("Summing up", 0, None)
     give_verdicts(db)

@@ -3,7 +3,6 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from twice.formats.profiles import Profiles
 from twice_audit._effects.assemble import assemble, key_lapse
 from twice_audit._effects.coverage import Coverage, find_absences, is_covered
 from twice_audit._effects.matching import pair, without_record
@@ -28,7 +27,6 @@ class EffectShard(Struct, frozen=True):
     # A packed list of `Gathered`, which is quicker to send than a pickled one.
     effects: bytes
     logs: list[Coverage]
-    profiles: Profiles
     now: int
 
 
@@ -39,16 +37,11 @@ def judge_effects(shard: EffectShard) -> Rows:
     return rows
 
 
-def key_window(requests: list[Request], profiles: Profiles) -> int | None:
-    seconds = profiles.key_window(requests[-1].provider)
-    return int(seconds * 10**9) if seconds else None
-
-
 def _judge(gathered: Gathered, shard: EffectShard, rows: Rows) -> None:
     requests = [unpack(body, Request) for body in gathered.requests]
     matches = pair(requests, unpack_matches(gathered.matches)) if gathered.matches else []
     happened = [match for match in matches if match.record.status == "done"]
-    window = key_window(requests, shard.profiles)
+    window = requests[-1].key_window
     logs = [] if gathered.is_doubted else shard.logs
     covered = bool(logs) and is_covered(requests, happened, logs)
     effect = assemble(

@@ -7,14 +7,13 @@ from operator import itemgetter
 
 from msgspec.structs import replace
 
-from twice.formats.profiles import Profiles
 from twice_audit._effects.assemble import from_records
 from twice_audit._effects.coverage import Coverage
 from twice_audit._effects.matching import CLOCK_SLACK
 from twice_audit._index import crew as crews
 from twice_audit._index import rows, staleness
 from twice_audit._index.crew import Crew
-from twice_audit._index.effect_shards import EffectShard, Gathered, judge_effects, key_window
+from twice_audit._index.effect_shards import EffectShard, Gathered, judge_effects
 from twice_audit._index.freshness import digest_of
 from twice_audit._index.lookup import RequestLookup, ThreadLookup
 from twice_audit._index.placements import Placements, unpack_matches
@@ -39,12 +38,9 @@ def note_lapses(db: sqlite3.Connection, now: int) -> None:
 
 
 class EffectsStage:
-    def __init__(
-        self, db: sqlite3.Connection, logs: list[Coverage], profiles: Profiles, now: int
-    ) -> None:
+    def __init__(self, db: sqlite3.Connection, logs: list[Coverage], now: int) -> None:
         self._db = db
         self._logs = logs
-        self._profiles = profiles
         self._now = now
         self._requests = RequestLookup(db)
         self._threads = ThreadLookup(db)
@@ -58,7 +54,7 @@ class EffectsStage:
         crew.enlist(if_large=total > _MANY_EFFECTS)
         gathered = reported(self._gathered(), progress, "Counting effects", total)
         batches = iter(lambda: list(islice(gathered, 2 * crews.BATCH)), [])
-        shards = (EffectShard(rows.pack(b), self._logs, self._profiles, self._now) for b in batches)
+        shards = (EffectShard(rows.pack(b), self._logs, self._now) for b in batches)
         for judged in crew.map(judge_effects, shards):
             judged.store(db)
         for effect in self._unrequested():
@@ -91,7 +87,7 @@ class EffectsStage:
 
     def _rivals(self, bodies: Sequence[bytes]) -> list[Request]:
         requests = [rows.unpack(body, Request) for body in bodies]
-        return self._requests.earlier_key_users(requests, key_window(requests, self._profiles))
+        return self._requests.earlier_key_users(requests, requests[-1].key_window)
 
     def _unrequested(self) -> Iterator[Effect]:
         for (id,) in self._db.execute(

@@ -68,7 +68,7 @@ class RequestLookup:
                 request.effect,
                 most=10,
             )
-            if rival := next((other for other in others if _competes(other, request)), None):
+            if rival := next((other for other in others if request.collides_with(other)), None):
                 earlier_key_users[key] = rival
             elif request.outcome != "refused":
                 claimed.add(key)
@@ -120,11 +120,3 @@ class ThreadLookup:
 
     def _exists(self, source: str, *values: object) -> bool:
         return bool(self._db.execute(f"SELECT 1 FROM {source} LIMIT 1", values).fetchone())
-
-
-def _competes(other: Request, request: Request) -> bool:
-    """Each provider has its own keys, and remembers none from a request that it refused."""
-    providers = {provider.lower() for provider in (other.provider, request.provider) if provider}
-    hosts = {other.host, request.host} - {None}
-    same_place = len(providers) < 2 and len(hosts) < 2
-    return other.key == request.key and other.outcome != "refused" and same_place

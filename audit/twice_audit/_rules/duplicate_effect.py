@@ -63,6 +63,8 @@ def _keys(effect: Effect) -> str:
         return ""
     if any(request.key_unseen for request in requests):
         return "The spans do not show whether it had an idempotency key."
+    if origins == {None} and requests[-1].key_expected:
+        return "The idempotency key was in a place where the provider does not read it."
     if origins == {None}:
         return f"{'Neither' if len(requests) == 2 else 'No'} request had an idempotency key."
     if origins == {"sdk"}:
@@ -71,6 +73,8 @@ def _keys(effect: Effect) -> str:
         return "Not every request had a real idempotency key."
     if len(own_keys(effect)) > 1:
         return "The idempotency key changed between requests."
+    if not requests[0].shares_keys_with(requests[-1]):
+        return "The key was the same, but each provider and account has its own keys."
     return "The key was the same, but the provider did not hold to it."
 
 
@@ -81,6 +85,8 @@ def _proof(effect: Effect) -> str:
         return "The requests differ, or come from separate work, so each may have been intended."
     if effect.matches:
         return f"The provider's log has {counted(len(effect.matches), 'record')} of it."
+    if any(request.receipt for request in effect.requests):
+        return "The answers do not say whether it was applied. The provider's log can settle it."
     if effect.delivered.min < effect.delivered.max:
         return "Only the provider's log can settle it."
     return ""

@@ -19,6 +19,8 @@ def missing_key(effect: Effect) -> Iterator[Finding]:
         "sdk": "with a key that the SDK made up for that one call",
         "junk": f"with the key `{last.key}`, which names nothing",
     }.get(last.key_origin or "", "with no idempotency key")
+    if last.key_expected:
+        how = f"with a key that the provider does not read: it is not in `{last.key_expected}`"
     yield about_effect(
         RULE,
         effect,

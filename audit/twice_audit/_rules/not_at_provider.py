@@ -13,10 +13,13 @@ from twice_audit.model.wording import moment
 
 def not_at_provider(effect: Effect) -> Iterator[Finding]:
     """The run says that it happened, and a log of that kind and time does not."""
-    if not effect.absences:
+    # A receipt promised nothing, if another try at the effect is at the provider.
+    excused = {request.id for request in effect.requests if request.receipt and effect.matches}
+    absences = [absence for absence in effect.absences if absence.request not in excused]
+    if not absences:
         return
-    absence = max(effect.absences, key=lambda absence: absence.is_stated)
-    missing = {absence.request for absence in effect.absences}
+    absence = max(absences, key=lambda absence: absence.is_stated)
+    missing = {absence.request for absence in absences}
     requests = [request for request in effect.requests if request.id in missing]
     request = next(request for request in requests if request.id == absence.request)
     told = f" as {request.provider_id}" if request.provider_id else ""
@@ -40,7 +43,7 @@ def not_at_provider(effect: Effect) -> Iterator[Finding]:
         why=f"It was sent by {sender(request)} at {moment(request.start)}, and accepted{told}.",
         fix=fix,
     )
-    failures = tuple(absence.failure.pointer for absence in effect.absences if absence.failure)
+    failures = tuple(absence.failure.pointer for absence in absences if absence.failure)
     yield replace(finding, evidence=finding.evidence + failures)
 
 

@@ -10,7 +10,11 @@ from twice_audit.model.wording import sentence, times
 
 def repeated_key(effect: Effect) -> Iterator[Finding]:
     """A key sent again for an effect that happened once is the guard at work, not a fault."""
-    if (effect.delivered.min, effect.delivered.max) != (1, 1) or effect.earlier_key_users:
+    is_answered = effect.delivered.min or any(
+        request.receipt and request.outcome in ("applied", "replayed")
+        for request in effect.requests
+    )
+    if effect.delivered.max != 1 or not is_answered or effect.earlier_key_users:
         return
     by_key: dict[str, list[Request]] = {}
     for request in effect.requests:
@@ -25,7 +29,7 @@ def repeated_key(effect: Effect) -> Iterator[Finding]:
             severity="info",
             what=sentence(
                 f"{name_of(effect)} was sent {times(len(tries))} under the key `{key}`, "
-                "and happened once"
+                f"and {'happened' if effect.delivered.min else 'was accepted'} once"
             ),
             why=sentence(why_sent_again(effect)),
             fix="The key did its job.",

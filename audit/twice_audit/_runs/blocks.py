@@ -1,7 +1,7 @@
 """Which of the writes in a `twice.effect` block are tries at the effect that it declares."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from twice_audit.model.spans import Span
@@ -15,13 +15,15 @@ _Name = tuple[str | None, str | None]
 
 class Parts(NamedTuple):
     tries: list[Span]
-    # What only leads up to the effect.
+    # What only leads up to the effect, once, and is not known to change anything.
     steps: list[Span]
     # Effects of their own, which the block does not declare.
     others: list[Span]
 
 
-def part_writes(blocks: Sequence[Span], writes: Mapping[str, list[Span]]) -> dict[str, Parts]:
+def part_writes(
+    blocks: Sequence[Span], writes: Mapping[str, list[Span]], is_effect: Callable[[Span], bool]
+) -> dict[str, Parts]:
     """By the id of each block that has writes."""
     blocks = [block for block in blocks if writes.get(block.id)]
     parted = {block.id: _parted(block, writes[block.id]) for block in blocks}
@@ -42,6 +44,20 @@ def part_writes(blocks: Sequence[Span], writes: Mapping[str, list[Span]]) -> dic
             for span in writes[block.id]
         ):
             parted[block.id] = _around(None, writes[block.id])
+    runs = Counter(
+        (block.kind, block.subject, route)
+        for block in blocks
+        for route in {span.route for span in parted[block.id].steps}
+    )
+    for block in blocks:
+        tries, steps, others = parted[block.id]
+        sent = Counter((span.route, span.content) for span in steps)
+        parted[block.id] = parts = Parts(tries, [], others)
+        for span in steps:
+            repeats = max(
+                runs[block.kind, block.subject, span.route], sent[span.route, span.content]
+            )
+            (parts.others if repeats > 1 or is_effect(span) else parts.steps).append(span)
     return parted
 
 

@@ -8,6 +8,8 @@ from twice_audit._ids import stable_id
 from twice_audit.model.effects import Request
 from twice_audit.model.spans import Span
 
+_RAN = ("applied", "unknown")
+
 
 def is_hit(once: Span) -> bool:
     """A call that was refused with no error met the result of some other effect."""
@@ -21,7 +23,7 @@ def stood_for(replay: Span) -> Span:
 
 def tries_in_block(block: Request, marked: bool, calls: list[Request]) -> list[Request]:
     """The calls of `once` in a block that sent nothing seen. Several keys are still one effect."""
-    ran = [call for call in calls if call.outcome in ("applied", "unknown")]
+    ran = [call for call in calls if call.outcome in _RAN]
     tries = [
         replace(
             block,
@@ -34,8 +36,8 @@ def tries_in_block(block: Request, marked: bool, calls: list[Request]) -> list[R
             ledger_key=call.ledger_key,
             ledger_hit=call.ledger_hit,
             provider_id=None,
-            key=block.key if call in ran else None,
-            key_origin=block.key_origin if call in ran else None,
+            key=block.key if call.outcome in _RAN else None,
+            key_origin=block.key_origin if call.outcome in _RAN else None,
         )
         for call in calls
         if call.ledger_key == (ran or calls)[-1].ledger_key

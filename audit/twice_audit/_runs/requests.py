@@ -67,7 +67,7 @@ class _Sorter:
             else:
                 undeclared.append(span)
         blocks = self._with_replays("effect")
-        parted = part_writes(blocks, in_blocks) if in_blocks else {}
+        parted = part_writes(blocks, in_blocks, self._is_effect) if in_blocks else {}
         if others := [span for parts in parted.values() for span in parts.others]:
             undeclared = sorted([*undeclared, *others], key=lambda span: span.start)
         writes = [self._write(span) for span in undeclared if self._thread]
@@ -90,9 +90,11 @@ class _Sorter:
         skipped = (span for span in map(stood_for, replays) if span.type == type)
         return sorted([*self._tree.of_type(type), *skipped], key=lambda span: span.start)
 
+    def _is_effect(self, span: Span) -> bool:
+        return role_of(span, self._profiles) == "effect"
+
     def _write(self, span: Span) -> Write:
-        is_effect = role_of(span, self._profiles) == "effect"
-        request = self._request(span, "captured" if is_effect else "presumed")
+        request = self._request(span, "captured" if self._is_effect(span) else "presumed")
         return Write(request, span.content, self._tree.inside_execution(span, "tool"))
 
     def _of_block(self, block: Span, parts: Parts | None) -> list[Request]:
@@ -115,13 +117,19 @@ class _Sorter:
                     subject=declared.subject,
                     money=declared.money or wire.money,
                     provider=wire.provider or declared.provider,
+                    key_window=wire.key_window if wire.provider else declared.key_window,
                     keyless=wire.keyless or (declared.keyless and not wire.key),
                     code=declared.code,
                 )
             )
         if block.marked:
-            provider_id = declared.provider_id or requests[-1].provider_id
-            requests[-1] = replace(requests[-1], outcome=declared.outcome, provider_id=provider_id)
+            last = replace(requests[-1], outcome=declared.outcome)
+            if declared.provider_id:
+                last = replace(
+                    last, provider_id=declared.provider_id, id_guessed=declared.id_guessed
+                )
+            # The app has read the answer, but cannot know more than a receipt says.
+            requests[-1] = replace(last, receipt=self._gives_receipts(parts.tries[-1]))
         return requests
 
     def _request(self, span: Span, nature: Nature) -> Request:
@@ -133,6 +141,10 @@ class _Sorter:
         once = span if span.type == "ledger" else None
         if not once and self._tree.of_type("ledger"):
             once = self._tree.inside_execution(span, "ledger")
+        place = (span.method, span.host, span.path) if on_wire else None
+        window = self._profiles.key_window(span.provider, place, span.kind or "")
+        # Unless the journal says what the answer was, its id is only JSON-RPC's serial number.
+        is_unread = span.receipt is None and "#tools/call" in span.path and not span.tracer
         return Request(
             id=span.id,
             effect="",
@@ -146,9 +158,16 @@ class _Sorter:
             subject=span.subject,
             money=Money(Decimal(span.amount), span.currency or "XXX") if span.amount else None,
             provider=span.provider,
-            provider_id=span.provider_id,
+            provider_id=None if is_unread else span.provider_id,
+            id_guessed=(on_wire and not span.provider)
+            or (bool(span.subject) and span.provider_id == span.subject),
+            receipt=bool(span.receipt) or is_unread or self._gives_receipts(span),
             key=key,
             key_origin=_key_origin(key, span),
+            key_window=int(window * 10**9) if window else None,
+            key_account=span.key_account,
+            key_credential=span.key_credential,
+            key_expected=span.key_expected,
             keyless=keyless,
             guard="method" if span.method in ("PUT", "DELETE") else None,
             ledger_key=once.ledger_key if once else None,
@@ -169,6 +188,10 @@ class _Sorter:
             pending=work is not None and work.status == "pending",
             ahead=work is not None and work.ahead,
         )
+
+    def _gives_receipts(self, span: Span) -> bool:
+        writes = self._profiles.named(span.provider).effects
+        return any(w.receipt and w.route.match(span.method, span.host, span.path) for w in writes)
 
     def _with_spared(self, requests: list[Request]) -> list[Request]:
         sent = {(request.execution, request.effect) for request in requests}

@@ -15,6 +15,8 @@ Outcome = Literal["applied", "replayed", "refused", "unknown"]
 # recorded: known only from the provider's log, and so with no request.
 Nature = Literal["declared", "captured", "presumed", "recorded"]
 Basis = Literal["id", "key", "subject", "amount-and-time"]
+# How providers refuse a known key with other content.
+_KEY_MISMATCH = (400, 409, 422)
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -36,8 +38,19 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     money: Money | None = None
     provider: str | None = None
     provider_id: str | None = None
+    # Whether that id is only a guess from the answer, and so may name an order or a queue.
+    id_guessed: bool = False
+    # Whether its good answer leaves open that it was applied.
+    receipt: bool = False
     key: str | None = None
     key_origin: Literal["app", "sdk", "junk"] | None = None
+    # For how many nanoseconds the provider keeps a key on this route, if that is known.
+    key_window: int | None = None
+    # Digests, which compare only between requests with the same key.
+    key_account: str | None = None
+    key_credential: str | None = None
+    # The one place where the provider reads a key, if the app put its own somewhere else.
+    key_expected: str | None = None
     # Whether the channel has no keys at all, as mail has none.
     keyless: bool = False
     # What makes a re-run harmless without a key: PUT and DELETE are so by definition.
@@ -81,6 +94,30 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def key_unseen(self) -> bool:
         """Whether it may have had a key: tracers record a header only if told to."""
         return bool(self.tracer) and not self.key and not self.keyless
+
+    def shares_keys_with(self, other: "Request") -> bool:
+        """Whether nothing known sets their keys apart: the provider or host, and the account."""
+        if self.provider and other.provider:
+            places: set[str | None] = {self.provider.lower(), other.provider.lower()}
+        else:
+            places = {self.host, other.host}
+        return len(places - {None}) < 2 and len({self.key_account, other.key_account} - {None}) < 2
+
+    def collides_with(self, earlier: "Request") -> bool:
+        """Whether the provider knew its key from this earlier request of another effect."""
+        if self.key != earlier.key or earlier.outcome == "refused":
+            return False
+        if not self.shares_keys_with(earlier) or len({self.host, earlier.host} - {None}) > 1:
+            return False
+        ids = {self.provider_id, earlier.provider_id}
+        is_same_answer = len(ids) == 1 and None not in ids
+        if is_same_answer or self.outcome == "replayed" or self.status in _KEY_MISMATCH:
+            return True
+        # With no such sign, another credential is another account. So is a new id from a provider
+        # that is known to hold to its keys.
+        has_own_id = None not in ids and bool(self.route) and not self.id_guessed
+        credentials = {self.key_credential, earlier.key_credential} - {None}
+        return len(credentials) < 2 and not (has_own_id and self.provider)
 
     @property
     def swallowed(self) -> bool:

@@ -40,6 +40,8 @@ def sender(request: Request) -> str:
 def key_advice(effect: Effect) -> str:
     if advice := _ledger_advice(effect):
         return advice
+    if effect.requests and (place := effect.requests[-1].key_expected):
+        return f"Send the key as `{place}`."
     if all(request.keyless for request in effect.requests):
         return "This channel has no keys: send it through `twice.Ledger(...).once(key, action)`."
     if effect.nature == "declared" or (effect.subject and effect.kind != effect.route):

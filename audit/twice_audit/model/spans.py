@@ -80,6 +80,10 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     role: str = field(default="presumed", name=names.ROLE)
     content: str | None = field(default=None, name=names.CONTENT)
     keyless: bool = field(default=False, name=names.KEYLESS)
+    receipt: bool | None = field(default=None, name=names.RECEIPT)
+    key_account: str | None = field(default=None, name=names.KEY_ACCOUNT)
+    key_credential: str | None = field(default=None, name=names.KEY_CREDENTIAL)
+    key_expected: str | None = field(default=None, name=names.KEY_EXPECTED)
 
     @property
     def pointer(self) -> Pointer:

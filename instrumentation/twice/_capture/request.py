@@ -138,7 +138,8 @@ class HttpRequest(Request):
         fields = self._response_fields() or Fields()
         outcome = self._reading.outcome(self._status, self._headers, fields)
         self.span.set({names.STATUS: self._status})
-        if outcome in ("applied", "replayed"):
+        # A refusal may have an id too, under which the provider's log lists it as failed.
+        if self._status < 300 or outcome in ("applied", "replayed"):
             self.span.set(self._reading.answer(self._headers, fields))
         self.end(outcome, at=self._heard_at)
 

@@ -82,6 +82,10 @@ STATUS = "http.response.status_code"
 ROLE = "twice.request.role"
 CONTENT = "twice.request.content"
 KEYLESS = "twice.request.keyless"
+RECEIPT = "twice.request.receipt"
+KEY_ACCOUNT = "twice.key.account"
+KEY_CREDENTIAL = "twice.key.credential"
+KEY_EXPECTED = "twice.key.expected"
 
 # Of model calls.
 MODEL_PROVIDER = "gen_ai.provider.name"

@@ -42,8 +42,16 @@ def audited(bench):
         yield run
 
 
-def test_a_run_that_stops_after_a_step_has_not_paid(audited):
+def test_a_run_that_stops_after_a_step_has_not_paid_and_repeats_the_step(audited):
     result = audited("notice", "fail", "keyed")
+    assert result.delivered.pop("order-1") == (1, 1)
+    assert list(result.delivered.values()) == [(2, 2)]
+    repeated = result.finding("duplicate-effect")
+    assert ("/notices" in repeated.message, repeated.certainty) == (True, "possible")
+
+
+def test_a_step_that_is_made_once_is_no_effect(audited):
+    result = audited("notice", "keyed")
     assert (result.delivered, result.verdict) == ({"order-1": (1, 1)}, "clean")
 
 

@@ -10,7 +10,8 @@ from twice.formats.profiles import load_profiles
 def test_settings_are_laid_over_the_built_in_profiles():
     ours = {"Ledger": {"key_window": "90 minutes"}, "fax": {"keys": False}}
     profiles = load_profiles({**ours, "stripe": {"hosts": ["pay.internal"]}}, {})
-    windows = [profiles.key_window(name) for name in ("ledger", "Stripe", "sqs", "square", None)]
+    providers = ("ledger", "Stripe", "sqs", "square", None)
+    windows = [profiles.key_window(name, None) for name in providers]
     assert windows == [5400, 86400, 300, None, None]
     assert not any(map(profiles.has_keys, ("smtp", "SES", "fax")))
     assert all(map(profiles.has_keys, ("stripe", "unheard-of", None)))

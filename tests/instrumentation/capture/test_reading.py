@@ -6,8 +6,7 @@ import pytest
 
 from twice.formats import attributes as names
 from twice.formats.http.content import Fields
-from twice.formats.http.outgoing import Outgoing
-from twice.formats.http.paths import template
+from twice.formats.http.outgoing import Outgoing, template
 from twice.formats.http.reading import Reading
 from twice.formats.profiles import load_profiles
 

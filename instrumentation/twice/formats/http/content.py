@@ -19,6 +19,7 @@ MAX_BODY = 8 * 2**20
 _LONGEST_NAMED_LIST = 100
 
 _FORM = re.compile(rb"[^=&\s]+=[^&]*(?:&[^&]*)*")
+_SERVER_SENT_EVENT = re.compile(rb"(?:^data:.*\n?)+", re.MULTILINE)
 _XML_LEAF = re.compile(r"<(\w+)>([^<]*)</\1>")
 _CONTENT_ID = re.compile(rb"^Content-ID:\s*<([^>\s]+)>", re.IGNORECASE | re.MULTILINE)
 _NEW_EACH_TIME = re.compile(r"(resent-)?(date|message-id)|dkim-signature|content-(type|id)")
@@ -51,6 +52,11 @@ class Fields:
     def get(self, names: str) -> str | None:
         return next(iter(self.all(names)), None)
 
+    def under(self, name: str) -> "Fields":
+        """What is inside one field, by its names there."""
+        start = f"{name}."
+        return Fields((f.removeprefix(start), v) for f, v in self.pairs if f.startswith(start))
+
 
 def digest(pairs: Iterable[tuple[str, object]]) -> str:
     return sha256(ascii(sorted(map(ascii, pairs))).encode()).hexdigest()[:32]
@@ -76,7 +82,8 @@ def response_fields(body: bytes) -> Fields:
         return Fields(fields)
     if body.lstrip().startswith(b"<"):
         return Fields(_XML_LEAF.findall(body.decode(errors="replace")))
-    events = [line.removeprefix(b"data:") for line in body.splitlines() if b"{" in line]
+    sent = (event[5:].replace(b"\ndata:", b"") for event in _SERVER_SENT_EVENT.findall(body))
+    events = [event for event in list(sent) or body.splitlines() if b"{" in event]
     # The first event names the model, and the last few count its tokens.
     ends = reversed(events[:1] + events[-3:])
     return Fields(pair for event in ends for pair in _json_fields(event) or ())
@@ -99,7 +106,11 @@ def decompressed(body: bytes, encoding: str) -> bytes:
     # Each library has errors of its own.
     with suppress(Exception):
         if encoding in ("gzip", "x-gzip", "deflate"):
-            return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BODY + 1) or body
+            # Some servers send "deflate" with no header.
+            is_bare = encoding == "deflate" and int.from_bytes(body[:2]) % 31 != 0
+            unpacker = zlib.decompressobj(-zlib.MAX_WBITS if is_bare else zlib.MAX_WBITS | 32)
+            unpacked = unpacker.decompress(body, MAX_BODY + 1)
+            return unpacked if unpacked and (unpacker.eof or not is_bare) else body
         # A client that asks for one of these has imported its library.
         for name in _DECOMPRESSORS.get(encoding, ()):
             if library := sys.modules.get(name):

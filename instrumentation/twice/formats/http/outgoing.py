@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import unquote
 
-from twice.formats.http import paths
 from twice.formats.http.content import MAX_BODY, Fields, decompressed, form_fields, request_fields
 
 RawHeaders = Iterable[tuple[object, object]]
@@ -14,6 +13,22 @@ _OPERATION = re.compile(r"[A-Za-z][A-Za-z0-9_./-]{0,63}")
 _GRAPHQL_TEXT = re.compile(r'"""(?s:.*?)"""|"(?:\\.|[^"\\])*"|#.*')
 _GRAPHQL_START = re.compile(r"\s*(\{\s*\w|(query|mutation|subscription|fragment)\b[^{]*\{)")
 _GRAPHQL_MUTATION = re.compile(r"(^|\})[\s,]*mutation\b")
+# What a provider only stores or shows, and so never takes for a key.
+_FREE_TEXT = re.compile(r"(^|\.)(metadata|description|notes?|memo|comments?)(\.|$)", re.IGNORECASE)
+
+_ID = "{id}"
+
+_WORD = r"(?:[a-z]{1,16}|[A-Z][a-z]{2,15})(?:[A-Z][a-z]{1,15}){0,3}"
+_VERSION = r"[vV]\d{1,3}(?:\.\d{1,2})?(?:(?:alpha|beta)\d?)?|20\d\d-\d\d(?:-\d\d)?|oauth2|[23]fa"
+_NAME = re.compile(rf"[_.$]?{_WORD}(?:[-_.]{_WORD}){{0,4}}|{_VERSION}|")
+_UNSPEAKABLE = re.compile(r"[b-df-hj-np-tv-xz]{6}")
+# What follows one of these is often a credential, however much it looks like a word.
+_BEFORE_A_SECRET = re.compile(
+    r"(.*[-_.])?((web)?hooks?|webhookb2|incomingwebhook|tokens?|(api)?keys?|secrets?)([-_.].*)?",
+    re.IGNORECASE,
+)
+_WEBHOOK_HOST = re.compile(r"hook|^ntfy\.|^hc-ping\.")
+_SLACK_WEBHOOK = re.compile(r"/services/T[^/]*/")
 
 
 class Outgoing:
@@ -57,12 +72,19 @@ class Outgoing:
             name = target.rpartition(".")[2]
         elif fields.get("Version"):
             name = fields.get("Action") or ""
-        elif fields.get("jsonrpc"):
+        elif self.is_rpc:
             name = fields.get("method") or ""
             name += f"/{fields.get('params.name')}" if name == "tools/call" else ""
         else:
             name = self._graphql_operation()
         return name if _OPERATION.fullmatch(name) else ""
+
+    @cached_property
+    def is_rpc(self) -> bool:
+        return bool(self.fields.get("jsonrpc"))
+
+    def addresses(self, id: str | None) -> bool:
+        return id in self.path.split("/")
 
     @property
     def route(self) -> str:
@@ -71,16 +93,19 @@ class Outgoing:
 
     @cached_property
     def template(self) -> str:
-        return self._with_operation(paths.template(self.host, self.path))
+        return self._with_operation(template(self.host, self.path))
+
+    @cached_property
+    def parameters(self) -> list[tuple[str, object]]:
+        """The headers and fields that a provider may act on."""
+        named = (*self.headers.items(), *self.fields.pairs)
+        return [(name, value) for name, value in named if not _FREE_TEXT.search(name)]
 
     def holds(self, text: str) -> bool:
-        places = (
-            *self.headers.values(),
-            unquote(self.path),
-            unquote_plus(self.query),
-            *(str(value) for _, value in self.fields.pairs),
-        )
-        in_body = text.encode(errors="replace") in (self.body or b"")
+        """Whether it is in the path or a parameter, or in a body that has no named fields."""
+        places = (unquote(self.path), *(str(value) for _, value in self.parameters))
+        is_opaque = any(not name for name, _ in self.fields.pairs)
+        in_body = is_opaque and text.encode(errors="replace") in (self.body or b"")
         return in_body or any(text in place for place in places)
 
     def _with_operation(self, path: str) -> str:
@@ -96,6 +121,28 @@ class Outgoing:
         if not code or not all(map(_GRAPHQL_START.match, code)):
             return ""
         return "mutation" if any(map(_GRAPHQL_MUTATION.search, code)) else "query"
+
+
+def template(host: str, path: str) -> str:
+    """A path that names the route, and gives away no id and no secret."""
+    secret = bool(_WEBHOOK_HOST.search(host) or _SLACK_WEBHOOK.match(path))
+    segments = []
+    for segment in path.split("/"):
+        # Google's APIs put a verb after the resource: /models/NAME:predict
+        resource, colon, verb = segment.partition(":")
+        if secret and segment:
+            segments.append(_ID)
+        elif colon and _is_name(verb):
+            segments.append(f"{resource if _is_name(resource) else _ID}:{verb}")
+        else:
+            segments.append(segment if _is_name(segment) else _ID)
+        secret = secret or bool(_is_name(segment) and _BEFORE_A_SECRET.fullmatch(segment))
+    return "/".join(segments)
+
+
+def _is_name(text: str) -> bool:
+    """Whether this reads like words that an API's designer chose."""
+    return len(text) <= 48 and bool(_NAME.fullmatch(text)) and not _UNSPEAKABLE.search(text)
 
 
 def header_table(headers: RawHeaders) -> dict[str, str]:

@@ -15,9 +15,12 @@ from twice.formats.profiles.routes import Route, precision
 log = logging.getLogger("twice")
 
 T = TypeVar("T")
+# A method, a host and a path.
+Place = tuple[str, str, str]
 
 # These add to the built-in list, and come before it. Any other key replaces the built-in value.
 _ADDED_TO = ("hosts", "reads", "effects")
+_DEFAULTS = Profile()
 
 
 class _Routes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -30,10 +33,18 @@ class Profiles:
         self._providers = providers
         self._routes = routes
 
-    def key_window(self, provider: str | None) -> float | None:
-        """For how many seconds the provider is sure to remember a key, if that is known."""
-        window = self.named(provider).key_window
-        return None if window is None else float(window)
+    def key_window(self, provider: str | None, place: Place | None, kind: str = "") -> float | None:
+        """For how many seconds the provider is sure to remember a key, if that is known.
+
+        With no request seen on the wire, the `kind` of the effect stands for its route.
+        """
+        profile = self.named(provider)
+        own = (
+            write.key_window
+            for write in profile.effects
+            if write.key_window and (write.route.match(*place) if place else write.kind == kind)
+        )
+        return next(own, profile.key_window)
 
     def has_keys(self, provider: str | None) -> bool:
         return self.named(provider).keys
@@ -48,7 +59,7 @@ class Profiles:
 
     def named(self, provider: str | None) -> Profile:
         """A provider's profile, or the defaults for one that has none."""
-        return self._providers.get((provider or "").strip().lower()) or Profile()
+        return self._providers.get((provider or "").strip().lower(), _DEFAULTS)
 
     def recognise(self, host: str, headers: Mapping[str, str]) -> str | None:
         """The provider that a request goes to: by its host, or else by its SDK's headers."""
@@ -65,6 +76,8 @@ def load_profiles(providers: Mapping[str, Any], routes: Mapping[str, Any]) -> Pr
         name = written.strip().lower()
         _checked(table, Profile, f"providers.{written}")
         base = built_in.get(name, {})
+        if "key_window" in table:
+            base = {**base, "effects": [{**w, "key_window": None} for w in base.get("effects", ())]}
         lists = {key: [*table.get(key, ()), *base.get(key, ())] for key in _ADDED_TO}
         profiles[name] = _checked({**base, **table, **lists}, Profile, f"providers.{written}")
     for name in built_in:

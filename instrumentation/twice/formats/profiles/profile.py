@@ -43,6 +43,11 @@ class Write(Struct, frozen=True, forbid_unknown_fields=True):
     subject: str = ""
     amount: str = ""
     currency: str = ""
+    # A key of the route's own, which outranks the provider's.
+    key_field: str = ""
+    key_window: Duration | None = None
+    # Whether a good answer says only that the request has arrived.
+    receipt: bool = False
 
 
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,11 +58,18 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     key_header: str = ""
     key_field: str = ""
     key_window: Duration | None = None
+    # The headers or fields that name the account within which a key is unique.
+    account: tuple[str, ...] = ("*Tenant-Id", "*Account-Id", "*Merchant-Id", "*Organization-Id")
+    # The headers that hold a credential which stays the same from call to call.
+    credential: tuple[str, ...] = ("Authorization", "*API-Key")
     replay_header: str = "Idempotent-Replayed"
     id_field: str = "id|data.id"
     id_header: str = ""
     # A field that is false in a refusal, for a provider that answers 200 to everything.
     ok_field: str = ""
+    # By field, the values with which a 2xx says that nothing was done, or nothing yet.
+    refusals: dict[str, tuple[str, ...]] = {}
+    receipts: dict[str, tuple[str, ...]] = {}
     refused: tuple[Annotated[int, Meta(ge=100, le=599)], ...] = ()
     units: Literal["major", "minor"] = "major"
     decimals: dict[str, Annotated[int, Meta(ge=0, le=18)]] = {}
