@@ -10,6 +10,7 @@ from typing import Self
 from twice import _faults, _spans
 from twice._code import frame_location
 from twice._ledger.recording import note_in_ledger
+from twice._off_loop import awaited, putting_off, soon, waited_for
 from twice._outcomes import is_control_flow
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
@@ -46,7 +47,14 @@ class Call:
         self._mark, self._provider_id = "unknown", None
 
     def __enter__(self) -> Self:
-        self._enter(sys._getframe(1))
+        with putting_off() as jobs:
+            self._start(sys._getframe(1))
+        if self._span and not self._span.sink.journal.is_open:
+            waited_for(never_raises(self._span.sink.journal.open))
+        # On a loop the record is with the system by now, and a request in the block awaits its own.
+        for job in jobs:
+            soon(job)
+        self._enter()
         return self
 
     def __exit__(
@@ -58,7 +66,15 @@ class Call:
         self._exit(error)
 
     async def __aenter__(self) -> Self:
-        self._enter(sys._getframe(1))
+        with putting_off() as jobs:
+            self._start(sys._getframe(1))
+        try:
+            await awaited(*jobs)
+        except BaseException as cancelled:
+            self.refused()
+            self._end(cancelled)
+            raise
+        self._enter()
         return self
 
     async def __aexit__(
@@ -69,8 +85,7 @@ class Call:
     ) -> None:
         self._exit(error)
 
-    def _enter(self, caller: FrameType) -> None:
-        self._start(caller)
+    def _enter(self) -> None:
         try:
             if self._span:
                 _faults.injector.entering(self._span)

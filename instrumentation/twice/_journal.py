@@ -1,23 +1,33 @@
-"""The journal: hash-chained OTLP JSON Lines, in files that only this process ever writes."""
+"""The journal: hash-chained OTLP JSON Lines, in files that only this process ever writes.
+
+An event loop only ever hands a line to an open file. All else is left to another thread.
+"""
 
 import logging
 import os
+import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
-from twice._writers import claim
+from twice._off_loop import before_sending, is_on_loop, soon, waited_for
 from twice.formats import attributes as names
-from twice.formats.journal import HEAD, LOST_SUFFIX, SUFFIX, chain
+from twice.formats import private_files
+from twice.formats.journal import HEAD, SUFFIX, chain, loss_mark
 from twice.formats.otlp import Attributes, encode_attributes
+
+if sys.platform != "win32":
+    import fcntl
 
 log = logging.getLogger("twice")
 
 _MAX_LOSS_MARKS = 1000
+# Of the records that an event loop has left for a disk that does not answer.
+_MAX_WAITING = 50_000
+_LINES_BETWEEN_CHECKS = 128
 
 _TAIL = (
     b'"}},{"key":"' + names.JOURNAL_LINE.encode() + b'","value":{"intValue":"%d"}},%s]},'
@@ -25,44 +35,83 @@ _TAIL = (
 )
 _sync = getattr(os, "fdatasync", os.fsync)
 
-# The forwarder, if there is one. It is told of each new file, and of a loss with None.
-watcher: Callable[[Path, IO[bytes] | None], None] | None = None
+
+class Watcher(Protocol):
+    def notice(self, file: IO[bytes] | None) -> None:
+        """The journal has opened a file, or (None) has lost a record."""
+
+    def catch_up(self) -> None:
+        """A request is about to leave."""
 
 
 class _File:
-    """One chain. After a failed write its end is in doubt, so it is never written again."""
+    """One chain. Its lock tells that it has a writer: the system drops it when that dies."""
 
     def __init__(self, folder: Path, resource: Attributes) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         self.stem = f"{stamp}-{os.getpid()}-{os.urandom(4).hex()}"
         self.resource = encode_attributes(
             {names.JOURNAL_FORMAT: names.FORMAT, "process.pid": os.getpid(), **resource}
         )
-        self.file = (folder / f"{self.stem}{SUFFIX}").open("xb", buffering=0)
-        claim(self.file)
-        if watcher:
-            watcher(folder, self.file)
-        self.hash = b""
-        self.lines = 0
-        # A synced line is no use if the file's name is lost. Not every system can sync a folder.
+        # Appending, or a file that was cut would grow back to its size around a hole.
+        path = folder / f"{self.stem}{SUFFIX}"
+        self.file = open(path, "ab", buffering=0, opener=private_files.opener)  # noqa: SIM115
+        if sys.platform != "win32":
+            with suppress(OSError):
+                fcntl.flock(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         with suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            private_files.sync_folder(folder)
+        self.hash = b""
+        self.size = 0
+        # How many lines are written, were last seen to be in their place, and are on disk.
+        self.lines = self.checked = self.synced = 0
+        self.latest: deque[bytes] = deque(maxlen=2 * _LINES_BETWEEN_CHECKS)
+        # After a failed write its end is in doubt, so it is never written again.
+        self.is_usable = True
+        self.is_gone = False
 
-    def write(self, span: bytes, durable: bool) -> None:
+    def write(self, span: bytes) -> None:
         tail = _TAIL % (self.lines + 1, self.resource, span)
         digest = chain(self.hash, tail)
         line = HEAD + digest + tail + b"\n"
+        self.is_usable = False
         if self.file.write(line) != len(line):
             raise OSError("the disk took only part of a line")
         self.hash = digest
+        self.size += len(line)
         self.lines += 1
-        if durable:
-            _sync(self.file.fileno())
+        self.latest.append(span)
+        self.is_usable = True
+
+    def check(self) -> None:
+        """Whether it was deleted, cut, moved or replaced. Only a look at the disk shows a move."""
+        lines, size = self.lines, self.size
+        try:
+            held = os.fstat(self.file.fileno())
+            is_there = is_on_loop() or os.path.samestat(held, os.stat(self.file.name))
+        except ValueError:
+            return
+        except PermissionError:
+            # The app has given up the rights that it had when the file was opened.
+            self.checked = lines
+        except OSError:
+            self.is_gone = True
+        else:
+            if is_there and held.st_nlink and held.st_size >= size:
+                self.checked = lines
+            else:
+                self.is_gone = True
+
+    def unchecked(self) -> list[bytes]:
+        return list(self.latest)[self.checked - self.lines :] if self.lines > self.checked else []
+
+    def sync(self) -> None:
+        """Requests that wait together share one sync."""
+        if (lines := self.lines) > self.synced:
+            # Closed by another thread, which synced it first.
+            with suppress(ValueError):
+                _sync(self.file.fileno())
+            self.synced = lines
 
     def is_empty(self) -> bool:
         try:
@@ -76,6 +125,7 @@ class Journal:
 
     def __init__(self, folder: Path, resource: Attributes) -> None:
         self.folder = folder
+        self.watcher: Watcher | None = None
         self._resource = resource
         self._file: _File | None = None
         self.restart()
@@ -83,78 +133,177 @@ class Journal:
     def restart(self) -> None:
         """Start afresh in a forked child, whose copy of the lock may be held for ever."""
         self._lock = threading.RLock()
-        self._waiting: deque[tuple[bytes, bool]] = deque()
-        self._writing = False
+        self._waiting: deque[bytes] = deque()
+        self._writer: int | None = None
         self._failing = False
         self._last_line = (f"process-{os.getpid()}", 0)
-        self._losses: dict[tuple[str, int], bool] = {}
-        self._drop_file()
+        # By the name of its mark, whether that is on disk.
+        self._losses: dict[str, bool] = {}
+        self._drop_file(sync=False)
+
+    @property
+    def is_open(self) -> bool:
+        return (file := self._file) is not None and file.is_usable and not file.is_gone
+
+    def open(self) -> None:
+        """Have a file ready. If there can be none, the first record will say so."""
+        with self._lock, suppress(OSError):
+            if not self._writer:
+                self._usable_file()
+        self._write_waiting()
 
     def append(self, span: bytes, *, durable: bool = False) -> None:
-        """Hand one record to the system; if `durable`, wait until it is on disk."""
-        with self._lock:
-            self._waiting.append((span, durable))
-            # A signal handler or a finaliser can get here in the middle of this thread's own
-            # write. Its record then waits for that write's loop.
-            while self._waiting and not self._writing:
-                self._writing = True
-                try:
-                    if self._waiting:
-                        self._write(*self._waiting.popleft())
-                finally:
-                    self._writing = False
+        """Hand one record to the system. If `durable`, it is on disk before a request leaves."""
+        if len(self._waiting) >= _MAX_WAITING:
+            self.note_loss()
+            return
+        self._waiting.append(span)
+        self._write_waiting()
+        if durable and self._writer != threading.get_ident():
+            before_sending(self._secure)
 
-    def note_loss(self) -> None:
+    def check(self) -> None:
+        """If the file is gone, leave a mark, and write its latest records again in a new one."""
+        if file := self._file:
+            file.check()
+            if file.is_gone:
+                soon(self.open)
+
+    def note_loss(self, mark: str | None = None) -> None:
         """Leave word for the audit that something which happened is not in the journal."""
-        if len(self._losses) < _MAX_LOSS_MARKS:
-            self._losses.setdefault(self._last_line, False)
-        self._report_loss()
-        if watcher:
-            watcher(self.folder, None)
+        mark = mark or loss_mark(*self._last_line)
+        if mark not in self._losses and len(self._losses) < _MAX_LOSS_MARKS:
+            self._losses[mark] = False
+            soon(self._report_losses)
 
     def loss_marks(self) -> list[str]:
-        return [f"{name}.{line}{LOST_SUFFIX}" for name, line in self._losses.copy()]
+        return list(self._losses.copy())
 
     def close(self) -> None:
-        with self._lock:
-            self._report_loss()
-            self._drop_file()
+        waited_for(self._close)
 
-    def _write(self, span: bytes, durable: bool) -> None:
+    def close_for_good(self) -> None:
+        """The process is dying. Its other threads wait here, so none sends a request unrecorded."""
+        if self._lock.acquire(timeout=1):
+            self._write_waiting()
+            self._drop_file(sync=False)
+
+    def _close(self) -> None:
+        self._write_waiting()
+        # A folder that was deleted after its last record is not brought back for a mark alone.
+        if (file := self._file) and (file.unchecked() or os.path.isdir(self.folder)):
+            self.check()
+        with self._lock:
+            self._report_losses()
+            self._drop_file(sync=False)
+
+    def _write_waiting(self) -> None:
+        """A loop that finds the lock taken leaves its record to the holder, which looks again."""
+        while self._waiting and (
+            self._lock.acquire(blocking=False) or (not is_on_loop() and self._lock.acquire())
+        ):
+            # A signal handler or a finaliser can get here in the middle of this thread's write.
+            if self._writer:
+                self._lock.release()
+                return
+            try:
+                self._writer = threading.get_ident()
+                while self._waiting and self._write_next():
+                    pass
+                is_stuck = not self.is_open and is_on_loop()
+            finally:
+                self._writer = None
+                self._lock.release()
+            if is_stuck:
+                soon(self._write_waiting)
+                return
+
+    def _write_next(self) -> bool:
+        """A record leaves the queue once it is written. False if a loop has to leave it there."""
         # A disk that was only briefly full loses nothing: the record opens the next file.
         for _ in range(2):
+            file = self._file
             try:
-                self._file = self._file or _File(self.folder, self._resource)
-                self._file.write(span, durable)
+                if not (file and file.is_usable and not file.is_gone):
+                    if is_on_loop():
+                        return False
+                    file = self._usable_file()
+                file.write(self._waiting[0])
             except OSError as error:
                 failure = error
-                if self._file and not self._file.is_empty():
-                    self._drop_file()
+                continue
             except BaseException:
+                self._waiting.popleft()
                 self.note_loss()
-                self._drop_file()
                 raise
-            else:
-                self._last_line = (self._file.stem, self._file.lines)
-                if self._failing:
-                    self._failing = False
-                    self._report_loss()
-                return
+            self._waiting.popleft()
+            self._last_line = (file.stem, file.lines)
+            if file.lines - file.checked >= _LINES_BETWEEN_CHECKS:
+                file.check()
+            if self._failing:
+                self._failing = False
+                soon(self._report_losses)
+            return True
+        self._waiting.popleft()
+        self._fail(failure)
+        return True
+
+    def _usable_file(self) -> _File:
+        if (old := self._file) and old.is_gone:
+            self._drop_file(sync=False)
+            self._waiting.extendleft(reversed(old.unchecked()))
+            self.note_loss(loss_mark(old.stem, 0))
+            log.warning("%s was deleted, moved or cut. Twice goes on in a new file", old.file.name)
+        elif old and not old.is_usable and not old.is_empty():
+            self._drop_file(sync=True)
+        if not self._file:
+            self._file = _File(self.folder, self._resource)
+            if self.watcher:
+                self.watcher.notice(self._file.file)
+        return self._file
+
+    def _secure(self) -> None:
+        """It may run in another thread, where nothing else would keep its errors from the app."""
+        try:
+            self._write_waiting()
+            self.check()
+            if file := self._file:
+                file.sync()
+            if self.watcher:
+                self.watcher.catch_up()
+        except Exception as error:
+            with suppress(Exception):
+                self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
         self.note_loss()
         if not self._failing:
             self._failing = True
-            log.warning("Twice cannot write to %s and is losing records: %s", self.folder, failure)
+            log.warning("Twice cannot write to %s and is losing records: %s", self.folder, error)
 
-    def _report_loss(self) -> None:
-        for (name, line), reported in tuple(self._losses.items()):
+    def _report_losses(self) -> None:
+        for mark, reported in self._losses.copy().items():
             if not reported:
                 with suppress(OSError):
-                    self.folder.mkdir(parents=True, exist_ok=True)
-                    (self.folder / f"{name}.{line}{LOST_SUFFIX}").touch()
-                    self._losses[name, line] = True
+                    private_files.touch(self.folder / mark)
+                    self._losses[mark] = True
+                if self.watcher:
+                    self.watcher.notice(None)
 
-    def _drop_file(self) -> None:
-        file, self._file = self._file, None
-        if file:
-            with suppress(OSError):
-                file.file.close()
+    def _drop_file(self, *, sync: bool) -> None:
+        if file := self._file:
+            with suppress(OSError), file.file:
+                if sync:
+                    file.sync()
+            self._file = None
+
+
+def is_abandoned(path: Path) -> bool:
+    """Whether a file's writer has closed it or died. False where that cannot be told."""
+    if sys.platform != "win32":
+        with suppress(OSError), path.open("rb", buffering=0) as file:
+            # An empty one may be about to be locked.
+            if os.fstat(file.fileno()).st_size:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                return True
+    return False

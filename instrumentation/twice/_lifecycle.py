@@ -13,6 +13,7 @@ from twice import _capture, _faults, _forward, _spans
 from twice._forward.collector import Address
 from twice._journal import Journal
 from twice._langgraph import hooks, tools
+from twice._off_loop import waited_for
 from twice._patches import Patches, UnsupportedLangGraph
 from twice.formats.forwarding import RUN_VARIABLE
 
@@ -62,14 +63,14 @@ def _start(
     forward: str | None = None,
 ) -> None:
     global _patches
-    folder = Path(journal).absolute()
+    folder = waited_for(Path(journal).absolute)
     forward = _faults.injector.forward_to(forward or os.getenv(RUN_VARIABLE))
     collector = Address.parse(forward) if forward else None
     tracer = trace.get_tracer("twice", tracer_provider=tracer_provider)
     with _lock:
         # The hooks of an earlier call stay, so that runs under way are recorded to their end.
         if not _patches:
-            patches = _patches = Patches()
+            patches = _patches = Patches(shield=True)
             patches.when_imported("langgraph.pregel", lambda _: hook_langgraph(patches))
             tools.install(patches)
             _capture.install(patches)
@@ -97,6 +98,7 @@ def uninstrument() -> None:
 
 
 @atexit.register
+@_spans.never_raises
 def _close_journal() -> None:
     if _spans.recorder:
         _spans.recorder.journal.close()

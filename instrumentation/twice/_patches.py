@@ -7,7 +7,7 @@ from typing import Any
 
 import wrapt
 
-from twice._spans import never_raises
+from twice._spans import never_raises, report_failure
 
 Args = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -20,8 +20,10 @@ class UnsupportedLangGraph(RuntimeError):
 
 
 class Patches:
-    def __init__(self) -> None:
+    def __init__(self, *, shield: bool = False) -> None:
+        """With `shield`, the wrappers of `on_import` are `shielded`."""
         self.active = True
+        self._shield = shield
         self._made: list[tuple[object, str, object, object]] = []
 
     def wrap(self, owner: object, name: str, wrapper: Wrapper) -> None:
@@ -33,16 +35,18 @@ class Patches:
 
     def when_imported(self, module: str, install: Callable[[ModuleType], object]) -> None:
         """Call `install` once the app has imported a module, which may be now or never."""
-        wrapt.register_post_import_hook(lambda found: self.active and install(found), module)
+        guarded = never_raises(install)
+        wrapt.register_post_import_hook(lambda found: self.active and guarded(found), module)
 
     def on_import(self, module: str, wrappers: Mapping[str, Wrapper]) -> None:
         """Wrap each "Class.method" of a module, once the app has imported it."""
 
-        @never_raises
         def wrap_methods(found: ModuleType) -> None:
             for place, wrapper in wrappers.items():
                 owner, _, name = place.partition(".")
-                self.wrap(getattr(found, owner), name, wrapper)
+                self.wrap(
+                    getattr(found, owner), name, shielded(wrapper) if self._shield else wrapper
+                )
 
         self.when_imported(module, wrap_methods)
 
@@ -53,6 +57,74 @@ class Patches:
             if inspect.getattr_static(owner, name) is wrapped:
                 setattr(owner, name, original)
         self._made.clear()
+
+
+class _Original:
+    """One call of a wrapped function, which remembers how it went."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self.is_called = False
+        self.result: Any = None
+        self.error: BaseException | None = None
+
+    def call(self, /, *args: Any, **keywords: Any) -> Any:
+        self.is_called = True
+        try:
+            self.result = self._function(*args, **keywords)
+        except BaseException as error:
+            self.error = error
+            raise
+        return self.result
+
+    async def acall(self, /, *args: Any, **keywords: Any) -> Any:
+        self.is_called = True
+        try:
+            self.result = await self._function(*args, **keywords)
+        except BaseException as error:
+            self.error = error
+            raise
+        return self.result
+
+    def outcome(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.result
+
+
+def shielded(wrapper: Wrapper) -> Wrapper:
+    """Wherever the wrapper fails, the app gets what the wrapped function gives, called once."""
+
+    def shield(wrapped: Any, instance: Any, args: Args, keywords: Keywords) -> Any:
+        original = _Original(wrapped)
+        try:
+            return wrapper(original.call, instance, args, keywords)
+        except Exception as error:
+            if error is original.error:
+                raise
+            report_failure(wrapper, error)
+            if original.is_called:
+                return original.outcome()
+        finally:
+            # Its traceback leads back to this frame.
+            original.error = None
+        return wrapped(*args, **keywords)
+
+    async def ashield(wrapped: Any, instance: Any, args: Args, keywords: Keywords) -> Any:
+        original = _Original(wrapped)
+        try:
+            return await wrapper(original.acall, instance, args, keywords)
+        except Exception as error:
+            if error is original.error:
+                raise
+            report_failure(wrapper, error)
+            if original.is_called:
+                return original.outcome()
+        finally:
+            original.error = None
+        return await wrapped(*args, **keywords)
+
+    return ashield if inspect.iscoroutinefunction(wrapper) else shield
 
 
 def argument(args: Args, keywords: Keywords, position: int, name: str) -> Any:

@@ -12,9 +12,11 @@ from typing import Literal, ParamSpec, TypeVar
 from opentelemetry import context, trace
 
 from twice._journal import Journal
+from twice._off_loop import awaited, soon, waited_for
 from twice.formats import attributes as names
+from twice.formats.journal import SETTINGS_IGNORED, loss_mark
 from twice.formats.otlp import Attributes, Value, bounded, encode, to_json
-from twice.formats.profiles import Profiles, profiles_of_case
+from twice.formats.profiles import Profiles, load_profiles, profiles_of_case
 
 log = logging.getLogger("twice")
 
@@ -37,10 +39,36 @@ class Recorder:
         self.service_version = service_version
         # Executions under way, for telling which threads a write outside any node may be from.
         self.running: set[Span] = set()
+        self._profiles: Profiles | None = None
 
-    @functools.cached_property
+    @property
+    def is_prepared(self) -> bool:
+        return self._profiles is not None and self.journal.is_open
+
+    def prepare(self) -> None:
+        """All that a first record needs from the disk. Never call it on an event loop."""
+        self._load_profiles()
+        self.journal.open()
+
+    @property
     def profiles(self) -> Profiles:
-        return profiles_of_case(self.journal.folder.parent)
+        return self._profiles or waited_for(self._load_profiles)
+
+    async def read_settings(self) -> None:
+        """So that `profiles` has nothing to wait for."""
+        if not self._profiles:
+            await awaited(never_raises(self._load_profiles))
+
+    def _load_profiles(self) -> Profiles:
+        if not self._profiles:
+            case = self.journal.folder.parent
+            try:
+                self._profiles = profiles_of_case(case)
+            except (OSError, ValueError, RecursionError) as error:
+                self._profiles = load_profiles({}, {})
+                self.journal.note_loss(loss_mark(f"{SETTINGS_IGNORED}-{os.getpid()}"))
+                log.warning("Twice is recording without the twice.toml in %s: %s", case, error)
+        return self._profiles
 
 
 # Set by `instrument()`. Read it as `_spans.recorder`, never by importing the name.
@@ -62,13 +90,23 @@ def never_raises(function: Callable[P, R]) -> Callable[P, R | None]:
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R | None:
         try:
             return function(*args, **kwargs)
-        except Exception:
-            log.exception("Twice failed in %s; the app is not affected", function.__qualname__)
-            if recorder:
-                recorder.journal.note_loss()
+        except Exception as error:
+            report_failure(function, error)
             return None
 
     return guarded
+
+
+def report_failure(function: object, error: Exception) -> None:
+    """Never raises, though the stack be full or the app's log handler fail."""
+    try:
+        if recorder:
+            recorder.journal.note_loss()
+        name = getattr(function, "__qualname__", "a hook")
+        # A traceback is made by reading source files.
+        soon(lambda: log.error("Twice failed in %s; the app is not affected", name, exc_info=error))
+    except Exception:
+        pass
 
 
 class Span:
@@ -232,8 +270,9 @@ def _tell_the_app(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -
     """A sampler or processor of the app's that raises must cost the journal nothing."""
     try:
         return function(*args, **kwargs)
-    except Exception:
-        log.warning("The app's tracer provider refused one of Twice's spans", exc_info=True)
+    except Exception as error:
+        refusal = "The app's tracer provider refused one of Twice's spans"
+        soon(functools.partial(log.warning, refusal, exc_info=error))
         return None
 
 

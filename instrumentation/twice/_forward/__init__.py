@@ -2,19 +2,21 @@
 
 import logging
 import os
+import queue
 import random
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import IO
 
 from opentelemetry import context
 
-from twice import _journal
 from twice._capture.request import unrecorded
+from twice._forward import dying
 from twice._forward.backlog import Backlog
 from twice._forward.collector import Address, Collector, Misdirected
+from twice._journal import Journal
+from twice._off_loop import waited_for
 
 log = logging.getLogger("twice")
 
@@ -23,13 +25,18 @@ ADOPT_SECONDS = 5
 FLUSH_SECONDS = 5
 # The longest wait between two tries during an outage.
 MAX_PAUSE_SECONDS = 2
+# A request waits this long at most for the collector to have its record. After a wait that was
+# not brief, none waits for a while.
+CATCH_UP_SECONDS = 1
+BRIEF_SECONDS = 0.25
+REST_SECONDS = 30
 
 # Not the global generator: the app may count on its sequence.
 _jitter = random.SystemRandom()
 
 
 class Forwarder:
-    def __init__(self, journal: _journal.Journal, address: Address) -> None:
+    def __init__(self, journal: Journal, address: Address) -> None:
         self.address = address
         self._journal = journal
         self._collector = Collector(address)
@@ -45,22 +52,35 @@ class Forwarder:
         self._backlog = Backlog(self._journal.folder, self._collector)
         self._unstarted = [threading.Thread(target=self._run, name="twice-forward", daemon=True)]
         self._thread = self._unstarted[0]
-        self._closing = threading.Event()
+        # Each wakes the thread, which sets it after its next try. A signal handler may put one.
+        self._calls: queue.SimpleQueue[threading.Event] = queue.SimpleQueue()
+        self._closing = False
+        self._failures = 0
+        self._rest_until = 0.0
         self._deadline = float("inf")
 
-    def notice(self, folder: Path, file: IO[bytes] | None) -> None:
-        """The journal has opened a file, or has lost a record."""
-        if folder == self._journal.folder:
-            if file:
-                self._backlog.follow(file)
-            self._wake()
+    def notice(self, file: IO[bytes] | None) -> None:
+        if file:
+            self._backlog.follow(file)
+        self._wake()
+
+    def catch_up(self) -> None:
+        """So that a request's record outlives this disk, as long as the collector is prompt."""
+        began = time.monotonic()
+        is_running = self._thread.is_alive() and self._thread is not threading.current_thread()
+        if is_running and self._failures < 2 and began >= self._rest_until:
+            self._calls.put(sent := threading.Event())
+            sent.wait(CATCH_UP_SECONDS)
+            if time.monotonic() - began > BRIEF_SECONDS:
+                self._rest_until = began + REST_SECONDS
 
     def close(self) -> None:
         """Send what is left, for at most FLUSH_SECONDS. Call once the journal is closed."""
-        # A forked child leaves without running its exit hooks, so its end is its parent's to send.
+        # The end of a child that was killed is its parent's to send.
         self._backlog.adopt()
         self._deadline = time.monotonic() + FLUSH_SECONDS
-        self._closing.set()
+        self._closing = True
+        self._calls.put(threading.Event())
         if not self._backlog.is_empty():
             self._wake()
         if self._thread.is_alive():
@@ -84,10 +104,11 @@ class Forwarder:
             self._forward()
 
     def _forward(self) -> None:
-        failures = 0
         adopted_at = time.monotonic()
+        pause = 0.0
         while time.monotonic() < self._deadline:
-            closing = self._closing.is_set()
+            calls = self._wait(pause)
+            closing = self._closing
             try:
                 if time.monotonic() - adopted_at > ADOPT_SECONDS:
                     adopted_at = time.monotonic()
@@ -97,26 +118,38 @@ class Forwarder:
                 behind = self._backlog.send()
             except Exception as error:
                 self._collector.hang_up()
-                failures += 1
-                # The first may only be a connection that the collector had let go.
-                if failures == 2 or (closing and failures == 1 and isinstance(error, Misdirected)):
+                self._failures = failures = self._failures + 1
+                is_hopeless = closing and isinstance(error, Misdirected)
+                if failures == 2 or (is_hopeless and failures == 1):
                     self._complain(error)
-                if closing and isinstance(error, Misdirected):
+                if is_hopeless:
                     break
-                self._pause(min(POLL_SECONDS * 2 ** min(failures, 10), MAX_PAUSE_SECONDS), closing)
-                continue
-            failures = 0
-            if closing and not behind:
-                break
-            if not behind:
-                self._closing.wait(POLL_SECONDS)
+                if failures == 1:
+                    # It may only be a connection that the collector had let go.
+                    pause = 0
+                    while calls:
+                        self._calls.put(calls.pop())
+                else:
+                    longest = 2 * POLL_SECONDS if closing else MAX_PAUSE_SECONDS
+                    pause = min(POLL_SECONDS * 2 ** min(failures, 10), longest)
+                    pause *= _jitter.uniform(0.5, 1)
+            else:
+                self._failures = 0
+                if closing and not behind:
+                    break
+                pause = 0 if behind else POLL_SECONDS
+            finally:
+                for call in calls:
+                    call.set()
         self._collector.hang_up()
 
-    def _pause(self, seconds: float, closing: bool) -> None:
-        if closing:
-            time.sleep(2 * POLL_SECONDS)
-        else:
-            self._closing.wait(seconds * _jitter.uniform(0.5, 1))
+    def _wait(self, seconds: float) -> list[threading.Event]:
+        calls = []
+        with suppress(queue.Empty):
+            calls.append(self._calls.get(timeout=seconds))
+            while True:
+                calls.append(self._calls.get_nowait())
+        return calls
 
     def _complain(self, error: Exception) -> None:
         # Any other error may quote what the other end said.
@@ -126,25 +159,33 @@ class Forwarder:
 
 # Set by `start`. There is one journal at a time, and so one forwarder.
 _forwarder: Forwarder | None = None
+_last_word: dying.LastWord | None = None
 
 
 def address() -> Address | None:
     return _forwarder.address if _forwarder else None
 
 
-def start(journal: _journal.Journal, to: Address) -> None:
-    global _forwarder
-    _forwarder = Forwarder(journal, to)
-    _journal.watcher = _forwarder.notice
+def start(journal: Journal, to: Address) -> None:
+    global _forwarder, _last_word
+    journal.watcher = _forwarder = forwarder = waited_for(lambda: Forwarder(journal, to))
+
+    def send_the_rest() -> None:
+        journal.close_for_good()
+        forwarder.close()
+
+    _last_word = dying.LastWord(send_the_rest)
 
 
 def stop() -> None:
-    global _forwarder
-    if forwarder := _forwarder:
-        try:
-            forwarder.close()
-        finally:
-            _forwarder = _journal.watcher = None
+    global _forwarder, _last_word
+    try:
+        if _forwarder:
+            waited_for(_forwarder.close)
+    finally:
+        if _last_word:
+            _last_word.withdraw()
+        _forwarder = _last_word = None
 
 
 def _after_fork() -> None:
@@ -154,3 +195,4 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+    dying.guard_forks()

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from twice._forward.collector import Collector, Refused
-from twice._writers import is_abandoned
+from twice._journal import is_abandoned
 from twice.formats import forwarding as protocol
 
 log = logging.getLogger("twice")
@@ -100,7 +100,7 @@ class Backlog:
         if progress == "ended" and feed.acknowledged >= end:
             self._drop(name)
             with suppress(OSError):
-                (self._folder / (name + _SENT)).touch()
+                (self._folder / (name + _SENT)).touch(0o600)
             return False
         return progress != "current" or feed.acknowledged < end
 

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
 
 from twice._code import code_location
+from twice._langgraph.graphs import node_code
 from twice._langgraph.invocations import Invocation
-from twice._langgraph.versions import node_code
 from twice._outcomes import ending
 from twice._spans import Span, SpanType, never_raises
 from twice.formats import attributes as names

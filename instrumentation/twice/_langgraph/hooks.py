@@ -13,6 +13,7 @@ from typing import Any
 from twice import _spans
 from twice._langgraph.executions import Attempts, record_cache_hits
 from twice._langgraph.invocations import Invocation
+from twice._off_loop import awaited, waited_for
 from twice._patches import Args, Keywords, Patches, UnsupportedLangGraph
 from twice._spans import never_raises
 
@@ -66,16 +67,20 @@ class _Hooks:
         self._invocations: weakref.WeakKeyDictionary[Any, Invocation] = weakref.WeakKeyDictionary()
 
     def enter(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
-        self._begin(loop)
+        unprepared = self._begin(loop)
         try:
+            if unprepared:
+                waited_for(functools.partial(unprepared.prepare, loop))
             return wrapped(*args, **keywords)
         except BaseException as error:
             self._end(loop, error)
             raise
 
     async def aenter(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
-        self._begin(loop)
+        unprepared = self._begin(loop)
         try:
+            if unprepared:
+                await awaited(functools.partial(unprepared.prepare, loop))
             return await wrapped(*args, **keywords)
         except BaseException as error:
             self._end(loop, error)
@@ -140,9 +145,12 @@ class _Hooks:
         return (_with_proc(task, Attempts(task, invocation)), *rest)
 
     @never_raises
-    def _begin(self, loop: Any) -> None:
-        if _spans.recorder:
-            self._invocations[loop] = Invocation(_spans.recorder, loop)
+    def _begin(self, loop: Any) -> Invocation | None:
+        """The invocation, if it has yet to be prepared."""
+        if not _spans.recorder:
+            return None
+        invocation = self._invocations[loop] = Invocation(_spans.recorder, loop)
+        return None if invocation.is_prepared else invocation
 
     def _end(self, loop: Any, error: BaseException | None) -> None:
         if invocation := self._invocations.pop(loop, None):

@@ -4,9 +4,8 @@ import time
 from typing import Any
 
 from twice import _spans
-from twice._langgraph.checkpointers import describe_checkpointer
+from twice._langgraph import graphs
 from twice._langgraph.inputs import input_digest
-from twice._langgraph.versions import graph_version
 from twice._outcomes import ending
 from twice._spans import Recorder, Span, never_raises
 from twice.formats import attributes as names
@@ -26,12 +25,23 @@ class Invocation:
             names.ADDRESSED: not loop.is_nested
             and bool(loop.config["configurable"].get("checkpoint_id"))
         }
+        self._graph = graphs.recall(loop, sink)
         self._loaded: str | None = None
         # By task id: the latest attempt, and the number of its first `@task` call.
         self.attempts: dict[str, Span] = {}
         self._first_calls: dict[str, int] = {}
         # By the id of a `@task`'s task: the attempt that called it, and which call of it that was.
         self.callers: dict[str, tuple[Span, int]] = {}
+
+    @property
+    def is_prepared(self) -> bool:
+        return self._graph is not None and self.sink.is_prepared
+
+    @never_raises
+    def prepare(self, loop: Any) -> None:
+        """Waits for the disk. Only a graph's first invocation in a process needs it."""
+        self.sink.prepare()
+        self._graph = self._graph or graphs.describe(loop, self.sink)
 
     @never_raises
     def loaded(self, loop: Any) -> None:
@@ -57,13 +67,12 @@ class Invocation:
             {
                 names.OPERATION: "invoke_workflow",
                 names.GRAPH: graph,
-                names.CODE_VERSION: self.sink.service_version or graph_version(loop.nodes),
                 names.NAMESPACE: loop.config["configurable"].get("checkpoint_ns") or "",
                 names.INPUT_KIND: kind,
                 names.INPUT_DIGEST: input_digest(loop.input) if digested else None,
                 names.DURABILITY: loop.durability,
                 names.FIRST: checkpoint,
-                **describe_checkpointer(loop.checkpointer, self.sink.journal.folder),
+                **(self._graph or {}),
                 **self._facts,
             },
             parent=self._parent,
@@ -94,6 +103,8 @@ class Invocation:
         if self._loaded:
             self.span.set({names.LAST: loop.checkpoint["id"]})
         self.span.end(outcome, failure)
+        if not loop.is_nested:
+            self.sink.journal.check()
 
     def _thread(self, loop: Any) -> str:
         given = loop.config["configurable"].get("thread_id")

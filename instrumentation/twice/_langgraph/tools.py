@@ -6,7 +6,7 @@ from typing import Any
 
 from twice import _spans
 from twice._outcomes import ending
-from twice._patches import Args, Keywords, Patches, argument
+from twice._patches import Args, Keywords, Patches, argument, shielded
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
 
@@ -16,10 +16,12 @@ def install(patches: Patches) -> None:
         node = module.ToolNode
         # Middleware calls the first pair once for each try. Before it existed, there was one try.
         tries = hasattr(node, "_execute_tool_sync")
-        patches.wrap(node, "_execute_tool_sync" if tries else "_run_one", _execute)
-        patches.wrap(node, "_execute_tool_async" if tries else "_arun_one", _execute_async)
+        patches.wrap(node, "_execute_tool_sync" if tries else "_run_one", shielded(_execute))
+        patches.wrap(
+            node, "_execute_tool_async" if tries else "_arun_one", shielded(_execute_async)
+        )
 
-    patches.when_imported("langgraph.prebuilt.tool_node", never_raises(wrap))
+    patches.when_imported("langgraph.prebuilt.tool_node", wrap)
 
 
 def _execute(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:

@@ -5,8 +5,8 @@ import functools
 import inspect
 import json
 import os
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 from twice import _faults
 from twice._ledger import recording
 from twice._ledger.store import SERVER_SCHEMES, Row, Store
+from twice._off_loop import awaited, putting_off, waited_for
 
 # PostgreSQL indexes no more than about 2,700 bytes.
 _MAX_KEY_BYTES = 1024
@@ -61,7 +62,7 @@ class Ledger:
         elif location in ("", ":memory:") or "://" in location:
             raise ValueError("A ledger needs the path of a SQLite file, or a postgresql:// URL.")
         else:
-            self._location = os.path.abspath(os.path.expanduser(location))
+            self._location = waited_for(lambda: os.path.abspath(os.path.expanduser(location)))
 
     def once(self, key: str, action: Callable[[], Any]) -> Any:
         """Claim `key`, run `action`, store its JSON result, and return that result ever after.
@@ -71,15 +72,20 @@ class Ledger:
         store = self._store()
         if earlier := store.claim(_checked(key, action)):
             return _stored_result(earlier)
-        with _claimed(store, key):
-            returned = action()
-            if inspect.iscoroutine(returned):
-                # None of it has run.
-                returned.close()
-                store.release(key)
-                raise TypeError("The action is async. Use `await ledger.aonce(key, action)`.")
-            result = _as_json(key, returned)
-        store.finish(key, result)
+        run = recording.FirstRun(key, functools.partial(store.note_effects, key))
+        try:
+            with run.running():
+                returned = action()
+                if inspect.iscoroutine(returned):
+                    # None of it has run.
+                    returned.close()
+                    store.release(key)
+                    raise TypeError("The action is async. Use `await ledger.aonce(key, action)`.")
+                result = _as_json(key, returned)
+        except BaseException as error:
+            _note_error(store, key, error)
+            raise
+        _finish(store, key, run, result)
         return json.loads(result)
 
     async def aonce(self, key: str, action: Callable[[], Awaitable[Any]]) -> Any:
@@ -87,10 +93,21 @@ class Ledger:
         store = self._store()
         if earlier := await asyncio.to_thread(store.claim, _checked(key, action)):
             return _stored_result(earlier)
-        with _claimed(store, key):
-            returned = action()
-            result = _as_json(key, await returned if inspect.isawaitable(returned) else returned)
-        await asyncio.shield(asyncio.to_thread(store.finish, key, result))
+        with putting_off() as jobs:
+            run = recording.FirstRun(key, functools.partial(store.note_effects, key))
+        try:
+            with run.running():
+                await awaited(*jobs)
+                returned = action()
+                result = _as_json(
+                    key, await returned if inspect.isawaitable(returned) else returned
+                )
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            await asyncio.shield(asyncio.to_thread(_note_error, store, key, error))
+            raise
+        await asyncio.shield(asyncio.to_thread(_finish, store, key, run, result))
         return json.loads(result)
 
     def open_claims(self) -> list[Claim]:
@@ -111,16 +128,15 @@ class Ledger:
         return Store(_faults.injector.ledger_at(self._location))
 
 
-@contextmanager
-def _claimed(store: Store, key: str) -> Iterator[None]:
-    try:
-        with recording.first_run(key, functools.partial(store.note_effects, key)):
-            yield
-    except BaseException as error:
-        # The claim is open with or without this note, and the app must get the action's error.
-        with suppress(Exception):
-            store.note_error(key, type(error).__qualname__)
-        raise
+def _finish(store: Store, key: str, run: recording.FirstRun, result: str) -> None:
+    run.store()
+    store.finish(key, result)
+
+
+def _note_error(store: Store, key: str, error: BaseException) -> None:
+    # The claim is open with or without this note, and the app must get the action's error.
+    with suppress(Exception):
+        store.note_error(key, type(error).__qualname__)
 
 
 def _stored_result(row: Row) -> Any:

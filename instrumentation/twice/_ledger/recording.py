@@ -6,13 +6,15 @@ call leaves a description of them in the ledger, and a hit records each again as
 
 import json
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
 from twice import _faults, _spans
 from twice._code import app_location
+from twice._off_loop import before_sending
 from twice._outcomes import is_control_flow
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
@@ -35,37 +37,54 @@ def note_in_ledger(span: Span) -> None:
         listener(span)
 
 
-@contextmanager
-def first_run(key: str, store_effects: Callable[[str], None]) -> Iterator[None]:
-    """Around the action. `store_effects` hears of each before it is sent, so a kill loses none."""
-    if not (span := _begin(key, durable=True)):
-        yield
-        return
-    seen: list[Description] = []
+class FirstRun:
+    """`store_effects` hears of each effect before it is sent, lest a kill lose it."""
+
+    def __init__(self, key: str, store_effects: Callable[[str], None]) -> None:
+        self._store_effects = store_effects
+        self._seen: list[Description] = []
+        self._stored = 0
+        self._storing = threading.RLock()
+        self._span = _begin(key, durable=True)
+        if self._span and (block := _spans.enclosing("effect")):
+            self._listen(block)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        if not (span := self._span):
+            yield
+            return
+        token = _listeners.set((*_listeners.get(), self._listen))
+        never_raises(span.activate)()
+        error = None
+        try:
+            _faults.injector.entering(span)
+            yield
+            _faults.injector.leaving(span, "applied", None)
+        except BaseException as raised:
+            error = raised
+            raise
+        finally:
+            # An abandoned coroutine is closed in some other context.
+            with suppress(ValueError):
+                _listeners.reset(token)
+            _end(span, error)
 
     @never_raises
-    def listen(begun: Span) -> None:
+    def store(self) -> None:
+        with self._storing:
+            if len(seen := self._seen.copy()) > self._stored:
+                self._store_effects(json.dumps(seen))
+                self._stored = len(seen)
+
+    @never_raises
+    def _listen(self, begun: Span) -> None:
         writes = begun.attributes.get(names.ROLE) in ("effect", "presumed")
         counts = begun.type == "effect" or (writes and not _spans.enclosing("effect"))
-        if counts and (description := _described(begun)) not in seen:
-            seen.append(description)
-            store_effects(json.dumps(seen))
-
-    if block := _spans.enclosing("effect"):
-        listen(block)
-    token = _listeners.set((*_listeners.get(), listen))
-    never_raises(span.activate)()
-    error = None
-    try:
-        _faults.injector.entering(span)
-        yield
-        _faults.injector.leaving(span, "applied", None)
-    except BaseException as raised:
-        error = raised
-        raise
-    finally:
-        _listeners.reset(token)
-        _end(span, error)
+        if counts and (description := _described(begun)) not in self._seen:
+            self._seen.append(description)
+        if len(self._seen) > self._stored:
+            before_sending(self.store)
 
 
 @never_raises

@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from twice.formats import private_files
+
 FORMAT = 1
 SERVER_SCHEMES = ("postgresql://", "postgres://")
 
@@ -120,7 +122,10 @@ def _new_row(key: str, result: str | None) -> tuple[object, ...]:
 
 @contextmanager
 def _sqlite(path: Path) -> Iterator[sqlite3.Connection]:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    with _in_sqlite:
+        # Only if it is new: to close a file drops the locks that this process has on it.
+        if not path.exists():
+            private_files.touch(path)
     with _in_sqlite, closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None)) as file:
         # With anything less, a power cut just after a commit can undo the claim.
         file.execute("PRAGMA synchronous = EXTRA")

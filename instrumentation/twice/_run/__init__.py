@@ -6,9 +6,11 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from twice._forward.collector import Address
+from twice.formats import private_files
 from twice.formats.forwarding import RUN_VARIABLE
 
 # site/sitecustomize.py reads these two, and cannot count on importing them from here.
@@ -42,6 +44,15 @@ def run(command: list[str], journal: Path, forward: str | None = None) -> int:
         except ValueError as error:
             return _refuse(str(error))
         environment[RUN_VARIABLE] = forward
+    try:
+        private_files.make_folder(journal.absolute())
+        with tempfile.TemporaryFile(dir=journal, buffering=0) as trial:
+            trial.write(b"\n")
+    except OSError as error:
+        return _refuse(
+            f"the journal cannot be written in {journal}: {error.strerror}; "
+            "name another folder with --journal"
+        )
     try:
         return _become(program, command, environment)
     except OSError as error:

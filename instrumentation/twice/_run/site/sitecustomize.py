@@ -7,6 +7,7 @@ has replaced PYTHONPATH, twice_run.pth imports it by its full name.
 import importlib.util
 import os
 import sys
+from contextlib import suppress
 
 
 def _run_the_hidden_sitecustomize() -> None:
@@ -28,8 +29,11 @@ def _record(journal: str) -> None:
         if _is_the_command() or importlib.util.find_spec("langgraph"):
             advice = "Install twice in the same environment as the app."
             _cannot_record(journal, f"{sys.executable} cannot import Twice ({error}). {advice}")
-    else:
+        return
+    try:
         instrument_lazily(journal, lambda error: _cannot_record(journal, str(error)))
+    except Exception as error:
+        _cannot_record(journal, str(error))
 
 
 def _cannot_record(journal: str, reason: str) -> None:
@@ -39,8 +43,10 @@ def _cannot_record(journal: str, reason: str) -> None:
         sys.stdout.flush()
         os._exit(2)
     # The journal's mark for records that are missing.
-    os.makedirs(journal, exist_ok=True)
-    open(os.path.join(journal, f"process-{os.getpid()}.0.lost"), "a").close()
+    mark = os.path.join(journal, f"process-{os.getpid()}.0.lost")
+    with suppress(OSError):
+        os.makedirs(journal, 0o700, exist_ok=True)
+        os.close(os.open(mark, os.O_WRONLY | os.O_CREAT, 0o600))
 
 
 def _is_the_command() -> bool:

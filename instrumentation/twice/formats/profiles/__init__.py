@@ -1,7 +1,6 @@
 """Provider profiles and settled routes: the built-in data, with `twice.toml` laid over it."""
 
 import functools
-import logging
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,8 +10,6 @@ import msgspec
 
 from twice.formats.profiles.profile import Profile
 from twice.formats.profiles.routes import Route, precision
-
-log = logging.getLogger("twice")
 
 T = TypeVar("T")
 # A method, a host and a path.
@@ -86,16 +83,15 @@ def load_profiles(providers: Mapping[str, Any], routes: Mapping[str, Any]) -> Pr
 
 
 def profiles_of_case(folder: Path) -> Profiles:
-    """For instrumentation, which goes on without a file that it cannot use."""
-    path = folder / "twice.toml"
+    """Raises OSError, ValueError or RecursionError if the case has a `twice.toml` of no use."""
     try:
-        settings = tomllib.loads(path.read_text("utf-8-sig"))
-        return load_profiles(settings.get("providers", {}), settings.get("routes", {}))
+        settings = tomllib.loads((folder / "twice.toml").read_text("utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
-        pass
-    except (OSError, ValueError, RecursionError) as error:
-        log.warning("Twice is recording without the settings in %s: %s", path, error)
-    return load_profiles({}, {})
+        settings = {}
+    for name in settings.keys() - {"providers", "routes"}:
+        if name.lower().rstrip("s") in ("provider", "route"):
+            raise ValueError(f"[{name}] should be [{name.lower().rstrip('s')}s]")
+    return load_profiles(settings.get("providers", {}), settings.get("routes", {}))
 
 
 @functools.cache
