@@ -30,7 +30,9 @@ def assemble(
     matches = [match for match in matches if match.record.status == "done"]
     made = deliveries.with_records(claimed, requests, matches, covered)
     records = [match.record for match in matches if match.is_sure]
-    amounts = (*(r.money for r in requests), *(record.money for record in records))
+    asked = {request.id: request.money for request in requests}
+    paid = (m.record.paid(asked[m.request]) for m in matches if m.is_sure and m.request)
+    amounts = (*paid, *asked.values(), *(record.money for record in records))
     subjects = (*(r.subject for r in requests), *(record.subject for record in records))
     lapse = key_lapse(requests, window)
     return Effect(

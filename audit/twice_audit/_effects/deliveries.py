@@ -160,16 +160,19 @@ def with_records(
     for record in records:
         idless = same_ids and record.has_id
         claim = by_id.get(record.id) or take(idless, record.money) or take(idless, ...)
+        money = record.paid((claim or requests[0]).money)
         if claim or record.money is None:
             strand = (claim or requests[0]).strand
         else:
-            strand = strands.get(record.money) or strands.get(None) or str(record.money)
-        money = record.money or (claim.money if claim else requests[0].money)
+            strand = strands.get(money) or strands.get(None) or str(money)
         deliveries.append(Delivery(strand, money, True, record.id))
     deliveries += (claim for claim in unproven.values() if claim.sure or not covered)
     possible = [match.record for match in matches if not match.is_sure]
     beyond = len(records) + len(possible) - len(deliveries)
-    deliveries += (Delivery(requests[0].strand, r.money, False) for r in possible[: max(beyond, 0)])
+    first = requests[0]
+    deliveries += (
+        Delivery(first.strand, r.paid(first.money), False) for r in possible[: max(beyond, 0)]
+    )
     return deliveries
 
 

@@ -40,7 +40,7 @@ class Desk:
         folder = bench.folder.with_name("history") if history_only else bench.folder
         folder.mkdir(exist_ok=True)
         for number, log in enumerate(logs):
-            (folder / f"log{number}").write_text(log)
+            (folder / f"log{number}").write_bytes(log.encode() if isinstance(log, str) else log)
             settings += f'[[provider_log]]\npath = "log{number}"\n{each}\n'
         (folder / "twice.toml").write_text(settings + more)
         with open_index(find_case(folder)) as index:

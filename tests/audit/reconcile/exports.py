@@ -82,3 +82,16 @@ def plain_log(*refunds):
             for refund in refunds
         ]
     )
+
+
+def adyen_refund(id, payment="P1", amount="42.00", ago=0, *, type="Refunded", batch=4):
+    return {
+        "Psp Reference": payment,
+        "Creation Date": clock(int(time.time()) - ago),
+        "TimeZone": "UTC",
+        "Type": type,
+        "Modification Reference": id,
+        "Gross Currency": "USD",
+        "Gross Debit (GC)": amount,
+        "Batch Number": batch,
+    }

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+import twice
 from tests.audit.reconcile.exports import (
     plain_log,
     stripe_balance,
@@ -12,6 +13,7 @@ from tests.audit.reconcile.exports import (
     stripe_list,
     stripe_refund,
 )
+from tests.bench import chain
 
 UNSETTLED = "does not settle it"
 
@@ -132,3 +134,29 @@ def test_subjects_and_keys_compare_however_their_accents_are_encoded(desk):
     desk.refund("other", None, key="cle\u0301")
     log = plain_log(stripe_refund("re_1", "caf\xe9"), stripe_refund("re_2", "", key="cl\xe9"))
     assert desk.audit(log).delivered == {"cafe\u0301": (1, 1), "other": (1, 1)}
+
+
+def test_a_record_finds_its_request_among_any_number(desk):
+    """Hundreds of requests that were told other ids come before the one that made it."""
+
+    def pay(state):
+        for n in range(300):
+            with twice.effect("refund", "return-1", amount="42.00", currency="USD") as call:
+                call.applied(f"re_{n}" if n < 299 else None)
+
+    desk.bench.invoke(chain(pay), {})
+    [record] = desk.audit(plain_log(stripe_refund("re_x", "return-1"))).effects["return-1"][
+        "records"
+    ]
+    assert record["request"]
+
+
+def test_the_one_request_that_can_have_made_a_record_is_not_lost_in_a_crowd(desk):
+    def pay(state):
+        for n in range(81):
+            with twice.effect("refund", f"return-{n}", amount="42.00", currency="USD") as call:
+                call.applied(f"re_{n}" if n != 77 else None)
+
+    desk.bench.invoke(chain(pay), {})
+    result = desk.audit(plain_log(stripe_refund("re_0", "return-0"), stripe_refund("re_x", "")))
+    assert result.logs[0]["unmatched"]["rows"] == 0
