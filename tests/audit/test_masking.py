@@ -1,7 +1,18 @@
 """What is masked, what only looks as if it should be, and where text may never reach."""
 
-import pytest
+import os
+from decimal import Decimal
+from operator import add
+from typing import Annotated, TypedDict
 
+import pytest
+from langchain_core.messages import ToolMessage
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
+from pydantic import SecretStr
+
+from tests.audit.packs.packs import every_byte, pack
+from tests.closing import audited, succeeds
 from twice_audit._history.readable import line
 from twice_audit._masking import mask
 
@@ -53,3 +64,78 @@ def test_a_fields_name_tells_a_card_from_an_id():
     assert line({"pay_with": number, "order_ids": [number], "psp_reference": str(number)}) == (
         f'{{"pay_with": "***", "order_ids": [{number}], "psp_reference": "{number}"}}'
     )
+
+
+class State(TypedDict, total=False):
+    api_key: str
+    customer: dict
+    messages: list
+    events: Annotated[list, add]
+
+
+PLANTED = (
+    *("4242424242424242", "6011111111111117", "5555555555554444", "4000056655665556"),
+    *("ann@example.com", "cy@example.com", "meta@example.com", "QUERYKEY", "PLAINKEY", "TYPED"),
+)
+POLICY = '[[approval]]\nkind = "refund"\ngate = "gate"\napprover_at = "answer.by"\n'
+
+
+def test_nothing_planted_reaches_a_file_and_no_file_is_open_to_others(bench, tmp_path):
+    def tool(state):
+        result = '{"error": "declined for ann@example.com", "card": "4242424242424242"}'
+        message = ToolMessage(result, tool_call_id="1", name="charge")
+        return {"events": ["charged 6011111111111117"], "messages": [message]}
+
+    def gate(state):
+        interrupt("Refund cy@example.com on 5555555555554444?")
+
+    def pay(state):
+        bench.pay()
+        raise ValueError("403 for https://maps.example/v1?key=QUERYKEY")
+
+    builder = StateGraph(State).add_sequence([tool, gate, pay]).add_edge(START, "tool")
+    customer = {"pay_with": 4000056655665556, "pin": SecretStr("TYPED"), "owes": Decimal("1.50")}
+    config = {"configurable": {"thread_id": "t"}, "metadata": {"user": "meta@example.com"}}
+    with bench.graph(builder) as graph:
+        graph.invoke({"api_key": "PLAINKEY", "customer": customer}, config)
+        with pytest.raises(ValueError, match="403"):
+            graph.invoke(Command(resume={"approved": False, "by": "boss@example.com"}), config)
+    bench.settings(POLICY)
+
+    old = os.umask(0o022)
+    try:
+        files = [tmp_path / f"report{suffix}" for suffix in (".html", ".xlsx", ".md", ".zip")]
+        for file in files:
+            succeeds("report", bench.folder, "--out", file)
+    finally:
+        os.umask(old)
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o600}
+    whole = audited(bench.folder)
+    written = every_byte(*files, *bench.folder.glob("index/*")) + str(whole).encode()
+    assert [text for text in PLANTED if text.encode() in written] == []
+    assert {"tool-error", "unapproved-effect"} <= {found["rule"] for found in whole["findings"]}
+    assert "The approver, boss@example.com," in str(whole)
+    assert audited(files[-1]) == whole
+    succeeds("verify", files[-1])
+
+    raw = pack(bench.folder, unmasked=True)
+    assert [text for text in PLANTED if text.encode() not in every_byte(raw)] == []
+    assert audited(raw) == whole
+
+
+def test_an_answer_still_names_a_subject_that_is_an_address(bench):
+    def gate(state):
+        interrupt("Refund ann@example.com?")
+
+    def pay(state):
+        bench.pay("ann@example.com", key="k")
+
+    def route(state):
+        return "pay" if state["events"][-1] == "go" else "gate"
+
+    builder = StateGraph(State).add_node(gate).add_node(pay).add_conditional_edges(START, route)
+    for given in ({"events": ["ask"]}, Command(resume=True), {"events": ["go"]}):
+        bench.invoke(builder, given)
+    bench.settings(POLICY)
+    assert audited(bench.folder)["findings"] == audited(pack(bench.folder))["findings"]
+    assert "unapproved-effect" not in bench.audit().rules

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
+from twice_audit._files import PRIVATE
 from twice_audit._packs.manifest import EVIDENCE, FILE_NAME, files_in
 from twice_audit.model.errors import AuditError
 
@@ -20,12 +21,14 @@ MAX_BYTES = 16 * 2**30
 MAX_RATIO = 200
 _ALLOWANCE = 64 * 2**20
 _UNSAFE = re.compile(r"^/|[\\:\x00-\x1f]|(^|/)\.{0,2}/|(^|/)\.{1,2}$")
-_BROKEN = (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+BROKEN = (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
 def write_zip(folder: Path, out: BinaryIO) -> None:
     with ZipFile(out, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
         for name in files_in(folder):
+            # The mode goes into the zip file, and on to whoever unzips it.
+            (folder / name).chmod(PRIVATE)
             archive.write(folder / name, name)
         if problem := _past_limits(archive.infolist()):
             raise AuditError(f"The pack could not be opened again: {problem}. Pack fewer threads.")
@@ -60,7 +63,7 @@ def _unpack(path: Path, stamp: object) -> Path:
                 raise AuditError(f"{path} is not a pack: it needs {FILE_NAME} and {EVIDENCE}/.")
             # It writes no more of a file than the size that was checked, and never makes a link.
             archive.extractall(folder)
-    except _BROKEN as error:
+    except BROKEN as error:
         raise AuditError(f"{path} is not a whole zip file ({error}). Copy it again.") from error
     except OSError as error:
         raise AuditError(f"{path} cannot be unpacked: {error.strerror or error}.") from error

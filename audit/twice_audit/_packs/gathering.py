@@ -11,10 +11,12 @@ import msgspec
 import tomli_w
 from msgspec.structs import replace
 
+from twice.formats.journal import HEAD
 from twice_audit import _settings
 from twice_audit._case import Case
 from twice_audit._packs.archive import safe_name
 from twice_audit._packs.manifest import EVIDENCE
+from twice_audit._packs.masking import Masker
 from twice_audit._packs.selection import Belonging
 from twice_audit._reviews import store as reviews
 from twice_audit._reviews.overlay import read_reviews
@@ -25,18 +27,21 @@ from twice_audit._sources.checkpoints import open_store, packed
 from twice_audit._sources.journal import Item, JournalFile
 from twice_audit._sources.provider_logs import ProviderLog, extract
 from twice_audit._sources.spans.folder import RECEIVED, is_mark, is_received, journal_files
+from twice_audit.model.provider import Record
 
 
 class Gathering:
-    def __init__(self, case: Case, scope: Scope, folder: Path) -> None:
+    def __init__(self, case: Case, scope: Scope, folder: Path, *, masked: bool) -> None:
         self._case = case
         self._scope = scope
         self._folder = folder
         self._profiles = case.profiles()
+        self._threads = {summary.thread for summary in scope.threads()}
         places = map(Path, filter(None, (case.journal, *case.spans)))
         self._span_files = {file: place for place in places for file in journal_files(place)}
-        # None for the whole case, whose journals and logs are copied byte for byte.
+        # With neither, journals and logs are copied byte for byte.
         self._belonging = Belonging(scope, self._all_spans) if scope.chosen else None
+        self._masker = Masker(self._known_names()) if masked else None
 
     def run(self) -> None:
         case = self._case
@@ -50,6 +55,23 @@ class Gathering:
         if entries := read_reviews(case, self._scope.index, self._scope).entries:
             (self._folder / reviews.FILE_NAME).write_bytes(reviews.encode(entries))
 
+    def _known_names(self) -> Iterator[str]:
+        """What the journal or the findings say in any case, and the state must still match."""
+        scope = self._scope
+        names = [finding.subject for finding in scope.findings()]
+        for effect in scope.effects():
+            names += (
+                effect.subject,
+                *(name for r in effect.requests for name in (r.subject, r.key)),
+            )
+        names_approvers = any(policy.approver_at for policy in self._case.settings.approval)
+        for summary in scope.threads():
+            names.append(summary.thread)
+            if names_approvers:
+                clearances = scope.index.thread(summary.thread).run.clearances
+                names += (each.decision.approver for each in clearances if each.decision)
+        return filter(None, names)
+
     def _checkpoints(self) -> Iterator[str]:
         noted = self._scope.index.noted_databases()
         read = {source.location for source in self._scope.index.sources()}
@@ -60,7 +82,10 @@ class Gathering:
             name = self._place("checkpoints", f"{number}{packed.SUFFIX}")
             with open_store(location) as store:
                 threads = self._scope.chosen or [thread for thread, _ in store.fingerprints()]
-                packed.write_packed(self._folder / name, map(store.read, threads))
+                rows = map(store.read, threads)
+                packed.write_packed(
+                    self._folder / name, map(self._masker.thread, rows) if self._masker else rows
+                )
             yield name
 
     def _journals(self) -> Iterator[str]:
@@ -76,11 +101,11 @@ class Gathering:
         yield from named
 
     def _copy_journal(self, file: Path, copy: Path) -> bool:
-        if not self._belonging or is_mark(file):
+        if is_mark(file) or not (self._belonging or (self._masker and not _is_own(file))):
             shutil.copyfile(file, copy)
             return True
-        threads = set(self._scope.chosen)
-        abridger = Abridger(file, self._profiles, threads, self._belonging.has_span)
+        keeps = self._belonging.has_span if self._belonging else bool
+        abridger = Abridger(file, self._profiles, self._threads, keeps, self._masker)
         with gzip.open(copy, "wb") if copy.suffix == ".gz" else copy.open("wb") as out:
             out.writelines(abridger.abridged())
         if not abridger.is_relevant:
@@ -93,20 +118,33 @@ class Gathering:
 
     def _log(self, number: int, settings: ProviderLogSettings) -> ProviderLogSettings:
         original = Path(settings.path)
-        suffix = extract.SUFFIX if self._belonging else ""
+        suffix = extract.SUFFIX if self._belonging or self._masker else ""
         name = self._place("provider-logs", str(number), original.name + suffix)
-        if self._belonging:
+        if suffix:
             log = ProviderLog(settings, self._profiles)
-            rows = msgspec.json.encode(extract.extract(original, log, self._belonging.has_row))
+            rows = msgspec.json.encode(extract.extract(original, log, self._row))
             (self._folder / name).write_bytes(msgspec.json.format(rows) + b"\n")
         else:
             shutil.copyfile(original, self._folder / name)
         return replace(settings, path=name)
 
+    def _row(self, row: extract.LogRow) -> extract.LogRow | None:
+        """A record has none of its log's other columns, but its references may be anything."""
+        part = self._belonging.part_of(row) if self._belonging else row
+        if self._masker and isinstance(part, Record):
+            return replace(part, references=self._masker.value(part.references, "reference"))
+        return part
+
     def _place(self, *parts: str) -> str:
         name = "/".join((EVIDENCE, *map(safe_name, parts)))
         (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
         return name
+
+
+def _is_own(file: Path) -> bool:
+    """Whether it is a journal that Twice recorded here, which holds no state to mask."""
+    with file.open("rb") as opened:
+        return opened.read(len(HEAD)) == HEAD and not is_received(file)
 
 
 def _given(value: Any) -> Any:

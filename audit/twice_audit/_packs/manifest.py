@@ -16,7 +16,7 @@ from twice_audit.model.packs import Manifest
 FILE_NAME = "manifest.json"
 EVIDENCE = "evidence"
 AUDIT = "audit.json"
-FORMAT = 1
+FORMAT = 2
 _MAX_BYTES = 64 * 2**20
 
 

@@ -7,11 +7,12 @@ from itertools import takewhile
 
 from twice_audit._runs.traces import unnamed_thread
 from twice_audit._scope import Scope
-from twice_audit.model.provider import Record, RejectedRow
+from twice_audit.model.provider import Record, RejectedRow, SkippedRow
 from twice_audit.model.spans import ForeignSpan, Span
 
 # A trace, and a span's id in it.
 _Key = tuple[str, str]
+_WITHHELD = "it is left out of this pack, since it may be another thread's"
 
 
 class Belonging:
@@ -19,12 +20,14 @@ class Belonging:
         self._all_spans = all_spans
         effects = list(scope.effects())
         records = [record for effect in effects for record in scope.index.records_of(effect.id)]
+        # A gap of the whole case goes with the pack, and the rows that it cites may be anyone's.
+        self._unowned = {p for f in scope.findings() if not f.threads for p in f.evidence}
         self._pointers = {
-            *(pointer for finding in scope.findings() for pointer in finding.evidence),
+            *(p for finding in scope.findings() if finding.threads for p in finding.evidence),
             *(request.pointer for effect in effects for request in effect.requests),
         }
         self._threads = set(scope.chosen)
-        self._span_ids = {pointer.id for pointer in self._pointers if pointer.type == "span"}
+        self._span_ids = {p.id for p in self._pointers | self._unowned if p.type == "span"}
         self._entries = {record.entry for record in records if record.entry}
         self._records = {(record.kind, record.id) for record in records}
         self._undone = [record for record in records if record.status != "done"]
@@ -47,7 +50,14 @@ class Belonging:
             self._outsiders.add(span.id)
         return is_ours
 
-    def has_row(self, row: Record | RejectedRow) -> bool:
+    def part_of(self, row: Record | SkippedRow | RejectedRow) -> Record | RejectedRow | None:
+        if isinstance(row, SkippedRow):
+            return None
+        if self._has_row(row):
+            return row
+        return RejectedRow(row.pointer, _WITHHELD) if row.pointer in self._unowned else None
+
+    def _has_row(self, row: Record | RejectedRow) -> bool:
         if row.pointer in self._pointers:
             return True
         if isinstance(row, RejectedRow):

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import zip_longest
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from zipfile import ZipFile
 
 import msgspec
 from msgspec import Struct
@@ -12,7 +15,7 @@ from twice_audit._case import Case, case_in
 from twice_audit._document import Json
 from twice_audit._index.reading import Index
 from twice_audit._opening import open_index
-from twice_audit._packs.archive import unpacked
+from twice_audit._packs.archive import BROKEN, unpacked
 from twice_audit._packs.manifest import AUDIT, FILE_NAME, altered_files, digest, read_manifest
 from twice_audit._reviews.overlay import Reviews, read_reviews
 from twice_audit._reviews.store import FILE_NAME as REVIEWS
@@ -25,9 +28,17 @@ from twice_audit.model.progress import Progress, silent
 # Another release of Twice may word a finding, or point to its evidence, in another way.
 _WORDING = ("message", "evidence", "changes", "notes", "format")
 _KEYS = {"threads": "thread", "effects": "id", "findings": "id"}
+# It holds the time at which the workbook was written.
+_WORKBOOK_PROPERTIES = "docProps/core.xml"
 
-# Names the reports that are not as the evidence gives them. None if that cannot be told.
-ReportCheck = Callable[[Case, Index], list[str] | None]
+
+class Reports(NamedTuple):
+    """What a pack holds for people, which this package does not know how to write."""
+
+    # Of the software that the reports' very bytes depend on.
+    versions: Callable[[], dict[str, str]]
+    # Writes them all, `audit.json` too, into a folder.
+    write: Callable[[Case, Index, Path], None]
 
 
 class Verification(Struct, frozen=True, kw_only=True):
@@ -54,7 +65,7 @@ class _Conclusions(Struct):
     findings: list[Json]
 
 
-def verify(path: Path, check_reports: ReportCheck, progress: Progress = silent) -> Verification:
+def verify_pack(path: Path, reports: Reports, progress: Progress = silent) -> Verification:
     """Raises AuditError for what is no pack, or cannot be read."""
     if not (path.is_file() or path.is_dir()):
         raise AuditError(f"There is no pack at {path}. Give a .zip that `twice report` wrote.")
@@ -70,7 +81,9 @@ def verify(path: Path, check_reports: ReportCheck, progress: Progress = silent) 
             journals = _journals(index)
             damage += broken_chains(index)
             disagreements += _disagreements(_stated(folder), index, read_reviews(case, index))
-            edited = None if damage or disagreements else check_reports(case, index)
+            # Other software may rightly word the reports in another way.
+            if not (damage or disagreements) and manifest.versions == reports.versions():
+                edited = _edited_reports(case, index, folder, reports)
     except Damaged as error:
         damage.append(f"{REVIEWS} is damaged: {error.problem}.")
     except AuditError as error:
@@ -87,6 +100,29 @@ def verify(path: Path, check_reports: ReportCheck, progress: Progress = silent) 
         disagreements=tuple(disagreements),
         has_checked_reports=edited is not None,
     )
+
+
+def _edited_reports(case: Case, index: Index, folder: Path, reports: Reports) -> list[str]:
+    with TemporaryDirectory(prefix="twice-") as temporary:
+        reports.write(case, index, Path(temporary))
+        fresh = sorted(Path(temporary).iterdir())
+        return [file.name for file in fresh if not _is_same(file, folder / file.name)]
+
+
+def _is_same(fresh: Path, packed: Path) -> bool:
+    if not packed.is_file():
+        return False
+    if fresh.suffix != ".xlsx":
+        return digest(fresh) == digest(packed)
+    try:
+        with ZipFile(fresh) as ours, ZipFile(packed) as theirs:
+            return ours.namelist() == theirs.namelist() and all(
+                theirs.open(part.filename).read(part.file_size + 1) == ours.read(part)
+                for part in ours.infolist()
+                if part.filename != _WORKBOOK_PROPERTIES
+            )
+    except (*BROKEN, OSError):
+        return False
 
 
 def broken_chains(index: Index) -> Iterator[str]:

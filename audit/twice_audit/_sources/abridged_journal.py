@@ -1,4 +1,4 @@
-"""A journal file with other threads' lines withheld, whose remaining lines still verify.
+"""A file of spans as a pack holds it: other threads' lines withheld, other tracers' masked.
 
 A line's hash comes from the hash before it and its own text. So a run of withheld lines is
 replaced by a note of where the chain stood at its end, and the lines that stay are not touched.
@@ -6,7 +6,7 @@ replaced by a note of where the chain stood at its end, and the lines that stay 
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 import msgspec
 from msgspec import Meta, Struct
@@ -22,7 +22,14 @@ Keeps = Callable[[Span | ForeignSpan], bool]
 # By the gap's name and the threads that it falls on.
 _Damages = dict[tuple[str, tuple[str, ...]], Gap]
 _NOTE = b'{"withheld":'
+_HOLDERS = ("spans", "scopeSpans", "instrumentationLibrarySpans")
 _OTHER_SIGNALS = ("resourceLogs", "resourceMetrics")
+
+
+class Masks(Protocol):
+    def value(self, value: Any, name: str = "") -> Any: ...
+
+    def attribute(self, name: str, value: Any) -> Any: ...
 
 
 class _Withheld(Struct, frozen=True, omit_defaults=True):
@@ -60,10 +67,13 @@ class AbridgedJournal(JournalFile):
 
 
 class Abridger(JournalFile):
-    def __init__(self, path: Path, profiles: Profiles, threads: set[str], keeps: Keeps) -> None:
+    def __init__(
+        self, path: Path, profiles: Profiles, threads: set[str], keeps: Keeps, masks: Masks | None
+    ) -> None:
         super().__init__(path, [], named=False, profiles=profiles)
         self._threads = threads
         self._keeps = keeps
+        self._masks = masks
         # Whether anything in the file bears on the threads.
         self.is_relevant = False
 
@@ -76,6 +86,8 @@ class Abridger(JournalFile):
             kept = [item for item in items if not isinstance(item, Damage) and self._keeps(item)]
             # One span to a line is how a journal has them. Anything else is written anew.
             is_verbatim = len(kept) == text.count(b'"spanId"') == 1 and b"\n" not in text
+            if self._masks and is_verbatim:
+                is_verbatim = isinstance(kept[0], Span) and kept[0].chained
             if not is_verbatim:
                 damage |= self._bearing(item for item in items if isinstance(item, Damage))
             if not kept:
@@ -85,7 +97,7 @@ class Abridger(JournalFile):
             if withheld or damage or (self._chained and not is_verbatim):
                 yield _note(withheld, hash if is_verbatim else None, chained, damage)
                 withheld, damage = 0, {}
-            yield line if is_verbatim else _only(text, kept)
+            yield line if is_verbatim else _only(text, kept, self._masks)
         if withheld:
             self.is_relevant |= bool(damage)
             yield _note(withheld, self._hash, self._chained, damage)
@@ -108,7 +120,7 @@ def _note_in(line: bytes) -> _Withheld | None:
         return None
 
 
-def _only(text: bytes, kept: list[Span | ForeignSpan]) -> bytes:
+def _only(text: bytes, kept: list[Span | ForeignSpan], masks: Masks | None) -> bytes:
     """An exporter's document holds a batch of spans, which may be several threads'."""
     ids = {span.span_id if isinstance(span, Span) else span.id for span in kept}
 
@@ -118,16 +130,21 @@ def _only(text: bytes, kept: list[Span | ForeignSpan]) -> bytes:
         except ValueError:
             return False
 
-    def pruned(value: Any) -> Any:
+    def pruned(value: Any, name: str = "") -> Any:
         if isinstance(value, list):
-            return list(map(pruned, value))
+            parts = (pruned(item, name) for item in value if name != "spans" or is_kept(item))
+            return [part for part in parts if not _is_emptied(part)]
         if not isinstance(value, dict):
-            return value
-        return {
-            key: list(filter(is_kept, item or ())) if key == "spans" else pruned(item)
-            for key, item in value.items()
-            if key not in _OTHER_SIGNALS
-        }
+            return masks.value(value, name) if masks else value
+        if "key" in value and "value" in value:
+            item = masks.attribute(value["key"], value["value"]) if masks else value["value"]
+            return {**value, "value": item}
+        return {key: pruned(item, key) for key, item in value.items() if key not in _OTHER_SIGNALS}
 
-    documents = msgspec.json.Decoder().decode_lines(text)
-    return b" ".join(msgspec.json.encode(pruned(document)) for document in documents) + b"\n"
+    documents = map(pruned, msgspec.json.Decoder().decode_lines(text))
+    return b" ".join(map(msgspec.json.encode, documents)) + b"\n"
+
+
+def _is_emptied(part: Any) -> bool:
+    """Whether it only described spans that are gone: their scope, resource or trace."""
+    return isinstance(part, dict) and any(part.get(name) == [] for name in _HOLDERS)

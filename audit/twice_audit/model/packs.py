@@ -14,6 +14,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     # The threads that were asked for (none: the whole case), and those that came with them.
     chosen: tuple[str, ...]
     linked: tuple[str, ...]
+    is_masked: bool = False
     # Where its evidence alone does not lead to what the whole case's did.
     departures: tuple[str, ...] = ()
     # The SHA-256 of every other file, by its path in the pack.

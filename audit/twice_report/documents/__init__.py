@@ -1,6 +1,7 @@
 """Every kind of report, listed once."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -38,14 +39,19 @@ KINDS = {
     ),
     ".zip": Kind(
         "Evidence pack",
-        f"The other three and the evidence, for `twice verify`. {pack.UNMASKED}",
+        "The other three and the evidence, for `twice verify`.",
         "application/zip",
         pack.write,
     ),
 }
 
 
-def kind_of(path: Path) -> Kind:
-    if kind := KINDS.get(path.suffix.lower()):
+def kind_of(path: Path, *, masked: bool = True) -> Kind:
+    kind = KINDS.get(path.suffix.lower())
+    if kind is None:
+        raise AuditError(f"{path} names no kind of report. End it in one of {', '.join(KINDS)}.")
+    if masked:
         return kind
-    raise AuditError(f"{path} names no kind of report. End it in one of {', '.join(KINDS)}.")
+    if kind.write is not pack.write:
+        raise AuditError("Only a pack (.zip) can be unmasked. Leave --unmasked out.")
+    return kind._replace(write=partial(pack.write, masked=False))

@@ -62,9 +62,11 @@ def _print_checks(out: Console, verification: Verification) -> None:
         else "Its reports and wording were not compared with the evidence: that takes the "
         "versions that manifest.json lists.",
     ]
+    if manifest.is_masked:
+        lines.append("It is masked. Only the original evidence can show what was.")
     if withheld:
         lines.append(
-            f"It withholds {counted(withheld, 'line')} as other threads'. "
+            f"It withholds {counted(withheld, 'line')} as other threads' or unreadable. "
             "Only the original journal can show that they were."
         )
     out.print("Verified.", style="bold green")

@@ -29,7 +29,7 @@ def case(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def whole(case):
-    return pack(case)
+    return pack(case, unmasked=True)
 
 
 @pytest.fixture

@@ -4,16 +4,15 @@ import hashlib
 import json
 import shutil
 import sqlite3
-import zipfile
 from contextlib import closing
 
 import pytest
 from langgraph.checkpoint.postgres import PostgresSaver
 
-from tests.audit.packs.packs import members, named, pack
+from tests.audit.packs.packs import concluded, every_byte, members, named, pack
 from tests.audit.reconcile.exports import stripe_list, stripe_refund
 from tests.bench import RETRY, chain, config
-from tests.closing import LOG, audited, command, finding, refund, succeeds
+from tests.closing import LOG, audited, command, finding, mark, refund, succeeds
 
 
 def about(document, *threads):
@@ -57,11 +56,66 @@ def test_a_thread_brings_the_one_that_paid_the_same_subject_and_no_other(case, t
     assert packed["totals"]["excess"] == {"USD": {"confirmed": "42.00", "possible": "0.00"}}
     assert "withholds" in succeeds("verify", out).out
 
-    files = members(out)
-    with zipfile.ZipFile(out) as archive, archive.open("workpaper.xlsx") as workpaper:
-        files |= members(workpaper)
-    leaks = [name for name, c in files.items() if b"private" in c or b"order-1" in c]
-    assert leaks == []
+    assert [text for text in (b"private", b"order-1") if text in every_byte(out)] == []
+
+
+def test_a_masked_pack_has_the_cases_conclusions_and_control_totals(case, tmp_path):
+    out = pack(case, name="masked.zip")
+    assert concluded(out) == concluded(case)
+    assert "It is masked" in succeeds("verify", out).said
+    assert "Only a pack" in command("report", case, "--out", tmp_path / "r.md", "--unmasked").err
+
+
+def test_a_masked_pack_has_no_personal_column_of_a_log(bench):
+    refund(bench, "a", "order-1", "lost-response")
+    personal = {"description": "For Ann Smith", "metadata": {"buyer": "ann@example.com"}}
+    refunds = (stripe_refund(f"re_00000{n}", "ch_1") | personal for n in (1, 2))
+    (bench.folder / "list.json").write_text(stripe_list(*refunds))
+    bench.settings('[[provider_log]]\npath = "list.json"')
+    out = pack(bench.folder)
+    assert [text for text in (b"Smith", b"ann@") if text in every_byte(out)] == []
+    assert concluded(out) == concluded(bench.folder)
+
+
+@pytest.mark.parametrize("name", ["unguarded", "guarded", "state", "controls"])
+def test_masking_changes_nothing_in_the_audits_of_the_samples(demo_cases, tmp_path, name):
+    succeeds("report", demo_cases / name, "--out", tmp_path / "p.zip")
+    assert concluded(tmp_path / "p.zip") == concluded(demo_cases / name)
+
+
+def test_no_file_about_a_thread_has_a_byte_of_any_other(bench, tmp_path):
+    def run(thread, subject, amount, key=None):
+        def pay(state):
+            bench.pay(subject, key, amount)
+            return {"notes": [f"note of {thread}"]}
+
+        bench.provider.fail(subject, "lost-response")
+        bench.invoke(chain(pay, retry_policy=RETRY), {"item": subject}, thread)
+
+    run("t-1-MARK", "MARK-order", "7777.77")
+    run("t-1", "order-1", "42.00")
+    run("t-10-MARK", "MARK-keyed", "7777.77", "MARK-key")
+    rows = (f"re_MARK,MARK-day,refund,{s},7777.77,USD,,\n" for s in ("MARK-order", "MARK-nobody"))
+    bench.log.write_text(bench.log.read_text() + "".join(rows))
+    bench.settings(LOG)
+    found = audited(bench.folder)["findings"]
+    twins = [f["id"] for f in found if f["rule"] == "duplicate-effect"]
+    (gap,) = (f["id"] for f in found if not f["threads"])
+    mark(bench.folder, twins[0], "recovered", twins[1], why="Both, with MARK-order")
+    mark(bench.folder, gap, "confirmed", why="It is MARK-nobody's")
+    mark(bench.folder, finding(bench.folder, "missing-key")["id"], "confirmed", why="Its own")
+
+    for name, *flags in (["r.html"], ["r.xlsx"], ["r.md"], ["r.zip"], ["raw.zip", "--unmasked"]):
+        out = tmp_path / name
+        succeeds("report", bench.folder, "--thread=t-1", "--out", out, *flags)
+        written = every_byte(out)
+        # The others' amount, and every sum that it is part of.
+        theirs = (b"MARK", b"777.77", b"819.77", b"333.31", b"417.31", b"3 threads")
+        assert [text for text in theirs if text in written] == [], name
+        assert b"order-1" in written
+    assert b"Its own" in written
+    assert gap in {f["id"] for f in audited(out)["findings"]}
+    succeeds("verify", out)
 
 
 def test_the_record_of_a_lost_response_goes_with_its_thread(bench):
@@ -127,7 +181,7 @@ def test_checkpoints_from_postgresql_are_packed_without_its_address(bench, postg
         chain(pay, retry_policy=RETRY).compile(saver).invoke({"notes": []}, config("a"))
     bench.settings(f'[evidence]\ncheckpoints = ["{postgres.reader}"]\n{LOG}')
     out = pack(bench.folder)
-    assert audited(out) == audited(bench.folder)
+    assert concluded(out) == concluded(bench.folder)
     assert b"postgres" not in members(out)["twice.toml"]
     succeeds("verify", out)
 

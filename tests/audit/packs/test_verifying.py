@@ -89,7 +89,7 @@ def test_another_releases_conclusions_differ_with_a_word_on_why(files, verify):
 
 
 def test_a_later_format_asks_for_an_upgrade(files, verify):
-    ran = verify(resealed(files, format=2))
+    ran = verify(resealed(files, format=3))
     assert (ran.status, "Upgrade Twice" in ran.err) == (2, True)
 
 

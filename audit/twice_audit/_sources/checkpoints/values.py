@@ -17,7 +17,8 @@ from twice_audit._sources.checkpoints.rows import Blob, Unreadable
 # For msgpack, and for JSON.
 Decoders = tuple[Callable[[Any], Any], Callable[[Any], Any]]
 
-_NUMPY, _DELTA_SNAPSHOT = 6, 7
+NUMPY, DELTA_SNAPSHOT = 6, 7
+SECRET_TYPES = ("SecretStr", "SecretBytes", "Secret")
 _NUMPY_FORMATS = {"f8": "d", "f4": "f", "f2": "e", "b1": "?"} | {
     f"{sign}{size}": code if sign == "i" else code.upper()
     for sign in "iu"
@@ -150,7 +151,7 @@ def unwrapped(blob: Blob) -> Blob:
     content = blob.load()
     if blob.type == "msgpack" and content and memoryview(content)[0] in _EXT_HEADS:
         ext = parse(blob, _ANY)
-        if getattr(ext, "code", None) == _DELTA_SNAPSHOT:
+        if getattr(ext, "code", None) == DELTA_SNAPSHOT:
             return Blob("msgpack", bytes(ext.data))
     return blob
 
@@ -172,19 +173,19 @@ def array_of(content: bytes | Raw) -> tuple[int, bytes] | None:
 
 
 def _extension(code: int, content: memoryview) -> Any:
-    if not 0 <= code <= _DELTA_SNAPSHOT:
+    if not 0 <= code <= DELTA_SNAPSHOT:
         raise Unreadable("in an unknown format")
     value = _MSGPACK.decode(content)
-    if code == _DELTA_SNAPSHOT:
+    if code == DELTA_SNAPSHOT:
         return value
-    if code == _NUMPY:
+    if code == NUMPY:
         return _numpy_array(*value)
     return _plain(str(value[0]), str(value[1]), value[2])
 
 
 def _plain(module: str, name: str, payload: Any) -> Any:
     """What a class would be built from, in the form that a person would write it."""
-    if name in ("SecretStr", "SecretBytes", "Secret"):
+    if name in SECRET_TYPES:
         return HIDDEN
     if convert := _CONVERSIONS.get((module.partition(".")[0], name)):
         return convert(payload)

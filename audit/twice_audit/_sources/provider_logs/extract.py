@@ -13,9 +13,10 @@ from twice_audit._sources.provider_logs.formats.format import Format
 from twice_audit._sources.provider_logs.log import ProviderLog
 from twice_audit._sources.provider_logs.tables import Layout
 from twice_audit.model.errors import AuditError
-from twice_audit.model.provider import Reach, Record, RejectedRow, Stretch
+from twice_audit.model.provider import Reach, Record, RejectedRow, SkippedRow, Stretch
 
 SUFFIX = ".extract.json"
+LogRow = Record | SkippedRow | RejectedRow
 
 
 class LogExtract(Struct, frozen=True, kw_only=True):
@@ -36,12 +37,14 @@ class LogExtract(Struct, frozen=True, kw_only=True):
     zone_is_unknown: bool
     records: tuple[Record, ...]
     rejected: tuple[RejectedRow, ...]
+    skipped: tuple[SkippedRow, ...] = ()
     # Absent from the first packs, whose rows count as one stretch.
     stretches: Reach | None = None
 
-    def __iter__(self) -> Iterator[Record | RejectedRow]:
+    def __iter__(self) -> Iterator[LogRow]:
         yield from self.records
         yield from self.rejected
+        yield from self.skipped
 
     @property
     def format(self) -> Format:
@@ -71,19 +74,18 @@ def open_log(settings: ProviderLogSettings, profiles: Profiles) -> ProviderLog |
         raise AuditError(f"{path} cannot be read ({error}). Ask for a new pack.") from error
 
 
-def extract(
-    path: Path, log: ProviderLog, keeps: Callable[[Record | RejectedRow], bool]
-) -> LogExtract:
+def extract(path: Path, log: ProviderLog, packed: Callable[[LogRow], LogRow | None]) -> LogExtract:
+    """`packed` gives what is to be kept of a row, if anything."""
     kinds = {log.format.kind.lower()} if log.format.kind else set()
     times: list[int] = []
-    kept: list[Record | RejectedRow] = []
+    kept: list[LogRow] = []
     for row in log:
         if not isinstance(row, RejectedRow) and row.time:
             times = [min([row.time, *times]), max([row.time, *times])]
         if isinstance(row, Record):
             kinds.add(row.kind)
-        if isinstance(row, Record | RejectedRow) and keeps(row):
-            kept.append(row)
+        if part := packed(row):
+            kept.append(part)
     with path.open("rb") as file:
         digest = file_digest(file, "sha256").hexdigest()
     return LogExtract(
@@ -98,5 +100,6 @@ def extract(
         zone_is_unknown=log.zone_is_unknown,
         records=tuple(row for row in kept if isinstance(row, Record)),
         rejected=tuple(row for row in kept if isinstance(row, RejectedRow)),
+        skipped=tuple(row for row in kept if isinstance(row, SkippedRow)),
         stretches=log.reach,
     )
