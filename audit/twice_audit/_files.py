@@ -1,8 +1,8 @@
 """Writing a file whole or not at all, and for its owner alone."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,18 +11,17 @@ from twice_audit.model.errors import AuditError
 PRIVATE = 0o600
 
 
-@contextmanager
-def replacing(path: Path, *, keeps_readers: bool = False) -> Iterator[BinaryIO]:
-    """What is written takes the file's place only if the block ends normally.
+def _privately(path: str, flags: int) -> int:
+    return os.open(path, flags, PRIVATE)
 
-    With `keeps_readers`, a file that its owner has shared stays shared.
-    """
+
+@contextmanager
+def replacing(path: Path, opener: Callable[[str, int], int] = _privately) -> Iterator[BinaryIO]:
+    """What is written takes the file's place only if the block ends normally."""
     draft = path.with_name(f".twice-{os.urandom(8).hex()}.part")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, PRIVATE)) as file:
+        with open(draft, "xb", opener=opener) as file:
             try:
-                if keeps_readers and path.exists():
-                    _share_as(path.stat(), draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -32,11 +31,3 @@ def replacing(path: Path, *, keeps_readers: bool = False) -> Iterator[BinaryIO]:
                 draft.unlink(missing_ok=True)
     except OSError as error:
         raise AuditError(f"{path} cannot be written: {error.strerror or error}.") from error
-
-
-def _share_as(old: os.stat_result, draft: Path) -> None:
-    # The mode is set only if the group could be, since it would let in another group.
-    with suppress(PermissionError):
-        if old.st_gid != draft.stat().st_gid:
-            os.chown(draft, -1, old.st_gid)
-        draft.chmod(old.st_mode & 0o666)

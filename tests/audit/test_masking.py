@@ -73,9 +73,11 @@ class State(TypedDict, total=False):
     events: Annotated[list, add]
 
 
+CARD = 4000056655665556
 PLANTED = (
-    *("4242424242424242", "6011111111111117", "5555555555554444", "4000056655665556"),
-    *("ann@example.com", "cy@example.com", "meta@example.com", "QUERYKEY", "PLAINKEY", "TYPED"),
+    *(b"4242424242424242", b"6011111111111117", b"5555555555554444", CARD.to_bytes(8)),
+    *(b"ann@example.com", b"cy@example.com", b"meta@example.com"),
+    *(b"QUERYKEY", b"PLAINKEY", b"TYPED"),
 )
 POLICY = '[[approval]]\nkind = "refund"\ngate = "gate"\napprover_at = "answer.by"\n'
 
@@ -94,7 +96,7 @@ def test_nothing_planted_reaches_a_file_and_no_file_is_open_to_others(bench, tmp
         raise ValueError("403 for https://maps.example/v1?key=QUERYKEY")
 
     builder = StateGraph(State).add_sequence([tool, gate, pay]).add_edge(START, "tool")
-    customer = {"pay_with": 4000056655665556, "pin": SecretStr("TYPED"), "owes": Decimal("1.50")}
+    customer = {"pay_with": CARD, "pin": SecretStr("TYPED"), "owes": Decimal("1.50")}
     config = {"configurable": {"thread_id": "t"}, "metadata": {"user": "meta@example.com"}}
     with bench.graph(builder) as graph:
         graph.invoke({"api_key": "PLAINKEY", "customer": customer}, config)
@@ -112,14 +114,14 @@ def test_nothing_planted_reaches_a_file_and_no_file_is_open_to_others(bench, tmp
     assert {file.stat().st_mode & 0o777 for file in files} == {0o600}
     whole = audited(bench.folder)
     written = every_byte(*files, *bench.folder.glob("index/*")) + str(whole).encode()
-    assert [text for text in PLANTED if text.encode() in written] == []
+    assert [text for text in (*PLANTED, b"%d" % CARD) if text in written] == []
     assert {"tool-error", "unapproved-effect"} <= {found["rule"] for found in whole["findings"]}
     assert "The approver, boss@example.com," in str(whole)
     assert audited(files[-1]) == whole
     succeeds("verify", files[-1])
 
     raw = pack(bench.folder, unmasked=True)
-    assert [text for text in PLANTED if text.encode() not in every_byte(raw)] == []
+    assert [text for text in PLANTED if text not in every_byte(raw)] == []
     assert audited(raw) == whole
 
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
+from twice.formats import private_files
 from twice_audit._files import PRIVATE, replacing
 from twice_audit.model.errors import AuditError
 from twice_audit.model.reviews import Entry
@@ -63,13 +64,13 @@ def append(folder: str, make: Callable[[], E]) -> E:
 
     path = Path(folder, FILE_NAME)
     try:
-        # The lock is empty, and whoever the reviews are shared with must be able to take it.
-        mode = 0o666 if path.exists() and path.stat().st_mode & 0o044 else PRIVATE
+        # The lock is empty, and whoever may write to the folder must be able to take it.
+        mode = 0o666 if path.parent.stat().st_mode & 0o020 else PRIVATE
         with FileLock(path.with_suffix(".lock"), _PATIENCE_SECONDS, mode=mode):
             entry = make()
             written, _, last = _read(path) if stamp(folder) else (b"", (), "")
             # A whole new file, so that no reader and no crash ever meets half a line.
-            with replacing(path, keeps_readers=True) as file:
+            with replacing(path, private_files.opener) as file:
                 file.write(written + encode([entry], last))
     except OSError as error:
         raise AuditError(f"{path} cannot be written: {error.strerror or error}") from error

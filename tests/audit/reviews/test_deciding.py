@@ -139,13 +139,11 @@ def test_money_that_came_back_stays_counted_until_an_amount_says_otherwise(case,
     assert recovered(case) == {}
 
 
-def test_reviews_are_their_owners_alone_until_the_owner_shares_them(case):
-    id, file = finding(case)["id"], case / "reviews.jsonl"
-    mark(case, id, "confirmed")
-    assert file.stat().st_mode & 0o777 == 0o600
-    file.chmod(0o660)
-    mark(case, id, "recovered")
-    assert file.stat().st_mode & 0o777 == 0o660
+@pytest.mark.parametrize(("folder", "readers"), [(0o755, 0o400), (0o2775, 0o440)])
+def test_reviews_are_their_owners_alone_unless_the_folder_is_a_groups(case, folder, readers):
+    case.chmod(folder)
+    mark(case, finding(case)["id"], "confirmed")
+    assert (case / "reviews.jsonl").stat().st_mode & 0o444 == readers
 
 
 def test_a_bad_call_names_its_cause_and_writes_nothing(case):
