@@ -1,18 +1,20 @@
 """The points at which `twice drill` steps in. Outside a drill, each does nothing."""
 
+import errno
 import os
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 if TYPE_CHECKING:
     from twice._spans import Span
 
 # The first two keep a request from leaving. The others let it land, and lose its answer.
 Fault = Literal["refused", "503", "response-lost", "killed"]
+FAULTS: tuple[Fault, ...] = get_args(Fault)
 
 
 class Injector:
-    def sending(self, span: "Span") -> Fault | None:
-        """A captured request is on record, and none of it has left. Returns the fault it is due."""
+    def sending(self, span: "Span", faults: tuple[Fault, ...]) -> Fault | None:
+        """A request is on record, and none of it has left. Returns which of `faults` it is due."""
 
     def struck(self, span: "Span", outcome: str, provider_id: str | None) -> None:
         """What really became of a request that was due a fault. A kill never returns."""
@@ -36,5 +38,5 @@ class Injector:
 injector = Injector()
 
 
-def os_error(code: int) -> OSError:
-    return OSError(code, os.strerror(code))
+def connection_refused() -> OSError:
+    return OSError(errno.ECONNREFUSED, os.strerror(errno.ECONNREFUSED))

@@ -6,31 +6,23 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from twice import _faults, _spans
-from twice._capture import faults
-from twice._faults import Fault, Injector, os_error
+from twice._faults import FAULTS, Fault, Injector, connection_refused
 from twice._ledger.store import Store
 from twice._lifecycle import instrument, uninstrument
 from twice._main import run_command
-from twice._patches import Patches
 from twice._spans import Span
 
 __all__ = [
+    "FAULTS",
     "Fault",
     "Injector",
     "Span",
-    "arm_channels",
+    "connection_refused",
     "inject",
     "ledger_result",
-    "os_error",
     "recording_in",
     "run_command",
 ]
-
-
-def arm_channels() -> None:
-    """Stop recording, and make every channel able to fail on demand for the rest of the process."""
-    uninstrument()
-    faults.install(Patches())
 
 
 def inject(injector: Injector) -> None:

@@ -11,7 +11,7 @@ from typing import cast
 
 from twice import hooks
 from twice.formats import attributes as names
-from twice.hooks import Fault, Span, os_error
+from twice.hooks import FAULTS, Fault, Span, connection_refused
 from twice_audit._drill.hosts import may_write
 from twice_audit._drill.notes import Reached, Refusal, Struck, note, noted
 from twice_audit._drill.overlap import Overlap
@@ -21,7 +21,7 @@ from twice_audit.model.effects import Outcome
 
 _OF_A_SITE = (
     *(names.TYPE, names.NODE, names.STEP, names.TASK_INDEX, names.TOOL),
-    *(names.KIND, names.METHOD, names.HOST, names.PATH),
+    *(names.KIND, names.VERB, names.METHOD, names.HOST, names.PATH),
 )
 
 
@@ -38,15 +38,16 @@ class Injector(hooks.Injector):
         self._counting = threading.Lock()
         self._doomed: Span | None = None
 
-    def sending(self, span: Span) -> Fault | None:
+    def sending(self, span: Span, faults: tuple[Fault, ...]) -> Fault | None:
         if span.attributes[names.ROLE] in ("read", "model"):
             return None
-        if not may_write(host := str(span.attributes.get(names.HOST, "")), self._allowed_hosts):
-            self._stop_before(span, host)
-        return cast(Fault, self._trial.fault) if self._is_the_aim(span) else None
+        host = span.attributes.get(names.HOST)
+        if host is not None and not may_write(str(host), self._allowed_hosts):
+            self._stop_before(span, str(host))
+        return cast(Fault, self._trial.fault) if self._is_the_aim(span, faults) else None
 
     def entering(self, span: Span) -> None:
-        if not self._is_the_aim(span):
+        if not self._is_the_aim(span, FAULTS):
             return
         if self._trial.fault not in ("refused", "503"):
             self._doomed = span
@@ -54,12 +55,12 @@ class Injector(hooks.Injector):
         self.struck(span, "refused", None)
         if self._trial.fault == "503":
             raise ConnectionError("503 Service Unavailable")
-        raise os_error(errno.ECONNREFUSED)
+        raise connection_refused()
 
     def leaving(self, span: Span, outcome: str, provider_id: str | None) -> None:
         if span is self._doomed:
             self.struck(span, outcome, provider_id)
-            raise os_error(errno.ECONNRESET)
+            raise OSError(errno.ECONNRESET, os.strerror(errno.ECONNRESET))
 
     def forward_to(self, url: str | None) -> None:
         """Trials pay twice on purpose, and must not reach a real case."""
@@ -69,7 +70,7 @@ class Injector(hooks.Injector):
         self.ledgers.add(location)
         return str(ledger_file(self._trial, location))
 
-    def _is_the_aim(self, span: Span) -> bool:
+    def _is_the_aim(self, span: Span, faults: tuple[Fault, ...]) -> bool:
         self.overlap.meet()
         site = _site(span)
         with self._counting:
@@ -77,7 +78,7 @@ class Injector(hooks.Injector):
             self._visits[site] += 1
         once = next((holder for holder in _outwards(span) if holder.type == "ledger"), None)
         claim = str(once.attributes[names.LEDGER_KEY]) if once else None
-        note(self._trial, Reached(span.id, aim, claim, span.type == "request"))
+        note(self._trial, Reached(span.id, aim, claim, span.type == "request", faults))
         return aim == self._aim
 
     def struck(self, span: Span, outcome: str, provider_id: str | None) -> None:
@@ -88,7 +89,7 @@ class Injector(hooks.Injector):
     def _stop_before(self, span: Span, host: str) -> None:
         """An exception would not do: the app could catch it, and send by a way that is not seen."""
         told = span.attributes
-        route = f"{told[names.METHOD]} {host}{told.get(names.PATH, '')}"
+        route = f"{told.get(names.VERB) or told[names.METHOD]} {host}{told.get(names.PATH, '')}"
         line = names.CODE_FILE in told and f" at {told[names.CODE_FILE]}:{told[names.CODE_LINE]}"
         message = (
             f"The drill stopped before {route}{line or ''} was sent, since {host} is not loopback. "

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from twice_audit._drill.plan import Aim, Trial
+from twice_audit._drill.plan import Aim, Fault, Trial
 from twice_audit.model.effects import Outcome
 
 _FILE_NAME = "drill-notes.txt"
@@ -23,6 +23,8 @@ class Reached(Note, frozen=True):
     # The ledger key whose action it is in.
     claim: str | None
     on_wire: bool
+    # Those that its channel can act out.
+    faults: tuple[Fault, ...]
 
 
 class Struck(Note, frozen=True):

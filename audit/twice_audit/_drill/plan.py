@@ -7,11 +7,11 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
+from twice import hooks
 from twice_audit._settings import FILE_NAME
 
-Fault = Literal["none", "refused", "503", "response-lost", "killed", "resumed-twice"]
+Fault = Literal["none", hooks.Fault, "resumed-twice"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)
-REQUEST_FAULTS: tuple[Fault, ...] = ("refused", "503", "response-lost", "killed")
 
 Build = Callable[[Any], Any]
 

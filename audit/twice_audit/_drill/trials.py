@@ -14,7 +14,7 @@ from twice_audit._drill.injector import Injector
 from twice_audit._drill.judging import Result, judge
 from twice_audit._drill.notes import Ended, Gate, Reached, Refusal, Struck, noted
 from twice_audit._drill.operating import operate
-from twice_audit._drill.plan import REQUEST_FAULTS, Aim, Build, Fault, Plan, Trial, new_case
+from twice_audit._drill.plan import Aim, Build, Fault, Plan, Trial, new_case
 from twice_audit._drill.processes import run_until
 from twice_audit._drill.report import Drill
 from twice_audit._opening import open_index
@@ -43,8 +43,7 @@ def run_trials(plan: Plan, setup: Trial, progress: Callable[[int, int | None], N
         # A ledger's hit sent nothing, and reached no point. A block's step is struck too.
         points = [p for p in noted(first.trial, Reached) if p.span in sent or p.on_wire]
         sites = frozenset(point.aim.site for point in points if point.span in sent)
-        aims = [point.aim for point in points]
-        faults: list[tuple[Fault, Aim | int]] = [(f, aim) for aim in aims for f in REQUEST_FAULTS]
+        faults: list[tuple[Fault, Aim | int]] = [(f, p.aim) for p in points for f in p.faults]
         faults += (("resumed-twice", gate) for gate in range(len(noted(first.trial, Gate))))
         total = len(results) + len(faults)
         for fault, aim in faults:
@@ -54,7 +53,7 @@ def run_trials(plan: Plan, setup: Trial, progress: Callable[[int, int | None], N
 
 def _prepare(plan: Plan, setup: Trial) -> Build:
     """The guard is up before the app's first line runs."""
-    hooks.arm_channels()
+    twice.uninstrument()
     hooks.inject(Injector(setup, plan.allowed_hosts))
     twice.instrument(setup.folder / "journal")
     build = load_build(plan.build) if isinstance(plan.build, str) else plan.build

@@ -1,9 +1,22 @@
-"""Recording requests on the wire. Each transport is wrapped when the app imports it."""
+"""Recording what leaves the app. A channel is one way out, such as HTTP or mail.
 
-from twice._capture import aiohttp, http_client, httpcore, pools, sdk_keys, smtplib
+A channel is a module or a package here, with a line in CHANNELS. It supplies:
+
+- `install(patches)`, which wraps each of its clients once the app has imported it;
+- a subclass of `Request`, which names the channel and the faults that the drill may ask of it.
+
+Its wrapper begins a request before a byte leaves, acts out `request.fault` in the client's own
+types, and ends the request when the outcome is known, which may be as late as a commit. A channel
+that is carried by another sends inside `unrecorded()`. mail.py is the shortest example.
+"""
+
+from twice._capture import http, mail, pools
 from twice._patches import Patches
+
+CHANNELS = (http, mail)
 
 
 def install(patches: Patches) -> None:
-    for transport in (http_client, httpcore, aiohttp, smtplib, sdk_keys, pools):
-        transport.install(patches)
+    for channel in CHANNELS:
+        channel.install(patches)
+    pools.install(patches)

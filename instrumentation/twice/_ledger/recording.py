@@ -21,6 +21,7 @@ from twice.formats import attributes as names
 
 _DESCRIBING = (
     *(names.KIND, names.SUBJECT, names.AMOUNT, names.CURRENCY, names.PROVIDER),
+    *(names.CHANNEL, names.VERB),
     *(names.METHOD, names.HOST, names.PATH, names.ROLE, names.CONTENT, names.KEYLESS),
     *(names.KEY, names.KEY_ORIGIN),
 )
@@ -94,7 +95,7 @@ def record_hit(key: str, effects: str | None) -> None:
     earlier: list[Description] = json.loads(effects or "[]")
     outcome = "replayed"
     if block := _spans.enclosing("effect"):
-        declared = [effect for effect in earlier if names.METHOD not in effect]
+        declared = [effect for effect in earlier if names.ROLE not in effect]
         earlier = [effect for effect in declared if _name(effect) != _name(block.attributes)]
         # The key had named some other effect, so this one has not happened at all.
         if declared and declared == earlier:

@@ -73,7 +73,10 @@ MARKED = "twice.effect.marked"
 # Of calls of `Ledger.once`.
 LEDGER_KEY = "twice.ledger.key"
 
-# Of requests on the wire.
+# Of requests on the wire. A method and a status are HTTP's; other channels have a verb and a reply.
+CHANNEL = "twice.request.channel"
+VERB = "twice.request.verb"
+REPLY = "twice.request.reply"
 METHOD = "http.request.method"
 HOST = "server.address"
 PORT = "server.port"

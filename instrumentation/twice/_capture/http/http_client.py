@@ -1,6 +1,7 @@
 """`http.client`, which also carries urllib, urllib3, requests and botocore."""
 
 import io
+import sys
 import traceback
 import weakref
 from contextlib import suppress
@@ -10,13 +11,15 @@ from urllib.parse import urlsplit
 
 import wrapt
 
-from twice._capture.request import HttpRequest, begin_http
+from twice._capture.http.request import Answer, HttpRequest, begin_http
+from twice._faults import connection_refused
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
 from twice.formats.http.outgoing import Outgoing, RawHeaders, header_table
 
 # The app calls `putrequest` and the rest itself, so any body is yet to come.
 _BY_HAND = object()
+_HUNG_UP = "Remote end closed connection without response"
 
 
 @dataclass
@@ -85,7 +88,24 @@ def _endheaders(wrapped: Any, connection: Any, args: Args, keywords: Keywords) -
         body = argument(args, keywords, 0, "message_body")
         body = _bodies.get(connection, _BY_HAND) if body is None else body
         exchange.request = begin_http(lambda: _outgoing(connection, exchange, body))
+        if exchange.request:
+            _keep_from_leaving(connection, exchange.request)
     return wrapped(*args, **keywords)
+
+
+def _keep_from_leaving(connection: Any, request: HttpRequest) -> None:
+    if request.fault == "refused":
+        connection.close()
+        error = connection_refused()
+        # urllib3 retries a POST only if it can tell that no connection was made.
+        if hasattr(connection, "_new_conn"):
+            message = f"Failed to establish a new connection: {error}"
+            error = sys.modules["urllib3"].exceptions.NewConnectionError(connection, message)
+        raise request.refused(error)
+    if answer := request.stand_in():
+        if connection.sock:
+            connection.sock.close()
+        connection.sock = _AnsweringSocket(answer)
 
 
 def _send(wrapped: Any, connection: Any, args: Args, keywords: Keywords) -> Any:
@@ -108,6 +128,11 @@ def _getresponse(wrapped: Any, connection: Any, args: Args, keywords: Keywords) 
         request.sent(_dechunked if _is_chunked(exchange.headers) else bytes)
     try:
         response = wrapped(*args, **keywords)
+        if request.loses_answer:
+            body = response.read()
+            connection.close()
+            hang_up = sys.modules["http.client"].RemoteDisconnected(_HUNG_UP)
+            raise request.response_lost(response.status, response.getheaders(), body, hang_up)
     except BaseException as error:
         request.failed(error, sent=True)
         raise
@@ -202,6 +227,21 @@ def _dechunked(framed: bytes) -> bytes:
             body += source.read(size)
             source.readline()
     return bytes(body)
+
+
+class _AnsweringSocket:
+    """Sends nothing, and has an answer to read."""
+
+    def __init__(self, answer: Answer) -> None:
+        self._answer = answer
+
+    def makefile(self, *_: object, **__: object) -> io.BytesIO:
+        return io.BytesIO(bytes(self._answer))
+
+    def _nothing(self, *_: object) -> None:
+        pass
+
+    sendall = settimeout = shutdown = close = _nothing
 
 
 class _CopiedFile(wrapt.ObjectProxy):  # type: ignore[type-arg]

@@ -4,13 +4,16 @@ OpenTelemetry's instrumentor wraps httpx's transports, and on leaving takes off 
 is outermost. One level down, neither gets in the other's way.
 """
 
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import wrapt
 
-from twice._capture.request import HttpRequest, begin_http
+from twice._capture.http.request import HttpRequest, begin_http
+from twice._faults import connection_refused
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
 from twice.formats.http.outgoing import Outgoing
@@ -29,24 +32,49 @@ def install(patches: Patches) -> None:
         patches.on_import(
             module,
             {
-                "ConnectionPool.handle_request": _handle,
-                "AsyncConnectionPool.handle_async_request": _handle_async,
+                "ConnectionPool.handle_request": partial(_handle, module),
+                "AsyncConnectionPool.handle_async_request": partial(_handle_async, module),
             },
         )
 
 
-def _handle(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+def _handle(core: str, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
     with _sending(argument(args, keywords, 0, "request")) as request:
-        response = wrapped(*args, **keywords)
+        response = _unsent(core, request) or wrapped(*args, **keywords)
+        if request and request.loses_answer:
+            response.read()
+            response.close()
+            raise _disconnected(core, request, response)
     _watch(request, response)
     return response
 
 
-async def _handle_async(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+async def _handle_async(core: str, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
     with _sending(argument(args, keywords, 0, "request")) as request:
-        response = await wrapped(*args, **keywords)
+        response = _unsent(core, request) or await wrapped(*args, **keywords)
+        if request and request.loses_answer:
+            await response.aread()
+            await response.aclose()
+            raise _disconnected(core, request, response)
     _watch(request, response)
     return response
+
+
+def _unsent(core: str, request: HttpRequest | None) -> Any:
+    """The response to a request that must not leave, or None."""
+    if request and request.fault == "refused":
+        raise request.refused(sys.modules[core].ConnectError(connection_refused()))
+    if request and (answer := request.stand_in()):
+        return sys.modules[core].Response(
+            answer.status, headers=answer.headers, content=answer.body
+        )
+    return None
+
+
+def _disconnected(core: str, request: HttpRequest, response: Any) -> Exception:
+    message = "Server disconnected without sending a response."
+    error: Exception = sys.modules[core].RemoteProtocolError(message)
+    return request.response_lost(response.status, response.headers, response.content, error)
 
 
 @contextmanager

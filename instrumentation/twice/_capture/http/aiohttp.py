@@ -1,11 +1,13 @@
 """aiohttp's client."""
 
+import sys
 import weakref
 from typing import Any
 
 import wrapt
 
-from twice._capture.request import HttpRequest, begin_http
+from twice._capture.http.request import HttpRequest, begin_http
+from twice._faults import connection_refused
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
 from twice.formats.http.outgoing import Outgoing
@@ -44,12 +46,20 @@ async def _connect(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
 async def _send(wrapped: Any, message: Any, args: Args, keywords: Keywords) -> Any:
     if message.method == "CONNECT" or not (request := begin_http(lambda: _outgoing(message))):
         return await wrapped(*args, **keywords)
+    if request.fault == "refused":
+        failure = sys.modules["aiohttp"].ClientConnectorError
+        raise request.refused(failure(message.connection_key, connection_refused()))
+    if answer := request.stand_in():
+        protocol = argument(args, keywords, 0, "conn").protocol
+        protocol.transport = _MuteTransport(protocol.transport)
     _requests[message] = request
     try:
         response = await wrapped(*args, **keywords)
     except BaseException as error:
         request.failed(error, sent=True)
         raise
+    if answer:
+        protocol.data_received(bytes(answer))
     _requests[response] = request
     return response
 
@@ -64,6 +74,10 @@ async def _start(wrapped: Any, response: Any, args: Args, keywords: Keywords) ->
     request = _requests.get(response)
     try:
         result = await wrapped(*args, **keywords)
+        if request and request.loses_answer:
+            body = await response.content.read()
+            hang_up = sys.modules["aiohttp"].ServerDisconnectedError()
+            raise request.response_lost(response.status, response.headers.items(), body, hang_up)
     except BaseException as error:
         if request:
             request.failed(error, sent=True)
@@ -120,6 +134,13 @@ def _outgoing(message: Any) -> Outgoing:
         message.headers.items(),
         bytes(body) if is_whole else None,
     )
+
+
+class _MuteTransport(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    def write(self, _: object) -> None:
+        pass
+
+    writelines = write
 
 
 class _CopiedWriter(wrapt.ObjectProxy):  # type: ignore[type-arg]

@@ -1,4 +1,4 @@
-"""`smtplib`. One mail is one request."""
+"""Mail, through `smtplib`. One mail is one request."""
 
 import re
 import sys
@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from twice import _spans
-from twice._capture.request import Request, begin
+from twice._capture.request import Request
+from twice._faults import FAULTS, connection_refused
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
 from twice.formats import attributes as names
@@ -16,6 +17,11 @@ from twice.formats.otlp import Attributes
 
 _ACCEPTED = 250
 _QUEUE_ID = re.compile(rb"queued as ([\w.-]{1,80})(?:\s|$)")
+
+
+class _Mail(Request):
+    channel = "mail"
+    faults = FAULTS
 
 
 @dataclass
@@ -95,10 +101,16 @@ def _rcpt(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
 
 def _data(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
     _session(client).recorded = True
-    if not (request := begin(lambda: _described(client, argument(args, keywords, 0, "msg")))):
+    if not (request := _Mail.begin(lambda: _described(client, argument(args, keywords, 0, "msg")))):
         return wrapped(*args, **keywords)
     try:
-        reply = wrapped(*args, **keywords)
+        reply = _unsent(client, request) or wrapped(*args, **keywords)
+        if request.loses_answer:
+            client.close()
+            hang_up = sys.modules["smtplib"].SMTPServerDisconnected(
+                "Connection unexpectedly closed"
+            )
+            raise request.lost(_outcome(reply[0]), None, hang_up)
     except BaseException as error:
         # With this error, the server has declined to hear the message at all.
         request.failed(error, sent=not isinstance(error, sys.modules["smtplib"].SMTPDataError))
@@ -107,17 +119,32 @@ def _data(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
     return reply
 
 
+def _unsent(client: Any, request: Request) -> tuple[int, bytes] | None:
+    """The reply to a mail that must not leave, or None."""
+    if request.fault == "refused":
+        client.rset()
+        raise request.refused(connection_refused())
+    if request.fault == "503":
+        request.withheld()
+        return 451, b"4.3.0 Try again later"
+    return None
+
+
 @never_raises
 def _answered(request: Request, code: int, text: bytes) -> None:
     queued = _QUEUE_ID.search(text)
     request.span.set(
-        {names.STATUS: code, names.PROVIDER_ID: queued[1].decode() if queued else None}
+        {names.REPLY: f"SMTP {code}", names.PROVIDER_ID: queued[1].decode() if queued else None}
     )
-    request.end("applied" if code == _ACCEPTED else "refused" if code >= 400 else "unknown")
+    request.end(_outcome(code))
+
+
+def _outcome(code: int) -> str:
+    return "applied" if code == _ACCEPTED else "refused" if code >= 400 else "unknown"
 
 
 def _record_refusal(client: Any, error: BaseException, message: object) -> None:
-    if request := begin(lambda: _described(client, message)):
+    if request := _Mail.begin(lambda: _described(client, message)):
         request.failed(error, sent=False)
 
 
@@ -131,7 +158,7 @@ def _described(client: Any, message: object) -> Attributes:
     host = session.host.lower()
     settled = _spans.recorder and _spans.recorder.profiles.settled_role("SMTP", host, "")
     return {
-        names.METHOD: "SMTP",
+        names.VERB: "SMTP",
         names.HOST: host,
         names.PORT: session.port or client.default_port,
         names.PATH: "",

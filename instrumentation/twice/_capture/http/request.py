@@ -1,0 +1,166 @@
+"""The span of one HTTP request, whichever client sends it."""
+
+import time
+import weakref
+from collections.abc import Callable
+from typing import NamedTuple
+
+from twice import _spans
+from twice._capture.http import sdk_keys
+from twice._capture.request import E, Request, current_sink, is_wanted
+from twice._faults import FAULTS
+from twice._spans import never_raises
+from twice.formats import attributes as names
+from twice.formats.http.content import MAX_BODY, Fields, decompressed, response_fields
+from twice.formats.http.outgoing import Outgoing, RawHeaders, header_table
+from twice.formats.http.reading import Reading
+
+MAX_RESPONSE = 2**20
+
+
+class Answer(NamedTuple):
+    """A response that a client is given in place of sending. Its body is whole and unframed."""
+
+    status: int
+    reason: bytes
+    content_headers: list[tuple[bytes, bytes]]
+    body: bytes
+
+    @property
+    def headers(self) -> list[tuple[bytes, bytes]]:
+        framing = [(b"Content-Length", b"%d" % len(self.body)), (b"Connection", b"close")]
+        return self.content_headers + framing
+
+    def __bytes__(self) -> bytes:
+        start = b"HTTP/1.1 %d %s" % (self.status, self.reason)
+        return b"\r\n".join([start, *map(b": ".join, self.headers), b"", self.body])
+
+
+_UNAVAILABLE = Answer(
+    503,
+    b"Service Unavailable",
+    [(b"Content-Type", b"application/json")],
+    b'{"error": {"message": "Service Unavailable"}}',
+)
+
+
+class HttpRequest(Request):
+    """Its end waits for the app to read the response, since reading ahead could block."""
+
+    channel = "http"
+    faults = FAULTS
+
+    def __init__(self, sink: _spans.Recorder, reading: Reading) -> None:
+        super().__init__(sink, reading.attributes())
+        self._reading = reading
+        self._status: int | None = None
+        self._headers: dict[str, str] = {}
+        self._body = bytearray()
+        self._heard_at: int | None = None
+        self._unframe: Callable[[bytes], bytes] = bytes
+        self._streamed = bytearray() if reading.request.body is None else None
+
+    @property
+    def is_streamed(self) -> bool:
+        return self._streamed is not None
+
+    @never_raises
+    def sending(self, chunk: bytes) -> None:
+        """Copy a piece of a body that could not be seen beforehand."""
+        if self._streamed is not None:
+            self._streamed += chunk
+            if len(self._streamed) > MAX_BODY:
+                self.lose_sight()
+
+    def lose_sight(self) -> None:
+        """Part of the body cannot be copied, so its content stays unknown."""
+        self._streamed = None
+
+    @never_raises
+    def sent(self, unframe: Callable[[bytes], bytes] = bytes) -> None:
+        """The whole of a streamed body has left, so the end record can say what it was."""
+        if self._streamed is not None and not self.span.ended:
+            before, body, self._streamed = self._reading, unframe(bytes(self._streamed)), None
+            request = before.request.with_body(body)
+            self._reading = Reading(request, before.profiles, before.declared_key, before.sdk_keys)
+            self.span.set(self._reading.attributes())
+
+    @never_raises
+    def responded(
+        self,
+        response: object,
+        status: int,
+        headers: RawHeaders,
+        unframe: Callable[[bytes], bytes] = bytes,
+    ) -> bool:
+        """Whether the body is wanted: then pass it to `received`, and call `finish` after it."""
+        self._status, self._headers, self._unframe = status, header_table(headers), unframe
+        self._heard_at = time.time_ns()
+        empty = status == 204 or self._headers.get("content-length") == "0"
+        if empty or not 200 <= status < 300 or self._reading.role == "read":
+            self.finish()
+            return False
+        weakref.finalize(response, self.finish)
+        if self.span.parent:
+            self.span.parent.before_end.append(_weakly(self.finish))
+        return True
+
+    @never_raises
+    def received(self, chunk: bytes) -> None:
+        if chunk and not self.span.ended:
+            self._heard_at = time.time_ns()
+            self._body += chunk[: MAX_RESPONSE - len(self._body)]
+            if len(self._body) >= MAX_RESPONSE:
+                self.finish()
+
+    @never_raises
+    def finish(self) -> None:
+        """End with what is known by now."""
+        if self.span.ended:
+            return
+        if self._status is None:
+            self.end("unknown")
+            return
+        fields = self._response_fields() or Fields()
+        outcome = self._reading.outcome(self._status, self._headers, fields)
+        self.span.set({names.STATUS: self._status})
+        if outcome in ("applied", "replayed"):
+            self.span.set(self._reading.answer(self._headers, fields))
+        self.end(outcome, at=self._heard_at)
+
+    def stand_in(self) -> Answer | None:
+        """The answer that the client must get with nothing sent, if there is one."""
+        if self.fault != "503":
+            return None
+        self.withheld()
+        return _UNAVAILABLE
+
+    def response_lost(self, status: int, headers: RawHeaders, body: bytes, error: E) -> E:
+        table = header_table(headers)
+        fields = response_fields(decompressed(body, table.get("content-encoding", "")))
+        found = self._reading.answer(table, fields).get(names.PROVIDER_ID)
+        outcome = self._reading.outcome(status, table, fields)
+        return self.lost(outcome, str(found) if found else None, error)
+
+    @never_raises
+    def _response_fields(self) -> Fields:
+        body, self._body = self._unframe(bytes(self._body)), bytearray()
+        return response_fields(decompressed(body, self._headers.get("content-encoding", "")))
+
+
+@never_raises
+def begin_http(describe: Callable[[], Outgoing]) -> HttpRequest | None:
+    """Call before a byte leaves. None if this request is not one to record."""
+    if not (sink := current_sink()):
+        return None
+    effect = _spans.enclosing("effect")
+    declared_key = effect.attributes.get(names.KEY) if effect else None
+    key = str(declared_key) if declared_key else None
+    reading = Reading(describe(), sink.profiles, key, sdk_keys.made_up.get())
+    return HttpRequest(sink, reading) if is_wanted(reading.role) else None
+
+
+def _weakly(method: Callable[[], None]) -> Callable[[], None]:
+    """A long node must not keep every request that it has sent."""
+    reference = weakref.WeakMethod(method)
+    return lambda: alive() if (alive := reference()) else None
