@@ -41,8 +41,8 @@ def requests_of(step: Step) -> list[str]:
 
 def _request(request: Request) -> str:
     outcome = _OUTCOMES.get(request.outcome, request.outcome)
-    if request.status and request.outcome in ("unknown", "refused"):
-        outcome = f"HTTP {request.status}"
+    if request.answer and request.outcome in ("unknown", "refused"):
+        outcome = request.answer
     if request.ledger_hit:
         return f"{request.kind}: skipped by the ledger"
     if request.key_unseen:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import wrapt
 
@@ -13,6 +13,9 @@ Args = tuple[Any, ...]
 Keywords = dict[str, Any]
 # As wrapt calls it: the wrapped function, its instance, its arguments, its keyword arguments.
 Wrapper = Callable[[Any, Any, Args, Keywords], Any]
+E = TypeVar("E", bound=BaseException)
+
+_MEANT = "_twice_meant_for_the_app"
 
 
 class UnsupportedLangGraph(RuntimeError):
@@ -92,6 +95,12 @@ class _Original:
         return self.result
 
 
+def for_the_app(error: E) -> E:
+    """Mark an error that a wrapper raises on purpose, so that its shield lets it through."""
+    setattr(error, _MEANT, True)
+    return error
+
+
 def shielded(wrapper: Wrapper) -> Wrapper:
     """Wherever the wrapper fails, the app gets what the wrapped function gives, called once."""
 
@@ -100,7 +109,7 @@ def shielded(wrapper: Wrapper) -> Wrapper:
         try:
             return wrapper(original.call, instance, args, keywords)
         except Exception as error:
-            if error is original.error:
+            if error is original.error or hasattr(error, _MEANT):
                 raise
             report_failure(wrapper, error)
             if original.is_called:
@@ -115,7 +124,7 @@ def shielded(wrapper: Wrapper) -> Wrapper:
         try:
             return await wrapper(original.acall, instance, args, keywords)
         except Exception as error:
-            if error is original.error:
+            if error is original.error or hasattr(error, _MEANT):
                 raise
             report_failure(wrapper, error)
             if original.is_called:

@@ -86,7 +86,7 @@ def _traits(step: Step, in_detail: bool) -> object:
     return (
         step.work.status,
         [(execution.cause, execution.outcome) for execution in step.work.executions],
-        [(r.kind, r.outcome, r.status, r.ledger_hit, key_sort(r)) for r in step.requests],
+        [(r.kind, r.outcome, r.answer, r.ledger_hit, key_sort(r)) for r in step.requests],
     )
 
 

@@ -159,4 +159,4 @@ def _outcome(request: Request, landed: bool) -> str:
     """An error after which the provider is known to have acted is as bad as no answer."""
     if request.outcome != "unknown":
         return "applied"
-    return "error" if request.status and not landed else "lost"
+    return "error" if request.answer and not landed else "lost"

@@ -18,7 +18,7 @@ def is_hit(once: Span) -> bool:
 
 def stood_for(replay: Span) -> Span:
     """The block or the request that a hit skipped."""
-    return replace(replay, type="request" if replay.method else "effect")
+    return replace(replay, type="request" if any(replay.destination) else "effect")
 
 
 def tries_in_block(block: Request, marked: bool, calls: list[Request]) -> list[Request]:

@@ -24,7 +24,7 @@ _JUNK_KEYS = frozenset({"none", "null", "nil", "undefined", "nan"})
 
 def role_of(span: Span, profiles: Profiles) -> str:
     """Settings can settle a route after the fact."""
-    return profiles.settled_role(span.method, span.host, span.path) or span.role
+    return profiles.settled_role(*span.destination) or span.role
 
 
 def is_write(span: Span, profiles: Profiles) -> bool:
@@ -141,7 +141,7 @@ class _Sorter:
         once = span if span.type == "ledger" else None
         if not once and self._tree.of_type("ledger"):
             once = self._tree.inside_execution(span, "ledger")
-        place = (span.method, span.host, span.path) if on_wire else None
+        place = span.destination if on_wire else None
         window = self._profiles.key_window(span.provider, place, span.kind or "")
         # Unless the journal says what the answer was, its id is only JSON-RPC's serial number.
         is_unread = span.receipt is None and "#tools/call" in span.path and not span.tracer
@@ -175,7 +175,9 @@ class _Sorter:
             route=span.route if on_wire else None,
             host=span.host or None,
             content=span.content,
+            channel=span.channel,
             status=span.status,
+            reply=span.reply,
             error=span.error,
             code=span.code,
             tracer=span.tracer,
@@ -191,7 +193,7 @@ class _Sorter:
 
     def _gives_receipts(self, span: Span) -> bool:
         writes = self._profiles.named(span.provider).effects
-        return any(w.receipt and w.route.match(span.method, span.host, span.path) for w in writes)
+        return any(w.receipt and w.route.match(*span.destination) for w in writes)
 
     def _with_spared(self, requests: list[Request]) -> list[Request]:
         sent = {(request.execution, request.effect) for request in requests}

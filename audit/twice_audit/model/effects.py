@@ -63,7 +63,10 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     route: str | None = None
     host: str | None = None
     content: str | None = None
+    channel: str = "http"
+    # HTTP's answer, and another channel's, such as "SMTP 451".
     status: int | None = None
+    reply: str | None = None
     error: str | None = None
     # "file:line" of the app's call.
     code: str | None = None
@@ -84,6 +87,10 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ahead: bool = False
     # Whether its work has since run to the end without sending it again.
     spared: bool = False
+
+    @property
+    def answer(self) -> str | None:
+        return f"HTTP {self.status}" if self.status else self.reply
 
     @property
     def own_key(self) -> str | None:

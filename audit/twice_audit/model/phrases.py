@@ -111,6 +111,8 @@ def trouble(request: Request) -> str:
     """What a request with no good answer got instead."""
     if request.status and request.status >= 400:
         return f"HTTP {request.status}"
+    if request.reply and request.outcome == "refused":
+        return request.reply
     return "a refusal" if request.outcome == "refused" else "no response"
 
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
 from twice.formats import attributes as names
 from twice_audit.model.base import Pointer
@@ -73,6 +74,9 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     marked: bool = field(default=False, name=names.MARKED)
     ledger_key: str | None = field(default=None, name=names.LEDGER_KEY)
 
+    channel: str = field(default="http", name=names.CHANNEL)
+    verb: str = field(default="", name=names.VERB)
+    reply: str | None = field(default=None, name=names.REPLY)
     method: str = field(default="", name=names.METHOD)
     host: str = field(default="", name=names.HOST)
     path: str = field(default="", name=names.PATH)
@@ -85,13 +89,25 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     key_credential: str | None = field(default=None, name=names.KEY_CREDENTIAL)
     key_expected: str | None = field(default=None, name=names.KEY_EXPECTED)
 
+    def __post_init__(self) -> None:
+        # A journal that names no channel has mail as a method and a status.
+        if self.method == "SMTP":
+            reply = self.status and f"SMTP {self.status}"
+            mail = {"channel": "mail", "verb": "SMTP", "reply": reply, "method": "", "status": None}
+            for name, value in mail.items():
+                force_setattr(self, name, value)
+
+    @property
+    def destination(self) -> tuple[str, str, str]:
+        return self.verb or self.method, self.host, self.path
+
     @property
     def pointer(self) -> Pointer:
         return Pointer("span", self.span_id, self.at)
 
     @property
     def route(self) -> str:
-        return f"{self.method} {self.host}{self.path}"
+        return f"{self.verb or self.method} {self.host}{self.path}"
 
     @property
     def code(self) -> str | None:

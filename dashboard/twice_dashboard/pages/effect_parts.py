@@ -77,7 +77,7 @@ def _request(request: Request, links: Links) -> tuple[Content, ...]:
         thread_links([request.thread] if request.thread else [], links),
         request.node and tag("code", request.node),
     )
-    answer = f"HTTP {request.status}" if request.status else request.error
+    answer = request.answer or request.error
     return (
         tag("span.nowrap", instant(request.start)),
         (joined(" · ", sender), tag("div.quiet", cause_label(request.cause or ""))),

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Self
 
 from opentelemetry import context
 
@@ -13,11 +13,10 @@ from twice import _faults, _spans
 from twice._code import app_location
 from twice._faults import Fault
 from twice._ledger.recording import note_in_ledger
+from twice._patches import E, for_the_app
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
 from twice.formats.otlp import Attributes
-
-E = TypeVar("E", bound=BaseException)
 
 # Set while the app's tracer provider has one of these spans, which it may export there and then.
 _recording: ContextVar[bool] = ContextVar("twice_recording", default=False)
@@ -78,13 +77,13 @@ class Request:
         """The same, and the app is to get `error`."""
         self.withheld()
         self.failed(error, sent=False)
-        return error
+        return for_the_app(error)
 
     def lost(self, outcome: str, provider_id: str | None, error: E) -> E:
         """It was answered so, but its fault gives the app `error` instead, or kills it here."""
         _faults.injector.struck(self.span, outcome, provider_id)
         self.failed(error, sent=True)
-        return error
+        return for_the_app(error)
 
     @property
     def loses_answer(self) -> bool:

@@ -27,7 +27,9 @@ def test_a_mail_is_an_effect_with_no_key(mail_server, journal):
     in_node(lambda: send(mail_server))
     (span,) = journal.ended()
     assert span.items() >= {
-        names.METHOD: "SMTP",
+        names.CHANNEL: "mail",
+        names.VERB: "SMTP",
+        names.REPLY: "SMTP 250",
         names.HOST: "127.0.0.1",
         names.PORT: mail_server.port,
         names.ROLE: "effect",

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from twice import _spans
 from twice._capture.http import sdk_keys
-from twice._capture.request import E, Request, current_sink, is_wanted
+from twice._capture.request import Request, current_sink, is_wanted
 from twice._faults import FAULTS
+from twice._patches import E
 from twice._spans import never_raises
 from twice.formats import attributes as names
 from twice.formats.http.content import MAX_BODY, Fields, decompressed, response_fields
@@ -124,7 +125,8 @@ class HttpRequest(Request):
         fields = self._response_fields() or Fields()
         outcome = self._reading.outcome(self._status, self._headers, fields)
         self.span.set({names.STATUS: self._status})
-        if outcome in ("applied", "replayed"):
+        # A refusal may have an id too, under which the provider's log lists it as failed.
+        if self._status < 300 or outcome in ("applied", "replayed"):
             self.span.set(self._reading.answer(self._headers, fields))
         self.end(outcome, at=self._heard_at)
 
