@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import audits, browser, large_threads, nodes
+from benchmarks import audits, browser, large_threads, many_requests, nodes
 from benchmarks.cases import Cases
 from benchmarks.results import Row, table
 
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "history": audits.history,
     "spans": audits.spans,
     "growth": audits.growth,
+    "requests": many_requests.many_requests,
     "pages": browser.pages,
     # After the others that use the largest case, which it changes.
     "refresh": audits.refresh,

@@ -112,6 +112,8 @@ def _as_they_were(trial: Trial, requests: list[Request]) -> Iterator[Request]:
             request = replace(request, outcome=truth.outcome, provider_id=truth.provider_id)
         if request.ledger_hit or request.outcome == "refused":
             continue
+        # A drill counts what the provider accepted.
+        request = replace(request, receipt=False)
         if request.outcome == "replayed":
             # The first replay of a record may repeat another trial's request. No later one does.
             new = request.provider_id not in {None, *ids} and request.key not in keys - {None}
@@ -120,4 +122,6 @@ def _as_they_were(trial: Trial, requests: list[Request]) -> Iterator[Request]:
             )
         ids.add(request.provider_id)
         keys.add(request.key)
-        yield request
+        # A mock may give every answer the same id, which then proves no guard.
+        is_bare = request.outcome == "applied" and not request.key
+        yield replace(request, provider_id=None) if is_bare else request

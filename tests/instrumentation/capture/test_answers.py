@@ -76,6 +76,7 @@ def test_a_good_status_with_a_body(route, answer, expected):
     ("sent", "answer", "expected"),
     [
         ({"decision": "reject"}, {"status": "rejected"}, "applied"),
+        ({"approved": False}, {"status": "rejected"}, "receipt"),
         ({"reason": "failed"}, {"status": "failed"}, "refused"),
         (MUTATION, {"data": {"refund": None}, "errors": [{"message": "Too late"}]}, "refused"),
         (MUTATION, {"errors": [{"message": "Internal server error"}]}, "unknown"),

@@ -20,7 +20,10 @@ _BREAKDOWN = re.compile(
     re.IGNORECASE,
 )
 _OF_AN_ERROR = re.compile(r"err|message|detail|code|reason|status|type|(request|trace).?id", re.I)
-_STATE_FIELD = re.compile(r"(status|state|action|decision|result|outcome|success|ok)$", re.I)
+_STATE_FIELD = re.compile(r"(status|state|action|decision|result|outcome|success|approved?)$", re.I)
+_SAYS_NO = re.compile(
+    r"(?<![a-z])(fail|cancel|reject|declin|den|refus|error|false)(?:y|e|s|[il]?ed|ure)?(?![a-z])"
+)
 
 
 def payload(request: Outgoing, body: Fields) -> Fields:
@@ -52,11 +55,14 @@ def verdict(request: Outgoing, body: Fields, profile: Profile, plain: Profile) -
     if body.get(profile.ok_field) == "False" or _is_only_an_error(body):
         return _failure(body)
     for word in _said(body, profile.refusals or plain.refusals):
-        if _asks_for(request, word):
+        asked = _asked_for(request)
+        # Whoever rejects a claim is rightly answered "rejected".
+        if any(word.startswith(stem) for stem in asked):
             continue
         # An object that was only addressed may have failed long before.
         write = profile.write(request.method, request.host, request.route)
-        if request.addresses(body.get(profile.id_field)) and not (write and write.kind):
+        is_addressed = request.addresses(body.get(profile.id_field))
+        if (asked or is_addressed) and not (write and write.kind):
             return "receipt"
         return "refused" if profile.refusals else _failure(body)
     return "receipt" if any(_said(body, profile.receipts)) else "applied"
@@ -81,11 +87,9 @@ def _is_only_an_error(body: Fields) -> bool:
     return bool(told & {"error", "errors"}) and all(map(_OF_AN_ERROR.match, told))
 
 
-def _asks_for(request: Outgoing, word: str) -> bool:
-    """Whoever rejects a claim is rightly answered "rejected"."""
-    stem = re.escape(re.sub(r"(i?ed|ure)$", "", word)[:6])
-    asked = re.compile(rf"(?<![a-z]){stem}(y|e|s|[il]?ed|ure)?(?![a-z])")
+def _asked_for(request: Outgoing) -> list[str]:
+    """The stems of the words with which the request itself says no."""
     action = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", request.route.rstrip("/").rpartition("/")[2])
     states = (str(value) for name, value in request.fields.pairs if _STATE_FIELD.search(name))
-    is_deletion = request.method == "DELETE" and stem == "cancel"
-    return is_deletion or any(asked.search(text.lower()) for text in (action, *states))
+    said = (action, *states, "cancel" * (request.method == "DELETE"))
+    return _SAYS_NO.findall(" ".join(said).lower())
