@@ -1,13 +1,14 @@
 """A worker's journal, on its way to the collector."""
 
 import json
+import shutil
 import socket
 import threading
 import time
 from contextlib import closing
 
 import pytest
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 
 import twice
 import twice_audit
@@ -16,7 +17,7 @@ from tests.collect.collecting import contents, until
 from twice import _forward
 from twice._forward import backlog
 from twice.formats import forwarding as protocol
-from twice_audit._sources.spans import folder
+from twice_audit._sources.spans import folder, silent_workers
 
 NAME = "20260101T000000Z-1-0a0b0c0d.jsonl"
 
@@ -95,7 +96,8 @@ def test_it_catches_up_after_an_outage_in_bounded_batches(collector, worker, mon
     until(lambda: gaps(collector, worker) == (0, 0))
 
 
-def test_a_collector_that_hangs_holds_up_no_node_and_no_exit(bench, collector, monkeypatch, caplog):
+def test_a_collector_that_hangs_stops_no_node_and_no_exit(bench, collector, monkeypatch, caplog):
+    monkeypatch.setattr(_forward, "CATCH_UP_SECONDS", 0.1)
     monkeypatch.setattr(_forward, "FLUSH_SECONDS", 0.1)
     journal = bench.folder / "journal"
     with socket.create_server(("127.0.0.1", 0)) as mute:
@@ -155,8 +157,62 @@ def test_a_worker_is_a_gap_once_it_falls_silent(collector, worker, monkeypatch):
     assert gaps(collector, worker) == (0, 0)
     collector.stop()
     monkeypatch.setattr(folder, "SILENCE_SECONDS", -1)
-    assert gaps(collector, worker) == (0, 1)
+    assert gaps(collector, worker) == (1, 1)
     collector.start()
+
+
+def test_a_request_is_at_the_collector_before_it_leaves(collector, worker, monkeypatch):
+    def pay(state):
+        with twice.effect("refund", "order-1"):
+            seen.extend(span["name"] for span in collector.spans())
+
+    monkeypatch.setattr(_forward, "POLL_SECONDS", 60)
+    monkeypatch.setattr(_forward, "CATCH_UP_SECONDS", 60)
+    seen = []
+    worker.invoke(chain(pay), {})
+    assert "effect refund" in seen
+
+
+def test_a_thread_that_a_dead_worker_may_have_paid_is_not_clean(collector, bench, monkeypatch):
+    def gate(state):
+        interrupt("?")
+
+    def pay(state):
+        bench.pay(state["item"], key=state["item"])
+
+    def doomed():
+        twice.instrument(bench.folder / "lost-disk", forward=collector.url)
+        bench.invoke(chain(gate, pay), {"item": "a"}, "handed-over")
+        until(lambda: contents(bench.folder / "lost-disk").items() <= collector.files().items())
+        die()
+
+    def verdicts():
+        with collector.index(bench.database) as index:
+            return {row.thread: row.verdict for row in index.threads()}
+
+    def work(thread, builder, input):
+        twice.instrument(bench.folder / "journal", forward=collector.url)
+        bench.invoke(builder, input, thread)
+        twice.uninstrument()
+
+    work("earlier", chain(pay), {"item": "b"})
+    heard = time.time()
+    assert in_child(doomed) == -9
+    shutil.rmtree(bench.folder / "lost-disk")
+    work("handed-over", chain(gate, pay), Command(resume="yes"))
+    work("later", chain(pay), {"item": "c"})
+    (mark,) = collector.received.glob("*.open")
+    mark.write_text(str(heard))
+    monkeypatch.setattr(folder, "SILENCE_SECONDS", 0)
+    assert verdicts() == {
+        "earlier": "clean",
+        "handed-over": "inconclusive",
+        "later": "inconclusive",
+    }
+    monkeypatch.setattr(silent_workers, "HANDOVER_SECONDS", 0)
+    assert verdicts() == {"earlier": "clean", "handed-over": "inconclusive", "later": "clean"}
+    mark.unlink()
+    assert set(verdicts().values()) == {"clean"}
 
 
 def test_records_that_a_worker_could_not_write_are_a_gap_at_the_collector(collector, bench):

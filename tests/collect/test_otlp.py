@@ -4,6 +4,7 @@ import errno
 import gzip
 import json
 import os
+import shutil
 
 import pytest
 from google.rpc.status_pb2 import Status
@@ -21,8 +22,10 @@ import twice
 from tests.bench import RETRY, Result, chain
 from tests.collect.collecting import JSON, PROTOBUF, batch, contents, span
 from twice_audit._collect import bodies
+from twice_audit._sources.journal import JournalFile
+from twice_audit._sources.spans.folder import mark_gap
 
-LIMIT = 20 * 2**20
+LIMIT = 64 * 2**20
 GZIP = {"Content_Encoding": "gzip"}
 
 
@@ -61,8 +64,8 @@ def test_a_stock_exporters_spans_are_kept_as_otlp_json(token, collector, compres
     inner, _ = collector.spans()
     assert (inner["name"], inner["kind"]) == ("naïve", 1)
     assert inner["traceId"] == f"{ids.trace_id:032x}"
-    assert inner["parentSpanId"] == inner["links"][0]["spanId"] == f"{ids.span_id:016x}"
-    assert inner["attributes"] == [{"key": "n", "value": {"intValue": "7"}}]
+    assert inner["parentSpanId"] == f"{ids.span_id:016x}"
+    assert not inner.keys() & {"attributes", "links"}
 
 
 def test_an_incident_shows_through_the_apps_own_exporter(collector, bench):
@@ -128,6 +131,8 @@ def test_bad_spans_are_rejected_alone(collector):
     reply = collector.post(protobuf(b"12345678", b"short"), type=PROTOBUF)
     assert ExportTraceServiceResponse.FromString(reply.body).partial_success.rejected_spans == 1
     assert [kept["spanId"] for kept in collector.spans()] == [f"{1:016x}", b"12345678".hex()]
+    (mark,) = collector.received.glob("*.lost")
+    assert "refused spans" in mark_gap(mark).what
 
 
 def nested(depth):
@@ -141,7 +146,6 @@ REFUSED = {
     "wrong shape": (400, lambda: {"resourceSpans": [{"scopeSpans": [7]}]}, {}),
     "wrong resource": (400, lambda: {"resourceSpans": [{"resource": 7}]}, {}),
     "a later format": (400, lambda: {"resourceSpans": [{"resource": LATER}]}, {}),
-    "deep": (400, lambda: nested(500), {}),
     "very deep": (400, lambda: nested(100_000), {}),
     "not protobuf": (400, lambda: b"\xff\xff", {"type": PROTOBUF}),
     "not gzip": (400, lambda: b"{}", GZIP),
@@ -211,3 +215,50 @@ def test_a_batch_torn_by_a_kill_is_no_gap(collector, bench):
     with collector.index(bench.database) as index:
         assert "evidence-gap" not in Result(index.thread("t")).rules
         assert index.totals().case_gaps == 0
+
+
+def text_attributes(values):
+    return [{"key": key, "value": {"stringValue": value}} for key, value in values.items()]
+
+
+def test_of_a_request_only_what_changes_its_reading_is_kept(collector):
+    given = {
+        "http.request.method": "POST",
+        "url.full": "https://ann:SECRET@shop.test/orders/SECRET4711/pay?q=SECRET&idempotency_key=k",
+        "http.request.header.authorization": "Bearer SECRET",
+        "http.request.header.x-api-key": "SECRET",
+        "http.request.body": "SECRET",
+    }
+    raised = text_attributes({"exception.type": "OSError", "exception.message": "SECRET"})
+    sent = batch(
+        span(
+            1,
+            name="POST /SECRET",
+            kind=3,
+            attributes=text_attributes(given),
+            status={"code": 2, "message": "NewConnectionError: SECRET"},
+            events=[{"attributes": raised}],
+        )
+    )
+    sent["resourceSpans"][0]["resource"] = {
+        "attributes": text_attributes({"process.args": "SECRET"})
+    }
+    collector.post(sent)
+    (kept,) = collector.files().values()
+    assert b"SECRET" not in kept
+    (file,) = collector.received.glob("*.jsonl")
+    (call,) = (item.call for item in JournalFile(file, [], named=True))
+    assert (call.key, call.outcome, call.error) == ("k", "refused", "OSError")
+
+
+def test_a_body_that_stalls_may_be_sent_again(collector, monkeypatch):
+    monkeypatch.setattr(bodies, "BODY_SECONDS", 0.01)
+    assert collector.post(b"{", Content_Length="2").status == 503
+
+
+def test_batches_deleted_under_the_collector_are_a_gap(collector):
+    collector.post(batch(span(1)))
+    shutil.rmtree(collector.case)
+    assert collector.post(batch(span(2))).status == 200
+    assert len(collector.files("otlp-*.lost")) == 1
+    assert {path.stat().st_mode & 0o077 for path in collector.received.iterdir()} == {0}

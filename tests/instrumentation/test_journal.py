@@ -2,9 +2,13 @@
 
 import os
 import resource
+import shutil
 import signal
+import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 import twice
 from tests.bench import chain, config, die, in_child
@@ -130,3 +134,84 @@ def test_a_journal_that_cannot_be_made_costs_one_warning(tmp_path, caplog):
     for _ in range(3):
         declare()
     assert [record.levelname for record in caplog.records] == ["WARNING"]
+
+
+def replace_with_a_copy(file):
+    shutil.copy(file, file.with_name("copy")).replace(file)
+
+
+LOSSES = {
+    "folder deleted": lambda file: shutil.rmtree(file.parent),
+    "folder moved": lambda file: file.parent.rename(file.parent.with_name("old")),
+    "file deleted": lambda file: file.unlink(),
+    "file emptied": lambda file: file.write_bytes(b""),
+    "file replaced": replace_with_a_copy,
+}
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("call", ["invoke", "ainvoke"])
+def test_a_file_taken_from_a_live_app_is_a_gap_and_later_work_is_kept(bench, loss, call):
+    def pay(state):
+        bench.pay()
+
+    getattr(bench, call)(chain(pay), {}, "before")
+    LOSSES[loss](*(bench.folder / "journal").iterdir())
+    for thread in ("a", "b"):
+        getattr(bench, call)(chain(pay), {}, thread)
+    with bench.index("spans") as index:
+        assert any("lost a file" in gap.message for gap in index.case_gaps())
+        assert index.thread("a").verdict == index.thread("b").verdict == "incident"
+
+
+def test_a_thread_at_work_while_its_file_is_deleted_is_not_clean(bench):
+    def pay(state):
+        bench.pay(key="k")
+        shutil.rmtree(bench.folder / "journal")
+
+    bench.invoke(chain(pay), {})
+    assert bench.audit().verdict == "inconclusive"
+
+
+def test_a_folder_deleted_after_its_last_record_stays_deleted(bench):
+    def idle(state):
+        pass
+
+    bench.invoke(chain(idle), {})
+    shutil.rmtree(bench.folder / "journal")
+    twice.uninstrument()
+    assert not (bench.folder / "journal").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "gaps"),
+    [("[routes", 1), ("[route]\nreads = []", 1), ("[routes]\nreads = 7", 1), ("[routes]", 0)],
+)
+def test_settings_that_were_ignored_are_a_gap_once_they_are_corrected(bench, settings, gaps):
+    def pay(state):
+        bench.pay(key="k")
+
+    bench.settings(settings)
+    bench.invoke(chain(pay), {})
+    bench.settings("")
+    with bench.index() as index:
+        assert ["twice.toml" in gap.message for gap in index.case_gaps()] == [True] * gaps
+
+
+@pytest.mark.parametrize(
+    ("case", "folders", "files"),
+    [(0o755, 0o700, 0o600), (0o1777, 0o700, 0o600), (0o750, 0o750, 0o640), (0o2775, 0o770, 0o660)],
+    ids=oct,
+)
+def test_what_is_written_is_private_unless_its_folder_is_a_groups(tmp_path, case, folders, files):
+    tmp_path.chmod(case)
+    umask = os.umask(0)
+    try:
+        twice.instrument(tmp_path / "new" / "journal")
+        twice.Ledger(tmp_path / "ledger.sqlite").once("k", declare)
+    finally:
+        os.umask(umask)
+    modes = [
+        (path.is_dir(), stat.S_IMODE(path.stat().st_mode) & 0o777) for path in tmp_path.rglob("*")
+    ]
+    assert sorted(modes) == [(False, files)] * 2 + [(True, folders)] * 2

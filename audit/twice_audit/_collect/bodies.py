@@ -10,12 +10,12 @@ from http import HTTPStatus
 
 from starlette.requests import ClientDisconnect, Request
 
-from twice_audit._collect.refusal import Refusal
+from twice_audit._collect import Refusal
 
 # What the OTLP specification recommends. It holds before and after decompression.
-MAX_BODY_BYTES = 20 * 2**20
+MAX_BODY_BYTES = 64 * 2**20
 # Of all the requests under way together.
-MAX_HELD_BYTES = 200 * 2**20
+MAX_HELD_BYTES = 256 * 2**20
 BODY_SECONDS = 60
 
 
@@ -48,7 +48,9 @@ class Bodies:
                     if self._held > MAX_HELD_BYTES:
                         raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The collector is busy.")
         except (TimeoutError, ClientDisconnect):
-            raise Refusal(HTTPStatus.REQUEST_TIMEOUT, "The body did not arrive whole.") from None
+            # Not 408, after which an OTLP exporter would drop the batch.
+            message = "The body did not arrive whole."
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, message) from None
 
 
 def unpacked(body: bytes, request: Request) -> bytes:

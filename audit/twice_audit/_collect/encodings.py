@@ -8,19 +8,18 @@ from typing import Any
 import msgspec
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError, Message
+from google.rpc.error_details_pb2 import BadRequest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
 
-from twice_audit._collect.refusal import Refusal
+from twice_audit._collect import Refusal
 
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
 MAX_SPANS = 100_000
-_MAX_DEPTH = 250
-_TOO_DEEP = f"it is nested over {_MAX_DEPTH} deep"
 
 Object = dict[str, Any]
 
@@ -33,10 +32,9 @@ def decode(body: bytes, encoding: str) -> Object:
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise bad_data("it is not JSON") from None
     except RecursionError:
-        raise bad_data(_TOO_DEEP) from None
+        raise bad_data("it is nested too deep") from None
     if not isinstance(request, dict):
         raise bad_data("it is not an object")
-    _check_depth(request)
     _check_count(sum(len(items(scope, "spans")) for scope in scopes(request)))
     return request
 
@@ -49,8 +47,11 @@ def success(rejected: int, why: str, encoding: str) -> bytes:
     return _encode(response, encoding)
 
 
-def failure(message: str, encoding: str) -> bytes:
-    return _encode(Status(message=message), encoding)
+def failure(refusal: Refusal, encoding: str) -> bytes:
+    status = Status(message=str(refusal))
+    if refusal.status == HTTPStatus.BAD_REQUEST:
+        status.details.add().Pack(BadRequest(field_violations=[{"description": str(refusal)}]))
+    return _encode(status, encoding)
 
 
 def items(holder: Object, name: str) -> list[Object]:
@@ -81,20 +82,9 @@ def _from_protobuf(body: bytes) -> Object:
     request: Object = json_format.MessageToDict(message, use_integers_for_enums=True)
     # Protobuf's own JSON has ids in base64, and OTLP's has them in hex.
     for span in (span for scope in scopes(request) for span in items(scope, "spans")):
-        for holder in (span, *items(span, "links")):
-            for name in holder.keys() & {"traceId", "spanId", "parentSpanId"}:
-                holder[name] = base64.b64decode(holder[name]).hex()
+        for name in span.keys() & {"traceId", "spanId", "parentSpanId"}:
+            span[name] = base64.b64decode(span[name]).hex()
     return request
-
-
-def _check_depth(request: Object) -> None:
-    """What is stored must be readable from further down the stack than this."""
-    level: list[Any] = [request]
-    for _ in range(_MAX_DEPTH):
-        below = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [value for values in below for value in values if isinstance(value, dict | list)]
-    if level:
-        raise bad_data(_TOO_DEEP)
 
 
 def _check_count(spans: int) -> None:

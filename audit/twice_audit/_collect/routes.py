@@ -3,7 +3,9 @@
 import asyncio
 import hmac
 import logging
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Annotated
 
@@ -13,11 +15,11 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from twice.formats import forwarding as protocol
+from twice.formats.journal import SPANS_REFUSED, loss_mark
 from twice.formats.profiles import Profiles
-from twice_audit._collect import encodings
+from twice_audit._collect import Refusal, encodings
 from twice_audit._collect.bodies import Bodies, unpacked
 from twice_audit._collect.encodings import JSON, PROTOBUF
-from twice_audit._collect.refusal import Refusal
 from twice_audit._collect.store import Store
 from twice_audit._collect.validation import screen_batch, screen_journal
 
@@ -55,8 +57,11 @@ class Receiver:
                 response = await asyncio.to_thread(self._on_disk, take, request, body)
         except Refusal as refusal:
             self._tell(request, f"{refusal.status.value} {refusal}")
+            is_too_large = refusal.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+            if is_too_large and scope["path"] == TRACES:
+                await asyncio.to_thread(self._note_refused_spans)
             encoding = PROTOBUF if _media_type(request) == PROTOBUF else JSON
-            content = encodings.failure(str(refusal), encoding)
+            content = encodings.failure(refusal, encoding)
             response = Response(content, refusal.status, _HEADERS.get(refusal.status), encoding)
         await response(scope, receive, send)
 
@@ -99,6 +104,7 @@ class Receiver:
             self._store.add_batch(batch.line)
         if batch.rejected:
             self._tell(request, batch.why)
+            self._note_refused_spans()
         return Response(encodings.success(batch.rejected, batch.why, encoding), media_type=encoding)
 
     def _take_journal(self, request: Request, lines: bytes) -> Response:
@@ -115,6 +121,12 @@ class Receiver:
         screen_journal(place.offset, lines, ended=place.progress == "ended")
         size = self._store.extend_journal(name, place.offset, lines, place.progress)
         return JSONResponse({"size": size})
+
+    def _note_refused_spans(self) -> None:
+        """An exporter drops them, so the audit must hear that they are missing."""
+        with suppress(OSError):
+            day = time.strftime("%Y%m%d", time.gmtime())
+            self._store.add_loss(loss_mark(f"{SPANS_REFUSED}-{day}"))
 
     def _tell(self, request: Request, what: str) -> None:
         """A sender that keeps trying is named once."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import uvicorn
 
 from twice.formats import forwarding as protocol
-from twice.formats.profiles import load_profiles
+from twice.formats.profiles import profiles_of_case
 from twice_audit._collect.routes import Receiver
 from twice_audit._collect.store import Store
 from twice_audit._packs.manifest import is_pack
@@ -28,6 +28,10 @@ class Server:
             raise AuditError(f"{error}.") from None
         if is_pack(case):
             raise AuditError(f"{case} is a pack, which is never written to. Name another folder.")
+        try:
+            profiles = profiles_of_case(case)
+        except (OSError, ValueError, RecursionError) as error:
+            raise AuditError(f"{case / 'twice.toml'} cannot be used: {error}.") from None
         with ExitStack() as opened:
             self._socket = opened.enter_context(_listen(host, port, has_token=bool(token)))
             store = Store(case)
@@ -36,7 +40,7 @@ class Server:
         self.folder = store.folder
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
-            Receiver(store, token, load_profiles({}, {})),
+            Receiver(store, token, profiles),
             ws="none",
             lifespan="off",
             log_level="error",

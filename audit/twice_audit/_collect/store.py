@@ -11,8 +11,9 @@ from typing import IO
 from filelock import FileLock, Timeout
 
 from twice.formats.forwarding import Progress
-from twice.formats.journal import SUFFIX
-from twice_audit._collect.refusal import Refusal
+from twice.formats.journal import SUFFIX, loss_mark
+from twice.formats.private_files import make_folder, opener, sync_folder, touch
+from twice_audit._collect import Refusal
 from twice_audit._sources.spans.folder import OPEN_SUFFIX, RECEIVED
 from twice_audit.model.errors import AuditError
 
@@ -24,17 +25,18 @@ _LOCKS = 64
 class Store:
     def __init__(self, case: Path) -> None:
         self.folder = case.absolute() / "journal" / RECEIVED
-        self._claim = FileLock(self.folder / ".lock", timeout=0, thread_local=False)
+        self._claim = FileLock(self.folder / ".lock", timeout=0, mode=0o600, thread_local=False)
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            make_folder(self.folder)
             self._claim.acquire()
         except Timeout:
             raise AuditError(f"Another collector is writing to {case}. Stop it first.") from None
         except OSError as error:
             raise AuditError(f"{self.folder} cannot be written: {error.strerror}.") from error
         for parent in self.folder.parents[:3]:
-            _sync_folder(parent)
+            sync_folder(parent)
         self._batches: Path | None = None
+        self._batches_size = 0
         self._batches_lock = threading.Lock()
         self._journal_locks = [threading.Lock() for _ in range(_LOCKS)]
         # The journals whose names are known to be on disk. A killed collector may have left others.
@@ -48,19 +50,20 @@ class Store:
         with self._batches_lock:
             # After a failed write a file's end is in doubt, so it is never written again.
             known, self._batches = self._batches, None
-            if known and not known.exists():
+            if known and not (known.exists() and known.stat().st_size == self._batches_size):
+                self.add_loss(loss_mark(known.stem))
                 known = None
             stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
             path = known or self.folder / f"otlp-{stamp}-{os.urandom(4).hex()}{SUFFIX}"
-            with path.open("ab", buffering=0) as file:
-                size = _append(file, line)
+            with open(path, "ab", buffering=0, opener=opener) as file:
+                size = self._batches_size = _append(file, line)
             if not known:
-                _sync_folder(self.folder)
+                sync_folder(self.folder)
             self._batches = path if size < _FULL_BYTES else None
 
     def add_loss(self, name: str) -> None:
-        (self.folder / name).touch()
-        _sync_folder(self.folder)
+        touch(self.folder / name)
+        sync_folder(self.folder)
 
     def extend_journal(self, name: str, offset: int, lines: bytes, progress: Progress) -> int:
         """Keep a byte-for-byte copy of a worker's file, and return its size.
@@ -75,7 +78,7 @@ class Store:
                 self._listed.discard(name)
                 if offset:
                     return 0
-            with path.open("a+b", buffering=0) as file:
+            with open(path, "a+b", buffering=0, opener=opener) as file:
                 size = file.seek(0, os.SEEK_END)
                 if offset > size:
                     return size
@@ -88,14 +91,14 @@ class Store:
                 if news or is_marked:
                     _note_heard(mark, progress, is_new=not is_marked)
                 if name not in self._listed or (news and not is_marked):
-                    _sync_folder(self.folder)
+                    sync_folder(self.folder)
                     self._listed.add(name)
                 size = _append(file, news)
             if progress == "ended" and size == offset + len(lines):
                 mark.unlink(missing_ok=True)
                 # The audit reads a file again only if it has changed.
                 os.utime(path)
-                _sync_folder(self.folder)
+                sync_folder(self.folder)
             return size
 
 
@@ -119,15 +122,5 @@ def _note_heard(mark: Path, progress: Progress, *, is_new: bool) -> None:
     if progress == "behind" and not is_new:
         return
     # Of one width, and written in place, so that the audit never reads half of it.
-    with mark.open("wb" if is_new else "r+b", buffering=0) as file:
+    with open(mark, "wb" if is_new else "r+b", buffering=0, opener=opener) as file:
         file.write(b"%012d" % (0 if progress == "behind" else time.time()))
-
-
-def _sync_folder(folder: Path) -> None:
-    """A synced file is no use if its name is lost. Windows cannot sync a folder, and need not."""
-    with suppress(PermissionError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

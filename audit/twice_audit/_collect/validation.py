@@ -1,26 +1,36 @@
-"""Trying what arrives on the audit's own reader, so that no sender can make a case unreadable."""
+"""Trying what arrives on the audit's own reader, and keeping no more than that reads.
+
+So no sender can make a case unreadable, and no prompt, state, body or error text gets into it.
+"""
 
 import re
 from dataclasses import dataclass
 from http import HTTPStatus
 
 import msgspec
+from msgspec.structs import asdict
 
 from twice.formats import attributes as names
 from twice.formats.journal import HEAD
+from twice.formats.otlp import bounded
 from twice.formats.profiles import Profiles
+from twice_audit._collect import Refusal
 from twice_audit._collect.encodings import Object, bad_data, items
-from twice_audit._collect.refusal import Refusal
 from twice_audit._sources.journal import is_newer, read_span
 from twice_audit._sources.spans.documents import MAX_DOCUMENT_BYTES, decode
-from twice_audit._sources.spans.otlp import Described, Fields, RawSpan
+from twice_audit._sources.spans.otlp import Described, Fields, RawSpan, Status
+from twice_audit._sources.spans.tracers import essentials
+from twice_audit.model.spans import ForeignSpan
 
 _IDS = {
     "traceId": re.compile("(?!0+$)[0-9a-fA-F]{32}"),
     "spanId": re.compile("(?!0+$)[0-9a-fA-F]{16}"),
     "parentSpanId": re.compile("([0-9a-fA-F]{16})?"),
 }
-_CHAIN = (names.JOURNAL_HASH, names.JOURNAL_LINE)
+# A journal's line that comes this way is written anew, so it loses its place in the chain.
+_OF_A_RESOURCE = ("service.name", "service.version", names.JOURNAL_FORMAT)
+_DEEPEST_LIST = 4
+_OWN_ATTRIBUTES = {value for name, value in vars(names).items() if name.isupper()}
 
 
 @dataclass
@@ -32,19 +42,25 @@ class Batch:
     why: str = ""
 
 
+class _Flaw(Exception):
+    pass
+
+
 def screen_batch(request: Object, profiles: Profiles) -> Batch:
     batch = Batch()
     groups = []
     for group in items(request, "resourceSpans"):
         resource = _resource(group)
-        scopes = [
-            {**scope, "spans": spans}
-            for scope in items(group, "scopeSpans")
-            if (spans := [s for s in items(scope, "spans") if _is_taken(s, profiles, batch)])
-        ]
-        if scopes:
-            schema = {"schemaUrl": group["schemaUrl"]} if "schemaUrl" in group else {}
-            groups.append({"resource": resource, "scopeSpans": scopes, **schema})
+        given = (span for scope in items(group, "scopeSpans") for span in items(scope, "spans"))
+        spans = []
+        for span in given:
+            try:
+                spans.append(_kept(span, profiles))
+            except _Flaw as flaw:
+                batch.rejected += 1
+                batch.why = batch.why or f"A span was rejected because {flaw}."
+        if spans:
+            groups.append({"resource": resource, "scopeSpans": [{"spans": spans}]})
     if groups:
         batch.line = _line({"resourceSpans": groups})
     return batch
@@ -68,34 +84,54 @@ def screen_journal(offset: int, lines: bytes, *, ended: bool) -> None:
 
 
 def _resource(group: Object) -> Object:
-    """A journal's line that comes this way is written anew, so it is no longer in a chain."""
     resource = {} if group.get("resource") is None else group["resource"]
     try:
-        _check_format(msgspec.convert(resource, Described, strict=False).fields())
+        fields = msgspec.convert(resource, Described, strict=False).fields()
     except (ValueError, RecursionError):
         raise bad_data("a resource's attributes cannot be read") from None
-    kept = [item for item in items(resource, "attributes") if item.get("key") not in _CHAIN]
-    return {**resource, "attributes": kept}
+    _check_format(fields)
+    return {"attributes": _attributes({name: fields.get(name) for name in _OF_A_RESOURCE})}
 
 
-def _is_taken(span: Object, profiles: Profiles, batch: Batch) -> bool:
-    why = _flaw(span, profiles)
-    if why:
-        batch.rejected += 1
-        batch.why = batch.why or f"A span was rejected because {why}."
-    return not why
-
-
-def _flaw(span: Object, profiles: Profiles) -> str | None:
+def _kept(span: Object, profiles: Profiles) -> Object:
     for name, form in _IDS.items():
         value = span.get(name) or ""
         if not (isinstance(value, str) and form.fullmatch(value)):
-            return f"its {name} is not valid (in JSON, ids are hex)"
+            raise _Flaw(f"its {name} is not valid (in JSON, ids are hex)")
     try:
-        read_span(msgspec.convert(span, RawSpan, strict=False), "", False, profiles)
+        raw = msgspec.convert(span, RawSpan, strict=False)
+        if isinstance(read_span(raw, "", False, profiles), ForeignSpan):
+            name, fields, status = essentials(raw, profiles)
+        else:
+            name, status = raw.name or "", Status((raw.status or Status()).code)
+            fields = {key: value for key, value in raw.fields().items() if key in _OWN_ATTRIBUTES}
+        attributes = _attributes(fields)
     except (ValueError, RecursionError):
-        return "a time or an attribute has the wrong type, or is out of range"
-    return None
+        raise _Flaw("a time or an attribute has the wrong type, or is out of range") from None
+    start, end = raw.times()
+    kept = {
+        **{name: span.get(name) for name in _IDS},
+        "name": bounded(name),
+        "kind": raw.kind,
+        "startTimeUnixNano": str(start),
+        "endTimeUnixNano": end and str(end),
+        "attributes": attributes,
+        "status": {key: value for key, value in asdict(status).items() if value},
+    }
+    return {key: value for key, value in kept.items() if value}
+
+
+def _attributes(fields: Fields) -> list[Object]:
+    return [{"key": key, "value": _value(v)} for key, v in fields.items() if v is not None]
+
+
+def _value(value: object, depth: int = 0) -> Object:
+    if isinstance(value, list):
+        values = value if depth < _DEEPEST_LIST else []
+        return {"arrayValue": {"values": [_value(item, depth + 1) for item in values]}}
+    if isinstance(value, bool):
+        return {"boolValue": value}
+    return {"intValue": str(value)} if isinstance(value, int) else {"stringValue": value}
 
 
 def _line(request: Object) -> bytes:

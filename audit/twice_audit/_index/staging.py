@@ -14,7 +14,8 @@ from twice_audit._index.span_files import SpanFile, SpanFiles
 from twice_audit._runs.traces import translate
 from twice_audit._sources.abridged_journal import AbridgedJournal
 from twice_audit._sources.journal import JournalFile
-from twice_audit._sources.spans.folder import Damage, is_mark, is_received, journal_files, mark_gap
+from twice_audit._sources.spans.folder import is_mark, is_received, journal_files
+from twice_audit._sources.spans.silent_workers import damage_of_marks
 from twice_audit.model.base import Source
 from twice_audit.model.errors import AuditError
 from twice_audit.model.progress import Progress
@@ -67,8 +68,8 @@ class Staging:
             if not found and str(place) != case.journal:
                 raise AuditError(f"{place} holds no files of spans (.jsonl, .json, .gz).")
             marks = list(filter(is_mark, found))
-            for mark in marks:
-                self._damage.add_damage(Damage(mark_gap(mark), ()))
+            for damage in damage_of_marks(found):
+                self._damage.add_damage(damage)
             for path in found:
                 if path not in done and not is_mark(path):
                     done.add(path)

@@ -1,5 +1,6 @@
 """Runs that the real tracers recorded, held to what really happened."""
 
+import re
 import time
 from contextlib import suppress
 
@@ -12,7 +13,9 @@ import twice
 from tests.audit.other_tracers.reading import audit, deliveries, gaps, groups_in, spans_in
 from tests.audit.other_tracers.tracers import TRACERS, trace
 from tests.bench import RETRY, Bench, State, chain, config, die
+from tests.collect.collecting import Collector
 from tests.proof.driver import FlakyProvider, Operator
+from twice_audit._sources.journal import JournalFile
 
 DESK = {"gate": ["interrupt-resume"], "pay": ["retry"]}
 YES = Command(resume="yes")
@@ -33,6 +36,26 @@ def test_an_incident_from_before_twice_shows_its_retries_and_is_never_clean(desk
             assert "other-tracer" in gaps(thread)
             assert "no-spans" not in gaps(thread)
             assert ("no-history" in gaps(thread)) == (not evidence)
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_the_collector_keeps_no_state_or_error_text_and_all_that_is_read(desk, tracer, tmp_path):
+    def read(folder):
+        files = (JournalFile(file, [], named=True) for file in sorted(folder.glob("*.jsonl")))
+        return [re.sub(r"at='[^']*'", "", repr(span)) for file in files for span in file]
+
+    traces = desk(tracer).folder / "traces"
+    collector = Collector(tmp_path)
+    collector.start()
+    try:
+        assert collector.post({"resourceSpans": groups_in(traces)}).body == b"{}"
+    finally:
+        collector.stop()
+    assert read(collector.received) == read(traces)
+    (kept,) = collector.files().values()
+    for private in ("approve?", "hunter2", "Connection aborted"):
+        assert private in repr(groups_in(traces))
+        assert private.encode() not in kept
 
 
 @pytest.mark.parametrize("tracer", ["OpenLLMetry", "Langfuse"])

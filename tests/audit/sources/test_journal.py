@@ -55,13 +55,22 @@ def test_one_damaged_line_is_a_gap_in_its_own_thread(bench, journal, change):
     "save",
     [
         lambda text: text.replace(b"\n", b"\r\n"),
+        lambda text: text.replace(b"\n", b"\r"),
         lambda text: b"\xef\xbb\xbf" + text,
         lambda text: text.replace(b"\n", b"\n\n"),
         lambda text: text.rstrip(),
         lambda text: text + text,
         lambda text: text + text[:150],
     ],
-    ids=["crlf", "bom", "empty lines", "no last newline", "joined with a copy", "a torn tail"],
+    ids=[
+        "crlf",
+        "cr",
+        "bom",
+        "empty lines",
+        "no last newline",
+        "joined with a copy",
+        "a torn tail",
+    ],
 )
 def test_a_journal_saved_another_way_gives_the_same_audit(bench, journal, save):
     with bench.index() as index:

@@ -113,6 +113,13 @@ def test_a_command_that_cannot_be_recorded_is_refused_in_one_line(run, command, 
     assert message in line
 
 
+def test_a_journal_that_cannot_be_written_is_refused_before_the_app_starts(run, tmp_path):
+    (tmp_path / "journal").touch()
+    done = run(app="print('ran')")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "the journal cannot be written in journal" in done.stderr
+
+
 def test_a_python_without_twice_is_stopped_unless_it_is_only_a_tool(run, tmp_path):
     venv.create(tmp_path / "bare")
     python = str(tmp_path / "bare/bin/python")

@@ -2,11 +2,13 @@
 
 import codecs
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase, BytesIO
+from io import BufferedIOBase, BytesIO, TextIOWrapper
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -21,6 +23,9 @@ MAX_DOCUMENT_BYTES = 256 * 2**20
 MAX_EXPANSION = 300
 _ALWAYS_UNPACKED = 8 * 2**20
 _GZIP = b"\x1f\x8b"
+_OPENING_BYTES = 2**20
+# The first line ends in a carriage return alone.
+_CR_ONLY = re.compile(rb"[^\r\n]*+\r++[^\n]")
 
 
 class _Document(Struct, gc=False, rename="camel"):
@@ -76,7 +81,10 @@ def can_be_split(path: Path) -> bool:
     with opened(path) as (file, _):
         if isinstance(file, gzip.GzipFile):
             return False
-        opening = file.read(2**20).removeprefix(codecs.BOM_UTF8).lstrip()
+        opening = file.read(_OPENING_BYTES)
+    if _CR_ONLY.match(opening):
+        return False
+    opening = opening.removeprefix(codecs.BOM_UTF8).lstrip()
     first_line, is_whole, _ = opening.partition(b"\n")
     return bool(is_whole) and not _runs_on(first_line)
 
@@ -90,6 +98,10 @@ def lines_of(path: Path, stretch: Stretch | None = None) -> Iterator[tuple[int, 
             file.seek(stretch.start)
             file = BytesIO(file.read(stretch.stop - stretch.start))
             number, begun = stretch.lines_before, True
+        elif file.seekable():
+            is_cr_only = _CR_ONLY.match(file.read(_OPENING_BYTES))
+            file.seek(0)
+            file = _AnyLineEnd(file) if is_cr_only else file
         while line := file.readline(min(MAX_DOCUMENT_BYTES, most - read) + 1):
             number += 1
             read += len(line)
@@ -109,6 +121,17 @@ def lines_of(path: Path, stretch: Stretch | None = None) -> Iterator[tuple[int, 
                     "MiB, the limit for one. Export it in parts, or as JSON Lines."
                 )
             yield number, line
+
+
+class _AnyLineEnd(BufferedIOBase):
+    def __init__(self, file: Any) -> None:
+        self._text = TextIOWrapper(file, "latin-1")
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return self._text.read(size).encode("latin-1")
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        return self._text.readline(-1 if size is None else size).encode("latin-1")
 
 
 def _runs_on(first_line: bytes) -> bool:

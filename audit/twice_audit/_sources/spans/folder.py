@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from twice.formats.journal import LOST_SUFFIX
+from twice.formats.journal import LOST_SUFFIX, SETTINGS_IGNORED, SPANS_REFUSED
 from twice_audit.model.base import Gap, Pointer
 
 # The folder, inside a case's journal, that `twice collect` writes to.
@@ -16,6 +16,26 @@ SILENCE_SECONDS = 10
 
 _MARKS = (LOST_SUFFIX, OPEN_SUFFIX)
 _ENDINGS = tuple(name + packed for name in (".json", ".jsonl", ".ndjson") for packed in ("", ".gz"))
+_CHECK = "against the provider's log"
+# By a mark's name, or else its ending: what it says, and what to do.
+_WORDS = {
+    SETTINGS_IGNORED: (
+        "The app recorded without its twice.toml, which was wrong, so requests may be misread",
+        f"Correct the file and restart the app. Check that period {_CHECK}, then delete the mark.",
+    ),
+    SPANS_REFUSED: (
+        "The collector refused spans that their sender does not send again",
+        f"Its log says why. Check that day {_CHECK}, then delete the mark.",
+    ),
+    LOST_SUFFIX: (
+        "The app could not write some of its journal, or lost a file of it, so records are missing",
+        f"Give the journal room and leave its files in place, and check that period {_CHECK}.",
+    ),
+    OPEN_SUFFIX: (
+        "A worker is silent or behind, and has not sent all of its journal",
+        f"If its disk is gone, delete that mark once you have checked its end {_CHECK}.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -47,28 +67,24 @@ def is_unfinished(path: Path) -> bool:
 
 def mark_gap(mark: Path) -> Gap:
     """Whole invocations may be among what is missing, so this is a gap of the whole case."""
-    if mark.suffix == LOST_SUFFIX:
-        what = f"The app could not write some of its journal, so records are missing ({mark.name})."
-        fix = "Free space where the journal is kept, and check that period against the"
-    else:
-        what = f"A worker is silent or behind, and has not sent all of its journal ({mark.name})."
-        fix = "If its disk is gone, delete that mark once you have checked its end against the"
+    what, fix = _WORDS.get(mark.name.partition("-")[0]) or _WORDS[mark.suffix]
     pointer = Pointer("file", mark.name)
-    return Gap(f"lost:{mark.name}", what, f"{fix} provider's log.", evidence=(pointer,))
+    return Gap(f"lost:{mark.name}", f"{what} ({mark.name}).", fix, evidence=(pointer,))
+
+
+def last_heard(mark: Path) -> float:
+    """The time in a worker's mark, in seconds; 0 if its copy was never complete."""
+    try:
+        return float(mark.read_bytes())
+    except FileNotFoundError:
+        return time.time()
+    except (OSError, ValueError):
+        return 0
 
 
 def _is_evidence(path: Path) -> bool:
     if path.suffix == OPEN_SUFFIX:
-        return is_received(path) and _is_silent(path)
+        return is_received(path) and time.time() - last_heard(path) > SILENCE_SECONDS
     wanted = path.suffix == LOST_SUFFIX or path.name.lower().endswith(_ENDINGS)
     # macOS leaves a ._NAME beside each file that it copies to another kind of disk.
     return wanted and not path.name.startswith("._") and path.is_file()
-
-
-def _is_silent(mark: Path) -> bool:
-    try:
-        return time.time() - float(mark.read_bytes()) > SILENCE_SECONDS
-    except FileNotFoundError:
-        return False
-    except (OSError, ValueError):
-        return True

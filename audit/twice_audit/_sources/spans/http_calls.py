@@ -5,6 +5,7 @@ host, the path's template and the idempotency key.
 """
 
 import re
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,7 +14,7 @@ import msgspec
 from twice.formats import attributes as names
 from twice.formats.http.content import Fields as Body
 from twice.formats.http.models import model_call
-from twice.formats.http.outgoing import Outgoing
+from twice.formats.http.outgoing import Outgoing, template
 from twice.formats.http.reading import Reading
 from twice.formats.otlp import clean
 from twice.formats.profiles import Profiles
@@ -26,28 +27,91 @@ _NEVER_CONNECTED = re.compile(
     r"ConnectError|ConnectTimeout|ConnectionRefused|NewConnectionError|NameResolutionError"
     r"|ClientConnector\w*Error"
 )
+_REQUEST_HEADER, _RESPONSE_HEADER = "http.request.header.", "http.response.header."
+_SECRET_HEADER = re.compile(r"authorization|cookie", re.IGNORECASE)
+_MOST_PARTS = 200
 
 
 def http_call(raw: RawSpan, fields: Fields, span: ForeignSpan, profiles: Profiles) -> Span | None:
+    if not (found := _read(raw, fields, profiles)):
+        return None
+    identity = {names.ID: span.id, names.TYPE: "request", "span_id": span.id, "at": span.at}
+    return msgspec.convert({**found, **identity, "start": span.start, "end": span.end}, Span)
+
+
+def call_essentials(raw: RawSpan, fields: Fields, profiles: Profiles) -> tuple[Fields, str] | None:
+    """The fewest attributes that read as the same request, and the status message that does.
+
+    A header, a part of the query or an id in the path stays only if the reading changes without it.
+    """
     if not (request := _request(fields)):
         return None
+    fixed: Fields = {names.METHOD: request.method, names.HOST: request.host}
+    message = ""
+    if status := _status(fields):
+        fixed[names.STATUS] = status
+    else:
+        unanswered = _without_an_answer(raw, fields)
+        fixed[names.ERROR_TYPE] = unanswered[names.ERROR_TYPE]
+        message = "ConnectError" if unanswered[names.OUTCOME] == "refused" else ""
+    sides = {_REQUEST_HEADER: request.headers, _RESPONSE_HEADER: _headers(fields, _RESPONSE_HEADER)}
+    parts = [
+        ("path", request.path),
+        *(
+            (prefix + name, value)
+            for prefix, headers in sides.items()
+            for name, value in headers.items()
+            if value and not _SECRET_HEADER.search(name)
+        ),
+        *(("query", item) for item in request.query.split("&") if item),
+    ][:_MOST_PARTS]
+    without_ids = template(request.host, request.path)
+
+    def with_only(kept: list[tuple[str, str]]) -> Fields:
+        query = "&".join(value for name, value in kept if name == "query")
+        target = dict(kept).get("path", without_ids) + (f"?{query}" if query else "")
+        headers = {name: value for name, value in kept if name.startswith("http.")}
+        return {**fixed, "http.target": target, **headers}
+
+    def reading(kept: list[tuple[str, str]]) -> Fields:
+        return {**_read(raw, with_only(kept), profiles), names.KEY_CREDENTIAL: None}
+
+    whole = reading(parts)
+    return with_only(_fewest(parts, lambda kept: reading(kept) == whole)), message
+
+
+def _fewest(parts: list[Any], is_enough: Callable[[list[Any]], bool]) -> list[Any]:
+    needed: list[Any] = []
+    while not is_enough(needed):
+        *parts, last = parts
+        if not is_enough([*parts, *needed]):
+            needed.insert(0, last)
+    return needed
+
+
+def _read(raw: RawSpan, fields: Fields, profiles: Profiles) -> Fields:
+    if not (request := _request(fields)):
+        return {}
     reading = Reading(request, profiles, None)
     found: dict[str, Any] = clean(reading.attributes())
     if reading.role == "presumed" and _may_call_a_model(request):
         found[names.ROLE] = "model"
     if _BLANKED.fullmatch(found.get(names.KEY, "")):
         found.pop(names.KEY, None)
-    status = str(_first(fields, names.STATUS, "http.status_code"))
-    if re.fullmatch("[1-5][0-9][0-9]", status):
-        headers = _headers(fields, "http.response.header.")
-        outcome = reading.outcome(int(status), headers, Body())
-        found |= {names.STATUS: int(status), names.OUTCOME: outcome}
+    if status := _status(fields):
+        headers = _headers(fields, _RESPONSE_HEADER)
+        outcome = reading.outcome(status, headers, Body())
+        found |= {names.STATUS: status, names.OUTCOME: outcome}
         if outcome in ("applied", "replayed"):
             found |= clean(reading.answer(headers, Body()))
     else:
         found |= clean(_without_an_answer(raw, fields))
-    identity = {names.ID: span.id, names.TYPE: "request", "span_id": span.id, "at": span.at}
-    return msgspec.convert({**found, **identity, "start": span.start, "end": span.end}, Span)
+    return found
+
+
+def _status(fields: Fields) -> int | None:
+    status = _first(fields, names.STATUS, "http.status_code")
+    return int(status) if re.fullmatch("[1-5][0-9][0-9]", status) else None
 
 
 def _request(fields: Fields) -> Outgoing | None:
@@ -61,7 +125,7 @@ def _request(fields: Fields) -> Outgoing | None:
     target = f"{url.path}?{url.query}" if url.path else _first(fields, "http.target", "url.path")
     headers = {
         "user-agent": _first(fields, "user_agent.original", "http.user_agent"),
-        **_headers(fields, "http.request.header."),
+        **_headers(fields, _REQUEST_HEADER),
     }
     host = url.hostname or re.sub(r"^.*@|(?<!:):\d+$", "", named)
     return Outgoing(method, host, None, target, headers.items(), None)

@@ -9,8 +9,8 @@ import msgspec
 from twice.formats import attributes as names
 from twice.formats.otlp import bounded
 from twice.formats.profiles import Profiles
-from twice_audit._sources.spans.http_calls import http_call
-from twice_audit._sources.spans.otlp import CLIENT, ERROR, Fields, RawSpan, hex_id
+from twice_audit._sources.spans.http_calls import call_essentials, http_call
+from twice_audit._sources.spans.otlp import CLIENT, ERROR, Fields, RawSpan, Status, hex_id
 from twice_audit.model.history import TaskKind
 from twice_audit.model.run import Ending
 from twice_audit.model.spans import ForeignSpan
@@ -69,6 +69,27 @@ def foreign_span(raw: RawSpan, fields: Fields, at: str, profiles: Profiles) -> F
             span.step = _number(metadata.get("langgraph_step")) or 0
             span.kind, span.index = _place(metadata.get("langgraph_path"))
     return span
+
+
+def essentials(raw: RawSpan, profiles: Profiles) -> tuple[str, Fields, Status]:
+    """A name, attributes and a status that `foreign_span` reads as it reads the whole span."""
+    fields = raw.fields()
+    if raw.kind in CLIENT and (call := call_essentials(raw, fields, profiles)):
+        kept, message = call
+        status = Status(ERROR[0], message) if message else Status((raw.status or Status()).code)
+        return kept[names.METHOD], kept, status
+    tracer, metadata = _metadata(fields)
+    read = {key: metadata[key] for key in _KEYS if key in metadata}
+    kept = {names.THREAD: fields.get(names.THREAD)}
+    if tracer in ("LangSmith", "OpenLLMetry"):
+        kept |= {_ATTRIBUTES[tracer][key]: value for key, value in read.items()}
+    elif tracer:
+        kept[_AS_JSON[tracer == "Langfuse"]] = msgspec.json.encode(read).decode()
+    outcome, error = _ending(raw, fields, tracer) if tracer else ("finished", None)
+    if outcome == "finished":
+        return raw.name or "", kept, Status()
+    causes = (name for name, ending in _ENDINGS.items() if ending == outcome)
+    return raw.name or "", {**kept, names.ERROR_TYPE: next(causes, error)}, Status(ERROR[0])
 
 
 def _metadata(fields: Fields) -> tuple[str | None, Fields]:
