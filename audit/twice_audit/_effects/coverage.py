@@ -64,6 +64,11 @@ class Coverage:
         latest = _end(request) + max(skew, 0) + self.reach.lag * settled
         return start <= request.start + min(skew, 0) and latest <= end
 
+    def began_before(self, request: Request) -> bool:
+        """Settlement may put two tries in two batches, unless the batch has older rows too."""
+        start = request.start + self._skew - CLOCK_SLACK
+        return not self.reach.lag or any(s.first <= start <= s.last for s in self.reach.stretches)
+
     def spans(self, request: Request, logs: Sequence["Coverage"]) -> bool:
         """Whether rows from before and after a request were exported with no hole between."""
         skew, lag, own = self._skew, self.reach.lag, self.reach.stretches
@@ -103,7 +108,10 @@ def is_covered(
         # A try and its prompt retry are exported together. A log may end on the try before.
         after = bisect_left(recorded, request.start)
         is_retried = after < len(recorded) and recorded[after] - request.start <= CLOCK_SLACK
-        return any(is_retried or log.spans(request, unstated) for log in unstated)
+        return any(
+            (is_retried and log.began_before(request)) or log.spans(request, unstated)
+            for log in unstated
+        )
 
     findable = bool(kinds or first.subject or first.money)
     in_question = without_record(requests, matches) if kinds else requests

@@ -69,6 +69,14 @@ def test_settlement_batches_must_follow_on_until_it_would_be_settled(desk, given
     assert desk.audit(*given(*logs)).delivered["return-1"] == expected
 
 
+@pytest.mark.parametrize(("days", "expected"), [((), OPEN), ((-1,), SETTLED)])
+def test_a_batch_may_begin_between_a_try_and_its_retry(desk, days, expected):
+    desk.refund("return-2", None, "re_2", amount="7.00")
+    older = [adyen_refund("X", "P9", "1.00", -day * DAY) for day in days]
+    log = table([*older, adyen_refund("re_2", "P2", "7.00")])
+    assert desk.audit(log).delivered["return-2"] == expected
+
+
 def test_a_refund_from_the_end_of_a_stated_period_may_be_in_the_next_batch(desk):
     def grades(days):
         end = clock(other(days)["created"])

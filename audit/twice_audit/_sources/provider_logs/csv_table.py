@@ -12,6 +12,7 @@ from twice_audit._sources.provider_logs.tables import (
     Layout,
     LogFile,
     Row,
+    is_blank,
     tidy,
 )
 from twice_audit.model.errors import AuditError
@@ -48,7 +49,7 @@ class CsvTable:
             is_sound &= not damage
             if self._header.repeats(cells):
                 export += 1
-            elif any(map(tidy, cells)):
+            elif not is_blank(cells):
                 yield self._row(number, cells, export, damage)
         self.settled_lines = last[0] if is_sound and last[1].endswith("\n") else None
 

@@ -7,12 +7,15 @@ from decimal import Decimal
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
+from babel.dates import get_month_names
+
 from twice_audit._sources.provider_logs.conventions import Column
 from twice_audit._sources.provider_logs.tables import Row, Table, keyword, quoted
 
 _SECOND = 10**9
 _DAY = 86_400 * _SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LONGEST_TIME = 100
 _ANY_OFFSET = (-12 * 3600, 14 * 3600)
 _SPREADSHEET_DAYS_AT_EPOCH = 25_569
 # Nanoseconds in one unit of a time since the epoch, by its number of digits.
@@ -31,6 +34,8 @@ _ZONED = re.compile(
     r"^\d{10}(\d{3})*([.,]\d+)?$|\b(UTC|GMT)|[:T]\d\d[\d.,]*\s*([ap]\.?m\.?\s*)?(Z|[+-]\d)",
     re.IGNORECASE,
 )
+_ZONE_NAME = re.compile(r"(:\d\d.*?) \(?((?!UTC|GMT)[A-Z]{3,4}|[A-Z][a-z]+/[\w/-]+)\)?$")
+_LANGUAGES = ("de", "es", "fr", "it", "nl", "pt")
 _WEEKDAY_OR_ORDINAL = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
 _EITHER_ORDER = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y")
 _DAY_FORMATS = {
@@ -86,6 +91,11 @@ class TimeColumns:
         )
         self.zone_is_unknown = False
 
+    @property
+    def doubt(self) -> int:
+        """How much too early some of the times that were read may be, for want of their zone."""
+        return (_ANY_OFFSET[1] - _ANY_OFFSET[0]) * _SECOND * self.zone_is_unknown
+
     def read(self, row: Row) -> tuple[int, int]:
         """The earliest that it can be, and by how much it may be later. Raises ValueError."""
         cells = row.cells
@@ -96,9 +106,11 @@ class TimeColumns:
             time, written = time - time % _DAY + _since_midnight(clock), separate
         # A spreadsheet drops seconds and pads dates with zeros, so zeros prove nothing.
         spread = next((unit for unit in (_DAY, 60 * _SECOND, _SECOND) if time % unit == 0), 0)
-        if not (self._is_local or self._zone) or _ZONED.search(written):
+        zone = name[2] if (name := _ZONE_NAME.search(written)) else None
+        if not (self._is_local or self._zone or zone) or _ZONED.search(written):
             return time, spread
-        found = offsets(cells.get("zone"), time // _SECOND) or offsets(self._zone, time // _SECOND)
+        zone = zone or cells.get("zone")
+        found = offsets(zone, time // _SECOND) or offsets(self._zone, time // _SECOND)
         self.zone_is_unknown |= not found
         least, most = found or _ANY_OFFSET
         return time - most * _SECOND, spread + (most - least) * _SECOND
@@ -110,7 +122,10 @@ def _day(time: int) -> str:
 
 
 def _readings(text: str) -> dict[str, int]:
-    time = _machine_time(text)
+    if len(text) > _LONGEST_TIME:
+        return {}
+    if (time := _machine_time(text)) is None:
+        text = _ZONE_NAME.sub(r"\1", text)
     times = _spelled_times(text) if time is None else dict.fromkeys(_DAY_FORMATS, time)
     return {order: time for order, time in times.items() if 0 <= time < 2**63 - 7 * _DAY}
 
@@ -159,7 +174,9 @@ def _since_midnight(clock: re.Match[str]) -> int:
 @lru_cache(maxsize=4096)
 def _midnights(day: str) -> dict[str, int]:
     words = re.findall(r"\d+|[^\W\d年月日]+", _WEEKDAY_OR_ORDINAL.sub("", day.lower()))
-    spelled = " ".join(word if word.isdigit() else word[:3] for word in words)
+    spelled = " ".join(
+        word if word.isdigit() else _months().get(word, word[:3]) for word in words if word != "de"
+    )
     midnights: dict[str, int] = {}
     for order, formats in _DAY_FORMATS.items():
         for form in formats:
@@ -169,6 +186,21 @@ def _midnights(day: str) -> dict[str, int]:
                 )
                 break
     return midnights
+
+
+@cache
+def _months() -> dict[str, str]:
+    """Other languages' names, each with the English abbreviation."""
+    english = get_month_names("abbreviated", locale="en")
+    return {
+        name.lower().rstrip("."): english[month]
+        for language in _LANGUAGES
+        for names in (
+            get_month_names("wide", locale=language),
+            get_month_names("abbreviated", locale=language),
+        )
+        for month, name in names.items()
+    }
 
 
 def offsets(zone: str | None, local_seconds: int) -> tuple[int, int] | None:

@@ -85,8 +85,12 @@ class ProviderLog:
         tables = (reader.table for reader in self._readers)
         if lacks_pages(page for t in tables if isinstance(t, JsonTable) for page in t.pages):
             return "a page says `has_more`, and the next one is missing"
-        rows = (row for r in self._readers if r.format is self.format for row in r.table.rows())
-        return self.format.lack(rows) if self.format.lack else None
+        for format in dict.fromkeys(reader.format.name for reader in self._readers):
+            readers = [reader for reader in self._readers if reader.format.name == format]
+            rows = (row for reader in readers for row in reader.table.rows())
+            if (lack := readers[0].format.lack) and (why := lack(rows)):
+                return why
+        return None
 
     @property
     def reach(self) -> Reach:

@@ -60,13 +60,20 @@ class RecordReader:
         """Whether the reading of some row has depended on other rows."""
         is_one = set(self.times_of) <= {(0, "", "")} and not self.lag and not self.skipped_types
         asked = self.times.column.has_asked or self._amounts.has_asked
-        return bool(self._alike) or asked or "_sums" in vars(self) or not is_one
+        return (
+            bool(self._alike)
+            or asked
+            or "_sums" in vars(self)
+            or not is_one
+            or self.times.zone_is_unknown
+        )
 
     @property
     def stretches(self) -> Iterator[Stretch]:
         for (_, account, batch), (first, last) in self.times_of.items():
             is_numbered = batch.isdecimal() and len(batch) < 10
-            yield Stretch(first, last, (account, int(batch)) if is_numbered else None)
+            number = (account, int(batch)) if is_numbered else None
+            yield Stretch(first + self.times.doubt, last, number)
 
     @property
     def lag(self) -> int:
@@ -78,7 +85,7 @@ class RecordReader:
         self.skipped_types.clear()
         in_parts: dict[tuple[int, str, Status], Record] = {}
         for row in rows:
-            if row.is_total or (_may_be_sum(row) and row.number in self._sums):
+            if row.is_caption or (_may_be_sum(row) and row.number in self._sums):
                 continue
             found = self._read(row)
             if not isinstance(found, RejectedRow) and found.time:
@@ -130,10 +137,10 @@ class RecordReader:
         part: dict[str, Decimal] = defaultdict(Decimal)
         for row in self.table.rows():
             amounts = spellings(row.cells.get("amount", ""))
-            if row.is_total or _may_be_sum(row):
+            if row.is_caption or _may_be_sum(row):
                 if not amounts.isdisjoint([*whole.values(), *part.values()]):
                     found.add(row.number)
-                if row.is_total or row.number in found:
+                if row.is_caption or row.number in found:
                     part.clear()
             elif money := _maybe(self._amounts.read, row):
                 for name in ("all", money.currency.lower(), f"type {word(row.cells, 'type')}"):

@@ -60,8 +60,8 @@ class Row(Struct, frozen=True, gc=False):
     cells: dict[str, str]
     damage: str | None = None
     references: tuple[str, ...] = ()
-    # Whether it is labelled as a spreadsheet's line of sums.
-    is_total: bool = False
+    # Whether it is no entry: a line that is labelled as one of sums, or a caption such as units.
+    is_caption: bool = False
     # Which of the exports that were joined into its file it is from.
     export: int = 0
 
@@ -115,8 +115,11 @@ class Header:
                     del named[field]
         names = (tidy(cells[at]) for at in self._references if at < width)
         references = tuple(name for name in names if name and not _is_error(name))
-        is_total = all(_says_nothing(named.get(f)) for f in _OF_EVERY_RECORD) and _has_label(cells)
-        return Row(number, named, damage, references, is_total, export)
+        is_caption = not named.get("created", "")[:1].isdigit() and (
+            (all(_says_nothing(named.get(f)) for f in _OF_EVERY_RECORD) and _has_label(cells))
+            or not (damage or named.get("id") or named.get("subject") or _has_digit(cells))
+        )
+        return Row(number, named, damage, references, is_caption, export)
 
 
 class Table(Protocol):
@@ -183,10 +186,19 @@ def _says_nothing(cell: str | None) -> bool:
     return not cell or (not cell[0].isdigit() and bool(_TOTAL.search(cell.lower())))
 
 
+def _has_digit(cells: Sequence[str]) -> bool:
+    return any(map(str.isdigit, "".join(cells)))
+
+
 def _has_label(cells: Sequence[str]) -> bool:
     """Words such as "Total refunds" are a label only at the start: later, they may be a payee."""
     said = [keyword(cell) for cell in map(tidy, cells) if cell]
     return any(map(_TOTAL.search, said[:1])) or any(map(_TOTAL.fullmatch, said))
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    """An empty row, or a rule of dashes."""
+    return not any(tidy(cell).strip("-=_*`") for cell in cells)
 
 
 def tidy(cell: str) -> str:

@@ -18,8 +18,8 @@ from twice_audit._sources.provider_logs.tables import (
     Layout,
     LogFile,
     Row,
+    is_blank,
     number_text,
-    tidy,
 )
 from twice_audit.model.errors import AuditError
 
@@ -46,7 +46,7 @@ class XlsxTable:
         for number, cells in islice(_lines(self.sheet), self._line, None):
             if self._header.repeats(cells):
                 export += 1
-            elif any(map(tidy, cells)):
+            elif not is_blank(cells):
                 yield self._header.row(number, cells, export)
 
 

@@ -24,6 +24,8 @@ SAVED = {
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "title": 'Refunds, "March\n\nid,17\n' + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n  \n,,,,,\n"),
+    "units": CLEAN.replace(ROWS, f",UTC,,,major,\n{ROWS}"),
+    "rules": f"```\n{HEADER}-----\n{ROWS}```\n",
     "header case": HEADER.upper() + ROWS,
     "spaces": CLEAN.replace(",", "\xa0 , "),
     "quoted with spaces": each_line(lambda line: '"' + line.replace(",", '", "') + '"'),

@@ -33,6 +33,11 @@ def times(folder, *cells, **settings):
         "Sat, 14 Mar 2026 15:30:00 GMT",
         "Sat Mar 14 15:30:00 UTC 2026",
         "2026年3月14日 15:30",
+        "2026-03-14 16:30 CET",
+        "3/14/2026 8:30 AM PDT",
+        "2026-03-14T16:30:00 (Europe/Berlin)",
+        "14. März 2026 15:30",
+        "14 de marzo de 2026 15:30",
         "1773502200",
         "1773502200.0",
         "1773502200000",
@@ -41,6 +46,11 @@ def times(folder, *cells, **settings):
 )
 def test_spellings_of_one_moment(tmp_path, cell):
     assert times(tmp_path, cell) == [at("2026-03-14T15:30")]
+
+
+def test_a_zone_that_has_several_meanings_is_good_to_a_day(tmp_path):
+    [record] = read_rows(tmp_path, {"created": "2026-03-14 15:30:05 CST"})
+    assert (record.time, record.spread // (3600 * 10**9)) == (at("2026-03-14T01:30:05"), 26)
 
 
 def test_midnight_noon_and_fractions(tmp_path):
@@ -59,7 +69,6 @@ def test_midnight_noon_and_fractions(tmp_path):
         "14 March",
         "15:30",
         "2026-03-14 25:00",
-        "2026-03-14 15:30 CST",
         "9999-01-01",
         "0001-01-01T00:00+05:00",
         "1.77E+09",
