@@ -42,12 +42,16 @@ class Access:
         public = urlsplit(_login_settings()["redirect_uri"]).hostname if self.allowed else None
         return list(filter(None, (self.host, "localhost", public)))
 
-    def admits(self, user: Mapping[str, Any]) -> bool:
-        """`user` holds the claims of whoever has logged in."""
+    def refusal(self, claims: Mapping[str, Any]) -> str | None:
+        """Why someone who has logged in may not enter."""
+        if not (email := claims.get("email")):
+            return "Your identity provider gave no email address, so you cannot be on the list."
+        if str(email).lower() not in map(str.lower, self.allowed):
+            return f"{email} is not on this dashboard's list."
         # Some providers never send this claim.
-        verified = user.get("email_verified", True) in (True, "true")
-        listed = str(user.get("email")).lower() in map(str.lower, self.allowed)
-        return not self.allowed or (bool(user.get("is_logged_in")) and verified and listed)
+        if claims.get("email_verified", True) not in (True, "true"):
+            return f"Your identity provider has not verified {email}. Verify it, and log in again."
+        return None
 
 
 def _login_settings() -> Mapping[str, str]:

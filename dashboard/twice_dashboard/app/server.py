@@ -9,10 +9,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import streamlit as st
+from starlette.middleware import Middleware
 
 from twice_audit.model.errors import AuditError
 from twice_dashboard.app.access import Access
 from twice_dashboard.app.cases import OpenCases
+from twice_dashboard.app.login import Gate
 from twice_dashboard.app.shell import show_app
 from twice_dashboard.app.theme import STREAMLIT_THEME
 from twice_dashboard.app.uploads import MOST_MEGABYTES
@@ -59,7 +61,9 @@ class Server:
                 threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
             yield
 
-        st.App(lambda: show_app(cases, self._access), lifespan=announce).run(config=self.config)
+        gate = [Middleware(Gate, self._access)] if self._access.allowed else []
+        app = st.App(lambda: show_app(cases, self._access), lifespan=announce, middleware=gate)
+        app.run(config=self.config)
 
 
 def _free_port(host: str, wanted: int | None) -> int:

@@ -14,6 +14,7 @@ from twice_audit.model.wording import as_datetime
 from twice_dashboard.app.access import Access
 from twice_dashboard.app.cases import OpenCase, OpenCases
 from twice_dashboard.app.components import badge, empty, heading, notice
+from twice_dashboard.app.login import LOG_OUT
 from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.app.upload_form import upload_form
 from twice_dashboard.app.view import Links, View
@@ -44,10 +45,11 @@ def show_app(cases: OpenCases, access: Access) -> None:
         for page in PAGES
     ]
     chosen = st.navigation(pages, position="hidden")
-    if access.admits(st.user):
-        chosen.run()
+    # The gate has admitted them, but Streamlit knows a login only at the address that it is for.
+    if access.allowed and not st.user.get("is_logged_in"):
+        heading("Wrong address", prose("Open the dashboard at the address in its `redirect_uri`."))
     else:
-        _ask_to_log_in()
+        chosen.run()
 
 
 def _show_page(page: Page, cases: OpenCases) -> None:
@@ -59,6 +61,8 @@ def _show_page(page: Page, cases: OpenCases) -> None:
         if len(cases):
             _follow(cases, case, drawn)
             put(_case_menu(page, cases, case))
+        if st.user.get("is_logged_in"):
+            put(_account_menu(str(st.user.get("email"))))
     # Always there, so that a failure does not make Streamlit draw the page below anew.
     with st.container(key="banner"):
         st.html(f"<script>{_assets('app/links.js')}</script>", unsafe_allow_javascript=True)
@@ -131,13 +135,10 @@ def _if(current: bool) -> str | None:
     return "true" if current else None
 
 
-def _ask_to_log_in() -> None:
-    if st.user.get("is_logged_in"):
-        heading("You may not enter", f"{st.user.get('email')} is not on this dashboard's list.")
-        st.button("Log out", on_click=st.logout)
-    else:
-        heading("Twice", "Log in to read this audit.")
-        st.button("Log in", on_click=st.login, type="primary")
+def _account_menu(email: str) -> Markup:
+    # Relative, so that the browser follows it and links.js does not.
+    items = tag("nav", tag("a", "Log out", href=f".{LOG_OUT}"), aria_label="Account")
+    return tag("details.cases", tag("summary", email, title=f"Logged in as {email}"), items)
 
 
 @cache

@@ -3,6 +3,7 @@
 import io
 import re
 from functools import partial
+from pathlib import Path
 
 import streamlit as st
 
@@ -11,12 +12,13 @@ from twice_audit.model.wording import listed
 from twice_dashboard.app.components import heading, notice
 from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.app.view import View
-from twice_report.documents import KINDS
+from twice_report.documents import KINDS, kind_of, pack
 from twice_report.documents.contents import Contents
 from twice_report.text import one_line
 
-# The rest can be typed.
-_MOST_OFFERED = 500
+# Past this none is offered, or Enter could choose another than the one that was typed.
+_MOST_OFFERED = 2000
+_UNMASKED = "report-unmasked"
 
 
 def show(view: View) -> None:
@@ -26,6 +28,8 @@ def show(view: View) -> None:
     linked = Scope(view.index, threads).linked()
     read_reviews(view.case.case, view.index)
     name = re.sub(r"[^\w-]+", "-", "-".join((view.case.name, *threads[:1])))[:80].strip("-")
+    unmasked = st.session_state.get(_UNMASKED, False)
+    can_pack = not (view.case.case.pack or view.case.failure)
     for column, (suffix, kind) in zip(
         st.columns(len(KINDS), border=True), KINDS.items(), strict=True
     ):
@@ -33,12 +37,19 @@ def show(view: View) -> None:
             put(tag("h3", kind.title), tag("p.quiet.about-report", prose(kind.about)))
             st.download_button(
                 f"Download {suffix}",
-                partial(_file, view, threads, suffix),
+                partial(_file, view, threads, suffix, masked=not (unmasked and suffix == ".zip")),
                 f"{name or 'report'}{suffix}",
                 kind.mime,
                 on_click="ignore",
-                disabled=suffix == ".zip" and view.case.case.pack is not None,
+                disabled=suffix == ".zip" and not can_pack,
             )
+    if can_pack:
+        st.checkbox("Pack the raw rows, unmasked", key=_UNMASKED)
+        put(
+            notice("warning", "Unmasked", pack.UNMASKED)
+            if unmasked
+            else notice("info", "The pack is masked", pack.MASKED)
+        )
     if linked:
         shared = f"A pack will also hold {listed(linked)}, for an effect or finding that is shared."
         put(notice("info", "Linked threads", shared))
@@ -52,22 +63,29 @@ def _chosen_threads(view: View) -> list[str]:
     def write() -> None:
         st.query_params["thread"] = st.session_state[key]
 
-    offered = (summary.thread for summary in view.index.threads(_MOST_OFFERED))
+    known = [summary.thread for summary in view.index.threads(_MOST_OFFERED + 1)]
+    # Enter takes the first match, and of the ids that hold a text the shortest is that text.
+    offered = sorted(known, key=lambda id: (len(id), id)) if len(known) <= _MOST_OFFERED else []
     st.multiselect(
         "Threads",
         list(dict.fromkeys((*offered, *chosen))),
         format_func=one_line,
         placeholder="The whole case",
         accept_new_options=True,
+        filter_mode="contains",
+        select_all=False,
         key=key,
         on_change=write,
     )
     return chosen
 
 
-def _file(view: View, threads: list[str], suffix: str) -> io.BytesIO:
+def _file(view: View, threads: list[str], suffix: str, *, masked: bool) -> io.BytesIO:
     """Made only when its button is pressed."""
-    out = io.BytesIO()
-    with view.case.read() as index:
-        KINDS[suffix].write(Contents.of(view.case.case, index, threads), out)
+    out, case = io.BytesIO(), view.case
+    # Taken before the index is opened, so that the report is never dated later than its audit.
+    checked, is_stale = case.checked, bool(case.failure)
+    with case.read() as index:
+        contents = Contents.of(case.case, index, threads, checked, is_stale)
+        kind_of(Path(f"report{suffix}"), masked=masked).write(contents, out)
     return out

@@ -19,7 +19,8 @@ class Handler(BaseHTTPRequestHandler):
         if url.path == "/authorize":
             asked = dict(parse_qsl(url.query))
             provider.nonce = asked["nonce"]
-            answer = urlencode({"code": "granted", "state": asked["state"]})
+            granted = {"code": "granted"} if provider.email else {"error": "access_denied"}
+            answer = urlencode(granted | {"state": asked["state"]})
             self.reply(302, {}, Location=f"{asked['redirect_uri']}?{answer}")
         elif url.path == "/keys":
             self.reply(200, {"keys": [provider.key.as_dict(private=False)]})
@@ -50,7 +51,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def identity_provider():
-    """Set its `email` before each login."""
+    """Set its `email` before each login; with None, it refuses."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as provider:
         provider.url = f"http://127.0.0.1:{provider.server_port}"
         provider.key = RSAKey.generate_key(auto_kid=True)

@@ -1,10 +1,13 @@
 """Reviewing and downloading, in a browser."""
 
+import json
+import re
 import shutil
 
 from playwright.sync_api import expect
 
-from tests.closing import audited, finding, mark, succeeds
+from tests.audit.packs.packs import members
+from tests.closing import audited, finding, mark, refund, succeeds
 from tests.dashboard.browsing import new_page, serving, settle, visit
 from tests.dashboard.pages.hostile_case import MARKUP
 
@@ -70,3 +73,31 @@ def test_a_downloaded_pack_verifies_and_opens_read_only(own_case, page, tmp_path
         expect(main(page)).to_contain_text("human_gate")
         visit(page, f"{served.url}/report")
         expect(page.get_by_role("button", name="Download .zip")).to_be_disabled()
+
+
+def test_the_report_page_takes_one_exact_id_and_says_what_a_file_is(bench, page):
+    def downloaded(suffix):
+        settle(page)
+        with page.expect_download() as started:
+            page.get_by_role("button", name=f"Download {suffix}").click()
+        return started.value.path()
+
+    for thread in ("t-10", "t-1", "at-1"):
+        refund(bench, thread, f"order-{thread}")
+    with serving(bench.folder) as served:
+        visit(page, f"{served.url}/report")
+        page.get_by_role("combobox").press_sequentially("t-1")
+        page.keyboard.press("Enter")
+        expect(page).to_have_url(f"{served.url}/report?thread=t-1")
+        page.keyboard.press("Escape")
+        assert json.loads(members(downloaded(".zip"))["manifest.json"])["is_masked"]
+        page.get_by_text("Pack the raw rows").click()
+        expect(main(page)).to_contain_text("with any secret")
+        assert not json.loads(members(downloaded(".zip"))["manifest.json"])["is_masked"]
+
+        bench.settings("not toml")
+        expect(page.get_by_role("button", name="Download .zip")).to_be_disabled()
+        shown = re.search(r"audit as of (.*?UTC)", main(page).inner_text())[1]
+        draft = downloaded(".md").read_text()
+    assert "Out of date: the last refresh failed" in draft
+    assert f"as of {shown}" in draft
