@@ -50,7 +50,8 @@ _HINT = re.compile(
     r"|@|%40|iban|card|sg\.|sq0|hooks|[?&]|\*\*\*"
 )
 _DIGITS = re.compile(
-    r"(?<![^\W_])(?<!\d\.)(?:\d{13,19}|\d{4}([ -])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{4}))"
+    r"(?<![^\W_])(?<!\d\.)"
+    r"(?:\d{13,19}|(?:2[2-7]|[3-6]\d)\d\d([ -])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{4}))"
     r"(?![^\W_]|\.\d|-[^\W_])"
 )
 # The schemes' prefixes, each with its usual lengths. Epoch times and most ids have neither.

@@ -30,6 +30,7 @@ from twice_audit._masking import mask
         ("hooks.slack.com/services/T01/B01/abcdefghijkl", "hooks.slack.com/services/***"),
         ("charged 6011111111111117.", "charged ***."),
         ("paid with 4242 4242 4242 4242, 3782-822463-10005", "paid with ***, ***"),
+        ("in 2026 4242 4242 4242 4242 12/27", "in 2026 *** 12/27"),
         ("invalid 5555555555554444", "invalid ***"),
         ("card no. 1234567812345678 is mistyped", "card no. *** is mistyped"),
         ("order 7: card_4242424242424242", "order 7: card_***"),

@@ -10,14 +10,21 @@ import pytest
 
 from tests.closing import audited, command, finding, mark, succeeds
 
-pytestmark = pytest.mark.parametrize(
-    "stored", sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name
-)
+STORED = Path(__file__).parent
 
 
-@pytest.fixture
-def case(stored, tmp_path):
-    return shutil.copytree(stored / "case", tmp_path / "case")
+def each(name):
+    return {"params": sorted(STORED.glob(f"format-*/{name}")), "ids": lambda path: path.parent.name}
+
+
+@pytest.fixture(**each("case"))
+def case(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "case")
+
+
+@pytest.fixture(**each("pack.zip"))
+def pack(request):
+    return request.param
 
 
 def holds_the_incident(case):
@@ -41,7 +48,7 @@ def test_its_reviews_can_be_added_to(case):
     assert command("audit", case).status == 0
 
 
-def test_a_pack_verifies_and_opens_as_a_case(stored):
-    assert "Verified" in succeeds("verify", stored / "pack.zip").out
-    holds_the_incident(stored / "pack.zip")
-    assert "paid twice" in succeeds("show", "lost", "--case", stored / "pack.zip").said
+def test_a_pack_verifies_and_opens_as_a_case(pack):
+    assert "Verified" in succeeds("verify", pack).out
+    holds_the_incident(pack)
+    assert "paid twice" in succeeds("show", "lost", "--case", pack).said

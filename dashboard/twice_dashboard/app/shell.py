@@ -61,11 +61,11 @@ def _show_page(page: Page, cases: OpenCases) -> None:
         if len(cases):
             _follow(cases, case, drawn)
             put(_case_menu(page, cases, case))
-        if st.user.get("is_logged_in"):
-            put(_account_menu(str(st.user.get("email"))))
     # Always there, so that a failure does not make Streamlit draw the page below anew.
     with st.container(key="banner"):
         st.html(f"<script>{_assets('app/links.js')}</script>", unsafe_allow_javascript=True)
+        if st.user.get("is_logged_in"):
+            put(_account(str(st.user.get("email"))))
         if case and case.failure:
             since = f"What follows is the audit as of {when(case.checked)}. "
             put(notice("critical", "Out of date", since, prose(case.failure)))
@@ -135,10 +135,10 @@ def _if(current: bool) -> str | None:
     return "true" if current else None
 
 
-def _account_menu(email: str) -> Markup:
+def _account(email: str) -> Markup:
     # Relative, so that the browser follows it and links.js does not.
-    items = tag("nav", tag("a", "Log out", href=f".{LOG_OUT}"), aria_label="Account")
-    return tag("details.cases", tag("summary", email, title=f"Logged in as {email}"), items)
+    log_out = tag("a", "Log out", href=f".{LOG_OUT}")
+    return tag("p.quiet.account", "Logged in as ", tag("strong", email), " · ", log_out)
 
 
 @cache

@@ -91,6 +91,7 @@ def test_every_byte_needs_a_login_that_is_allowed_and_has_not_ended(page, browse
     log_in(page, AUDITOR)
     settle(page)
     assert page.url == wanted
+    expect(page.locator(".account")).to_contain_text(f"Logged in as {AUDITOR}")
     with page.expect_download() as started:
         page.get_by_role("button", name="Download .md").click()
     link, auditors = started.value.url, cookies(page)
@@ -115,7 +116,6 @@ def test_every_byte_needs_a_login_that_is_allowed_and_has_not_ended(page, browse
         with tab.expect_websocket() as opened:
             visit(tab, wanted)
         with opened.value.expect_event("close"):
-            page.get_by_text(AUDITOR).click()
             page.get_by_role("link", name="Log out").click()
     expect(page.get_by_role("button", name="Log in")).to_be_visible()
     assert statuses(auditors) == {401}
