@@ -2,9 +2,11 @@
 
 import random
 import signal
+from contextlib import nullcontext
 
 from langgraph.types import Command
 
+from tests.audit.runs.clocks import worker
 from tests.bench import config, in_child
 from tests.proof.graphs import Boom, Diary, Maker
 from twice_samples.provider import Provider
@@ -25,8 +27,12 @@ class FlakyProvider(Provider):
 
 
 class Operator:
-    def __init__(self, seed, bench, *, repeatable=False):
-        """A `repeatable` run has no kills and nothing in parallel, so it is the same each time."""
+    def __init__(self, seed, bench, *, repeatable=False, skewed=False):
+        """A `repeatable` run has no kills and nothing in parallel, so it is the same each time.
+
+        In a `skewed` one, each invocation is on a worker of its own, whose clock is wrong.
+        """
+        self.clocks = random.Random(f"clocks {seed}") if skewed else None
         self.random = random.Random(f"operator {seed}")
         self.bench = bench
         self.diary = Diary(bench.folder / "diary.txt")
@@ -90,7 +96,9 @@ class Operator:
                     ending="interrupted" if asked else "finished", result=[result, asked]
                 )
 
-        status = in_child(call) if self.kills else call()
+        off = self.clocks and self.clocks.uniform(-300, 300)
+        with worker(self.bench, off, ids=False) if off else nullcontext():
+            status = in_child(call) if self.kills else call()
         if status == -signal.SIGKILL:
             self.diary.add(ending="killed", result=None)
         else:

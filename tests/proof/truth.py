@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 
 from tests.bench import Bench
 from tests.proof.driver import FlakyProvider, Operator
-from tests.versions import langgraph_is_at_least
 
 # What must have happened between two runs for each cause to be a true explanation.
 NEEDS = {
@@ -17,12 +16,12 @@ NEEDS = {
 AFTER = {"interrupt-resume": {"interrupted"}, "crash-resume": {"failed", "cancelled"}}
 
 
-def check_graph(seed, folder):
+def check_graph(seed, folder, *, skewed=False):
     """Raises AssertionError where the audit is wrong. Returns counts of what it compared."""
     with FlakyProvider(seed, folder / "provider.csv") as provider:
         bench = Bench(folder, provider)
         bench.instrument()
-        operator = Operator(seed, bench)
+        operator = Operator(seed, bench, skewed=skewed)
         forecasts = []
 
         def forecast():
@@ -45,8 +44,7 @@ def check_graph(seed, folder):
     assert not gaps, gaps[0]
     check_effects(bench.audit(log=True).report, labels, bench, exact=True)
     check_lower_bounds(bench.audit(evidence="history").report, report)
-    # Before 1.2, a resumed subgraph also runs its finished parallel tasks again.
-    for position, parked in forecasts if langgraph_is_at_least("1.2") else ():
+    for position, parked in forecasts:
         check_forecast(parked, report, diary[position:])
     duplicates = sum(bench.paid(label) > 1 for label in set(labels.values()))
     counts.update(executions=len(labels), effects=len(report.effects), duplicates=duplicates)

@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
+
+from msgspec import structs
 
 from twice_audit._effects.matching import normal
 from twice_audit._history.readable import line
@@ -19,6 +21,8 @@ from twice_audit.model.state import Approval, Value
 
 _YES = {"true", "yes", "y", "ok", "approve", "approved", "accept", "accepted"}
 _NO = {"false", "no", "n", "reject", "rejected", "deny", "denied", "decline", "declined", "cancel"}
+# A reviewer of tool calls may also answer in the tool's place, or skip it.
+_NO |= {"respond", "response", "ignore"}
 # Where an answer that is a dict usually has its yes or no.
 _VERDICT_KEYS = ("approved", "approve", "accepted", "decision", "approval", "action", "type")
 _NUMBER = r"(?<![\w.,-])(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d{1,18}(?:\.\d+)?)(?![.,]?\d)"
@@ -41,6 +45,42 @@ class Answer:
     left: str
     # How many answers its task had been given before.
     turn: int
+    # Whether it is one of several decisions that came together, each about one item.
+    is_part: bool = False
+    # Of an edited tool call, the question as the approver would have it.
+    edited: Any = None
+
+    def parts(self) -> list["Answer"]:
+        """One for each item, if a list of decisions answers a list of tool calls or the like."""
+        question, answer = self.approval.question, self.approval.answer
+        said = answer.data if answer else None
+        decisions = said.get("decisions") if isinstance(said, dict) else said
+        if not answer or not isinstance(decisions, list) or not decisions:
+            return [self]
+        asked = question.data if question else None
+        lists = asked.items() if isinstance(asked, dict) else [(None, asked)]
+        fitting = {k: v for k, v in lists if isinstance(v, list) and len(v) == len(decisions)}
+        if not fitting and said is decisions:
+            return [self]
+        key = "action_requests" if "action_requests" in fitting else next(iter(fitting), None)
+
+        def about(item: Any) -> Any:
+            """In the question's own shape, so that a policy's places still lead to it."""
+            rest = {k: v for k, v in lists if k not in fitting and not isinstance(v, list)}
+            return [item] if key is None else {**rest, key: [item]}
+
+        parts = []
+        for place, decision in enumerate(decisions):
+            own = _value(
+                {**said, "decisions": [decision]} if isinstance(said, dict) else [decision]
+            )
+            saw = _value(about(fitting[key][place])) if fitting else None
+            edit = decision.get("edited_action") if isinstance(decision, dict) else None
+            approval = structs.replace(self.approval, question=saw, answer=own)
+            parts.append(
+                replace(self, approval=approval, is_part=True, edited=edit and about(edit))
+            )
+        return parts
 
     @cached_property
     def saw(self) -> Any:
@@ -50,10 +90,18 @@ class Answer:
         return {f.field: f.after.exact for f in fields if f.after and f.after.length is None}
 
     def names(self, subject: str | None) -> bool:
-        subject = normal(subject)
-        if not subject or len(subject) < _SHORTEST_NAME or subject not in self._saw_text:
-            return False
-        return bool(re.search(rf"(?<![\w-]){re.escape(subject)}(?![\w-]|[.:/]\w)", self._saw_text))
+        return any(_names(text, subject) for text in self._texts)
+
+    def was_edited_away(self, subject: str | None) -> bool:
+        return self.names(subject) and not _names(self._texts[-1], subject)
+
+    def mentions(self, word: str) -> bool:
+        return word.lower() in self._texts[-1].lower()
+
+    def shows(self, amount: Decimal) -> bool:
+        """Whether it has this amount, in major units or in hundredths."""
+        numbers = {Decimal(each.replace(",", "")) for each in re.findall(_NUMBER, self._texts[-1])}
+        return not numbers.isdisjoint((amount, amount * 100))
 
     def decision(self, policy: Policy) -> Decision:
         approval = self.approval
@@ -75,8 +123,10 @@ class Answer:
         )
 
     @cached_property
-    def _saw_text(self) -> str:
-        return normal(json.dumps(self.saw, ensure_ascii=False)) or ""
+    def _texts(self) -> list[str]:
+        """What was asked, and then what an edit made of it."""
+        versions = [self.saw, self.edited] if self.edited else [self.saw]
+        return [normal(json.dumps(each, ensure_ascii=False)) or "" for each in versions]
 
     @property
     def _given(self) -> list[Any]:
@@ -88,6 +138,8 @@ class Answer:
         if any(value.unreadable for value in (approval.answer, approval.update) if value):
             return None
         accepted = set(map(_word, policy.accept)) if policy.accept else _YES
+        if self.edited and not policy.accept:
+            accepted = accepted | {"edit"}
         if policy.answer_at:
             said = [found] if (found := self._at(policy.answer_at)) is not None else []
         else:
@@ -118,7 +170,7 @@ class Answer:
         for place in places.split("|") if places else ():
             root, *steps = place.split(".")
             if root == "question":
-                starts = [self.saw]
+                starts = [self.edited, self.saw]
             elif root == "answer":
                 starts = self._given
             else:
@@ -129,6 +181,17 @@ class Answer:
                 if (found := _follow(start, steps)) is not None:
                     return found
         return None
+
+
+def _value(data: Any) -> Value:
+    return Value(data, line(data))
+
+
+def _names(text: str, subject: str | None) -> bool:
+    subject = normal(subject)
+    if not subject or len(subject) < _SHORTEST_NAME or subject not in text:
+        return False
+    return bool(re.search(rf"(?<![\w-]){re.escape(subject)}(?![\w-]|[.:/]\w)", text))
 
 
 def _follow(value: Any, steps: list[str]) -> Any:

@@ -50,7 +50,7 @@ class Order:
         found: dict[tuple[str, str | None, int], Answer] = {}
         for state in states:
             turns: Counter[tuple[str, str | None]] = Counter()
-            for saved in (*state.approvals(), *self._continued(state, gate)):
+            for saved in (*self._on_the_runs_clock(state), *self._continued(state, gate)):
                 approval = replace(saved, node=self._nodes.get(saved.task or "", saved.node))
                 place = (approval.checkpoint, approval.task)
                 is_known = approval.task is None and turns[place]
@@ -58,7 +58,17 @@ class Order:
                     answer = Answer(approval, state, self._left_at(approval), turns[place])
                     found.setdefault((*place, turns[place]), answer)
                     turns[place] += 1
-        return sorted(found.values(), key=lambda answer: answer.approval.checkpoint)
+        in_order = sorted(found.values(), key=lambda answer: answer.approval.asked)
+        return [part for answer in in_order for part in answer.parts()]
+
+    def _on_the_runs_clock(self, state: ThreadState) -> Iterator[Approval]:
+        times = {
+            saved.time: self._lineage.checkpoints.get((saved.namespace, saved.id), saved).time
+            for saved in state.history.checkpoints
+        }
+        for approval in state.approvals():
+            answered = approval.answered and times[approval.answered]
+            yield replace(approval, asked=times[approval.asked], answered=answered)
 
     def first_lost(self, gate: str, answers: Sequence[Answer]) -> int | None:
         """When the journal first shows the gate resumed with an answer that history lacks."""
@@ -152,7 +162,8 @@ class Order:
 
     def _continued(self, state: ThreadState, gate: str) -> Iterator[Approval]:
         """Stops before the gate that only the journal shows, as when the gate then raised."""
-        held = {row.checkpoint.id: row.checkpoint for row in state.tree()}
+        ids = {saved.id for saved in state.history.checkpoints}
+        held = {saved.id: saved for saved in self._run.history.checkpoints if saved.id in ids}
         for work in self._run.works:
             first = work.executions[0]
             at = held.get(first.checkpoint)

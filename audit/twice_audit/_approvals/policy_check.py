@@ -73,8 +73,8 @@ class _Gate:
         self._requests = requests
         self._first_lost = order.first_lost(policies[0].gate, answers)
         self._decisions: dict[Policy, dict[Answer, Decision]] = {}
-        # The first request that used each approval.
-        self._users: dict[Answer, Request] = {}
+        # The requests that used each approval.
+        self._users: dict[Answer, list[Request]] = {}
         self._subjects = {request.subject for request in requests}
         self._amounts = {request.money.amount for request in requests if request.money}
         self.clearances: dict[object, Clearance] = {}
@@ -110,7 +110,7 @@ class _Gate:
             if standing != "approved" or not is_its_own:
                 return
         if standing == "approved" and answer and decision:
-            self._users.setdefault(answer, request)
+            self._users.setdefault(answer, []).append(request)
             if policy.amount_at and (decision.amount is None or not request.money):
                 self._gap(request, policy, "the amounts sent and approved are not both known")
         elif doubt := _doubt(decision, standing, self._is_whole(past), is_needed):
@@ -131,18 +131,20 @@ class _Gate:
             return ("elsewhere", given[-1], True) if given else ("none", None, True)
         for answer in reversed(before):
             # A node that asks about several things in turn runs again past its first answers.
-            user = self._users.get(answer)
-            is_retry = user and (user.effect, user.work) == (request.effect, request.work)
-            if is_retry and all(
-                a.approval.checkpoint <= answer.approval.checkpoint for a in before
-            ):
+            users = self._users.get(answer, ())
+            is_retry = any((u.effect, u.work) == (request.effect, request.work) for u in users)
+            if is_retry and all(a.approval.asked <= answer.approval.asked for a in before):
                 return "approved", answer, True
         about = self._about(request, past, before, decisions)
         accepted = [answer for answer in about if decisions[answer].is_accepted]
-        free = [a for a in accepted if self._users.get(a, request).effect == request.effect]
+        if accepted and all(answer.was_edited_away(request.subject) for answer in accepted):
+            return "used-up", accepted[-1], True
+        free = [answer for answer in accepted if self._is_free(answer, request, decisions[answer])]
         if not free:
             last = (about or before)[-1]
-            return "used-up" if decisions[last].is_accepted else "rejected", last, True
+            # Among decisions that nothing ties to requests, only their number is sure.
+            is_certain = not last.is_part or len(about) < 2 or not accepted
+            return "used-up" if decisions[last].is_accepted else "rejected", last, is_certain
         # An approval of some other request's very amount is left for that one.
         chosen = _narrowed(free, lambda answer: decisions[answer].amount not in self._amounts)[-1]
         for later in about[about.index(chosen) + 1 :]:
@@ -153,6 +155,15 @@ class _Gate:
             return "stale", chosen, False
         return "approved", chosen, True
 
+    def _is_free(self, answer: Answer, request: Request, decision: Decision) -> bool:
+        """An approval is for one effect, or for one on each subject that its question lists."""
+        users = self._users.get(answer, [])
+        if not users or any(user.effect == request.effect for user in users):
+            return True
+        subjects = [each.subject for each in (*users, request)]
+        lists_all = len(set(subjects)) == len(subjects) and all(map(answer.names, subjects))
+        return lists_all and answer.approval.kind == "interrupt" and decision.amount is None
+
     def _about(
         self, request: Request, past: Past, before: list[Answer], decisions: dict[Answer, Decision]
     ) -> list[Answer]:
@@ -160,8 +171,11 @@ class _Gate:
         about = _narrowed(before, lambda answer: self._order.is_in_own_task(answer, past))
         named = [answer for answer in about if answer.names(request.subject)]
         about = named or [a for a in about if not any(map(a.names, self._subjects))]
-        unused = [a for a in about if self._users.get(a, request).effect == request.effect]
         amount = request.money.amount if request.money else None
+        if any(answer.is_part for answer in about):
+            about = _narrowed(about, lambda a: not a.is_part or a.mentions(request.kind))
+            about = _narrowed(about, lambda a: not a.is_part or bool(amount and a.shows(amount)))
+        unused = [a for a in about if self._is_free(a, request, decisions[a])]
         same = [a for a in unused if amount is not None and decisions[a].amount == amount]
         return same or about
 
@@ -214,8 +228,14 @@ def _clearance(
 
 
 def _side_by_side(one: Answer, other: Answer) -> bool:
-    """Answers to parallel tasks do not overrule each other."""
+    """Decisions that came together, and answers to parallel tasks, do not overrule each other."""
     first, second = one.approval, other.approval
+    if one.is_part and (first.checkpoint, first.task, one.turn) == (
+        second.checkpoint,
+        second.task,
+        other.turn,
+    ):
+        return True
     same_step = first.checkpoint == second.checkpoint or first.namespace != second.namespace
     return same_step and first.task != second.task and one.saw != other.saw
 

@@ -50,7 +50,8 @@ def read_approvals(archive: Archive) -> list[Approval]:
             found += stops
             if stops and entry is not checkpoint:
                 stopped_within.add(entry.id)
-    return sorted(found, key=lambda approval: (approval.checkpoint, approval.node))
+    ages = {checkpoint.id: age for age, checkpoint in enumerate(checkpoints)}
+    return sorted(found, key=lambda approval: (ages[approval.checkpoint], approval.node))
 
 
 def _question(row: WriteRow) -> tuple[str, Any]:

@@ -17,12 +17,13 @@ from twice_audit._history.steps import (
     pointer,
     step_of,
     walk,
+    was_resumed,
 )
-from twice_audit._history.tasks import due_at, read_tasks
+from twice_audit._history.tasks import due_at, read_tasks, tasks_with_no_rows
 from twice_audit._history.tool_failures import ToolWatch
 from twice_audit._history.trail import Trail, TrailWatch
 from twice_audit._settings import StateSettings
-from twice_audit._sources.checkpoints.rows import MAX_BYTES, StoredThread, WriteRow
+from twice_audit._sources.checkpoints.rows import MAX_BYTES, Blob, StoredThread, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import items, obstacle, problem_with
 from twice_audit.model.base import Gap
@@ -60,7 +61,8 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
         if parent and (earlier := steps.get(parent_key)):
             earlier.followed_by += (step.source,)
             if step.source == "loop" and (mark := snapshot.resume_mark()) and parent.version:
-                earlier.resumed |= mark != parent.resume_mark()
+                before = Blob(parent.row.body.type, parent.resume_mark() or b"")
+                earlier.resumed |= was_resumed(before, Blob(row.body.type, mark))
         if is_last:
             wirings[graph_of(step.namespace)].learn(snapshot)
         if step.source == "input" and START in snapshot.values:
@@ -72,6 +74,8 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
     inner = {namespace for namespace, _ in steps if namespace}
     owners = {task: node for node, task in filter(None, map(owner_of, inner))}
     tasks = read_tasks(steps, wirings, owners)
+    if not stored.writes:
+        tasks.update(tasks_with_no_rows(steps, wirings))
     lineage = CheckpointIndex(
         Checkpoint(
             step.id,

@@ -82,7 +82,7 @@ def name_tasks(
     names = {id_: name for id_, rows in tasks.items() if (name := _from_path(step, id_, rows))}
     if len(names) == len(tasks):
         return names
-    expected = dict(_expected(step, wiring))
+    expected = dict(expected_tasks(step, wiring))
     for id_, rows in tasks.items():
         if id_ in names:
             continue
@@ -152,7 +152,7 @@ def _from_rows(step: Step, rows: list[WriteRow]) -> str | None:
     return None
 
 
-def _expected(step: Step, wiring: Wiring) -> Iterator[tuple[str, Name]]:
+def expected_tasks(step: Step, wiring: Wiring) -> Iterator[tuple[str, Name]]:
     """The ids that LangGraph would give the tasks that were due."""
     ready: dict[str, set[str]] = {}
     for channel in step.ready:

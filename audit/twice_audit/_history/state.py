@@ -33,11 +33,11 @@ class ThreadState:
 
     def __init__(self, stored: StoredThread, history: History) -> None:
         self._archive = Archive(stored, history)
-        self._history = history
+        self.history = history
         self._outermost = [found for found in history.checkpoints if not found.namespace]
 
     def tree(self) -> tuple[TreeRow, ...]:
-        return _tree(self._history)
+        return _tree(self.history)
 
     def step(self, checkpoint: str) -> StepDetail:
         return step_detail(self._archive, self._archive.find(checkpoint))
@@ -69,13 +69,13 @@ class ThreadState:
     def trail_steps(self, start: int = 0, limit: int = 100) -> tuple[TrailStep, ...]:
         """The trail beside `messages`, for a page of the checkpoints outside any subgraph."""
         entries: dict[str, list[TrailEntry]] = {}
-        for entry in self._history.trail:
+        for entry in self.history.trail:
             entries.setdefault(entry.checkpoint, []).append(entry)
         return tuple(
             TrailStep(
                 checkpoint,
                 tuple(entries.get(checkpoint.id, ())),
-                self._length(checkpoint, self._history.trail_field or ""),
+                self._length(checkpoint, self.history.trail_field or ""),
                 self._length(checkpoint, _MESSAGES),
                 self._message_changes(checkpoint),
             )
@@ -122,10 +122,10 @@ def _tree(history: History) -> tuple[TreeRow, ...]:
             inner[_holder(checkpoint, homes, last_due)].append(checkpoint)
         last_due.update(dict.fromkeys(checkpoint.due, checkpoint.id))
     # The newest checkpoint that each one leads to.
-    newest: dict[str, str] = {}
-    for checkpoint in reversed(history.checkpoints):
-        below = (newest.get(child.id, child.id) for child in children[checkpoint.id])
-        newest[checkpoint.id] = max(below, default=checkpoint.id)
+    newest: dict[str, int] = {}
+    for age, checkpoint in reversed(list(enumerate(history.checkpoints))):
+        below = (newest.get(child.id, age) for child in children[checkpoint.id])
+        newest[checkpoint.id] = max(below, default=age)
 
     rows: list[TreeRow] = []
     branches = count(1)

@@ -4,12 +4,15 @@ from collections.abc import Iterable, Iterator
 from uuid import UUID, uuid5
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from twice_audit._history.channels import (
     CONTROL,
     INTERRUPT,
     NULL_TASK,
     START,
+    is_field,
+    owner_of,
     target,
     triggers_among,
 )
@@ -70,22 +73,46 @@ def group_writes(stored: StoredThread) -> dict[Key, list[WriteRow]]:
 
 def walk(stored: StoredThread) -> Iterator[tuple[Snapshot, Snapshot | None, bool]]:
     """Each checkpoint, oldest first, with its parent and whether it ends a branch."""
-    last_child = {(row.namespace, row.parent): row for row in stored.checkpoints}
-    rows: dict[Key, CheckpointRow] = {}
+    rows = _oldest_first(stored)
+    last_child = {(row.namespace, row.parent): row for row in rows}
     held: dict[Key, Snapshot] = {}
-    for row in stored.checkpoints:
+    latest = 0
+    for row in rows:
         snapshot, parent = open_snapshot(stored, row), None
         if row.parent:
             key = (row.namespace, row.parent)
             parent = held.pop(key, None) if last_child[key] is row else held.get(key)
-            if parent is None:
-                # A parent sorts after its child when two machines' clocks differ.
-                rows = rows or {(other.namespace, other.id): other for other in stored.checkpoints}
-                parent = open_snapshot(stored, rows[key]) if key in rows else None
+            if parent and snapshot.time < parent.time:
+                snapshot = replace(snapshot, time=latest + 1)
+        latest = max(latest, snapshot.time)
         key = (row.namespace, row.id)
         if has_child := key in last_child:
             held[key] = snapshot
         yield snapshot, parent, not has_child
+
+
+def _oldest_first(stored: StoredThread) -> list[CheckpointRow]:
+    """By id; but ids hold clocks, and all that follows from a clock that was behind goes later."""
+    rows = stored.checkpoints
+    if all(row.parent is None or row.parent < row.id for row in rows):
+        return rows
+    homes = {write.task: write.checkpoint for write in stored.writes}
+    follows: dict[str, str | None] = {}
+    for row in rows:
+        owner = owner_of(row.namespace)
+        follows[row.id] = row.parent or (homes.get(owner[1]) if owner else None)
+    # How often the ids fall on the way to each.
+    falls: dict[str | None, int] = {}
+    for row in rows:
+        way: dict[str, None] = {}
+        at: str | None = row.id
+        while at and at in follows and at not in falls and at not in way:
+            way[at] = None
+            at = follows[at]
+        for id_ in reversed(way):
+            before = follows[id_]
+            falls[id_] = falls[before] + (id_ < str(before)) if before in falls else 0
+    return sorted(rows, key=lambda row: falls.get(row.id, 0))
 
 
 def step_of(snapshot: Snapshot, writes: list[WriteRow], led_here: list[WriteRow]) -> Step:
@@ -121,6 +148,20 @@ def step_of(snapshot: Snapshot, writes: list[WriteRow], led_here: list[WriteRow]
         ready,
         sends,
     )
+
+
+def was_resumed(before: Blob, after: Blob) -> bool:
+    """Given the channel versions that a checkpoint and its child have marked as seen by a resume.
+
+    Only edges count: a `DeltaChannel`'s snapshot also advances its field's version there.
+    """
+    if not after.content or before.content == after.content:
+        return False
+    old, new = (decode_or(mark) if mark.content else {} for mark in (before, after))
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return True
+    edges = [name for name in new if not is_field(str(name))]
+    return any(old.get(name) != new[name] for name in edges or new)
 
 
 def send_target(send: Blob) -> str:

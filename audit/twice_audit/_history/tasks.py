@@ -1,7 +1,7 @@
 """The tasks that left rows on each checkpoint, and how often those rows prove that each ran."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Literal
 
@@ -18,7 +18,14 @@ from twice_audit._history.channels import (
     owner_of,
     target,
 )
-from twice_audit._history.naming import UNKNOWN, Name, Wiring, name_tasks, pulled_node
+from twice_audit._history.naming import (
+    UNKNOWN,
+    Name,
+    Wiring,
+    expected_tasks,
+    name_tasks,
+    pulled_node,
+)
 from twice_audit._history.readable import line_of
 from twice_audit._history.steps import Key, Step, send_target
 from twice_audit._sources.checkpoints.rows import WriteRow
@@ -111,6 +118,39 @@ def read_tasks(
             by_namespace[step.namespace] += max(counts, default=0)
             pauses.inner[owner[1]] = max(pauses.inner[owner[1]], by_namespace[step.namespace])
     return tasks
+
+
+def tasks_with_no_rows(
+    steps: dict[Key, Step], wirings: Mapping[str, Wiring]
+) -> Iterator[tuple[Key, tuple[Task, ...]]]:
+    """The first savers kept no writes. A step that has a next checkpoint ran all that was due."""
+    for after in steps.values():
+        key = (after.namespace, after.parent or "")
+        step = steps.get(key)
+        if step and (step.version, after.source, after.number) == (1, "loop", step.number + 1):
+            wiring = wirings[graph_of(step.namespace)]
+            ids = {name: id_ for id_, name in expected_tasks(step, wiring)}
+            yield (
+                key,
+                tuple(
+                    Task(
+                        id_,
+                        name.node,
+                        name.kind,
+                        name.place,
+                        True,
+                        (),
+                        _led_to(name, after, wiring),
+                    )
+                    for name, id_ in sorted(ids.items(), key=lambda each: each[0][:3])
+                ),
+            )
+
+
+def _led_to(name: Name, after: Step, wiring: Wiring) -> tuple[str, ...]:
+    """An edge's channel was then named for the node that it left."""
+    own = (each for each in after.ready if each == name.node or f":{name.node}:" in each)
+    return tuple(sorted({node for channel in own for node in wiring.triggered_by(channel)}))
 
 
 def due_at(step: Step, tasks: tuple[Task, ...], wirings: Mapping[str, Wiring]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Why each re-run happened."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import takewhile
 
@@ -10,8 +11,6 @@ from twice_audit._runs.span_tree import SpanTree
 from twice_audit.model.run import Cause
 from twice_audit.model.spans import Span
 
-# An invocation that was killed, or whose stream was dropped.
-_CUT_SHORT = ("open", "closed")
 RESUMED_AFTER: dict[str, Cause] = {
     "interrupted": "interrupt-resume",
     "failed": "crash-resume",
@@ -51,38 +50,46 @@ class _Explainer:
     def _first_of_task(self) -> dict[str, Attempt]:
         return {attempt.task: attempt for attempt in reversed(self._attempts)}
 
-    @cached_property
-    def _last_signs(self) -> dict[str, int]:
-        """For each span that never ran to its end, the last thing that it is known to have done."""
-        signs: dict[str, int] = defaultdict(int)
-        for span in self._tree.spans:
-            moment = span.start if span.outcome == "closed" else span.end or span.start
-            for holder in (span, *self._tree.above(span)):
-                if holder.outcome in _CUT_SHORT:
-                    signs[holder.id] = max(signs[holder.id], moment)
-        return signs
-
     def cause(self, attempt: Attempt, earlier: list[Attempt]) -> Cause:
         previous = earlier[-1]
         if attempt.span and attempt.span.attempt > 1:
             return "retry"
         if attempt.parent:
-            return self._within(attempt, attempt.parent, previous)
-        if any(self._overlap(attempt.invocation, other.invocation) for other in earlier[-8:]):
+            cause = self._within(attempt, attempt.parent, previous)
+            is_resumed = cause in ("interrupt-resume", "crash-resume")
+            return "replay" if is_resumed and self._time_travelled(attempt, previous) else cause
+        if any(self._lineage.at_once(attempt.invocation, each.invocation) for each in earlier[-8:]):
             return "concurrent"
         branch = self._branch(attempt, previous)
-        if branch is None and previous.outcome != "finished":
-            return RESUMED_AFTER[previous.outcome]
-        cause = self._went_back(attempt, previous, branch or [])
-        if cause == "unknown" and branch is None and self._forked(attempt, previous):
-            return "replay"
-        return cause
+        if branch is not None:
+            return self._went_back(attempt, previous, branch)
+        # The thread may have been taken back to the very checkpoint that `previous` ran from.
+        forked = any(point.turns_back for point in self._since(attempt, previous))
+        if previous.outcome != "finished":
+            return "replay" if forked else RESUMED_AFTER[previous.outcome]
+        cause = self._went_back(attempt, previous, [])
+        return "replay" if forked and cause == "unknown" else cause
 
-    def _forked(self, attempt: Attempt, previous: Attempt) -> bool:
-        """Whether the thread was taken back to the very checkpoint that `previous` ran from."""
-        way = self._lineage[attempt.checkpoint].back()
-        since = takewhile(lambda point: point.id != previous.checkpoint, way)
-        return any(map(_turns_back, since))
+    def _since(self, attempt: Attempt, previous: Attempt) -> Iterator[Point]:
+        """The checkpoints on the way to `attempt` that are younger than that of `previous`."""
+        age = self._lineage[previous.checkpoint].age
+        return takewhile(lambda point: point.age > age, self._lineage[attempt.checkpoint].back())
+
+    def _time_travelled(self, attempt: Attempt, previous: Attempt) -> bool:
+        """Whether a subgraph's finished work was undone by naming a checkpoint to run from.
+
+        Its caller may only have been paused, and so is merely resumed.
+        """
+        holders, before = attempt.holders(), [previous, *previous.holders()][-1]
+        outermost, stopped = holders[-1], before.invocation
+        is_retried = any(holder.span and holder.span.attempt > 1 for holder in holders)
+        if previous.outcome != "finished" or is_retried or (stopped and stopped.end is None):
+            return False
+        if any(point.source == "fork" for point in self._since(outermost, before)):
+            return True
+        # Before 1.2, LangGraph saves no fork.
+        call = outermost.invocation
+        return bool(call and call is not stopped and call.addressed and call.input_kind != "resume")
 
     def _within(self, attempt: Attempt, caller: Attempt, previous: Attempt) -> Cause:
         """A subgraph's node or a `@task` runs again because its caller does."""
@@ -111,35 +118,29 @@ class _Explainer:
 
         None if that way leads through the checkpoint of `previous` itself.
         """
-        way = []
-        for point in self._lineage[attempt.checkpoint].back():
-            if point.id == previous.checkpoint:
-                return None
-            # Ids rise with time. Two workers make checkpoints in turns, but those overlap.
-            if point.id < previous.checkpoint:
-                break
-            way.append(point)
-        return way[::-1]
+        way = list(self._since(attempt, previous))
+        end = self._lineage[attempt.checkpoint] if not way else way[-1].parent
+        is_cut = bool(way) and way[-1].source == "input"
+        return None if end and end.id == previous.checkpoint and not is_cut else way[::-1]
 
     def _went_back(self, attempt: Attempt, previous: Attempt, branch: list[Point]) -> Cause:
         """Why work ran again that had finished, or that the thread had left behind."""
         before = previous.invocation
         # Where the thread last turned back, and the invocation that did so.
-        turn = next((point for point in reversed(branch) if _turns_back(point)), None)
+        turn = next((point for point in reversed(branch) if point.turns_back), None)
         makers = (
             point.maker for point in ([turn] if turn else branch) if point.maker is not before
         )
         leaver = next(filter(None, makers), attempt.invocation)
-        if self._overlap(leaver, before):
+        if self._lineage.at_once(leaver, before):
             return "concurrent"
         if before and before.outcome == "open" and not self._saved(previous):
             return "kill-resume"
         if leaver and leaver.addressed:
             return "replay"
         if turn and turn.source == "input":
-            siblings = turn.parent.children if turn.parent and not turn.maker else ()
-            return "replay" if any(other.id < turn.id for other in siblings) else "restart"
-        if turn:
+            return "replay" if turn.is_younger and not turn.maker else "restart"
+        if turn or (leaver and before and self._overlooked(leaver, before)):
             return "replay"
         # Its output was dropped when its invocation stopped.
         return RESUMED_AFTER.get(before.outcome, "unknown") if before and leaver else "unknown"
@@ -164,20 +165,11 @@ class _Explainer:
                 stack += later.children
         return False
 
-    def _overlap(self, one: Span | None, other: Span | None) -> bool:
-        if not one or not other or one is other:
+    def _overlooked(self, later: Span, earlier: Span) -> bool:
+        """LangGraph loads the highest id, so it misses what a worker with a slow clock saved."""
+        last = self._lineage.points.get(earlier.last or "")
+        if not last or not later.loaded or last.id >= later.loaded:
             return False
-        return one.start < self._busy_until(other) and other.start < self._busy_until(one)
-
-    def _busy_until(self, invocation: Span) -> int:
-        if invocation.outcome in _CUT_SHORT:
-            return self._last_signs[invocation.id]
-        return invocation.end or invocation.start
-
-
-def _turns_back(point: Point) -> bool:
-    """A fork or a state edit at the thread's latest checkpoint goes on; at any other, back."""
-    if point.source == "input":
-        return True
-    older = point.parent and any(other.id < point.id for other in point.parent.children)
-    return point.source in ("fork", "update") and bool(older)
+        while last and last.id != later.loaded:
+            last = last.parent
+        return last is not None

@@ -26,6 +26,8 @@ class Point(Struct, eq=False):
     saved: Checkpoint | None = None
     # The invocation that made it.
     maker: Span | None = None
+    # Its place among the thread's checkpoints, oldest first. Ids hold their workers' clocks.
+    age: int = 0
     parent: "Point | None" = None
     children: list["Point"] = []
     attempts: list[Attempt] = []
@@ -34,6 +36,16 @@ class Point(Struct, eq=False):
     def completed(self) -> bool:
         """Whether the step that starts here ever ran to its end."""
         return any(child.source == "loop" for child in self.children)
+
+    @property
+    def turns_back(self) -> bool:
+        """A fork or a state edit at the thread's latest checkpoint goes on; at any other, back."""
+        return self.source == "input" or (self.source in ("fork", "update") and self.is_younger)
+
+    @property
+    def is_younger(self) -> bool:
+        """Whether the thread had already gone on from its parent some other way."""
+        return self.parent is not None and self.parent.children[0] is not self
 
     def back(self) -> Iterator["Point"]:
         """This point and its ancestors, as far as the input that they all follow from."""
@@ -49,6 +61,9 @@ class CheckpointTree:
             saved.id: Point(saved.id, saved.namespace, saved.source, saved.parent, saved)
             for saved in history.checkpoints
         }
+        self._tree = tree
+        # When each was made, as nearly as its spans or its row say.
+        self._times = {saved.id: saved.time for saved in history.checkpoints}
         by_invocation: dict[str, list[Span]] = defaultdict(list)
         for attempt in attempts:
             if attempt.invocation and attempt.span:
@@ -62,14 +77,44 @@ class CheckpointTree:
             if attempt.checkpoint not in self.points:
                 orphan = Point(attempt.checkpoint, attempt.namespace, "loop", None)
                 self.points[orphan.id] = orphan
+                self._times[orphan.id] = attempt.start
             self.points[attempt.checkpoint].attempts.append(attempt)
         # Parents come before their children.
         self.ordered = self._link()
         # Each namespace's newest checkpoint in the database.
-        self.last_saved = {point.namespace: point.id for point in self.ordered if point.saved}
+        self.last_saved = {point.namespace: point for point in self.ordered if point.saved}
 
     def __getitem__(self, checkpoint: str) -> Point:
         return self.points[checkpoint]
+
+    def at_once(self, one: Span | None, other: Span | None) -> bool:
+        """Whether two invocations worked on the thread at the same time."""
+        if not one or not other or one is other:
+            return False
+        until = self._tree.busy_until
+        overlap = one.start < until(other) and other.start < until(one)
+        return overlap or self._unaware(one, other)
+
+    def _unaware(self, one: Span, other: Span) -> bool:
+        """Whichever came second would have found the other's work, whatever the clocks say."""
+        if (one.database, one.namespace) != (other.database, other.namespace):
+            return False
+        is_beside = one.loaded is not None and one.loaded == other.loaded
+        for each in (one, other):
+            last = self.points.get(each.last or "")
+            if each.addressed or each.tracer or not last or last.maker is not each:
+                return False
+            left_it = is_beside and each.outcome in ("finished", "interrupted")
+            if not (last.saved or (left_it and not self.last_saved)):
+                return False
+        # LangGraph loads the checkpoint with the highest id, and the output that is saved on it.
+        if str(one.last) > (other.loaded or "") and str(other.last) > (one.loaded or ""):
+            return True
+        if not is_beside or "exit" in (one.durability, other.durability):
+            return False
+        done = [a for a in self[str(one.loaded)].attempts if a.outcome == "finished"]
+        tasks = {attempt.task for attempt in done if attempt.invocation is one}
+        return any(attempt.task in tasks for attempt in done if attempt.invocation is other)
 
     def _add_made(self, invocation: Span, tasks: list[Span]) -> None:
         if not invocation.first:
@@ -83,8 +128,11 @@ class CheckpointTree:
                 if (point := self.points.get(id)) is None:
                     point = self.points[id] = Point(id, invocation.namespace, source, None)
                 point.maker = invocation
-                # Either source may skip checkpoints. Ids rise with time, so the later is nearer.
-                if previous and previous > (point.parent_id or ""):
+                self._times[id] = invocation.start
+                # Either source may skip checkpoints. Of one worker's ids, the higher is nearer.
+                parent = point.parent_id
+                is_nearer = previous != invocation.loaded and (previous or "") > (parent or "")
+                if previous and (is_nearer or parent in (None, invocation.loaded)):
                     point.parent_id = previous
             previous = id
 
@@ -95,11 +143,15 @@ class CheckpointTree:
             return
         if parent and parent not in self.points:
             alike = (p.id for p in self.points.values() if p.namespace == invocation.namespace)
-            parent = max((earlier for earlier in alike if earlier < id), default=None)
+            earlier = [
+                (time, each) for each in alike if (time := self._times[each]) < invocation.start
+            ]
+            parent = max(earlier)[1] if earlier else None
+        self._times[id] = invocation.start - 1
         self.points[id] = Point(id, invocation.namespace, invocation.loaded_source, parent)
 
     def _link(self) -> list[Point]:
-        by_age = sorted(self.points.values(), key=attrgetter("id"))
+        by_age = sorted(self.points.values(), key=lambda point: (self._times[point.id], point.id))
         waiting: dict[str, list[Point]] = {}
         ordered: dict[str, Point] = {}
 
@@ -110,12 +162,13 @@ class CheckpointTree:
                     if parent := ordered.get(point.parent_id or ""):
                         point.parent = parent
                         parent.children.append(point)
+                    point.age = len(ordered)
                     ordered[point.id] = point
                     if point.id in waiting:
-                        stack += waiting.pop(point.id)
+                        stack += reversed(waiting.pop(point.id))
 
         for point in by_age:
-            # A worker whose clock is behind makes a child that looks older than its parent.
+            # What an invocation made is dated by its start, which may precede a parent's own time.
             if point.parent_id not in ordered and point.parent_id in self.points:
                 waiting.setdefault(point.parent_id, []).append(point)
             else:

@@ -13,21 +13,25 @@ from twice_audit.model.history import Checkpoint, Task
 from twice_audit.model.run import Ending
 from twice_audit.model.spans import Span
 
+# In these releases, a resumed subgraph ignores the outputs saved since its last checkpoint.
+_FORGETFUL = ("1.0.", "1.1.")
+
 
 class ThreadPosition(Struct, frozen=True):
     state: Ending
     # The works that a resume would run again.
     pending: frozenset[str] = frozenset()
-    # Those of them that a restart or a replay left behind, which it may or may not reach.
+    # Those of them that it only may run: a restart or a replay left them behind, or nothing
+    # says whether their output was saved.
     ahead: frozenset[str] = frozenset()
 
 
-def standing(
+def forecast(
     lineage: CheckpointTree, turns: dict[str, str], roots: list[Span], attempts: list[Attempt]
 ) -> ThreadPosition:
     last = next((root for root in reversed(roots) if root.first in lineage.points), None)
     head = _head(lineage, last)
-    state = _state(head, last)
+    state = _state(_newest_after(head), last)
     if state == "finished" or (last and not last.checkpointer):
         return ThreadPosition(state)
     done, due = _progress(head, lineage)
@@ -39,13 +43,15 @@ def standing(
         in_turn = head is not None and turns[point.id] == turns[head.id]
         if not attempt.parent and attempt.slot not in done and (in_turn or unsaved):
             (pending if unsaved or attempt.slot in due else ahead).add(attempt.work)
+        elif not attempt.parent and unsaved and _may_be_lost(attempt, lineage):
+            ahead.add(attempt.work)
     ahead -= pending
     _add_inner(lineage, attempts, set(due.values()), pending, ahead)
     return ThreadPosition(state, frozenset(pending | ahead), frozenset(ahead))
 
 
 def _head(lineage: CheckpointTree, last: Span | None) -> Point | None:
-    """The checkpoint that the next invocation would load."""
+    """The checkpoint that the next invocation would load: the one with the highest id."""
     saved = [point for point in lineage.ordered if point.saved and not point.namespace]
     known = [*saved]
     if last and last.last in lineage.points:
@@ -57,6 +63,13 @@ def _head(lineage: CheckpointTree, last: Span | None) -> Point | None:
             point for point in lineage.ordered if point.maker is last or point.id == last.loaded
         ]
     return max(known, key=attrgetter("id"), default=None)
+
+
+def _newest_after(head: Point | None) -> Point | None:
+    """A worker whose clock is behind goes on from the head with lower ids."""
+    while head and (saved := [child for child in head.children if child.saved]):
+        head = saved[-1]
+    return head
 
 
 def _state(head: Point | None, last: Span | None) -> Ending:
@@ -137,6 +150,8 @@ def _add_inner(
             elif caller.work in pending and not (saved and _kept(saved, lineage)):
                 pending.add(attempt.work)
                 resumed.update([saved.task] if saved else ())
+            elif caller.work in pending and saved and _may_be_lost(saved, lineage):
+                ahead.add(attempt.work)
 
 
 def _home(attempt: Attempt) -> str:
@@ -146,10 +161,14 @@ def _home(attempt: Attempt) -> str:
 
 def _kept(attempt: Attempt, lineage: CheckpointTree) -> bool:
     """Whether a resume would find this attempt's output, rather than run it again."""
-    point = lineage[attempt.checkpoint]
-    if point.saved and any(t.id == attempt.task and t.finished for t in point.saved.tasks):
+    point, invocation = lineage[attempt.checkpoint], attempt.invocation
+    if invocation and invocation.namespace and (invocation.langgraph or "").startswith(_FORGETFUL):
+        if not any(
+            child.source == "loop" and _is_stored(child, lineage) for child in point.children
+        ):
+            return False
+    elif point.saved and any(t.id == attempt.task and t.finished for t in point.saved.tasks):
         return True
-    invocation = attempt.invocation
     if attempt.outcome != "finished" or not invocation or not invocation.checkpointer:
         return False
     on_exit = invocation.durability == "exit"
@@ -164,8 +183,21 @@ def _kept(attempt: Attempt, lineage: CheckpointTree) -> bool:
         )
     # A kill loses the checkpoints that were still on their way to the database.
     if invocation.end is None and lineage.last_saved:
-        return point.id < lineage.last_saved.get(point.namespace, "")
+        return point.age < lineage.last_saved.get(point.namespace, point).age
     return point.completed or not _outlived_a_failure(attempt, point)
+
+
+def _is_stored(point: Point, lineage: CheckpointTree) -> bool:
+    """As far as anything says otherwise."""
+    return bool(point.saved or not lineage.last_saved or (point.maker and point.maker.end))
+
+
+def _may_be_lost(attempt: Attempt, lineage: CheckpointTree) -> bool:
+    """Whether a kill may have caught its output on the way to a database that the audit lacks."""
+    invocation = attempt.invocation
+    if lineage.last_saved or not invocation or invocation.end is not None:
+        return False
+    return invocation.durability != "sync" or not lineage[attempt.checkpoint].completed
 
 
 def _outlived_a_failure(attempt: Attempt, point: Point) -> bool:

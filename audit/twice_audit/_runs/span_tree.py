@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from operator import attrgetter
 from typing import get_args
 
@@ -9,6 +10,8 @@ from twice_audit.model.run import Ending
 from twice_audit.model.spans import Span
 
 _ENDINGS: dict[str, Ending] = {name: name for name in get_args(Ending)}
+# Of a span that was killed, or whose stream was dropped.
+_CUT_SHORT = ("open", "closed")
 
 
 class SpanTree:
@@ -73,6 +76,20 @@ class SpanTree:
 
     def root_invocations(self) -> list[Span]:
         return self._roots
+
+    def busy_until(self, span: Span) -> int:
+        """Its end; or if it never ran to one, the last thing that it is known to have done."""
+        return self._last_signs[span.id] if span.outcome in _CUT_SHORT else span.end or span.start
+
+    @cached_property
+    def _last_signs(self) -> dict[str, int]:
+        signs: dict[str, int] = defaultdict(int)
+        for span in self.spans:
+            moment = span.start if span.outcome == "closed" else span.end or span.start
+            for holder in (span, *self.above(span)):
+                if holder.outcome in _CUT_SHORT:
+                    signs[holder.id] = max(signs[holder.id], moment)
+        return signs
 
 
 def ending(span: Span) -> Ending:

@@ -10,11 +10,12 @@ from twice.formats.profiles import Profiles
 from twice_audit._runs.attempts import Attempt, collect_attempts
 from twice_audit._runs.causes import assign_causes
 from twice_audit._runs.checkpoint_tree import CheckpointTree
+from twice_audit._runs.clocks import on_one_clock
 from twice_audit._runs.fast_path import straight_run
 from twice_audit._runs.gaps import find_gaps
 from twice_audit._runs.other_tracers import unproven, with_other_tracers
 from twice_audit._runs.requests import sort_calls
-from twice_audit._runs.resume_forecast import ThreadPosition, standing
+from twice_audit._runs.resume_forecast import ThreadPosition, forecast
 from twice_audit._runs.span_tree import SpanTree, ending
 from twice_audit._runs.works import assign_turns, assign_works
 from twice_audit.model.base import Gap, Pointer
@@ -35,6 +36,7 @@ def join_thread(
 def join_in_full(
     tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
 ) -> tuple[Run, list[Request]]:
+    tree, history, unordered = on_one_clock(tree, history)
     tree = with_other_tracers(tree, history)
     attempts = collect_attempts(tree, history)
     lineage = CheckpointTree(tree, history, attempts)
@@ -42,12 +44,13 @@ def join_in_full(
     turns = assign_turns(lineage, roots)
     assign_works(history.thread, lineage, turns, attempts)
     assign_causes(tree, lineage, attempts)
-    parked = standing(lineage, turns, roots, attempts)
+    parked = forecast(lineage, turns, roots, attempts)
     works = _works(attempts, parked)
     requests, calls = sort_calls(history.thread, tree, works, profiles)
     gaps: dict[str, Gap] = {}
     for gap in (
         *known_gaps,
+        *unordered,
         *unproven(tree, requests),
         *find_gaps(tree, history, lineage, attempts),
     ):

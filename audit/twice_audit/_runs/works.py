@@ -214,7 +214,7 @@ def assign_turns(lineage: CheckpointTree, roots: list[Span]) -> dict[str, str]:
             resent = unfinished and turns.get(unfinished.id) == turns[earlier.id]
             # The same input on the same old checkpoint is a replay, finished or not.
             forked = point.parent is not None and earlier.parent is point.parent
-            if resent or forked or _at_once(earlier.maker, point.maker):
+            if resent or forked or _at_once(earlier.maker, point.maker, lineage):
                 turns[point.id] = turns[earlier.id]
                 break
         for digest in digests:
@@ -223,11 +223,10 @@ def assign_turns(lineage: CheckpointTree, roots: list[Span]) -> dict[str, str]:
     return turns
 
 
-def _at_once(one: Span | None, other: Span | None) -> bool:
+def _at_once(one: Span | None, other: Span | None, lineage: CheckpointTree) -> bool:
     """The invocation that starts first need not be the first to save its input."""
-    if not one or not other or "closed" in (one.outcome, other.outcome):
-        return False
-    return one.start < (other.end or 0) and other.start < (one.end or 0)
+    ended = all(each and each.end and each.outcome != "closed" for each in (one, other))
+    return ended and lineage.at_once(one, other)
 
 
 def _digests(point: Point) -> list[tuple[str, str]]:
@@ -254,7 +253,7 @@ def _unfinished_before(
         overlaps = earlier.outcome != "closed" and (earlier.end or 0) > maker.start
         last = lineage.points.get(earlier.last or "")
         # If the thread has moved on since, by an edit or unrecorded, its history knows better.
-        moved_on = last and point.parent and point.parent.id > last.id and point.parent.saved
+        moved_on = last and point.parent and point.parent.age > last.age and point.parent.saved
         if overlaps or not moved_on:
             if overlaps or _left_work(earlier, last, point.parent):
                 return lineage[earlier.first]

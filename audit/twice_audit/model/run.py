@@ -71,7 +71,7 @@ class Work(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     within: tuple[str, ...]
     # pending: a resume would run it again. abandoned: it never finished and the thread moved on.
     status: Literal["finished", "pending", "abandoned"]
-    # Of pending work: a restart or a replay left it behind, and a resume may yet go another way.
+    # Of pending work: a resume only may run it. It may go another way, or find the output saved.
     ahead: bool = False
     executions: tuple[Execution, ...]
 

@@ -37,6 +37,7 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     namespace: str = field(default="", name=names.NAMESPACE)
 
     version: str | None = field(default=None, name=names.CODE_VERSION)
+    langgraph: str | None = field(default=None, name="twice.langgraph.version")
     input_kind: str = field(default="continue", name=names.INPUT_KIND)
     input_digest: str | None = field(default=None, name=names.INPUT_DIGEST)
     durability: str | None = field(default=None, name=names.DURABILITY)

@@ -116,6 +116,18 @@ def test_a_delta_channel_is_rebuilt_from_its_writes(desk):
         assert changes(state, -1)["events"].after.data == expected
 
 
+def test_a_delta_channels_snapshot_is_no_resume(desk, monkeypatch):
+    """LangGraph marks it where it marks a resume, if the field has not been written since."""
+    monkeypatch.setattr("langgraph.pregel._checkpoint.DELTA_MAX_SUPERSTEPS_SINCE_SNAPSHOT", 3)
+    schema = state_with(events=Annotated[list, DeltaChannel(append_all)], risk=int)
+    later = {name: writes(risk=2) for name in "bcdefg"}
+    graph = chain(schema, a=says("a"), gate=lambda _: {"risk": interrupt("ok?")}, **later)
+    desk.run(graph, {"events": ["in"]}, Command(resume=1))
+    assert [saved.due for saved in desk.history().checkpoints if saved.resumed] == [("gate",)]
+    with desk.state() as state:
+        assert [approval.node for approval in state.approvals()] == ["gate"]
+
+
 def test_a_pickled_value_is_a_gap_and_the_rest_is_read(desk):
     desk.serde = JsonPlusSerializer(pickle_fallback=True)
     odd = writes(data=Fraction(1, 3), events=["b"])

@@ -1,10 +1,13 @@
-from contextlib import suppress
+import json
+import sqlite3
+from contextlib import closing, suppress
+from uuid import UUID
 
 import pytest
 from langgraph.func import entrypoint, task
 from langgraph.types import Command, Send, interrupt
 
-from tests.audit.history.graphs import CONFIG, chain, fails, fan, says, writes
+from tests.audit.history.graphs import CONFIG, Desk, chain, fails, fan, says, writes
 from twice_audit._sources.checkpoints import open_store
 
 GO = {"risk": 0}
@@ -149,3 +152,27 @@ def test_threads_read_together_are_as_read_alone(desk, monkeypatch):
         together = list(store.read_many(threads))
         assert together == [store.read(thread) for thread in threads]
     assert [len(stored.checkpoints) for stored in together] == [3] * 3 + [0] * 2 + [3] * 7
+
+
+def test_the_first_savers_kept_no_writes_and_their_tasks_are_still_named(tmp_path):
+    """An edge was a channel named for the node that it left. `pay` is due, and never finished."""
+    seen = {"plan": {"start:plan": 2}, "check": {"branch:plan:route:check": 3}, "pay": {"check": 0}}
+    channels = [
+        {"__start__": {"order": 1}},
+        {"start:plan": "__start__"},
+        {"plan": "plan", "branch:plan:route:check": "plan"},
+        {"check": "check"},
+    ]
+    with closing(sqlite3.connect(tmp_path / "old")) as db, db:
+        db.execute(
+            "CREATE TABLE checkpoints (thread_id, thread_ts, parent_ts, checkpoint, metadata)"
+        )
+        for n, values in enumerate(channels):
+            body = {"v": 1, "ts": "2024-06-14", "channel_values": values, "versions_seen": seen}
+            about = {"source": "loop" if n else "input", "step": n - 1}
+            ids = str(UUID(int=n + 1)), str(UUID(int=n)) if n else None
+            row = ("t", *ids, json.dumps(body), json.dumps(about))
+            db.execute("INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?)", row)
+    checkpoints = Desk(tmp_path / "old").history().checkpoints
+    tasks = [(task.node, task.routes) for saved in checkpoints[1:] for task in saved.tasks]
+    assert (tasks, checkpoints[-1].due) == ([("plan", ("check",)), ("check", ("pay",))], ("pay",))

@@ -380,3 +380,25 @@ def test_history_alone_shows_that_a_thread_stands_in_failure(bench, make):
     with pytest.raises(ConnectionError):
         bench.invoke(make(), {})
     assert bench.audit(evidence="history").report.run.state == "failed"
+
+
+@pytest.mark.parametrize("is_answered", [False, True])
+def test_time_travel_into_a_subgraph(bench, is_answered, evidence):
+    """LangGraph may start it from its first node, whichever of its checkpoints was named."""
+
+    def draft(state):
+        pass
+
+    inner = chain(failing(0, bench.pay), draft, gate).compile()
+    builder = StateGraph(State).add_node("billing", inner).add_edge(START, "billing")
+    with bench.graph(builder) as graph:
+        graph.invoke({}, config())
+        inside = graph.get_state(config()).tasks[0].state
+        (before,) = (each for each in graph.get_state_history(inside) if each.next == ("draft",))
+        if is_answered:
+            graph.invoke(YES, config())
+        graph.invoke(None, before.config)
+    result = bench.audit(evidence=evidence)
+    assert result.reruns["draft"] == ["replay"]
+    assert result.reruns.get("pay", []) == ["replay"] * (bench.paid() - 1)
+    assert "effect-before-interrupt" not in result.rules

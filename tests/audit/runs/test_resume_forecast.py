@@ -7,7 +7,7 @@ import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from tests.bench import chain, die, in_child
-from tests.versions import needs_langgraph
+from tests.versions import langgraph_is_at_least
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from tests.versions import needs_langgraph
         (1, True, 2),
         (2, False, 2),
         # Before 1.2, a resumed subgraph ignores the outputs saved since its last checkpoint.
-        pytest.param(2, True, 1, marks=needs_langgraph("1.2")),
+        (2, True, 1 if langgraph_is_at_least("1.2") else 2),
         (3, False, 1),
         (3, True, 1),
     ],
@@ -66,5 +66,19 @@ def test_a_kill_while_a_subgraphs_checkpoints_are_on_their_way(bench, saved, out
 
     in_child(killed)
     warned = "unsafe-to-resume" in bench.audit().rules
+    assert bench.audit(evidence="spans").finding("unsafe-to-resume").certainty == "possible"
     bench.invoke(graph(lambda: None), None)
     assert (bench.paid(), warned) == (paid, paid == 2)
+
+
+@pytest.mark.parametrize(("durability", "warned"), [("async", ["possible"]), ("sync", [])])
+def test_spans_alone_cannot_tell_whether_a_killed_run_saved_its_steps(bench, durability, warned):
+    def pay(state):
+        bench.pay()
+
+    def stop(state):
+        die()
+
+    in_child(lambda: bench.invoke(chain(pay, stop), {}, durability=durability))
+    findings = bench.audit(evidence="spans").findings("unsafe-to-resume")
+    assert [finding.certainty for finding in findings] == warned

@@ -1,0 +1,258 @@
+"""Putting a thread's evidence on one clock.
+
+Each journal has its worker's clock, which may be wrong or step back. Causality says what came
+first: a journal's order of lines, and the checkpoint that each invocation loaded. Times are moved
+forward by the least that agrees with it, so that all that follows may compare them.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from twice_audit._runs.span_tree import SpanTree
+from twice_audit.model.base import Gap
+from twice_audit.model.history import History
+from twice_audit.model.spans import Span
+
+_TICK = 1000
+# Threads that race to write their records can be this far out of order with a sound clock.
+_RACE = 2 * 10**9
+# Where no checkpoint links two runs, how wrong a clock is taken to be, if that explains them.
+_LIKELY_SKEW = 30 * 60 * 10**9
+
+
+def on_one_clock(tree: SpanTree, history: History) -> tuple[SpanTree, History, list[Gap]]:
+    """The gaps are for orders that matter and that nothing settles."""
+    journals: dict[str, list[tuple[int, Span]]] = defaultdict(list)
+    for span in tree.spans:
+        if span.chained:
+            name, _, line = span.at.rpartition(":")
+            journals[name].append((int(line) if line.isdecimal() else 0, span))
+    given = tree
+    gaps: list[Gap] = []
+    for lines in journals.values():
+        lines.sort(key=lambda each: each[0])
+        if moved := _without_steps_back(tree, [span for _, span in lines]):
+            tree = tree.with_spans(moved.get(span.id, span) for span in tree.spans)
+    roots = [root for root in tree.root_invocations() if not root.tracer and root.first]
+    if len(set(map(_clock, roots))) > 1:
+        order = _Order(tree, history, roots)
+        gaps = order.gaps
+        if moved := order.moved():
+            tree = tree.with_spans(moved.get(span.id, span) for span in tree.spans)
+    return tree, history if tree is given else _among_spans(history, tree), gaps
+
+
+def _clock(root: Span) -> str:
+    """An exporter's file may hold the spans of any number of workers."""
+    return root.at.rpartition(":")[0] if root.chained else root.id
+
+
+def _without_steps_back(tree: SpanTree, spans: list[Span]) -> dict[str, Span]:
+    """Of one journal's spans, in the order of their last lines, those that have to move."""
+    moved: dict[str, Span] = {}
+    latest, sound = 0, 0
+    for place in range(len(spans)):
+        span = spans[place]
+        # A request ends when it was last heard from, and an invocation starts before it loads.
+        if span.type == "request" or (span.type == "invocation" and span.end is None):
+            continue
+        written = span.end or span.start
+        latest = max(latest, span.start)
+        if latest - written > _RACE:
+            while sound < place and (spans[sound].end or spans[sound].start) > latest - _RACE:
+                latest = max(latest, spans[sound].end or spans[sound].start)
+                sound += 1
+            begun = {outer.id for done in spans[:sound] for outer in tree.above(done)}
+            # Before this, a start is more likely that of a long span than one after the step.
+            earliest = written - (latest - written)
+            after = {
+                each.id: each.start
+                for each in spans[sound:]
+                if each.id not in begun and earliest <= each.start <= (each.end or each.start)
+            }
+            step = latest + _TICK - min((written, *after.values()))
+            spans[sound:] = [
+                _later(each, step * (each.id in after), step) for each in spans[sound:]
+            ]
+            moved.update((each.id, each) for each in spans[sound:])
+            written += step
+        latest, sound = max(latest, written), place + 1
+    return moved
+
+
+def _later(span: Span, start: int, end: int) -> Span:
+    return replace(span, start=span.start + start, end=span.end and span.end + end)
+
+
+class _Order:
+    """Which of a thread's invocations came before which, where they have different clocks.
+
+    LangGraph loads the checkpoint with the highest id, so an id is compared here only to tell what
+    an invocation would have found.
+    """
+
+    def __init__(self, tree: SpanTree, history: History, roots: list[Span]) -> None:
+        self._roots = {root.id: root for root in roots}
+        self._parents = {saved.id: saved.parent for saved in history.checkpoints}
+        self._spans: dict[str, list[Span]] = defaultdict(list)
+        for span in tree.spans:
+            self._spans[[span, *tree.above(span)][-1].id].append(span)
+        self._makers = {id: root for root in roots for id in self._made(root)}
+        self._ends = {root.id: tree.busy_until(root) for root in roots}
+        self._reached = {root.id: self._furthest(root) for root in roots}
+        # By invocation: those that had ended when it began, and those that had begun.
+        self._ended: dict[str, set[str]] = defaultdict(set)
+        self._begun: dict[str, set[str]] = defaultdict(set)
+        self.gaps: list[Gap] = []
+        for one, other in pairwise(sorted(roots, key=_clock)):
+            if _clock(one) == _clock(other):
+                self._begun[other.id].add(one.id)
+        for first, then in (*self._by_checkpoints(roots), *self._by_inputs(roots)):
+            if _clock(first) != _clock(then):
+                order = self._begun if self._missed(then, first) else self._ended
+                order[then.id].add(first.id)
+
+    def moved(self) -> dict[str, Span]:
+        sorter = TopologicalSorter({id: self._ended[id] | self._begun[id] for id in self._roots})
+        try:
+            sorter.prepare()
+        except CycleError:
+            return {}  # Two stores, or one that was restored: its checkpoints order nothing.
+        shifts: dict[str, int] = {}
+        by_clock: dict[str, int] = defaultdict(int)
+        replays: list[Span] = []
+        while sorter.is_active():
+            ready = sorted((self._roots[id] for id in sorter.get_ready()), key=attrgetter("start"))
+            for root in ready or [replays.pop(0)]:
+                after = [self._ends[id] + shifts[id] for id in self._ended[root.id]]
+                after += [self._roots[id].start + shifts[id] for id in self._begun[root.id]]
+                is_behind = max(after, default=0) > root.start + by_clock[_clock(root)]
+                if is_behind and root.addressed and ready:
+                    # A replay may be of any age. It most likely came after all that it can have.
+                    replays.append(root)
+                    continue
+                if not ready:
+                    after += [self._ends[id] + shift for id, shift in shifts.items()]
+                if is_behind:
+                    by_clock[_clock(root)] = max(after) + _TICK - root.start
+                shifts[root.id] = by_clock[_clock(root)]
+                sorter.done(root.id)
+        return {
+            span.id: _later(span, shift, shift)
+            for id, shift in shifts.items()
+            if shift
+            for span in self._spans[id]
+        }
+
+    def _by_checkpoints(self, roots: list[Span]) -> Iterator[tuple[Span, Span]]:
+        unaddressed = [root for root in roots if not root.addressed and root.loaded]
+        # Those that left the thread where they found it.
+        stayed: dict[str | None, list[Span]] = defaultdict(list)
+        for root in unaddressed:
+            if not self._reached[root.id]:
+                stayed[root.loaded].append(root)
+        for root in roots:
+            reached = self._reached[root.id]
+            # State edits and unrecorded runs may lie between it and the last that is on record.
+            at, passed = root.loaded, set()
+            while at and at not in self._makers and at not in passed:
+                passed.add(at)
+                at = self._parents.get(at, root.loaded_parent if at == root.loaded else None)
+                yield from ((other, root) for other in stayed[at])
+            if at in self._makers:
+                yield self._makers[at], root
+            if not reached:
+                continue
+            for other in unaddressed if root.addressed else stayed[root.loaded]:
+                # Had it come later, it would have found this one's checkpoint or its output.
+                is_earlier = self._missed(other, root) or (
+                    not root.addressed and self._tasks(root) & self._tasks(other)
+                )
+                follows = self._makers.get(other.loaded or "") is root
+                if is_earlier and not follows and not self._answer_together(root, other):
+                    yield other, root
+
+    def _by_inputs(self, roots: list[Span]) -> Iterator[tuple[Span, Span]]:
+        """A run that saved nothing, and one that began afresh with the same input."""
+        alike: dict[str, list[Span]] = defaultdict(list)
+        for root in roots:
+            if not root.loaded and root.input_digest:
+                alike[root.input_digest].append(root)
+        for runs in alike.values():
+            done = next((run for run in reversed(runs) if self._went_through(run)), None)
+            for run in runs:
+                if done is None or self._went_through(run) or self._ends[run.id] < done.start:
+                    continue
+                shares_store = run.database and run.database == done.database
+                if shares_store or run.start - self._ends[done.id] < _LIKELY_SKEW:
+                    yield run, done
+                elif _clock(run) != _clock(done):
+                    self.gaps.append(_unordered(run, done))
+
+    def _went_through(self, root: Span) -> bool:
+        return root.outcome == "finished" or bool(root.database and self._reached[root.id])
+
+    def _missed(self, one: Span, other: Span) -> bool:
+        """Whether `one` began before `other` had saved all that it did."""
+        reached = self._reached[other.id]
+        return bool(not one.addressed and one.loaded and reached and reached > one.loaded)
+
+    def _answer_together(self, one: Span, other: Span) -> bool:
+        """An approval clicked twice. If one of the two fails, only the clocks can show it."""
+        overlap = one.start < self._ends[other.id] and other.start < self._ends[one.id]
+        return overlap and one.input_kind == other.input_kind == "resume"
+
+    def _made(self, root: Span) -> set[str]:
+        steps = (span.checkpoint for span in self._spans[root.id] if span.parent == root.id)
+        return {id for id in (root.first, *steps, root.last) if id and id != root.loaded}
+
+    def _furthest(self, root: Span) -> str | None:
+        """The last checkpoint that it is known to have saved."""
+        if root.last:
+            return root.last if root.last != root.loaded else None
+        return max(self._made(root) & self._parents.keys(), default=None)
+
+    def _tasks(self, root: Span) -> set[str]:
+        return {span.task for span in self._spans[root.id] if span.task}
+
+
+def _unordered(unfinished: Span, finished: Span) -> Gap:
+    return Gap(
+        "order-unknown",
+        "Two workers were given the same input, and one did not finish. Only their clocks say that "
+        "it came last; if it came first, the other did its work again.",
+        "Check both runs against the provider's log. A checkpoint database settles such an order.",
+        evidence=(unfinished.pointer, finished.pointer),
+    )
+
+
+def _among_spans(history: History, tree: SpanTree) -> History:
+    """Each checkpoint's time, held to the spans that made it and that started from it."""
+    earliest: dict[str, int] = {}
+    latest: dict[str | None, int] = {}
+    for span in reversed(tree.spans):
+        maker = tree.enclosing(span, "invocation") if span.checkpoint else span
+        for id in (span.first, span.last, span.checkpoint):
+            if id and maker and id != maker.loaded:
+                earliest[id] = maker.start
+                latest.setdefault(id, tree.busy_until(maker))
+        if taken := span.checkpoint or span.loaded:
+            latest[taken] = min(latest.get(taken, span.start), span.start - 1)
+    times: dict[str | None, int] = {}
+    for saved in reversed(history.checkpoints):
+        low, high = earliest.get(saved.id, 0), latest.get(saved.id, saved.time)
+        times[saved.id] = time = saved.time if low <= saved.time <= high else max(low, high)
+        latest[saved.parent] = min(latest.get(saved.parent, time), time - 1)
+    for saved in history.checkpoints:
+        times[saved.id] = max(times[saved.id], times.get(saved.parent, 0) + 1)
+    checkpoints = (replace(saved, time=times[saved.id]) for saved in history.checkpoints)
+    return replace(
+        history,
+        checkpoints=tuple(sorted(checkpoints, key=attrgetter("time"))),
+        trail=tuple(replace(each, time=times[each.checkpoint]) for each in history.trail),
+    )
