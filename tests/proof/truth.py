@@ -35,14 +35,14 @@ def check_graph(seed, folder, *, skewed=False):
     for evidence in ("spans", "both"):
         report = bench.audit(evidence=evidence).report
         check_works(report, labels)
-        causes = check_causes(report, diary)
+        causes = check_causes(report, diary, in_order=not skewed)
         check_effects(report, labels, bench, exact=False)
     # A kill can cut another thread's write short, which is rightly a gap.
     files = (folder / "journal").glob("*.jsonl")
     torn = [f"journal:{file.name}" for file in files if not file.read_bytes().endswith(b"\n")]
     gaps = [gap for gap in report.run.gaps if not gap.name.startswith(("no-call", *torn))]
     assert not gaps, gaps[0]
-    check_effects(bench.audit(log=True).report, labels, bench, exact=True)
+    check_effects(bench.audit(log=True).report, labels, bench, exact=not skewed)
     check_lower_bounds(bench.audit(evidence="history").report, report)
     for position, parked in forecasts:
         check_forecast(parked, report, diary[position:])
@@ -67,7 +67,8 @@ def check_works(report, labels):
     assert found == Counter((work.node, len(work.executions)) for work in repeated)
 
 
-def check_causes(report, diary):
+def check_causes(report, diary, *, in_order):
+    """With wrong clocks, nothing orders two runs that each left the thread as they found it."""
     places = {entry["span"]: place for place, entry in enumerate(diary) if "span" in entry}
     counts = Counter()
     for work in report.run.works:
@@ -77,6 +78,8 @@ def check_causes(report, diary):
             assert run.cause not in ("unknown", "concurrent"), (work.label, work.causes)
             # Of a node that two paths reach, the run before may be the other path's.
             if not {before.id, run.id} <= places.keys() or "double-trigger" in work.causes:
+                continue
+            if not in_order and places[before.id] > places[run.id]:
                 continue
             between = diary[places[before.id] : places[run.id]]
             happened = {entry.get("action") or entry.get("ending") for entry in between} - {None}

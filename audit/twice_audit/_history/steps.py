@@ -157,7 +157,7 @@ def was_resumed(before: Blob, after: Blob) -> bool:
     """
     if not after.content or before.content == after.content:
         return False
-    old, new = (decode_or(mark) if mark.content else {} for mark in (before, after))
+    old, new = decode_or(before) if before.content else {}, decode_or(after)
     if not isinstance(old, dict) or not isinstance(new, dict):
         return True
     edges = [name for name in new if not is_field(str(name))]

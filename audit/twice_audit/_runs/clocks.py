@@ -6,7 +6,7 @@ forward by the least that agrees with it, so that all that follows may compare t
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from operator import attrgetter
@@ -124,24 +124,30 @@ class _Order:
         except CycleError:
             return {}  # Two stores, or one that was restored: its checkpoints order nothing.
         shifts: dict[str, int] = {}
-        by_clock: dict[str, int] = defaultdict(int)
-        replays: list[Span] = []
+        # By clock: how far it has been moved, and when its invocations so far had all ended.
+        offsets: dict[str, int] = defaultdict(int)
+        ends: dict[str, int] = {}
+
+        def lag(root: Span, clocks: Iterable[str]) -> int:
+            after = [self._ends[id] + shifts[id] for id in self._ended[root.id]]
+            after += [self._roots[id].start + shifts[id] for id in self._begun[root.id]]
+            after += [ends[clock] for clock in clocks if clock in ends and clock != _clock(root)]
+            return max(max(after, default=0) - root.start - offsets[_clock(root)], 0)
+
+        ready: list[Span] = []
+        moved: set[str] = set()
         while sorter.is_active():
-            ready = sorted((self._roots[id] for id in sorter.get_ready()), key=attrgetter("start"))
-            for root in ready or [replays.pop(0)]:
-                after = [self._ends[id] + shifts[id] for id in self._ended[root.id]]
-                after += [self._roots[id].start + shifts[id] for id in self._begun[root.id]]
-                is_behind = max(after, default=0) > root.start + by_clock[_clock(root)]
-                if is_behind and root.addressed and ready:
-                    # A replay may be of any age. It most likely came after all that it can have.
-                    replays.append(root)
-                    continue
-                if not ready:
-                    after += [self._ends[id] + shift for id, shift in shifts.items()]
-                if is_behind:
-                    by_clock[_clock(root)] = max(after) + _TICK - root.start
-                shifts[root.id] = by_clock[_clock(root)]
-                sorter.done(root.id)
+            ready += (self._roots[id] for id in sorter.get_ready())
+            # One whose clock is behind may be of any age. It goes last, and overlaps nothing.
+            root = min(ready, key=lambda each: (lag(each, ()) > 0, each.start, each.id))
+            clock = _clock(root)
+            if lag(root, moved):
+                offsets[clock] += lag(root, ends) + _TICK
+                moved.add(clock)
+            shifts[root.id] = offsets[clock]
+            ends[clock] = max(ends.get(clock, 0), self._ends[root.id] + offsets[clock])
+            ready.remove(root)
+            sorter.done(root.id)
         return {
             span.id: _later(span, shift, shift)
             for id, shift in shifts.items()
@@ -151,31 +157,33 @@ class _Order:
 
     def _by_checkpoints(self, roots: list[Span]) -> Iterator[tuple[Span, Span]]:
         unaddressed = [root for root in roots if not root.addressed and root.loaded]
-        # Those that left the thread where they found it.
-        stayed: dict[str | None, list[Span]] = defaultdict(list)
+        loaders: dict[str | None, list[Span]] = defaultdict(list)
         for root in unaddressed:
-            if not self._reached[root.id]:
-                stayed[root.loaded].append(root)
+            loaders[root.loaded].append(root)
         for root in roots:
-            reached = self._reached[root.id]
             # State edits and unrecorded runs may lie between it and the last that is on record.
             at, passed = root.loaded, set()
             while at and at not in self._makers and at not in passed:
                 passed.add(at)
                 at = self._parents.get(at, root.loaded_parent if at == root.loaded else None)
-                yield from ((other, root) for other in stayed[at])
+                yield from ((other, root) for other in loaders[at] if not self._reached[other.id])
             if at in self._makers:
                 yield self._makers[at], root
-            if not reached:
-                continue
-            for other in unaddressed if root.addressed else stayed[root.loaded]:
-                # Had it come later, it would have found this one's checkpoint or its output.
-                is_earlier = self._missed(other, root) or (
-                    not root.addressed and self._tasks(root) & self._tasks(other)
-                )
-                follows = self._makers.get(other.loaded or "") is root
-                if is_earlier and not follows and not self._answer_together(root, other):
-                    yield other, root
+            others = unaddressed if root.addressed else loaders[root.loaded]
+            yield from ((other, root) for other in others if self._came_first(other, root))
+
+    def _came_first(self, one: Span, other: Span) -> bool:
+        """Had `one` come later, it would have found what `other` found or left."""
+        if self._makers.get(one.loaded or "") is other or self._answer_together(one, other):
+            return False
+        if self._missed(one, other):
+            return not self._missed(other, one)
+        if one.loaded != other.loaded or other.addressed or self._missed(other, one):
+            return False
+        if one.loaded_writes != other.loaded_writes:
+            return one.loaded_writes < other.loaded_writes
+        went_on = self._reached[other.id] and not self._reached[one.id]
+        return bool(went_on and self._tasks(one) & self._tasks(other))
 
     def _by_inputs(self, roots: list[Span]) -> Iterator[tuple[Span, Span]]:
         """A run that saved nothing, and one that began afresh with the same input."""

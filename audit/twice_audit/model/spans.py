@@ -37,7 +37,7 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     namespace: str = field(default="", name=names.NAMESPACE)
 
     version: str | None = field(default=None, name=names.CODE_VERSION)
-    langgraph: str | None = field(default=None, name="twice.langgraph.version")
+    langgraph: str | None = field(default=None, name=names.LANGGRAPH_VERSION)
     input_kind: str = field(default="continue", name=names.INPUT_KIND)
     input_digest: str | None = field(default=None, name=names.INPUT_DIGEST)
     durability: str | None = field(default=None, name=names.DURABILITY)
@@ -47,6 +47,7 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     loaded: str | None = field(default=None, name=names.LOADED)
     loaded_parent: str | None = field(default=None, name=names.LOADED_PARENT)
     loaded_source: str = field(default="loop", name=names.LOADED_SOURCE)
+    loaded_writes: int = field(default=0, name=names.LOADED_WRITES)
     addressed: bool = field(default=False, name=names.ADDRESSED)
     first: str | None = field(default=None, name=names.FIRST)
     last: str | None = field(default=None, name=names.LAST)

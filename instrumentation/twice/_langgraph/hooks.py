@@ -6,13 +6,12 @@ import importlib
 import inspect
 import weakref
 from collections.abc import Callable
-from importlib import metadata
 from operator import attrgetter
 from typing import Any
 
 from twice import _spans
 from twice._langgraph.executions import Attempts, record_cache_hits
-from twice._langgraph.invocations import Invocation
+from twice._langgraph.invocations import Invocation, langgraph_version
 from twice._off_loop import awaited, waited_for
 from twice._patches import Args, Keywords, Patches, UnsupportedLangGraph
 from twice._spans import never_raises
@@ -20,6 +19,7 @@ from twice._spans import never_raises
 _LOOP_FIELDS = {
     "checkpoint",
     "checkpoint_metadata",
+    "checkpoint_pending_writes",
     "checkpointer",
     "config",
     "durability",
@@ -38,9 +38,10 @@ def check() -> None:
         missing = [need for need, met in _needs() if not met]
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         missing = [str(error)]
+    release = langgraph_version()
     if missing:
         raise UnsupportedLangGraph(
-            f"Twice cannot record langgraph {_version()}: its internals differ ({missing[0]}). "
+            f"Twice cannot record langgraph {release}: its internals differ ({missing[0]}). "
             "Install a langgraph from 1.0 to 1.3, or a newer Twice."
         )
 
@@ -218,10 +219,3 @@ def _takes_a_task(function: Callable[..., object]) -> bool:
 
 def _uses(function: Callable[..., object], name: str) -> bool:
     return name in inspect.unwrap(function).__code__.co_names
-
-
-def _version() -> str:
-    try:
-        return metadata.version("langgraph")
-    except metadata.PackageNotFoundError:
-        return "(not installed)"

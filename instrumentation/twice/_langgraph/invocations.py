@@ -1,6 +1,8 @@
 """The span of one invocation: what it was given, and where in the thread it took up the work."""
 
 import time
+from functools import cache
+from importlib import metadata
 from typing import Any
 
 from twice import _spans
@@ -10,6 +12,15 @@ from twice._outcomes import ending
 from twice._spans import Recorder, Span, never_raises
 from twice.formats import attributes as names
 from twice.formats.otlp import Value
+
+
+@cache
+def langgraph_version() -> str:
+    """Reads the disk, so it is first asked for when the hooks are installed."""
+    try:
+        return metadata.version("langgraph")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
 
 
 class Invocation:
@@ -23,7 +34,8 @@ class Invocation:
         self._parent = _spans.innermost()
         self._facts: dict[str, Value | None] = {
             names.ADDRESSED: not loop.is_nested
-            and bool(loop.config["configurable"].get("checkpoint_id"))
+            and bool(loop.config["configurable"].get("checkpoint_id")),
+            names.LANGGRAPH_VERSION: langgraph_version() if loop.is_nested else None,
         }
         self._graph = graphs.recall(loop, sink)
         self._loaded: str | None = None
@@ -52,6 +64,7 @@ class Invocation:
             self._facts[names.LOADED] = self._loaded
             self._facts[names.LOADED_SOURCE] = source
             self._facts[names.LOADED_PARENT] = parent.get("checkpoint_id")
+            self._facts[names.LOADED_WRITES] = _count(loop.checkpoint_pending_writes) or None
 
     @never_raises
     def start(self, loop: Any) -> None:
@@ -115,6 +128,14 @@ class Invocation:
         if outer and outer != str(given) and (caller := _spans.enclosing("execution")):
             caller.add_to(names.OTHER_THREADS, str(given))
         return str(given)
+
+
+def _count(writes: list[tuple[str, str, object]]) -> int:
+    """Never falls for one checkpoint. A task's answers share a row, and each counts."""
+    return sum(
+        len(value) if channel == "__resume__" and task.strip("0-") and type(value) is list else 1
+        for task, channel, value in writes
+    )
 
 
 def _input_kind(given: object) -> str:
