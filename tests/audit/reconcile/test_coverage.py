@@ -9,6 +9,7 @@ from tests.audit.reconcile.exports import (
     adyen_refund,
     clock,
     plain_log,
+    stripe_event,
     stripe_list,
     stripe_refund,
     table,
@@ -51,6 +52,13 @@ def test_a_log_that_ends_before_a_lost_request_leaves_it_open(desk):
 def test_a_hole_between_two_exports_leaves_it_open(desk, export, given):
     logs = export(stripe_refund("re_1"), other(-1)), export(other(3), other(2))
     assert desk.audit(*given(*logs)).delivered["return-1"] == OPEN
+
+
+def test_an_event_about_an_old_refund_does_not_make_the_export_begin_earlier(desk):
+    refunds = stripe_refund("re_1"), other(-9), other(1)
+    later = {"created": other(1)["created"]}
+    events = (stripe_event("refund.updated", refund) | later for refund in refunds)
+    assert desk.audit(stripe_list(*events)).delivered["return-1"] == OPEN
 
 
 def batch(number, *days, paid=False):

@@ -28,6 +28,7 @@ SETTLEMENT_LAG = 7 * 86_400 * 10**9
 
 # What a spreadsheet makes of a long numeric id. Different records would then share one id.
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_EPOCH_SECONDS = re.compile(r"[1-8][0-9]{9}")
 _DIGIT = re.compile(r"\d")
 # With decimals, or in thousands. A shorter one may be a version or an address.
 _ID_AS_NUMBER = re.compile(r"(\d{6,})[.,]0{1,2}|([1-9]\d{0,2}(?:[.,'\s]\d{3}){4,})(?:[.,]00?)?")
@@ -57,16 +58,10 @@ class RecordReader:
 
     @property
     def has_looked_around(self) -> bool:
-        """Whether the reading of some row has depended on other rows."""
-        is_one = set(self.times_of) <= {(0, "", "")} and not self.lag and not self.skipped_types
-        asked = self.times.column.has_asked or self._amounts.has_asked
-        return (
-            bool(self._alike)
-            or asked
-            or "_sums" in vars(self)
-            or not is_one
-            or self.times.zone_is_unknown
-        )
+        """Whether what was made of the rows may not hold, or not be all, once more are appended."""
+        asked = self.times.column.has_asked or self._amounts.has_asked or "_sums" in vars(self)
+        is_one_export = set(self.times_of) <= {(0, "", "")} and not (self.lag or self.times.doubt)
+        return bool(asked or self._alike or self.skipped_types) or not is_one_export
 
     @property
     def stretches(self) -> Iterator[Stretch]:
@@ -124,9 +119,16 @@ class RecordReader:
         return self.format.status(cells)
 
     def _reach(self, row: Row, time: int) -> None:
-        name = row.export, row.cells.get("account", ""), row.cells.get("batch", "")
+        cells = row.cells
+        # An event may tell of a refund from long before the export begins.
+        if "logged" in cells and _EPOCH_SECONDS.fullmatch(cells["logged"]):
+            time = int(cells["logged"]) * 10**9
+        name = row.export, cells.get("account", ""), cells.get("batch", "")
         known = self.times_of.setdefault(name, [time, time])
-        known[:] = min(known[0], time), max(known[1], time)
+        if time > known[1]:
+            known[1] = time
+        elif time < known[0]:
+            known[0] = time
 
     @cached_property
     def _sums(self) -> set[int]:

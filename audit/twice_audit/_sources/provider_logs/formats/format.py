@@ -58,7 +58,8 @@ class Format:
 
     The fields that become a record are `id`, `entry`, `created`, `time`, `zone`, `kind`, `subject`,
     `amount`, `currency` and `key`. A `type` names the rows that are skipped. A `batch`, of an
-    `account`, marks rows that were settled together. Any other is for the format's own functions.
+    `account`, marks rows that were settled together, and `logged` when a row was written, in
+    seconds. Any other is for the format's own functions.
     """
 
     name: str

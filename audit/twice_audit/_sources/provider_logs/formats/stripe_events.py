@@ -45,7 +45,12 @@ FORMAT = replace(
     name="Stripe events",
     layout=Layout(
         {"type": ("type",), "object": _REFUND.required["object"]},
-        {**_REFUND.required, **_REFUND.optional, "key": ("request.idempotency_key",)},
+        {
+            **_REFUND.required,
+            **_REFUND.optional,
+            "key": ("request.idempotency_key",),
+            "logged": ("created",),
+        },
         _REFUND.references,
         _unpack,
     ),
