@@ -10,7 +10,7 @@ import twice
 
 _RECORDER_ALONE = """\
 Only the recorder (twice-recorder) is installed here, and its one command is `twice run`.
-To audit what it records, install all of Twice, here or elsewhere: `pip install PATH_OF_THE_CLONE`,
+To audit what it records, install all of Twice, here or elsewhere: `pip install PATH_OF_THIS_CLONE`,
 or the same git URL without `#subdirectory=instrumentation`. Never `pip install twice`: Twice is
 not on PyPI."""
 

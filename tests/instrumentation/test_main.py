@@ -30,7 +30,7 @@ def test_the_recorder_alone_says_what_to_install(script, monkeypatch):
     status, said = script("audit", "--format=json")
     assert status == 2
     assert "`twice audit` is not installed" in said
-    assert "pip install PATH_OF_THE_CLONE" in said
+    assert "pip install PATH_OF_THIS_CLONE" in said
     assert script("--help")[0] == 0
 
 

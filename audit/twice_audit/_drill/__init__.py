@@ -14,8 +14,7 @@ import tomli_w
 
 from twice_audit._case import DEFAULT_FOLDER, StrPath
 from twice_audit._drill.hosts import allowed_host
-from twice_audit._drill.notes import Refusal, noted
-from twice_audit._drill.plan import Build, Plan, Trial, new_case
+from twice_audit._drill.plan import Build, Plan, Refusal, Trial, new_case, noted
 from twice_audit._drill.processes import OUTPUT, reporting
 from twice_audit._drill.report import Drill
 from twice_audit._settings import FILE_NAME, read_settings

@@ -7,8 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from twice_audit._drill.notes import Struck, noted
-from twice_audit._drill.plan import Trial
+from twice_audit._drill.plan import Struck, Trial, noted
 from twice_audit._effects.deliveries import from_requests
 from twice_audit.model.effects import Delivered, Effect, Request
 
@@ -107,6 +106,7 @@ def _as_they_were(trial: Trial, requests: list[Request]) -> Iterator[Request]:
     truths = {struck.span: struck for struck in noted(trial, Struck)}
     ids: set[str | None] = set()
     keys: set[str | None] = set()
+    first_guards: dict[str, str] = {}
     for request in requests:
         if truth := truths.get(request.id):
             request = replace(request, outcome=truth.outcome, provider_id=truth.provider_id)
@@ -120,6 +120,11 @@ def _as_they_were(trial: Trial, requests: list[Request]) -> Iterator[Request]:
             request = (
                 replace(request, outcome="applied") if new else replace(request, provider_id=None)
             )
+        elif given := request.provider_id:
+            # A mock may answer everything with one id. Only a key makes two requests one.
+            guard = request.key or request.id
+            if first_guards.setdefault(given, guard) != guard:
+                request = replace(request, provider_id=f"{given}/{guard}")
         ids.add(request.provider_id)
         keys.add(request.key)
         # A mock may give every answer the same id, which then proves no guard.

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from twice_audit._drill.counting import Tries, assign, delivered, tries_in
-from twice_audit._drill.notes import Ended, Gate, Resolved, Struck, noted
-from twice_audit._drill.plan import FAULTS, Fault, Plan, Trial
+from twice_audit._drill.plan import FAULTS, Ended, Fault, Gate, Plan, Resolved, Struck, Trial, noted
 from twice_audit._drill.processes import OUTPUT
 from twice_audit._drill.report import Drill, DrilledEffect, Failure, TrialSummary
 from twice_audit.model.effects import Delivered, Effect

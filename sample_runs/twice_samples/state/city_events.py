@@ -4,8 +4,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
-from twice_samples.state.model import scripted_model, tool_call
-from twice_samples.state.runner import Runner, Values
+from twice_samples.state.runner import Runner, Values, scripted_model, tool_call
 
 
 def find_events(city: str) -> dict[str, list[str]]:

@@ -6,8 +6,7 @@ from typing import Annotated, Literal, TypedDict
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.graph import END, START, MessagesState, StateGraph
 
-from twice_samples.state.model import scripted_model, tool_call
-from twice_samples.state.runner import Runner, Values
+from twice_samples.state.runner import Runner, Values, scripted_model, tool_call
 
 BUDGET = 900
 FARES = {"business": 1450, "economy": 620}

@@ -82,14 +82,15 @@ def mail_through(server):
 def test_every_write_in_a_block_is_struck(drill, provider, guarded):
     def pay(state):
         with twice.effect("refund", "order-1", key="k"):
-            provider.client.notice("order-1")
+            provider.client.notice("order-1", "n" if guarded else None)
             twice.Ledger("ledger.sqlite").once("m", send) if guarded else send()
             provider.client.refund("order-1", 42, "USD", "k")
 
     with Server(Smtp) as server:
         send = partial(mail_through, server)
         result = drill(chain(pay))
-    assert table(result) == [ONCE if guarded else [1, 2, 2, 2, 2], ONCE]
+    # With no key, the notice is a mere step until a fault makes the block send it again.
+    assert table(result) == ([ONCE] * 3 if guarded else [[1, 2, 2, 2, 2], ONCE, [2, 2, 2, 2]])
     assert (len(result.trials), bool(result)) == (14, guarded)
 
 
