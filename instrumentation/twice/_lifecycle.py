@@ -4,6 +4,7 @@ import atexit
 import os
 import threading
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -19,6 +20,8 @@ from twice.formats.forwarding import RUN_VARIABLE
 
 _lock = threading.RLock()
 _patches: Patches | None = None
+# Starts the present recording anew, with all that it was given.
+restart: Callable[[], None] | None = None
 
 
 def instrument(
@@ -62,7 +65,7 @@ def _start(
     hook_langgraph: Callable[[Patches], None],
     forward: str | None = None,
 ) -> None:
-    global _patches
+    global _patches, restart
     folder = waited_for(Path(journal).absolute)
     forward = _faults.injector.forward_to(forward or os.getenv(RUN_VARIABLE))
     collector = Address.parse(forward) if forward else None
@@ -74,6 +77,7 @@ def _start(
             patches.when_imported("langgraph.pregel", lambda _: hook_langgraph(patches))
             tools.install(patches)
             _capture.install(patches)
+        restart = partial(_start, folder, tracer_provider, hook_langgraph, forward)
         is_forwarded_so = _forward.address() == collector
         if _spans.recorder and _spans.recorder.journal.folder == folder and is_forwarded_so:
             _spans.recorder.tracer = tracer
@@ -88,10 +92,10 @@ def _start(
 
 def uninstrument() -> None:
     """Stop recording, and put back what `instrument` wrapped."""
-    global _patches
+    global _patches, restart
     with _lock:
         _close_journal()
-        _spans.recorder = None
+        _spans.recorder = restart = None
         if _patches:
             _patches.undo()
             _patches = None

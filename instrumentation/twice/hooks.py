@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from twice import _faults, _spans
+from twice import _faults, _lifecycle
 from twice._faults import FAULTS, Fault, Injector, connection_refused
 from twice._ledger.store import Store
-from twice._lifecycle import instrument, uninstrument
 from twice._main import run_command
 from twice._spans import Span
 
@@ -39,12 +38,9 @@ def ledger_result(file: Path, key: str) -> object:
 @contextmanager
 def recording_in(journal: Path) -> Iterator[None]:
     """Record in `journal` for a while, then go back to what was being done before."""
-    before = _spans.recorder
-    instrument(journal)
+    go_back = _lifecycle.restart or _lifecycle.uninstrument
+    _lifecycle.instrument(journal)
     try:
         yield
     finally:
-        if before:
-            instrument(before.journal.folder)
-        else:
-            uninstrument()
+        go_back()

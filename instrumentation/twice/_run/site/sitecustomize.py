@@ -27,7 +27,7 @@ def _record(journal: str) -> None:
     except Exception as error:
         # A tool that the app calls may have a Python of its own, with no graph to record.
         if _is_the_command() or importlib.util.find_spec("langgraph"):
-            advice = "Install twice in the same environment as the app."
+            advice = "Install Twice, or its recorder alone, in the same environment as the app."
             _cannot_record(journal, f"{sys.executable} cannot import Twice ({error}). {advice}")
         return
     try:
