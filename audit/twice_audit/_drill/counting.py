@@ -127,6 +127,4 @@ def _as_they_were(trial: Trial, requests: list[Request]) -> Iterator[Request]:
                 request = replace(request, provider_id=f"{given}/{guard}")
         ids.add(request.provider_id)
         keys.add(request.key)
-        # A mock may give every answer the same id, which then proves no guard.
-        is_bare = request.outcome == "applied" and not request.key
-        yield replace(request, provider_id=None) if is_bare else request
+        yield request

@@ -75,6 +75,8 @@ def _keys(effect: Effect) -> str:
         return "The idempotency key changed between requests."
     if not requests[0].shares_keys_with(requests[-1]):
         return "The key was the same, but each provider and account has its own keys."
+    if effect.key_window and requests[-1].start - requests[0].start > effect.key_window:
+        return "The key was the same, but the provider may have forgotten it."
     return "The key was the same, but the provider did not hold to it."
 
 

@@ -131,6 +131,7 @@ def test_a_key_is_kept_for_as_long_as_its_route_says(retried, monkeypatch, path,
 
     result = retried(path, {"PayPal-Request-Id": "k"}, {}, HANG_UP, {"id": "B"}, send=send)
     assert (counts(result), "expired-key" in result.rules) == ([(1, 1 + expired)], expired)
+    assert not expired or "may have forgotten it" in result.finding("duplicate-effect").why
 
 
 @pytest.mark.parametrize(
