@@ -69,6 +69,8 @@ def _bundles(requests: Sequence[Request], window: int | None) -> list[list[Reque
     live: dict[tuple[str, str], list[list[Request]]] = defaultdict(list)
     for request in requests:
         if request.outcome == "refused":
+            if request.declined and request.provider and not request.id_guessed:
+                _drop_unanswered(live["key", request.key or ""], request, window)
             continue
         # A ledger is not such a guard: whatever it lets through reaches the provider.
         by_method = request.guard == "method"
@@ -85,7 +87,17 @@ def _bundles(requests: Sequence[Request], window: int | None) -> list[list[Reque
             bundles.append(bundle := [])
             named.append(bundle)
         bundle.append(request)
-    return bundles
+    return [bundle for bundle in bundles if bundle]
+
+
+def _drop_unanswered(named: list[list[Request]], decline: Request, window: int | None) -> None:
+    """Had an earlier try under this key been applied, the provider would have said so instead."""
+    for bundle in list(named):
+        is_live = not window or decline.start - bundle[0].start <= window
+        is_open = all(request.outcome == "unknown" for request in bundle)
+        if is_live and is_open and decline.shares_keys_with(bundle[-1]):
+            named.remove(bundle)
+            bundle.clear()
 
 
 def _of_bundle(

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from twice_audit._rules.conditions import same_repeats
 from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
-from twice_audit.model.effects import Effect, Request
+from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
 from twice_audit.model.phrases import key_advice, name_of, why_sent_again
 from twice_audit.model.wording import listed, sentence
@@ -12,7 +12,7 @@ from twice_audit.model.wording import listed, sentence
 def unstable_key(effect: Effect) -> Iterator[Finding]:
     """A key that changes between tries gives the provider nothing to recognise."""
     # A provider repeats a decline under its key, so the next try needs a new one.
-    keyed = [r for r in effect.requests if r.own_key and not _was_declined(r)]
+    keyed = [r for r in effect.requests if r.own_key and not r.declined]
     keys = list(dict.fromkeys(request.key for request in keyed))
     if len(keys) < 2:
         return
@@ -34,10 +34,6 @@ def unstable_key(effect: Effect) -> Iterator[Finding]:
         fix=f"Keep the clock and fresh UUIDs out of the key. {key_advice(effect)}",
         by_rerun=True,
     )
-
-
-def _was_declined(request: Request) -> bool:
-    return request.outcome == "refused" and request.status in (200, 201, 202, 402)
 
 
 RULE = Rule(

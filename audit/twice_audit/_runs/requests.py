@@ -1,15 +1,15 @@
 """Sorting what was sent into requests for effects and mere calls."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from typing import Literal, cast, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 from msgspec.structs import replace
 
 from twice.formats.profiles import Profiles
 from twice_audit._effects.captured import Write, group_writes
 from twice_audit._ids import stable_id
-from twice_audit._runs.blocks import Parts, part_writes
 from twice_audit._runs.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit.model.base import Money
@@ -20,6 +20,19 @@ from twice_audit.model.spans import Span
 _OUTCOMES = frozenset(get_args(Outcome))
 _REDIRECTS = (307, 308)
 _JUNK_KEYS = frozenset({"none", "null", "nil", "undefined", "nan"})
+# What reaches a person is never a mere step on the way to something else.
+_MESSAGES = ("mail", "message", "call")
+_DONE = ("applied", "replayed")
+# An effect's kind and subject.
+_Name = tuple[str | None, str | None]
+
+
+class _Parts(NamedTuple):
+    tries: list[Span]
+    # What only leads up to the effect, once, and is not known to change anything.
+    steps: list[Span]
+    # Effects of their own, which the block does not declare.
+    others: list[Span]
 
 
 def role_of(span: Span, profiles: Profiles) -> str:
@@ -67,7 +80,7 @@ class _Sorter:
             else:
                 undeclared.append(span)
         blocks = self._with_replays("effect")
-        parted = part_writes(blocks, in_blocks, self._is_effect) if in_blocks else {}
+        parted = _part_writes(blocks, in_blocks, self._is_effect) if in_blocks else {}
         if others := [span for parts in parted.values() for span in parts.others]:
             undeclared = sorted([*undeclared, *others], key=lambda span: span.start)
         writes = [self._write(span) for span in undeclared if self._thread]
@@ -97,7 +110,7 @@ class _Sorter:
         request = self._request(span, "captured" if self._is_effect(span) else "presumed")
         return Write(request, span.content, self._tree.inside_execution(span, "tool"))
 
-    def _of_block(self, block: Span, parts: Parts | None) -> list[Request]:
+    def _of_block(self, block: Span, parts: _Parts | None) -> list[Request]:
         """The block's requests on the wire; if none was seen, the block itself."""
         declared = self._request(block, "declared")
         if not parts:
@@ -231,3 +244,69 @@ def _key_origin(key: str | None, span: Span) -> Literal["app", "sdk", "junk"] | 
     if key is None:
         return None
     return "junk" if key.strip().strip('"').lower() in _JUNK_KEYS else span.key_origin
+
+
+def _part_writes(
+    blocks: Sequence[Span], writes: Mapping[str, list[Span]], is_effect: Callable[[Span], bool]
+) -> dict[str, _Parts]:
+    """Which writes of each `twice.effect` block are tries at the effect that it declares."""
+    blocks = [block for block in blocks if writes.get(block.id)]
+    parted = {block.id: _parted(block, writes[block.id]) for block in blocks}
+    side_routes: dict[_Name, set[str]] = defaultdict(set)
+    not_messages: set[_Name] = set()
+    for block in blocks:
+        tries, steps, others = parted[block.id]
+        # A route that failed may be the effect's own, which the block then sent another way.
+        passed = (span for span in (*steps, *others) if span.outcome in _DONE)
+        side_routes[block.kind, block.subject].update(span.route for span in passed)
+        if tries[0].kind not in _MESSAGES:
+            not_messages.add((block.kind, block.subject))
+    for block in blocks:
+        # Only a run that got further can tell that this one stopped short of the effect.
+        name = block.kind, block.subject
+        if block.outcome not in _DONE and all(
+            span.route in side_routes[name] or (span.kind in _MESSAGES and name in not_messages)
+            for span in writes[block.id]
+        ):
+            parted[block.id] = _around(None, writes[block.id])
+    runs = Counter(
+        (block.kind, block.subject, route)
+        for block in blocks
+        for route in {span.route for span in parted[block.id].steps}
+    )
+    for block in blocks:
+        tries, steps, others = parted[block.id]
+        sent = Counter((span.route, span.content) for span in steps)
+        parted[block.id] = parts = _Parts(tries, [], others)
+        for span in steps:
+            repeats = max(
+                runs[block.kind, block.subject, span.route], sent[span.route, span.content]
+            )
+            (parts.others if repeats > 1 or is_effect(span) else parts.steps).append(span)
+    return parted
+
+
+def _parted(block: Span, writes: list[Span]) -> _Parts:
+    """The effect's route is the last one, unless another is plainly it."""
+    if len(writes) == 1:
+        return _Parts(writes, [], [])
+
+    def likeness(span: Span) -> tuple[bool, ...]:
+        could_pay = not (block.amount and span.kind in _MESSAGES)
+        return bool(block.key) and span.key == block.key, could_pay, span.role == "effect"
+
+    return _around(max(reversed(writes), key=likeness).route, writes)
+
+
+def _around(route: str | None, writes: list[Span]) -> _Parts:
+    parts = _Parts([], [], [])
+    earlier: set[str] = set()
+    for span in writes:
+        if span.route == route:
+            parts.tries.append(span)
+        elif span.kind in _MESSAGES or (parts.tries and span.route not in earlier):
+            parts.others.append(span)
+        else:
+            earlier.add(span.route)
+            parts.steps.append(span)
+    return parts

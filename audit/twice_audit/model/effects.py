@@ -127,6 +127,11 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return len(credentials) < 2 and not (has_own_id and self.provider)
 
     @property
+    def declined(self) -> bool:
+        """Whether the provider took it up and said no, which it repeats under the same key."""
+        return self.outcome == "refused" and self.status in (200, 201, 202, 402)
+
+    @property
     def swallowed(self) -> bool:
         """Whether a ledger skipped it, because another effect had used its key."""
         return self.ledger_hit and self.outcome == "refused"

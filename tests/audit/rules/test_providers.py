@@ -63,6 +63,15 @@ def test_a_declined_payment_and_its_retry_under_a_new_key_are_one_payment(retrie
     assert (counts(result), result.rules) == ([(1, 1)], {"node-reran"})
 
 
+@pytest.mark.parametrize(
+    ("headers", "answer", "most"),
+    [(STRIPE, {"status": "failed"}, 0), (STRIPE, Reply(409), 1), ({}, {"status": "failed"}, 1)],
+)
+def test_a_decline_under_a_kept_key_settles_the_lost_try(retried, headers, answer, most):
+    result = retried("/v1/refunds", {**headers, "Idempotency-Key": "k"}, {}, HANG_UP, answer)
+    assert (counts(result), "unknown-outcome" in result.rules) == ([(0, most)], bool(most))
+
+
 def test_two_pending_refunds_are_two_refunds(retried):
     replies = ({"id": id, "status": "pending"} for id in ("re_1", "re_2"))
     assert counts(retried("/v1/refunds", STRIPE, {}, *replies)) == [(2, 2)]
