@@ -5,7 +5,7 @@ checkpoint, and the damage that the original had.
 """
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from twice_audit._sources.checkpoints.rows import Blob, StoredThread, Unreadable
+from twice_audit._sources.checkpoints.rows import Blob, Store, StoredThread, Unreadable
 from twice_audit._sources.checkpoints.sqlite import SqliteStore
 from twice_audit._sources.checkpoints.sqlite_file import Damaged
 from twice_audit.model.base import Gap
@@ -36,6 +36,9 @@ _GAPS = "SELECT CAST(gap AS BLOB) FROM gaps WHERE thread_id = ? AND gap NOT NULL
 
 
 class PackedStore(SqliteStore):
+    def versions(self, threads: Sequence[str]) -> list[bytes]:
+        return Store.versions(self, threads)
+
     def _stored(self, thread: str, rows: list[list[Any]], lost: bool) -> StoredThread:
         stored = super()._stored(thread, rows, lost)
         try:

@@ -15,6 +15,7 @@ from twice_audit._sources.checkpoints.rows import (
     INLINE_BYTES,
     Blob,
     CheckpointRow,
+    Store,
     StoredThread,
     WriteRow,
     deferred,
@@ -28,12 +29,17 @@ _COLUMNS = {
     "checkpoint_blobs": {"channel", "version", "type", "blob"},
 }
 _COLUMN_NAMES = "SELECT attname::text FROM pg_attribute WHERE attrelid = to_regclass(%s)"
-# `xmin` changes when a row is replaced, which a count would miss.
-_FINGERPRINTS = """
-    SELECT thread_id::text, count(*) || ' ' || sum(xmin::text::bigint) FROM (
-        SELECT thread_id, xmin FROM checkpoints
-        UNION ALL SELECT thread_id, xmin FROM checkpoint_writes
-    ) AS both_tables GROUP BY thread_id ORDER BY thread_id"""
+_THREADS = """
+    SELECT thread_id::text FROM checkpoints UNION SELECT thread_id::text FROM checkpoint_writes
+    ORDER BY 1"""
+# Any write of a row gives it another `xmin` or another place, so no value needs to be read.
+_ROWS = " UNION ALL ".join(
+    f"SELECT thread_id, '{table}' || xmin::text || ctid::text AS version FROM {table}"
+    for table in _COLUMNS
+)
+_VERSIONS = f"""
+    SELECT thread_id::text, sha256(convert_to(string_agg(version, '' ORDER BY version), 'UTF8'))
+    FROM ({_ROWS}) AS all_tables WHERE thread_id = ANY(%s) GROUP BY thread_id"""
 _LENGTHS = "SELECT thread_id::text, count(*) FROM checkpoints WHERE thread_id = ANY(%s) GROUP BY 1"
 _SMALL = f"CASE WHEN octet_length(blob) <= {INLINE_BYTES} THEN blob END"
 _VALUE = f"coalesce(type, ''), coalesce(octet_length(blob), 0), {_SMALL}"
@@ -65,7 +71,7 @@ _ONE_BLOB = f"SELECT blob FROM checkpoint_blobs {_KEY} channel = %s AND version 
 _DAMAGE = (psycopg.errors.DataCorrupted, psycopg.errors.IndexCorrupted)
 
 
-class PostgresStore:
+class PostgresStore(Store):
     def __init__(self, location: str) -> None:
         self._settings = _parse(location)
         host, port, user, database = (
@@ -82,16 +88,19 @@ class PostgresStore:
     def close(self) -> None:
         self._connection.close()
 
-    def fingerprints(self) -> Iterator[tuple[str, str]]:
+    def threads(self) -> Iterator[str]:
         # Held on the server past its transaction, so that threads can be read meanwhile.
         with self._explained(), self._connection.cursor("threads", withhold=True) as cursor:
             cursor.itersize = 2000
             with self._connection.transaction():
-                cursor.execute(_FINGERPRINTS)
-            yield from cursor
+                cursor.execute(_THREADS)
+            yield from (thread for (thread,) in cursor)
 
-    def read(self, thread: str) -> StoredThread:
-        return self._read([thread])[0]
+    def versions(self, threads: Sequence[str]) -> list[bytes]:
+        if not (fetched := self._fetch(threads, _VERSIONS)):
+            return super().versions(threads)
+        found = dict(fetched[0])
+        return [found.get(thread, b"") for thread in threads]
 
     def read_many(self, threads: Sequence[str]) -> Iterator[StoredThread]:
         counted = self._fetch(threads, _LENGTHS)
@@ -108,7 +117,7 @@ class PostgresStore:
         tables = self._fetch(threads, _CHECKPOINTS, self._writes, _BLOBS)
         if tables is None:
             if len(threads) > 1:
-                return list(map(self.read, threads))
+                return [self._read([thread])[0] for thread in threads]
             what = "PostgreSQL reports that this thread's rows are damaged."
             gap = Gap("damaged-database", what, "Audit a backup of the database.")
             return [StoredThread(threads[0], [], [], gaps=(gap,))]

@@ -1,8 +1,11 @@
-"""One thread's rows, as stored and not yet decoded."""
+"""What a store of checkpoints gives: each thread's rows, as stored and not yet decoded."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, msgpack
+from xxhash import xxh3_64
 
 from twice_audit.model.base import Gap
 
@@ -54,6 +57,42 @@ class StoredThread(Struct, frozen=True):
     # Values kept outside their checkpoint, by namespace, channel and version.
     blobs: dict[tuple[str, str, str], Blob] = {}
     gaps: tuple[Gap, ...] = ()
+
+
+class Store(ABC):
+    """Made from its location. Raises AuditError if that cannot be read."""
+
+    # Safe to show and to store: never holds a password.
+    location: str
+    # The files that hold all its rows, if it is no server.
+    files: Sequence[str] = ()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def threads(self) -> Iterator[str]:
+        """Each thread's id once."""
+
+    @abstractmethod
+    def read_many(self, threads: Sequence[str]) -> Iterator[StoredThread]:
+        """In this order, with no rows for an unknown one. Large values load later, while open."""
+
+    def read(self, thread: str) -> StoredThread:
+        return next(self.read_many([thread]))
+
+    def versions(self, threads: Sequence[str]) -> list[bytes]:
+        """For each thread, a few bytes that differ whenever anything in its rows does."""
+        return list(map(_digest, self.read_many(threads)))
+
+
+def _digest(stored: StoredThread) -> bytes:
+    def load(content: Callable[[], bytes]) -> bytes | None:
+        with suppress(Unreadable):
+            return xxh3_64(content()).digest()
+        return None
+
+    return xxh3_64(msgpack.encode(stored, enc_hook=load)).digest()
 
 
 def deferred(size: int, fetch: Callable[[], bytes | None]) -> Callable[[], bytes]:

@@ -2,7 +2,10 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from heapq import merge
+from itertools import groupby
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ from twice_audit._sources.checkpoints.rows import (
     INLINE_BYTES,
     Blob,
     CheckpointRow,
+    Store,
     StoredThread,
     WriteRow,
     deferred,
@@ -24,7 +28,7 @@ from twice_audit.model.errors import AuditError
 _WAY_OUT = "Give the file that the graph's SqliteSaver writes, or a PostgreSQL URL."
 
 
-class SqliteStore:
+class SqliteStore(Store):
     def __init__(self, location: str) -> None:
         if "://" in location:
             # The rest of a URL may hold a password.
@@ -38,6 +42,7 @@ class SqliteStore:
         except (OSError, ValueError) as error:
             raise self._refusal(f"cannot be opened ({error})") from error
         self._file = SqliteFile(path)
+        self.files = self._file.files
         try:
             self._tables = self._find_tables(path)
         except Damaged as error:
@@ -50,25 +55,15 @@ class SqliteStore:
     def close(self) -> None:
         self._file.close()
 
-    def fingerprints(self) -> Iterator[tuple[str, str]]:
-        writes = self._tables[1].fingerprints() if self._tables[1:] else iter(())
-        # Both come in order of thread. `heapq.merge` would take a third as long as the queries.
-        written = next(writes, None)
-        for thread, fingerprint in self._tables[0].fingerprints():
-            while written and written[0] < thread:
-                yield written
-                written = next(writes, None)
-            if written and written[0] == thread:
-                yield thread, f"{fingerprint}/{written[1]}"
-                written = next(writes, None)
-            else:
-                yield thread, fingerprint
-        if written:
-            yield written
-            yield from writes
+    def threads(self) -> Iterator[str]:
+        return (thread for thread, _ in groupby(merge(*(t.threads() for t in self._tables))))
 
-    def read(self, thread: str) -> StoredThread:
-        return next(self.read_many([thread]))
+    def versions(self, threads: Sequence[str]) -> list[bytes]:
+        if all(table.is_indexed for table in self._tables):
+            with suppress(Damaged):
+                found = [table.digests(threads) for table in self._tables]
+                return [b"/".join([of.get(thread, b"") for of in found]) for thread in threads]
+        return super().versions(threads)
 
     def read_many(self, threads: Sequence[str]) -> Iterator[StoredThread]:
         for table in self._tables:
@@ -144,7 +139,7 @@ class SqliteStore:
             _text("type", names, default="json"),
             _inline("checkpoint", "checkpoint", self._metadata),
         ]
-        tables = [Table(self._file, "checkpoints", id_, ", ".join(columns))]
+        tables = [Table(self._file, "checkpoints", id_, ", ".join(columns), names)]
 
         names = self._file.read(partial(_column_names, "writes"))
         if names >= {"thread_id", id_, "task_id", "idx", "channel", "value"}:
@@ -155,7 +150,7 @@ class SqliteStore:
                 _text("type", names, default="json"),
                 _inline("value", "value"),
             ]
-            tables.append(Table(self._file, "writes", id_, ", ".join(columns)))
+            tables.append(Table(self._file, "writes", id_, ", ".join(columns), names))
         elif not old:
             raise self._refusal("has a `checkpoints` table but not LangGraph's `writes` table")
         return tables

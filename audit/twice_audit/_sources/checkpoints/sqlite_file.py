@@ -10,6 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
+from xxhash import xxh3_64_hexdigest
+
 from twice_audit.model.errors import AuditError
 
 Result = TypeVar("Result")
@@ -26,7 +28,7 @@ class SqliteFile:
     def __init__(self, path: Path) -> None:
         # SQLite keeps its side files beside a link's target.
         self._path = path.resolve()
-        self._files = [f"{self._path}{suffix}" for suffix in ("", *_LOGS)]
+        self.files = [f"{self._path}{suffix}" for suffix in ("", *_LOGS)]
         self._opened = ExitStack()
         self._connection: sqlite3.Connection | None = None
         # How the files stood when they were opened without locks; None when locks protect us.
@@ -76,6 +78,7 @@ class SqliteFile:
         self._opened.enter_context(closing(connection))
         # Despite its name this writes nothing: it lets SQLite read what is left of a cut file.
         connection.execute("PRAGMA writable_schema = ON")
+        connection.create_function("digest", 1, xxh3_64_hexdigest, deterministic=True)
         self._connection = connection
         return connection
 
@@ -83,7 +86,7 @@ class SqliteFile:
         return self._stamp is None or self._stamp == self._stat()
 
     def _stat(self) -> list[tuple[int, int] | None]:
-        return [_size_and_time(file) for file in self._files]
+        return [_size_and_time(file) for file in self.files]
 
 
 def _size_and_time(file: str) -> tuple[int, int] | None:

@@ -1,22 +1,31 @@
 """One table of a SQLite checkpointer: finding a thread's rows, even without a sound index."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
+
+from xxhash import xxh3_64_digest
 
 from twice_audit._sources.checkpoints.sqlite_file import Damaged, SqliteFile
 
 _PAGE = 2000
+# A larger row is digested by itself. An older SQLite cuts `group_concat` at the first zero byte.
+_JOINED_BYTES = 4096 if sqlite3.sqlite_version_info >= (3, 40) else -1
 
 
 class Table:
-    def __init__(self, file: SqliteFile, name: str, checkpoint: str, columns: str) -> None:
+    def __init__(self, file: SqliteFile, name: str, checkpoint: str, columns: str, names: set[str]) -> None:
+        """`columns` is what to select for a row, and `names` are all that the table has."""
         self._file = file
         self._name = name
         self._checkpoint = checkpoint
         self._select = f"SELECT rowid, {columns} FROM {name} WHERE"
-        self._indexed = bool(
+        quoted = (column.replace('"', '""') for column in sorted(names - {"thread_id"}))
+        row = " || ".join(("rowid", *(f"ifnull(\"{column}\", '')" for column in quoted)))
+        large = "checkpoint" if "checkpoint" in names else "value"
+        self._content = f"iif(length({large}) > {_JOINED_BYTES}, digest(CAST({row} AS BLOB)), {row})"
+        self.is_indexed = bool(
             self._fetch(
                 "SELECT 1 FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info"
                 " WHERE info.seqno = 0 AND info.name = 'thread_id' AND NOT list.partial",
@@ -28,34 +37,41 @@ class Table:
         # Whether that pass lost rows, which may have been any thread's.
         self._lost_rows = False
 
-    def fingerprints(self) -> Iterator[tuple[str, str]]:
-        """In order of thread, a page for each transaction: a long one bloats a writer's log."""
+    def threads(self) -> Iterator[str]:
+        """In order, a page for each transaction: a long one bloats a writer's log."""
         self._scanned = None
         last: str | None = None
         with suppress(Damaged):
-            while self._indexed:
+            while self.is_indexed:
                 page = self._fetch(
-                    f"SELECT thread_id, count(*) || ' ' || sum(rowid) || ' ' ||"
-                    f" ifnull(max({self._checkpoint}), '') FROM {self._name}"
+                    f"SELECT DISTINCT thread_id FROM {self._name}"
                     f" WHERE thread_id {'>=' if last is None else '>'} ? AND thread_id < x''"
-                    f" GROUP BY thread_id ORDER BY thread_id LIMIT {_PAGE}",
+                    f" ORDER BY thread_id LIMIT {_PAGE}",
                     last or "",
                 )
-                yield from page
+                yield from (thread for (thread,) in page)
                 if len(page) < _PAGE:
                     return
                 last = page[-1][0]
-        for thread, rowids in sorted(self._scan().items()):
-            if last is None or thread > last:
-                yield thread, f"{len(rowids)} {sum(rowids)}"
+        yield from (thread for thread in sorted(self._scan()) if last is None or thread > last)
+
+    def digests(self, threads: Sequence[str]) -> dict[str, bytes]:
+        """Of every byte of their rows. SQLite joins those, in half the time that Python would."""
+        query = (
+            f"SELECT thread_id, CAST(group_concat({self._content}) AS BLOB) FROM {self._name}"
+            f" WHERE thread_id IN ({', '.join('?' * len(threads))}) GROUP BY thread_id"
+        )
+        return self._file.read(
+            lambda db: {thread: xxh3_64_digest(rows) for thread, rows in db.execute(query, threads)}
+        )
 
     def prepare(self) -> None:
         """Does, outside any transaction, the slow work that `rows` needs."""
-        if not self._indexed:
+        if not self.is_indexed:
             self._scan()
 
     def rows(self, connection: sqlite3.Connection, thread: str) -> list[Any]:
-        if self._indexed:
+        if self.is_indexed:
             return connection.execute(f"{self._select} thread_id = ?", (thread,)).fetchall()
         rowids = ",".join(map(str, self._scan().get(thread, ())))
         query = f"{self._select} rowid IN ({rowids}) AND +thread_id = ?"
@@ -64,7 +80,7 @@ class Table:
     def salvage(self, thread: str) -> tuple[list[Any], bool]:
         """The rows that can be read one by one, and whether any may have been lost."""
         rowids = None
-        if self._indexed:
+        if self.is_indexed:
             with suppress(Damaged):
                 query = f"SELECT rowid FROM {self._name} WHERE thread_id = ?"
                 rowids = [rowid for (rowid,) in self._fetch(query, thread)]
@@ -80,7 +96,7 @@ class Table:
     @property
     def is_incomplete(self) -> bool:
         """Whether `rows` may leave some out without failing."""
-        return self._lost_rows and not self._indexed
+        return self._lost_rows and not self.is_indexed
 
     def value(self, column: str, rowid: int, checkpoint: str) -> bytes | None:
         # A rowid is used again after a delete, so the checkpoint is checked too.
