@@ -1,7 +1,6 @@
 """`twice_audit.audit`: the command's result, in Python."""
 
 import copy
-import os
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -71,7 +70,7 @@ class Audit:
 def audit(
     case: StrPath | None = None,
     *,
-    checkpoints: StrPath | None = None,
+    checkpoints: StrPath | Iterable[StrPath] | None = None,
     spans: StrPath | Iterable[StrPath] = (),
     provider_log: StrPath | Iterable[StrPath] = (),
 ) -> Audit:
@@ -80,17 +79,11 @@ def audit(
     It is safe to call while this process has the checkpointer open. Raises AuditError where the
     command would exit with 2.
     """
-    found = find_case(
-        case, checkpoints=checkpoints, spans=_several(spans), provider_logs=_several(provider_log)
-    )
+    found = find_case(case, checkpoints=checkpoints, spans=spans, provider_logs=provider_log)
     with open_index(found, refresher=refresh_in_child) as index:
         reviews = read_reviews(found, index)
         lists = {name: list(items) for name, items in _document.sections(index, reviews).items()}
         return Audit({**_document.head(index, reviews), **lists})
-
-
-def _several(paths: StrPath | Iterable[StrPath]) -> Iterable[StrPath]:
-    return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
 def _frame(name: str, rows: Iterable[dict[str, Any]]) -> "pd.DataFrame":

@@ -32,6 +32,8 @@ class Case(Struct, frozen=True, kw_only=True):
     provider_logs: tuple[ProviderLogSettings, ...]
     # Whether flags added to the folder's evidence. The index is then not kept in the folder.
     ad_hoc: bool
+    # Whether only the threads that are in `checkpoints` are audited.
+    only_stored: bool = False
     # If the folder is a pack, which is never written to.
     pack: Manifest | None = None
 
@@ -45,13 +47,18 @@ class Case(Struct, frozen=True, kw_only=True):
 def find_case(
     folder: StrPath | None = None,
     *,
-    checkpoints: StrPath | None = None,
-    spans: Iterable[StrPath] = (),
-    provider_logs: Iterable[StrPath] = (),
+    checkpoints: StrPath | Iterable[StrPath] | None = None,
+    spans: StrPath | Iterable[StrPath] = (),
+    provider_logs: StrPath | Iterable[StrPath] = (),
 ) -> Case:
-    """With no folder, `.twice` is the case unless checkpoints or spans are named instead."""
-    spans, provider_logs = tuple(spans), tuple(provider_logs)
-    if folder is None and checkpoints is None and not spans:
+    """With no folder, `.twice` is the case unless checkpoints or spans are named instead.
+
+    Its journal is read for the threads of those checkpoints all the same.
+    """
+    checkpoints, spans, provider_logs = map(_several, (checkpoints, spans, provider_logs))
+    if folder is None and checkpoints and not spans and _is_a_case(default := Path(DEFAULT_FOLDER)):
+        return case_in(default.resolve(), None, checkpoints, (), provider_logs, only_stored=True)
+    if folder is None and not checkpoints and not spans:
         folder = DEFAULT_FOLDER
     home = _home(folder) if folder is not None else None
     pack = _intact_manifest(home) if home and is_pack(home) else None
@@ -62,13 +69,18 @@ def find_case(
 def case_in(
     home: Path | None,
     pack: Manifest | None,
-    checkpoints: StrPath | None = None,
+    checkpoints: Sequence[StrPath] = (),
     spans: Sequence[StrPath] = (),
     provider_logs: Sequence[StrPath] = (),
+    *,
+    only_stored: bool = False,
 ) -> Case:
     settings = (
         read_settings(home / FILE_NAME) if home and (home / FILE_NAME).exists() else Settings()
     )
+    if only_stored:
+        # Its logs may be about other threads altogether.
+        settings = replace(settings, provider_log=())
     if pack:
         _keep_inside(settings)
     # A pack's journal would lead to databases on the machine that it came from.
@@ -76,10 +88,9 @@ def case_in(
     base, here = home or Path.cwd(), Path.cwd()
     logs = [replace(log, path=_existing(log.path, base)) for log in settings.provider_log]
     logs += (ProviderLogSettings(_existing(path, here)) for path in provider_logs)
-    if checkpoints is None:
-        databases = [_database(location, base) for location in settings.evidence.checkpoints]
-    else:
-        databases = [_database(checkpoints, here)]
+    databases = [_database(location, here) for location in checkpoints] or [
+        _database(location, base) for location in settings.evidence.checkpoints
+    ]
     case = Case(
         name=home.name if home else "evidence",
         folder=str(home) if home else None,
@@ -92,13 +103,22 @@ def case_in(
         ),
         # A log that both name keeps its settings.
         provider_logs=tuple({log.path: log for log in reversed(logs)}.values())[::-1],
-        ad_hoc=checkpoints is not None or bool(spans or provider_logs or pack),
+        only_stored=only_stored,
+        ad_hoc=bool(checkpoints or spans or provider_logs or pack),
         pack=pack,
     )
     case.profiles()
     if not (case.checkpoints or case.journal or case.spans):
         raise AuditError(f"{base} holds no evidence: {_what_next(base)}")
     return case
+
+
+def _several(paths: StrPath | Iterable[StrPath] | None) -> tuple[StrPath, ...]:
+    return (paths,) if isinstance(paths, str | os.PathLike) else tuple(paths or ())
+
+
+def _is_a_case(folder: Path) -> bool:
+    return os.path.isdir(folder / "journal") or os.path.isfile(folder / FILE_NAME)
 
 
 def _home(folder: StrPath) -> Path:

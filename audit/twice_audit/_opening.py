@@ -5,11 +5,11 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from twice_audit._case import Case
-from twice_audit._index.build import refresh
+from twice_audit._engine.pipeline import refresh
 from twice_audit._index.reading import Index
 from twice_audit.model.errors import AuditError
 from twice_audit.model.progress import Progress, silent
@@ -25,7 +25,12 @@ def index_path(case: Case) -> Iterator[Path]:
     if folder and os.access(folder if folder.exists() else folder.parent, os.W_OK):
         made = not folder.exists()
         try:
-            folder.mkdir(exist_ok=True)
+            # It quotes every piece of evidence, so it is its owner's alone.
+            folder.mkdir(0o700, exist_ok=True)
+            folder.chmod(0o700)
+            for file in folder.glob("index.sqlite*"):
+                with suppress(FileNotFoundError):
+                    file.chmod(0o600)
         except OSError:
             pass
         else:

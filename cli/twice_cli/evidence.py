@@ -16,8 +16,10 @@ _CASE_HELP = "The case folder, or a pack.  [default: .twice]"
 CaseArgument = Annotated[str | None, typer.Argument(metavar="[CASE]", help=_CASE_HELP)]
 CaseOption = Annotated[str | None, typer.Option("--case", metavar="CASE", help=_CASE_HELP)]
 Checkpoints = Annotated[
-    str | None,
-    typer.Option(metavar="PATH_OR_URL", help="A SQLite checkpoint file, or a PostgreSQL URL."),
+    list[str] | None,
+    typer.Option(
+        metavar="PATH_OR_URL", help="A SQLite checkpoint file, or a PostgreSQL URL. Repeatable."
+    ),
 ]
 Spans = Annotated[
     list[str] | None, typer.Option(metavar="PATH", help="A journal file or folder. Repeatable.")
@@ -30,7 +32,7 @@ ProviderLogs = Annotated[
 
 def named_case(
     folder: str | None,
-    checkpoints: str | None = None,
+    checkpoints: list[str] | None = None,
     spans: list[str] | None = None,
     provider_logs: list[str] | None = None,
 ) -> "Case":

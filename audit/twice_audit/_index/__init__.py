@@ -1,1 +1,1 @@
-"""The index: the audit's conclusions in SQLite, derived from the evidence."""
+"""All the SQL of an audit, and no judgement."""

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from twice_audit._index.freshness import Revision
+from msgspec import Struct
+
 from twice_audit._index.rows import get_fact, of_rules, unpack, unpack_all
 from twice_audit.model.base import Source
 from twice_audit.model.effects import Effect
@@ -21,6 +22,13 @@ T = TypeVar("T")
 ALL = -1
 WORST_FIRST = "rank, weight DESC, time, id"
 SUMMARY_COLUMNS = ", ".join(ThreadSummary.__struct_fields__)
+
+
+class Revision(Struct, frozen=True):
+    # Differs once the index says something else.
+    token: bytes
+    # The databases that the journal led to.
+    noted: tuple[str, ...]
 
 
 class Index:
@@ -51,6 +59,11 @@ class Index:
         """The checkpoint files that were found through the journal."""
         return self.revision().noted
 
+    def stored_id(self, thread: str) -> str:
+        """A thread's id in the evidence. It is its name too, unless an older thread has that id."""
+        found = self.db.execute("SELECT id FROM namesakes WHERE thread = ?", (thread,))
+        return next((id for (id,) in found), thread)
+
     def threads(self, limit: int = ALL, offset: int = 0) -> Iterator[ThreadSummary]:
         """Worst first."""
         query = f"SELECT {SUMMARY_COLUMNS} FROM threads ORDER BY verdict, thread LIMIT ? OFFSET ?"
@@ -75,13 +88,15 @@ class Index:
     def records_of(self, effect: str) -> list[Record]:
         """With those that failed, which the effect leaves out."""
         return self._all(
-            "placements JOIN records USING (row) WHERE effect = ? ORDER BY time, id", Record, effect
+            "record_matches JOIN records USING (row) WHERE effect = ? ORDER BY time, id",
+            Record,
+            effect,
         )
 
     def loose_records(self) -> Iterator[tuple[Record, bool]]:
         """Those that no effect has, oldest first, each with whether it could be several's."""
         found = self.db.execute(
-            "SELECT body, basis NOT NULL FROM records LEFT JOIN placements USING (row) "
+            "SELECT body, basis NOT NULL FROM records LEFT JOIN record_matches USING (row) "
             "WHERE status = 'done' AND effect IS NULL ORDER BY time, id, row"
         )
         return ((unpack(body, Record), bool(is_ambiguous)) for body, is_ambiguous in found)

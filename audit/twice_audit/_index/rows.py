@@ -3,23 +3,26 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
-from decimal import Decimal
 from functools import cache
 from typing import Any, Literal, TypeVar
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from twice_audit._effects.matching import normal
 from twice_audit._effects.recording_coverage import RecordingCoverage
 from twice_audit._rules import rules_with
-from twice_audit.model.base import Money
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import SEVERITIES, Figure, Finding, RuleNature
 from twice_audit.model.history import History
 from twice_audit.model.run import Run
 
 T = TypeVar("T")
-Level = Literal["thread", "effect", "case"]
+Level = Literal["thread", "effect", "group", "case"]
+# A thread or a trace, how many of a journal's records of it the chunk holds, and those packed.
+SpanChunk = tuple[str, int, bytes]
+# Few enough that some can be added in one of SQLite's integers.
+DIGEST_BITS = 60
 pack = msgspec.msgpack.Encoder().encode
 
 
@@ -32,8 +35,8 @@ def unpack_all(rows: Iterable[tuple[bytes]], type: type[T]) -> list[T]:
     return [unpack(body, type) for (body,) in rows]
 
 
-def put_fact(db: sqlite3.Connection, name: str, value: object) -> None:
-    db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, pack(value)))
+def digest_of(*values: object) -> int:
+    return xxh3_64_intdigest(pack(values)) >> (64 - DIGEST_BITS)
 
 
 def get_fact(db: sqlite3.Connection, name: str, type: type[T], default: T | None = None) -> T:
@@ -50,64 +53,53 @@ def of_rules(trait: RuleNature | Figure) -> str:
     return f"rule IN ({', '.join(map(repr, rules_with(trait)))})"
 
 
-def money_column(money: Money | None) -> str | None:
-    """The same text for 42 and 42.00."""
-    return f"{money.amount.normalize()} {money.currency}" if money else None
-
-
-def money_of(column: str | None) -> Money | None:
-    amount, _, currency = (column or "").partition(" ")
-    return Money(Decimal(amount), currency) if column else None
-
-
 class Rows:
     """What one job adds to the index. Any process can make it, and one stores it."""
 
     def __init__(self) -> None:
-        self._tables: dict[str, list[tuple[object, ...]]] = defaultdict(list)
-        self._homes: list[tuple[object, ...]] = []
+        self.tables: dict[str, list[tuple[object, ...]]] = defaultdict(list)
 
     # Between processes, msgpack is several times as quick as pickle.
     def __getstate__(self) -> bytes:
-        return pack((self._tables, self._homes))
+        return pack(self.tables)
 
     def __setstate__(self, state: bytes) -> None:
-        self._tables, self._homes = msgspec.msgpack.decode(state)
+        self.tables = msgspec.msgpack.decode(state)
 
-    def store(self, db: sqlite3.Connection) -> None:
-        for table, rows in self._tables.items():
-            if rows:
-                values = ", ".join("?" * len(rows[0]))
-                db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({values})", rows)
-        db.executemany(
-            "UPDATE homes SET (read, rejected, first, last) = (?, ?, ?, ?) "
-            "WHERE thread = ? AND store = ?",
-            self._homes,
-        )
+    def add_chunks(
+        self, origin: str, part: int, threads: Iterable[SpanChunk], traces: Iterable[SpanChunk] = ()
+    ) -> None:
+        for table, chunks in (("spans_by_thread", threads), ("spans_by_trace", traces)):
+            self.tables[table] += [
+                (origin, part, key, records, digest_of(origin, body), body)
+                for key, records, body in chunks
+            ]
 
-    def add_home(self, store: int, history: History) -> None:
+    def add_checkpoint_count(self, store: int, history: History) -> None:
         times = [checkpoint.time for checkpoint in history.checkpoints if checkpoint.time]
         period = min(times, default=None), max(times, default=None)
         read = len(history.checkpoints), len(history.gaps)
-        self._homes.append((*read, *period, history.thread, store))
+        self.tables["checkpoint_counts"].append((history.thread, store, *read, *period))
 
     def add_span_count(self, thread: str, spans: int) -> None:
         if spans:
-            self._tables["span_counts"].append((thread, spans))
+            self.tables["span_counts"].append((thread, spans))
 
-    def add_subjects(self, thread: str, subjects: Iterable[str]) -> None:
-        self._tables["subjects"] += [(subject, thread) for subject in subjects]
-
-    def add_presence(self, presence: RecordingCoverage) -> None:
-        thread, (first, last) = presence.thread, presence.recorded or (None, None)
-        row = (thread, first, last, bool(presence.unrecorded), presence.failing_since)
-        self._tables["presence"].append(row)
-        self._tables["blind_times"] += [(time, thread) for time in presence.unrecorded]
-
-    def add_run(self, run: Run) -> None:
+    def add_run(
+        self, id: str, run: Run, subjects: Iterable[str], coverage: RecordingCoverage | None
+    ) -> None:
         """The verdict, and the counts of effects and gaps, follow once all findings are in."""
-        self._tables["runs"].append((run.thread, pack(run)))
-        self._tables["threads"].append(
+        thread = run.thread
+        if thread != id:
+            self.tables["namesakes"].append((thread, id))
+        self.tables["subjects"] += [(subject, thread) for subject in subjects]
+        if coverage:
+            period = coverage.recorded or (None, None)
+            row = (thread, *period, bool(coverage.unrecorded), coverage.failing_since)
+            self.tables["recording_coverage"].append(row)
+            self.tables["unrecorded"] += [(time, thread) for time in coverage.unrecorded]
+        self.tables["runs"].append((run.thread, pack(run)))
+        self.tables["threads"].append(
             (
                 run.thread,
                 None,
@@ -122,12 +114,12 @@ class Rows:
                 None,
             )
         )
-        self._tables["words"].append((run.thread, None, run.thread.casefold()))
+        self.tables["words"].append((run.thread, None, run.thread.casefold()))
 
     def add_requests(
         self, thread: str, requests: Iterable[Request], failing_since: int | None
     ) -> None:
-        self._tables["requests"] += [
+        self.tables["requests"] += [
             (
                 r.effect,
                 r.start,
@@ -141,22 +133,32 @@ class Rows:
                 r.kind == r.route,
                 r.outcome,
                 failing_since,
-                pack(r),
+                digest_of(body, failing_since),
+                body,
             )
             for r in requests
+            for body in [pack(r)]
+        ]
+
+    def add_earlier_key_users(self, key: str, found: Iterable[tuple[Request, Request]]) -> None:
+        self.tables["earlier_key_users"] += [
+            (own.effect, key, own.start, digest_of(own.start, earlier), pack(earlier))
+            for own, earlier in found
         ]
 
     def add_effect(
-        self, effect: Effect, findings: Iterable[Finding], lapse: int | None, awaited: bool
+        self, effect: Effect, lapse: int | None, awaits_log: bool, groups: Iterable[str]
     ) -> None:
-        tables, id = self._tables, effect.id
+        tables, id = self.tables, effect.id
         keys = [request.key for request in effect.requests if request.key]
         key_repeated = len(set(keys)) < len(keys) or bool(effect.earlier_key_users)
         # Duplicates, then what may be one, then what was tried again.
         rank = (effect.delivered.min < 2) + (effect.delivered.max < 2) + (len(effect.requests) < 2)
         weight = float(sum(part.confirmed + part.possible for part in effect.excess))
-        row = (id, effect.start, rank, weight, key_repeated, lapse, awaited, pack(effect))
+        body = pack(effect)
+        row = (id, effect.start, rank, weight, key_repeated, lapse, awaits_log, body)
         tables["effects"].append(row)
+        tables["group_members"] += [(group, id, digest_of(body)) for group in groups]
         tables["excess"] += [
             (id, part.currency, str(part.confirmed), str(part.possible))
             for part in effect.excess
@@ -167,10 +169,9 @@ class Rows:
         for thread in effect.threads or (None,):
             tables["words"].append((thread, id, f"{thread or ''}\n{words}".casefold()))
         tables["effect_threads"] += [(thread, id) for thread in effect.threads]
-        self.add_findings("effect", id, findings)
 
     def add_findings(self, level: Level, owner: str, findings: Iterable[Finding]) -> None:
-        tables = self._tables
+        tables = self.tables
         for finding in findings:
             id, rule, node = finding.id, finding.rule, finding.node
             severity = SEVERITIES.index(finding.severity)
@@ -193,13 +194,6 @@ class Rows:
             tables["finding_threads"] += [(t, id, rule, node, severity) for t in finding.threads]
             if finding.figure == "reruns":
                 tables["reruns"] += [(finding.threads[0], node, c) for c in finding.causes]
-
-
-def put_case_findings(db: sqlite3.Connection, findings: Iterable[Finding]) -> None:
-    """Those that no one thread's or effect's audit makes. Each refresh makes them all again."""
-    rows = Rows()
-    rows.add_findings("case", "", findings)
-    rows.store(db)
 
 
 @cache

@@ -2,47 +2,56 @@
 
 import sqlite3
 
-_SHELF = "origin TEXT, part INTEGER, key TEXT, digest INTEGER, body BLOB"
-RECORDS = """row INTEGER PRIMARY KEY, id TEXT, kind TEXT, log INTEGER, status TEXT, has_id INTEGER,
-    entry TEXT, subject TEXT, key TEXT, other_names TEXT, time INTEGER, money TEXT, body BLOB"""
+_CHUNKS = "origin TEXT, part INTEGER, key TEXT, records INTEGER, digest INTEGER, body BLOB"
 
 TABLES = {
     "facts": "name TEXT PRIMARY KEY, body BLOB",
+    # The digest of the inputs from which each unit's rows were made.
+    "results": "stage TEXT, unit, digest INTEGER, PRIMARY KEY (stage, unit)",
     # What has been read. A part's body says how its file's reading stood after it.
-    "span_files": "origin TEXT PRIMARY KEY, stamp TEXT",
-    "span_parts": "origin TEXT, part INTEGER, digest TEXT, body BLOB, PRIMARY KEY (origin, part)",
-    "staged": _SHELF,
-    "traces": _SHELF,
-    "homes": """thread TEXT, store INTEGER, fingerprint TEXT, read INTEGER, rejected INTEGER,
-        first INTEGER, last INTEGER, PRIMARY KEY (thread, store)""",
-    "records": RECORDS,
+    "span_parts": """origin TEXT, part INTEGER, digest INTEGER, body BLOB,
+        PRIMARY KEY (origin, part)""",
+    "spans_by_thread": _CHUNKS,
+    "spans_by_trace": _CHUNKS,
+    "thread_versions": "thread TEXT, store INTEGER, digest INTEGER, PRIMARY KEY (thread, store)",
+    "records": """row INTEGER PRIMARY KEY, id TEXT, kind TEXT, log INTEGER, status TEXT,
+        has_id INTEGER, entry TEXT, subject TEXT, key TEXT, other_names TEXT, time INTEGER,
+        money TEXT, digest INTEGER, body BLOB""",
+    # The other logs that showed a record. None of their other rows can be its twin.
+    "sightings": "row INTEGER, log INTEGER, PRIMARY KEY (row, log)",
     # What each thread shows by itself.
     "threads": """thread TEXT PRIMARY KEY, verdict INTEGER, state TEXT, first INTEGER,
         last INTEGER, version TEXT, checkpoints INTEGER, invocations INTEGER, reruns INTEGER,
         effects INTEGER, gaps INTEGER""",
     "runs": "thread TEXT PRIMARY KEY, body BLOB",
     "span_counts": "thread TEXT PRIMARY KEY, spans INTEGER",
+    "checkpoint_counts": """thread TEXT, store INTEGER, read INTEGER, rejected INTEGER,
+        first INTEGER, last INTEGER, PRIMARY KEY (thread, store)""",
+    # The threads whose name is not their id, since an older one has that.
+    "namesakes": "thread TEXT PRIMARY KEY, id TEXT",
     "requests": """effect TEXT, start INTEGER, id TEXT, thread TEXT, key TEXT, provider_id TEXT,
         subject TEXT, kind TEXT, has_money INTEGER, is_bare INTEGER, outcome TEXT,
-        failing_since INTEGER, body BLOB""",
-    # These three hold each thread's `Presence`.
-    "presence": """thread TEXT PRIMARY KEY, first INTEGER, last INTEGER, is_blind INTEGER,
-        failing_since INTEGER""",
-    "blind_times": "time INTEGER, thread TEXT",
+        failing_since INTEGER, digest INTEGER, body BLOB""",
+    # These three hold each thread's `RecordingCoverage`.
+    "recording_coverage": """thread TEXT PRIMARY KEY, first INTEGER, last INTEGER,
+        is_unrecorded INTEGER, failing_since INTEGER""",
+    "unrecorded": "time INTEGER, thread TEXT",
     "subjects": "subject TEXT, thread TEXT",
     # One row for each re-run.
     "reruns": "thread TEXT, node TEXT, cause TEXT",
-    # A record's effect. The last three are what a sure match shows of its log, else NULL.
-    "placements": """row INTEGER PRIMARY KEY, log INTEGER, effect TEXT, basis TEXT, lesson BLOB,
-        offset INTEGER, reached INTEGER""",
-    # `lapse` is when a key of it expires, and `awaited` whether a longer log could change it.
+    "earlier_key_users": "effect TEXT, key TEXT, start INTEGER, digest INTEGER, body BLOB",
+    # A record's effect. Only a `SureMatch` has the last four.
+    "record_matches": """row INTEGER PRIMARY KEY, effect TEXT, basis TEXT, digest INTEGER,
+        log INTEGER, sample BLOB, offset INTEGER, reached INTEGER""",
+    "circumstances": "effect TEXT PRIMARY KEY, digest INTEGER, body BLOB",
+    # `lapse` is when a key of it expires, and `awaits_log` whether a longer log could change it.
     "effects": """id TEXT PRIMARY KEY, start INTEGER, rank INTEGER, weight REAL,
-        key_repeated INTEGER, lapse INTEGER, awaited INTEGER, body BLOB""",
+        key_repeated INTEGER, lapse INTEGER, awaits_log INTEGER, body BLOB""",
     "excess": "effect TEXT, currency TEXT, confirmed TEXT, possible TEXT",
     "effect_threads": "thread TEXT, effect TEXT, PRIMARY KEY (thread, effect)",
-    # Effects that a row in doubt may have been about. That they have no record proves nothing.
-    "doubted": "effect TEXT PRIMARY KEY",
-    # `owner` is the thread or effect whose audit made it, as `level` says; or else the case.
+    # The groups that rules across threads put each effect in.
+    "group_members": "name TEXT, effect TEXT, digest INTEGER",
+    # `owner` is the thread, effect or group whose audit made it, as `level` says; or else the case.
     "findings": """id TEXT PRIMARY KEY, level TEXT, owner TEXT, rule TEXT, severity INTEGER,
         rank INTEGER, node TEXT, cause TEXT, time INTEGER, effect TEXT, weight REAL, body BLOB""",
     "finding_threads": """thread TEXT, finding TEXT, rule TEXT, node TEXT, severity INTEGER,
@@ -50,24 +59,32 @@ TABLES = {
     # What a search looks through: a thread's id, or the ids, keys and subject of an effect.
     "words": "thread TEXT, effect TEXT, folded TEXT",
 }
-_NARROW = {"homes", "span_counts", "presence", "effect_threads", "finding_threads", "doubted"}
+_NARROW = {
+    *("results", "thread_versions", "sightings", "span_counts", "checkpoint_counts"),
+    *("recording_coverage", "effect_threads", "finding_threads"),
+}
 
-_READING_INDEXES = (
-    "staged_by_origin ON staged (origin, part)",
-    "staged_by_thread ON staged (key)",
-    "traces_by_origin ON traces (origin, part)",
-    "traces_by_id ON traces (key)",
-    "placements_by_effect ON placements (effect) WHERE effect IS NOT NULL",
+_FIRST_INDEXES = (
+    "spans_by_origin ON spans_by_thread (origin, part, key, records)",
+    "spans_in_thread ON spans_by_thread (key, digest)",
+    "traces_by_origin ON spans_by_trace (origin, part)",
+    "spans_in_trace ON spans_by_trace (key, digest)",
+    "records_by_id ON records (id)",
+    "matches_by_effect ON record_matches (effect, digest) WHERE effect IS NOT NULL",
+    "key_users_by_effect ON earlier_key_users (effect)",
+    "effects_by_lapse ON effects (lapse, id) WHERE lapse IS NOT NULL",
+    "effects_awaiting ON effects (id) WHERE awaits_log",
 )
 # Made once their tables are full, which is quicker than keeping them up row by row.
+GROUP_INDEXES = ("members_by_group ON group_members (name, digest)",)
 REQUEST_INDEXES = (
     "requests_by_thread ON requests (thread)",
-    "requests_by_effect ON requests (effect, start, id)",
-    "requests_by_key ON requests (key, start, id, effect) WHERE key IS NOT NULL",
-    "requests_by_provider_id ON requests (provider_id, start, id) WHERE provider_id IS NOT NULL",
-    "requests_by_subject ON requests (subject, start, id) WHERE subject IS NOT NULL",
+    "requests_by_effect ON requests (effect, digest)",
+    "requests_by_key ON requests (key, start, id, effect, digest) WHERE key IS NOT NULL",
+    "requests_by_id ON requests (provider_id, start, id, digest) WHERE provider_id IS NOT NULL",
+    "requests_by_subject ON requests (subject, start, id, digest) WHERE subject IS NOT NULL",
     "requests_by_kind ON requests (kind, has_money)",
-    "blind_times_in_order ON blind_times (time)",
+    "unrecorded_in_order ON unrecorded (time)",
     "threads_by_subject ON subjects (subject, thread)",
 )
 PAGE_INDEXES = (
@@ -76,8 +93,6 @@ PAGE_INDEXES = (
     "findings_by_root_cause ON findings (rule, node, cause, rank, weight DESC, time, id, severity)",
     "effects_oldest_first ON effects (start, id)",
     "effects_worst_first ON effects (rank, weight DESC, start, id, key_repeated)",
-    "effects_by_lapse ON effects (lapse) WHERE lapse IS NOT NULL",
-    "effects_awaited ON effects (id) WHERE awaited",
     "threads_by_first ON threads (first, thread)",
     "threads_by_last ON threads (last, thread)",
     "threads_by_reruns ON threads (reruns DESC, thread)",
@@ -100,7 +115,7 @@ def start_afresh(db: sqlite3.Connection) -> None:
         db.execute(f'DROP TABLE "{table}"')
     for table, columns in TABLES.items():
         db.execute(f"CREATE TABLE {table} ({columns}) {'WITHOUT ROWID' * (table in _NARROW)}")
-    add_indexes(db, _READING_INDEXES)
+    add_indexes(db, _FIRST_INDEXES)
 
 
 def add_indexes(db: sqlite3.Connection, indexes: tuple[str, ...]) -> None:

@@ -1,19 +1,57 @@
-"""Summing up a finished index."""
+"""Summing up a finished index: each thread's verdict, the totals and the summary."""
 
 import sqlite3
 from collections import defaultdict
 from decimal import Decimal
 
-from twice_audit._index.rows import of_rules
+from twice_audit._index.rows import count, of_rules
 from twice_audit.model.effects import Excess
-from twice_audit.model.findings import SEVERITIES, total_excess
+from twice_audit.model.findings import SEVERITIES, VERDICTS, total_excess
+from twice_audit.model.report import Totals
 from twice_audit.model.summary import FindingGroup, Interval, Reruns, Summary
 
+_IS_GAP = of_rules("gap")
 _MOST_INTERVALS = 60
 _MOST_VERSIONS = 200
 _DAY = 86_400
 # In seconds. Each begins on a round time.
 _WIDTHS = (0.1, 1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, _DAY)
+
+
+def give_verdicts(db: sqlite3.Connection) -> None:
+    """As `verdict_of` does: a verdict's number is the worst severity's, but `info` needs a gap."""
+    db.execute(
+        f"""UPDATE threads SET (effects, gaps, verdict) = (e, g, v)
+        FROM (
+            SELECT t.thread, count(*) FILTER (WHERE {_IS_GAP}) AS g,
+                (SELECT count(*) FROM effect_threads WHERE thread = t.thread) AS e,
+                coalesce(min(severity) FILTER (WHERE severity < ?),
+                    iif(max({_IS_GAP}), ?, ?)) AS v
+            FROM threads t LEFT JOIN finding_threads USING (thread) GROUP BY t.thread
+            HAVING (e, g, v) IS NOT (t.effects, t.gaps, t.verdict)
+        ) AS new WHERE threads.thread = new.thread""",
+        (SEVERITIES.index("info"), VERDICTS.index("inconclusive"), VERDICTS.index("clean")),
+    )
+
+
+def totals(db: sqlite3.Connection) -> Totals:
+    verdicts = dict(db.execute("SELECT verdict, count(*) FROM threads GROUP BY verdict"))
+    severities = dict(db.execute("SELECT severity, count(*) FROM findings GROUP BY severity"))
+    checkpoints, gaps = db.execute("SELECT sum(checkpoints), sum(gaps) FROM threads").fetchone()
+    excess = db.execute("SELECT currency, confirmed, possible FROM excess")
+    return Totals(
+        threads=sum(verdicts.values()),
+        checkpoints=checkpoints,
+        spans=db.execute("SELECT ifnull(sum(spans), 0) FROM span_counts").fetchone()[0],
+        provider_records=count(db, "records WHERE status = 'done'"),
+        effects=count(db, "effects"),
+        excess=total_excess(
+            Excess(code, Decimal(sure), Decimal(more)) for code, sure, more in excess
+        ),
+        verdicts={name: verdicts.get(rank, 0) for rank, name in enumerate(VERDICTS)},
+        severities={name: severities.get(rank, 0) for rank, name in enumerate(SEVERITIES)},
+        case_gaps=count(db, f"findings WHERE {_IS_GAP}") - gaps,
+    )
 
 
 def summarise(db: sqlite3.Connection) -> Summary:
@@ -50,12 +88,12 @@ def _groups(db: sqlite3.Connection) -> tuple[FindingGroup, ...]:
             node=node,
             cause=cause,
             severity=SEVERITIES[severity],
-            count=count,
+            count=size,
             first=first,
             last=last,
             excess=total_excess(excess[rule, node, cause]),
         )
-        for rule, node, cause, severity, count, first, last in groups
+        for rule, node, cause, severity, size, first, last in groups
     )
 
 
@@ -83,6 +121,6 @@ def _over_time(db: sqlite3.Connection, first: int | None, last: int | None) -> t
         (width,),
     )
     return tuple(
-        Interval(start, start + width, SEVERITIES[severity], count)
-        for start, severity, count in counts
+        Interval(start, start + width, SEVERITIES[severity], size)
+        for start, severity, size in counts
     )

@@ -81,7 +81,7 @@ class Gathering:
                 continue
             name = self._place("checkpoints", f"{number}{packed.SUFFIX}")
             with open_store(location) as store:
-                threads = self._scope.chosen or [thread for thread, _ in store.fingerprints()]
+                threads = self._scope.chosen or list(store.threads())
                 rows = map(store.read, threads)
                 packed.write_packed(
                     self._folder / name, map(self._masker.thread, rows) if self._masker else rows

@@ -1,6 +1,6 @@
 """Every rule, listed once. docs/findings.md describes them for users."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -28,7 +28,7 @@ from twice_audit._rules import (
     unsafe_to_resume,
     unstable_key,
 )
-from twice_audit._rules.rule import Rule
+from twice_audit._rules.rule import Rule, SharedKey
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Figure, Finding, RuleNature
 from twice_audit.model.history import History
@@ -60,6 +60,7 @@ _LISTED: tuple[Rule[Any], ...] = (
     orphan_record.RULE,
 )
 RULES = {rule.name: rule for rule in _LISTED}
+_KEYS = [(rule.name, rule.keys) for rule in _LISTED if rule.keys]
 
 
 @cache
@@ -70,15 +71,32 @@ def rules_with(trait: RuleNature | Figure) -> tuple[str, ...]:
 
 def check(subject: Run | History | Effect | Orphan) -> Iterator[Finding]:
     """The findings of every rule that looks at such a thing. A run's include its history's."""
-    # Most POSTs that nothing vouches for change nothing, so one alone is no cause for alarm.
-    if isinstance(subject, Effect) and subject.nature == "presumed" and len(subject.requests) < 2:
+    if isinstance(subject, Effect) and _is_harmless(subject):
         return
-    for rule in _looking_at(type(subject)):
-        yield from rule.check(subject)
+    for each in _checks(type(subject)):
+        yield from each(subject)
     if isinstance(subject, Run):
         yield from check(subject.history)
 
 
+def groups_of(effect: Effect) -> list[str]:
+    """The name of each group in which a rule across threads wants it."""
+    return [f"{name} {key}" for name, keys in _KEYS for key in dict.fromkeys(keys(effect))]
+
+
+def check_group(name: str, effects: Sequence[Effect]) -> Iterator[Finding]:
+    rule, _, key = name.partition(" ")
+    harmless = {effect.id for effect in effects if _is_harmless(effect)}
+    found = RULES[rule].check(SharedKey(key, effects))
+    return (finding for finding in found if finding.effect not in harmless)
+
+
+def _is_harmless(effect: Effect) -> bool:
+    """Most POSTs that nothing vouches for change nothing, so one alone is no cause for alarm."""
+    return effect.nature == "presumed" and len(effect.requests) < 2
+
+
 @cache
-def _looking_at(subject: type) -> tuple[Rule[Any], ...]:
-    return tuple(rule for rule in _LISTED if rule.looks_at is subject)
+def _checks(subject: type) -> list[Callable[[Any], Iterator[Finding]]]:
+    checks = [rule.check for rule in _LISTED if rule.looks_at is subject]
+    return checks + [rule.alone for rule in _LISTED if rule.alone and subject is Effect]

@@ -2,40 +2,55 @@ from collections.abc import Iterator
 
 from twice_audit._rules.conditions import when
 from twice_audit._rules.findings import about_effect
-from twice_audit._rules.rule import Rule
+from twice_audit._rules.rule import Rule, SharedKey
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import Finding
 from twice_audit.model.phrases import key_advice, name_of, request_name
 from twice_audit.model.wording import money, sentence
 
 
-def key_collision(effect: Effect) -> Iterator[Finding]:
+def keys(effect: Effect) -> Iterator[str]:
+    return (request.key for request in effect.requests if request.key)
+
+
+def key_collision(shared: SharedKey) -> Iterator[Finding]:
     """A provider answers a known key from memory, so the second effect may never have happened."""
-    rival = effect.earlier_key_users[0] if effect.earlier_key_users else _other_amount(effect)
-    if not rival:
-        return
-    own = [r for r in effect.requests if r.key == rival.key and r.start > rival.start]
+    for effect in shared.effects:
+        # An effect has one such finding, under the first of its keys that another had used.
+        for earlier in effect.earlier_key_users[:1]:
+            if earlier.key == shared.key:
+                yield from _collision(effect, earlier)
+
+
+def at_two_amounts(effect: Effect) -> Iterator[Finding]:
+    if not effect.earlier_key_users and (earlier := _other_amount(effect)):
+        yield from _collision(effect, earlier)
+
+
+def _collision(effect: Effect, earlier: Request) -> Iterator[Finding]:
+    own = [r for r in effect.requests if r.key == earlier.key and r.start > earlier.start]
     # Another tracer's request has no content to compare, so on one route it may be this effect's.
-    if any((r.tracer or rival.tracer) and _may_share_a_route(r, rival) for r in own):
+    if any((r.tracer or earlier.tracer) and _may_share_a_route(r, earlier) for r in own):
         return
-    other = request_name(rival.kind, rival.subject, rival.route)
-    if rival.effect == effect.id and rival.money:
-        other = f"the same {effect.kind} at another amount, {money(rival.money)}"
+    other = request_name(earlier.kind, earlier.subject, earlier.route)
+    if earlier.effect == effect.id and earlier.money:
+        other = f"the same {effect.kind} at another amount, {money(earlier.money)}"
     elif other == name_of(effect):
         other = "a request with other content"
     # Two kinds of effect often go to two providers, and each provider has its own keys.
-    same_place = rival.kind == effect.kind or any(
-        (request.provider and rival.provider) or (request.host and rival.host) for request in own
+    same_place = earlier.kind == effect.kind or any(
+        (request.provider and earlier.provider) or (request.host and earlier.host)
+        for request in own
     )
     lost = effect.delivered.max == 0
     yield about_effect(
         RULE,
         effect,
-        [rival, *own],
+        [earlier, *own],
         severity="critical",
         certainty="confirmed" if same_place and effect.earlier_key_users else "possible",
         what=sentence(
-            f"{name_of(effect)} was sent under the key `{rival.key}`, which had named {other}"
+            f"{name_of(effect)} was sent under the key `{earlier.key}`, which had named {other}"
         ),
         why="The provider took it for a repeat, and it never happened."
         if lost
@@ -65,7 +80,9 @@ RULE = Rule(
     "key-collision",
     "One key was used for different things",
     key_collision,
-    looks_at=Effect,
+    looks_at=SharedKey,
+    keys=keys,
+    alone=at_two_amounts,
     nature="harm",
     exercised_by=when("sent"),
 )

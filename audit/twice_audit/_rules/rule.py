@@ -1,6 +1,6 @@
 """What a rule is."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeVar
 
@@ -21,6 +21,15 @@ def extent(finding: Finding, effect: Effect | None) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
+class SharedKey:
+    """Two or more effects, from any threads, to which a rule's `keys` gave one key."""
+
+    key: str
+    # Oldest first.
+    effects: Sequence[Effect]
+
+
+@dataclass(frozen=True)
 class Rule(Generic[Subject]):
     """A pure function from what it looks at to findings, with all else that Twice knows of it."""
 
@@ -30,6 +39,10 @@ class Rule(Generic[Subject]):
     check: Callable[[Subject], Iterator[Finding]]
     _: KW_ONLY
     looks_at: type[Subject]
+    # Of a rule that looks at a `SharedKey`: an effect's keys. No two may give the same finding.
+    keys: Callable[[Effect], Iterable[str]] | None = None
+    # What such a rule finds in one effect by itself.
+    alone: Callable[[Effect], Iterator[Finding]] | None = None
     nature: RuleNature
     figure: Figure | None = None
     # What has to happen again before its silence means anything. Each harm and weakness has one.

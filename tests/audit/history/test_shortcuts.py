@@ -75,7 +75,7 @@ def threads(tmp_path_factory):
                 with suppress(ConnectionError, InvalidUpdateError, RuntimeError):
                     compiled.invoke(given, {"configurable": {"thread_id": str(thread)}})
     with open_store(str(path)) as store:
-        whole = list(store.read_many([thread for thread, _ in store.fingerprints()]))
+        whole = list(store.read_many(list(store.threads())))
 
     def short_of_one(rows):
         lost = rng.choice(rows)

@@ -17,7 +17,9 @@ class _Kind(NamedTuple):
     is_server: bool = False
 
 
-_POSTGRES = r"(?i)^\s*postgres(ql)?(\+\w+)?://|(^|\s)(host|hostaddr|dbname|user|password|service)\s*="
+_POSTGRES = (
+    r"(?i)^\s*postgres(ql)?(\+\w+)?://|(^|\s)(host|hostaddr|dbname|user|password|service)\s*="
+)
 # The first whose pattern is found in a location reads it.
 _STORES = (
     _Kind("postgres:PostgresStore", _POSTGRES, is_server=True),

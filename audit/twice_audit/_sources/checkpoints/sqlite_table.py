@@ -15,7 +15,9 @@ _JOINED_BYTES = 4096 if sqlite3.sqlite_version_info >= (3, 40) else -1
 
 
 class Table:
-    def __init__(self, file: SqliteFile, name: str, checkpoint: str, columns: str, names: set[str]) -> None:
+    def __init__(
+        self, file: SqliteFile, name: str, checkpoint: str, columns: str, names: set[str]
+    ) -> None:
         """`columns` is what to select for a row, and `names` are all that the table has."""
         self._file = file
         self._name = name
@@ -24,7 +26,9 @@ class Table:
         quoted = (column.replace('"', '""') for column in sorted(names - {"thread_id"}))
         row = " || ".join(("rowid", *(f"ifnull(\"{column}\", '')" for column in quoted)))
         large = "checkpoint" if "checkpoint" in names else "value"
-        self._content = f"iif(length({large}) > {_JOINED_BYTES}, digest(CAST({row} AS BLOB)), {row})"
+        self._content = (
+            f"iif(length({large}) > {_JOINED_BYTES}, digest(CAST({row} AS BLOB)), {row})"
+        )
         self.is_indexed = bool(
             self._fetch(
                 "SELECT 1 FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info"

@@ -2,6 +2,7 @@
 
 import traceback
 
+import psycopg
 import pytest
 from langgraph.types import interrupt
 from psycopg.conninfo import make_conninfo
@@ -20,17 +21,30 @@ GATE = chain(gate=lambda _: interrupt("q"))
 def test_reads_by_any_spelling_of_the_address_and_shows_no_password(postgres, spell):
     Desk(postgres.reader, postgres.owner).run(GATE)
     with open_store(spell(postgres.reader)) as store:
-        assert [len(store.read(thread).checkpoints) for thread, _ in store.fingerprints()] == [2]
+        assert [len(store.read(thread).checkpoints) for thread in store.threads()] == [2]
         assert store.location == postgres.reader.replace(f":{PASSWORD}", "")
 
 
-def test_the_fingerprint_changes_when_a_row_is_replaced(postgres):
+@pytest.mark.parametrize("table", ["checkpoints", "checkpoint_writes", "checkpoint_blobs"])
+@pytest.mark.parametrize("change", ["UPDATE {} SET type = 'other'", "DELETE FROM {}"])
+def test_the_version_changes_when_a_person_changes_a_row(postgres, table, change):
+    Desk(postgres.reader, postgres.owner).run(GATE)
+    with open_store(postgres.reader) as store, psycopg.connect(postgres.owner) as db:
+        threads = list(store.threads())
+        before = store.versions(threads)
+        one = f"{change.format(table)} WHERE ctid = (SELECT min(ctid) FROM {table})"
+        assert db.execute(one).rowcount == 1
+        db.commit()
+        assert store.versions(threads) != before
+
+
+def test_the_version_changes_when_a_row_is_replaced(postgres):
     desk = Desk(postgres.reader, postgres.owner).run(GATE)
     with open_store(postgres.reader) as store:
-        before = list(store.fingerprints())
-        assert list(store.fingerprints()) == before
+        before = store.versions(list(store.threads()))
+        assert store.versions(list(store.threads())) == before
         desk.run(GATE, None)
-        assert list(store.fingerprints()) != before
+        assert store.versions(list(store.threads())) != before
 
 
 @pytest.mark.parametrize(

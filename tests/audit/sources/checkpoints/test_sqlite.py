@@ -55,7 +55,7 @@ def execute(path, script):
 
 def histories(path):
     with open_store(str(path)) as store:
-        return {t: read_history(store.read(t), StateSettings()) for t, _ in store.fingerprints()}
+        return {t: read_history(store.read(t), StateSettings()) for t in store.threads()}
 
 
 def files(path):
@@ -78,11 +78,37 @@ def test_reads_everything_and_changes_no_byte(path, writer, condition):
     assert files(path) == before
 
 
+def versions(store):
+    threads = list(store.threads())
+    return dict(zip(threads, store.versions(threads), strict=True))
+
+
+@pytest.mark.parametrize("is_indexed", [True, False])
+@pytest.mark.parametrize("size", [10, 100_000])
+@pytest.mark.parametrize(
+    ("table", "column"), [("checkpoints", "checkpoint"), ("checkpoints", "metadata"), ("writes", "value")]
+)
+def test_a_version_changes_with_any_byte(path, writer, table, column, size, is_indexed):
+    add_thread(writer, "u")
+    seen = []
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        if not is_indexed:
+            db.executescript(
+                f"CREATE TABLE bare AS SELECT * FROM {table}; DROP TABLE {table};"
+                f"ALTER TABLE bare RENAME TO {table}"
+            )
+        for last in (b"a", b"b"):
+            db.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = 2", (bytes(size) + last,))
+            with open_store(str(path)) as store:
+                seen.append(versions(store))
+    assert [seen[0][thread] == seen[1][thread] for thread in "tu"] == [False, True]
+
+
 def test_notices_a_writer_that_starts_later(path, writer):
     with open_store(str(path)) as store:
-        before = dict(store.fingerprints())
+        before = versions(store)
         add_thread(writer, "u")
-        after = dict(store.fingerprints())
+        after = versions(store)
         assert (after["t"], len(store.read("u").checkpoints)) == (before["t"], 4)
 
 

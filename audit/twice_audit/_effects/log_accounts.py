@@ -1,7 +1,7 @@
-"""One provider log, taken into the index, and the account of its rows."""
+"""The account of each provider log's rows, and the gaps that it leaves."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -9,13 +9,14 @@ from msgspec import Struct
 
 from twice_audit._effects.coverage import Coverage
 from twice_audit._effects.log_calibration import LogCalibration
-from twice_audit._index.log_gaps import LogGaps
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs import ProviderLog
 from twice_audit._sources.provider_logs.extract import LogExtract
-from twice_audit.model.base import Controls, Money, Source, Tally
+from twice_audit.model.base import Controls, Gap, Money, Pointer, Source, Tally
 from twice_audit.model.provider import Reach, Record, RejectedRow, SkippedRow
+from twice_audit.model.wording import counted, moment, money
 
+_MAX_POINTERS = 20
 _UNKNOWN_ZONE = (
     "It does not say which time zone its times are in, so each is taken as good to a day only. "
     "Set `time_zone` in twice.toml."
@@ -62,6 +63,7 @@ class Intake(Struct, kw_only=True):
     rejected: list[RejectedRow] = []
     lack: str | None = None
     zone_is_unknown: bool = False
+    widest_spread: int = 0
     reach: Reach = Reach()
     notes: tuple[str, ...] = ()
 
@@ -94,6 +96,7 @@ def take_in(
             intake.last = max(intake.last or row.time, row.time)
         if isinstance(row, Record):
             intake.kinds.add(row.kind)
+            intake.widest_spread = max(intake.widest_spread, row.spread)
             add(row)
     intake.read, intake.lack = read.tally(), log.lack()
     intake.reach, intake.notes = log.reach, log.notes
@@ -147,3 +150,62 @@ class LogAccount:
                 unmatched=self.unmatched.tally(),
             ),
         )
+
+
+def open_accounts(logs: Sequence[ProviderLogSettings], intakes: list[Intake]) -> list[LogAccount]:
+    """All the exports of one provider share a calibration."""
+    shared = {each.provider: LogCalibration(each.provider) for each in intakes if each.provider}
+    return [
+        LogAccount(log, intake, shared.get(intake.provider or "") or LogCalibration(None))
+        for log, intake in zip(logs, intakes, strict=True)
+    ]
+
+
+class LogGaps:
+    """The rows of one log that are in doubt, gathered into one gap of each sort for each thread."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._counts: Counter[tuple[str, str | None]] = Counter()
+        self._pointers: dict[tuple[str, str | None], list[Pointer]] = defaultdict(list)
+        self._examples: dict[tuple[str, str | None], str] = {}
+
+    def unreadable(self, row: RejectedRow, threads: Iterable[str | None]) -> None:
+        self._add("rows", threads, row.pointer, row.reason.rstrip("."))
+
+    def ambiguous(self, record: Record, threads: Iterable[str | None]) -> None:
+        amount = f" of {money(record.money)}" if record.money else ""
+        example = f"a {record.kind}{amount} at {moment(record.time)}"
+        self._add("ambiguous", threads, record.pointer, example)
+
+    def found(self, lack: str | None) -> Iterator[tuple[Gap, tuple[str, ...]]]:
+        """Each with its thread, or with none if it is the whole case's."""
+        if lack:
+            what = f"{self._name} is incomplete: {lack}. That a record is not in it proves nothing."
+            fix = "Export all of it into one file; pages may follow one another as JSON Lines."
+            yield Gap(f"incomplete:{self._name}", what, fix), ()
+        for (sort, thread), count in self._counts.items():
+            pointers = self._pointers[sort, thread]
+            example = f"{pointers[0].at}: {self._examples[sort, thread]}"
+            if sort == "rows":
+                what = f"{counted(count, 'row')} of {self._name} could not be read, and may show"
+                what += f" a duplicate ({example})."
+                fix = "Correct it, or export the log again."
+            else:
+                what = f"{counted(count, 'record')} of {self._name} may be this thread's, and the"
+                what += f" evidence does not settle it ({example})."
+                fix = (
+                    "Give an export that has the provider's ids or the keys, and have the app note "
+                    "each id with `call.applied(id)`."
+                )
+            gap = Gap(f"{sort}:{self._name}", what, fix, evidence=tuple(pointers))
+            yield gap, (thread,) if thread else ()
+
+    def _add(
+        self, sort: str, threads: Iterable[str | None], pointer: Pointer, example: str
+    ) -> None:
+        for thread in dict.fromkeys(threads):
+            self._counts[sort, thread] += 1
+            self._examples.setdefault((sort, thread), example)
+            if len(pointers := self._pointers[sort, thread]) < _MAX_POINTERS:
+                pointers.append(pointer)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.audit.index.contents import contents
+from tests.audit.engine.contents import contents
 from tests.bench import chain
 from twice_audit._case import find_case
-from twice_audit._index import build
+from twice_audit._engine import pipeline
 from twice_audit._sources.provider_logs import ProviderLog
 
 HEADER = "id,created,kind,subject,amount,currency,status\n"
@@ -37,9 +37,9 @@ def test_appended_rows(bench, tmp_path, monkeypatch, start, more, reads_on):
     log = tmp_path / "log.csv"
     log.write_bytes((HEADER + start).encode())
     case = find_case(bench.folder, provider_logs=[log])
-    build.refresh(case, tmp_path / "kept")
+    pipeline.refresh(case, tmp_path / "kept")
     log.write_bytes((HEADER + start + more).encode())
-    build.refresh(case, tmp_path / "rebuilt")
+    pipeline.refresh(case, tmp_path / "rebuilt")
     monkeypatch.delattr(ProviderLog, "__iter__" if reads_on else "after")
-    build.refresh(case, tmp_path / "kept")
+    pipeline.refresh(case, tmp_path / "kept")
     assert contents(tmp_path / "kept") == contents(tmp_path / "rebuilt")

@@ -11,11 +11,12 @@ import pytest
 from langgraph.types import interrupt
 
 import twice
-from tests.audit.index.contents import contents
-from tests.audit.index.living_case import LivingCase
+from tests.audit.engine.contents import contents
+from tests.audit.engine.living_case import LivingCase
 from tests.bench import chain, die, in_child
 from twice_audit._case import find_case
-from twice_audit._index import build, crew, span_files, thread_shards
+from twice_audit._engine import pipeline, span_files, workers
+from twice_audit._index import writing
 from twice_audit._index.reading import Index
 
 # REFRESH_SEEDS=500 makes a long run of it.
@@ -40,7 +41,7 @@ def test_whatever_happens_a_refresh_gives_what_a_rebuild_gives(bench, tmp_path, 
     chance = random.Random(seed)
     case = LivingCase(bench, chance)
     clock = SimpleNamespace(time_ns=lambda: time.time_ns() + case.hours_later * 3600 * 10**9)
-    monkeypatch.setattr(build, "time", clock)
+    monkeypatch.setattr(pipeline, "time", clock)
     part_bytes, happened = chance.choice([700, 5000, 20_000]), []
     for step in range(30):
         happened.append(case.change())
@@ -48,10 +49,10 @@ def test_whatever_happens_a_refresh_gives_what_a_rebuild_gives(bench, tmp_path, 
             case.export_log()
         with monkeypatch.context() as small:
             small.setattr(span_files, "PART_BYTES", part_bytes)
-            small.setattr(crew, "BATCH", 3)
-            small.setattr(crew.Crew, "enlist", lambda self, if_large: False)
-            build.refresh(find_case(bench.folder), tmp_path / "kept")
-        build.refresh(find_case(bench.folder), tmp_path / str(step))
+            small.setattr(workers, "BATCH", 3)
+            small.setattr(workers.Workers, "start_if_large", lambda *_: None)
+            pipeline.refresh(find_case(bench.folder), tmp_path / "kept")
+        pipeline.refresh(find_case(bench.folder), tmp_path / str(step))
         kept, rebuilt = contents(tmp_path / "kept"), contents(tmp_path / str(step))
         for name in rebuilt:
             assert kept[name] == rebuilt[name], (name, happened)
@@ -61,18 +62,18 @@ def test_only_the_threads_that_changed_are_audited_again(bench, tmp_path, monkey
     for thread in "abc":
         bench.invoke(paying(bench, thread), {}, thread)
     case, path = find_case(bench.folder), tmp_path / "index"
-    build.refresh(case, path)
-    first, audited, join = revision(path), [], thread_shards.join_thread
+    pipeline.refresh(case, path)
+    first, audited, join = revision(path), [], pipeline.join_thread
 
     def noting(tree, history, *rest):
         audited.append(history.thread)
         return join(tree, history, *rest)
 
-    monkeypatch.setattr(thread_shards, "join_thread", noting)
-    build.refresh(case, path)
+    monkeypatch.setattr(pipeline, "join_thread", noting)
+    pipeline.refresh(case, path)
     assert (audited, revision(path)) == ([], first)
     bench.invoke(paying(bench, "a"), {}, "d")
-    build.refresh(case, path)
+    pipeline.refresh(case, path)
     assert audited == ["d"]
     assert revision(path) != first
     with closing(Index(path)) as index:
@@ -108,7 +109,7 @@ def test_a_parked_threads_key_expires_with_no_new_evidence(bench, monkeypatch):
     bench.invoke(chain(pay), {})
     for hours, is_unsafe in ((0, False), (25, True), (23, False)):
         now = time.time_ns() + hours * 3600 * 10**9
-        monkeypatch.setattr(build, "time", SimpleNamespace(time_ns=lambda now=now: now))
+        monkeypatch.setattr(pipeline, "time", SimpleNamespace(time_ns=lambda now=now: now))
         assert ("unsafe-to-resume" in bench.audit().rules) == is_unsafe
 
 
@@ -135,25 +136,27 @@ def test_an_audit_that_is_killed_leaves_an_index_for_the_next(
     bench, tmp_path, monkeypatch, stage, audited_before
 ):
     # So that pages are written before the commit.
-    monkeypatch.setattr(build, "_CACHE_KIB", 1)
+    monkeypatch.setattr(writing, "_CACHE_KIB", 1)
     bench.invoke(paying(bench, "a"), {}, "a")
     case, path = find_case(bench.folder), tmp_path / "index"
     if audited_before:
-        build.refresh(case, path)
+        pipeline.refresh(case, path)
     bench.invoke(paying(bench, "a"), {}, "b")
-    assert in_child(lambda: build.refresh(case, path, lambda at, *_: at == stage and die())) == -9
-    build.refresh(case, path)
-    build.refresh(case, tmp_path / "rebuilt")
+    assert (
+        in_child(lambda: pipeline.refresh(case, path, lambda at, *_: at == stage and die())) == -9
+    )
+    pipeline.refresh(case, path)
+    pipeline.refresh(case, tmp_path / "rebuilt")
     assert contents(path) == contents(tmp_path / "rebuilt")
 
 
 def test_the_old_audit_can_be_read_all_through_a_refresh(bench, tmp_path):
     bench.invoke(paying(bench, "a"), {}, "a")
     case, path = find_case(bench.folder), tmp_path / "index"
-    build.refresh(case, path)
+    pipeline.refresh(case, path)
     before, seen = contents(path), []
     bench.invoke(paying(bench, "a"), {}, "b")
-    build.refresh(case, path, lambda *_: seen.append(contents(path)))
+    pipeline.refresh(case, path, lambda *_: seen.append(contents(path)))
     assert len(seen) >= 4
     assert all(each == before for each in seen)
     assert contents(path)["totals"].threads == 2

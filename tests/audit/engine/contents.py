@@ -21,7 +21,7 @@ def contents(path):
     with closing(sqlite3.connect(path)) as db, closing(Index(path)) as index:
         queries = {table: f"SELECT * FROM {table}" for table in SHOWN}
         queries["records"] = (
-            "SELECT body, effect, basis FROM records LEFT JOIN placements USING (row)"
+            "SELECT body, effect, basis FROM records LEFT JOIN record_matches USING (row)"
         )
         tables = {name: sorted(db.execute(query), key=repr) for name, query in queries.items()}
         return tables | {

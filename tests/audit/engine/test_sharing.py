@@ -9,17 +9,19 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import distributed
 import pytest
 from langgraph.checkpoint.postgres import PostgresSaver
 
-from tests.audit.index.contents import contents
+from tests.audit.engine.contents import contents
 from tests.bench import RETRY, chain, config
 from tests.postgres import PASSWORD
 from twice_audit import AuditError
 from twice_audit._case import find_case
-from twice_audit._index import build, cluster, crew, span_files, threads_stage
+from twice_audit._engine import pipeline, span_files, workers
+from twice_audit._index import cache
 from twice_samples.client import RequestRefused
 
 THREADS = 24
@@ -42,8 +44,8 @@ def run_threads(bench, invoke):
 @pytest.fixture
 def small_jobs(monkeypatch):
     monkeypatch.setattr(span_files, "PART_BYTES", 10_000)
-    monkeypatch.setattr(crew, "BATCH", 2)
-    monkeypatch.setattr(threads_stage, "MANY_THREADS", 2)
+    monkeypatch.setattr(workers, "BATCH", 2)
+    monkeypatch.setattr(cache, "THREADS", replace(cache.THREADS, many=2))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
 
 
@@ -57,17 +59,17 @@ def case(bench):
 def alone(tmp_path):
     def audit(case):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(crew.Crew, "enlist", lambda self, if_large: False)
-            build.refresh(case, tmp_path / "alone")
+            patch.setattr(workers.Workers, "start_if_large", lambda *_: None)
+            pipeline.refresh(case, tmp_path / "alone")
         return contents(tmp_path / "alone")
 
     return audit
 
 
-def local_cluster(workers):
+def local_cluster(size):
     loopback = "127.0.0.1:0"
     return distributed.LocalCluster(
-        n_workers=workers,
+        n_workers=size,
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=loopback,
@@ -84,7 +86,7 @@ def fleet():
 def test_every_core_gives_what_one_gives(case, tmp_path, small_jobs, alone):
     helpers = set()
     before = set(multiprocessing.active_children())
-    build.refresh(
+    pipeline.refresh(
         case, tmp_path / "shared", lambda *_: helpers.update(multiprocessing.active_children())
     )
     assert len(helpers - before) == 2
@@ -101,7 +103,7 @@ def test_a_killed_process_fails_the_audit_rather_than_shorten_it(case, tmp_path,
                 helper.kill()
 
     with pytest.raises(AuditError, match="was killed"):
-        build.refresh(case, tmp_path / "index", kill)
+        pipeline.refresh(case, tmp_path / "index", kill)
 
 
 @pytest.mark.parametrize("stage", ["Reading spans", "Auditing threads", "Counting effects"])
@@ -119,7 +121,7 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_machine_gives(
     with distributed.Client(fleet, set_as_default=False) as client:
         client.wait_for_workers(2)
         victims = list(client.run(os.getpid).values())[:1]
-    now, mapped = [None], crew.Crew.map
+    now, mapped = [None], workers.Workers.map
 
     def killing(self, work, jobs):
         """After a stage's first result, with its next jobs under way."""
@@ -128,9 +130,9 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_machine_gives(
             if now[0] == stage and victims:
                 os.kill(victims.pop(), signal.SIGKILL)
 
-    monkeypatch.setattr(crew.Crew, "map", killing)
+    monkeypatch.setattr(workers.Workers, "map", killing)
     path = tmp_path / "shared"
-    build.refresh(case, path, lambda at, *_: now.insert(0, at), fleet.scheduler_address)
+    pipeline.refresh(case, path, lambda at, *_: now.insert(0, at), fleet.scheduler_address)
     assert not victims
     assert contents(path) == expected
     assert PASSWORD.encode() not in path.read_bytes()
@@ -156,26 +158,26 @@ class TestRefusals:
 
     @pytest.fixture(autouse=True)
     def impatient(self, monkeypatch):
-        monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 1)
+        monkeypatch.setattr(workers, "_PATIENCE_SECONDS", 1)
 
     def test_no_scheduler(self, case, tmp_path):
         with socket.socket() as unused:
             unused.bind(("127.0.0.1", 0))
             address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
             with pytest.raises(AuditError, match="No Dask scheduler answers"):
-                build.refresh(case, tmp_path / "index", cluster=address)
+                pipeline.refresh(case, tmp_path / "index", cluster=address)
 
     @pytest.mark.parametrize("address", ["", " ", "nonsense://", "tcp://127.0.0.1:port"])
     def test_no_address(self, case, tmp_path, address):
         with pytest.raises(AuditError, match="scheduler"):
-            build.refresh(case, tmp_path / "index", cluster=address)
+            pipeline.refresh(case, tmp_path / "index", cluster=address)
 
     def test_no_workers(self, case, tmp_path):
         with local_cluster(0) as empty, pytest.raises(AuditError, match="has no workers"):
-            build.refresh(case, tmp_path / "index", cluster=empty.scheduler_address)
+            pipeline.refresh(case, tmp_path / "index", cluster=empty.scheduler_address)
 
     def test_workers_with_another_twice(self, case, fleet, tmp_path, monkeypatch):
-        monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 30)
-        monkeypatch.setattr(cluster, "code_version", lambda: str(time.time_ns()))
+        monkeypatch.setattr(workers, "_PATIENCE_SECONDS", 30)
+        monkeypatch.setattr(workers, "code_version", lambda: str(time.time_ns()))
         with pytest.raises(AuditError, match="another Twice"):
-            build.refresh(case, tmp_path / "index", cluster=fleet.scheduler_address)
+            pipeline.refresh(case, tmp_path / "index", cluster=fleet.scheduler_address)

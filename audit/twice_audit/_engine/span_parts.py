@@ -1,7 +1,7 @@
-"""A large file of spans as parts that any process can read, without the parts before them."""
+"""A large file of spans as parts that any process can read, and their spans sorted by thread."""
 
-import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from io import BytesIO
 from pathlib import Path
 
@@ -9,16 +9,70 @@ from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
-from twice.formats.journal import HASH_LENGTH, HEAD
 from twice.formats.profiles import Profiles
-from twice_audit._index.shelf import Parcel, Sorter, parcels
+from twice_audit._index.cache import Unit
+from twice_audit._index.rows import Rows, SpanChunk, pack, unpack
+from twice_audit._runs.traces import translate
 from twice_audit._sources.journal import Item, ReaderState
 from twice_audit._sources.journal_skimmer import JournalSkimmer
 from twice_audit._sources.spans.documents import MAX_DOCUMENT_BYTES, Stretch, opened
 from twice_audit._sources.spans.folder import Damage
+from twice_audit._sources.spans.seen import LINK
+from twice_audit.model.base import Gap
 from twice_audit.model.spans import ForeignSpan, Span
 
-_LINK = re.compile(re.escape(HEAD) + b"([0-9a-f]{%d})" % HASH_LENGTH)
+# Where spans and gaps go that belong to no one thread. LangGraph allows no empty thread id.
+NO_THREAD = ""
+
+
+class ThreadSpans(Struct, array_like=True, gc=False):
+    spans: list[Span] = []
+    gaps: list[Gap] = []
+    # What must be added to `spans` to make the number of distinct spans that were read.
+    unjoined: int = 0
+
+
+class Sorter:
+    """Spans by thread. Other tracers' wait by trace: only a whole trace shows whose they are."""
+
+    def __init__(self) -> None:
+        self.threads: dict[str, ThreadSpans] = defaultdict(ThreadSpans)
+        self.traces: dict[str, list[ForeignSpan]] = defaultdict(list)
+
+    def add_damage(self, damage: Damage) -> None:
+        for thread in damage.threads or (NO_THREAD,):
+            self.threads[thread].gaps.append(damage.gap)
+
+
+def chunks(threads: Mapping[str, ThreadSpans]) -> list[SpanChunk]:
+    return [
+        (thread, sum([span.chained + span.whole for span in held.spans]), pack(held))
+        for thread, held in threads.items()
+    ]
+
+
+def joined(found: Iterable[tuple[str, int, bytes]]) -> ThreadSpans:
+    """From chunks, each with its origin and its place there."""
+    whole = ThreadSpans()
+    for *_, body in sorted(found):
+        chunk = unpack(body, ThreadSpans)
+        whole.spans += chunk.spans
+        whole.gaps += chunk.gaps
+        whole.unjoined += chunk.unjoined
+    return whole
+
+
+def translate_traces(units: list[Unit]) -> Rows:
+    rows = Rows()
+    for trace, found in units:
+        bodies = (body for *_, body in sorted(found, reverse=True))
+        spans = {span.id: span for body in bodies for span in unpack(body, list[ForeignSpan])}
+        records, sorter = translate(spans.values()), Sorter()
+        for record in records:
+            sorter.threads[record.thread or NO_THREAD].spans.append(record)
+        sorter.threads[next(iter(sorter.threads), NO_THREAD)].unjoined = len(spans) - len(records)
+        rows.add_chunks(f"trace {trace}", 0, chunks(sorter.threads))
+    return rows
 
 
 class Range(Struct, frozen=True):
@@ -52,7 +106,7 @@ def survey(range: Range) -> Survey:
         stop = file.tell()
         file.seek(start)
         content = file.read(stop - start)
-    link = _LINK.match(content, content.rfind(b"\n", 0, -1) + 1)
+    link = LINK.match(content, content.rfind(b"\n", 0, -1) + 1)
     digest = xxh3_128_hexdigest(content)
     # Four times as quick as `count`.
     lines = sum(1 for _ in BytesIO(content))
@@ -60,8 +114,8 @@ def survey(range: Range) -> Survey:
 
 
 class Batch(Struct):
-    threads: list[Parcel]
-    traces: list[Parcel]
+    threads: list[SpanChunk]
+    traces: list[SpanChunk]
     # Spans from outside any thread. Where they go depends on earlier parts.
     outsiders: list[Span]
     # Each SQLite file that a span names, and the way to it from the journal.
@@ -84,7 +138,8 @@ def batch_of(items: Iterable[Item]) -> Batch:
             sorter.traces[item.trace].append(item)
         else:
             sorter.add_damage(item)
-    return Batch(parcels(sorter.threads), parcels(sorter.traces), outsiders, list(databases))
+    traces = [(trace, 0, pack(spans)) for trace, spans in sorter.traces.items()]
+    return Batch(chunks(sorter.threads), traces, outsiders, list(databases))
 
 
 class PartJob(Struct, frozen=True):
@@ -99,12 +154,12 @@ class PartJob(Struct, frozen=True):
 
 class PartResult(Struct):
     batch: Batch
-    bookmark: ReaderState
+    state: ReaderState
     # Spans that may have started in an earlier part.
     ended: set[str]
 
     def after(self, before: ReaderState) -> ReaderState:
-        own = self.bookmark
+        own = self.state
         still_open = {id: thread for id, thread in before.open.items() if id not in self.ended}
         return replace(
             before,
@@ -117,13 +172,13 @@ class PartResult(Struct):
         )
 
 
-def skim(guess: PartJob | None) -> PartResult | None:
+def skim(job: PartJob | None) -> PartResult | None:
     """None if anything is wrong: whom that concerns depends on all the lines before."""
-    if not guess:
+    if not job:
         return None
-    reader = JournalSkimmer(guess.path, [], named=False, profiles=guess.profiles)
-    reader.resume(ReaderState(hash=guess.hash, chained=bool(guess.hash)))
-    reader.stretch = guess.stretch
+    reader = JournalSkimmer(job.path, [], named=False, profiles=job.profiles)
+    reader.resume(ReaderState(hash=job.hash, chained=bool(job.hash)))
+    reader.stretch = job.stretch
     spans = []
     for item in reader.items():
         if isinstance(item, Damage):

@@ -1,0 +1,1 @@
+"""The pipeline of an audit, and the processes that share it."""

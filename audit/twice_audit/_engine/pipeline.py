@@ -1,0 +1,243 @@
+"""An audit, top to bottom: sources, history, runs, effects, rules, index.
+
+Each stage is handed only the units whose inputs the index has no result for. Never call this in a
+process that writes the case's SQLite checkpoints: `twice_audit._worker` runs it in another.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from twice.formats.profiles import Profiles
+from twice_audit import _rules as rules
+from twice_audit._approvals.policy_check import with_approvals
+from twice_audit._case import Case
+from twice_audit._effects.coverage import Coverage
+from twice_audit._effects.judging import earlier_key_users, requested_effect, unrequested_effect
+from twice_audit._effects.log_accounts import LogAccount, open_accounts
+from twice_audit._effects.record_folding import Held
+from twice_audit._effects.record_matches import Circumstances, RemainingRecords, sure_matches
+from twice_audit._effects.recording_coverage import presence_of, subjects_in
+from twice_audit._engine.logs import read_logs
+from twice_audit._engine.span_files import SpanFiles
+from twice_audit._engine.span_parts import NO_THREAD, ThreadSpans, joined, translate_traces
+from twice_audit._engine.stores import Stores
+from twice_audit._engine.workers import Workers, code_version, workers_for
+from twice_audit._history.history import read_history
+from twice_audit._history.state import ThreadState
+from twice_audit._index import cache
+from twice_audit._index.cache import Stage, Unit
+from twice_audit._index.lookup import Lookup
+from twice_audit._index.rows import Rows, digest_of, unpack
+from twice_audit._index.writing import IndexWriter, writing
+from twice_audit._rules.evidence_gap import about_departures, about_gap, idle_settings
+from twice_audit._runs.namesakes import Namesake, tell_apart
+from twice_audit._runs.requests import sort_calls
+from twice_audit._runs.span_tree import SpanTree
+from twice_audit._runs.thread import join_thread
+from twice_audit.model.effects import Effect, Match, Request
+from twice_audit.model.errors import AuditError
+from twice_audit.model.findings import Finding
+from twice_audit.model.history import History
+from twice_audit.model.progress import Progress, reported, silent
+from twice_audit.model.provider import Record
+from twice_audit.model.wording import as_time
+
+_oldest_first = attrgetter("start", "id")
+
+
+def refresh(
+    case: Case, path: Path, progress: Progress = silent, cluster: str | None = None
+) -> None:
+    """Brings the index at `path` up to date with the case's evidence."""
+    settings = case.settings
+    judging = settings.state, settings.approval, settings.providers, settings.routes
+    evidence = case.journal, case.spans, case.provider_logs, case.only_stored
+    basis = digest_of(code_version(), ascii((judging, evidence)))
+    with workers_for(cluster) as workers, writing(path, basis) as index, ExitStack() as opened:
+        _audit(case, index, workers, opened, progress)
+
+
+def _audit(
+    case: Case, index: IndexWriter, workers: Workers, opened: ExitStack, progress: Progress
+) -> None:
+    def work_out(stage: Stage, work: Callable[[list[Unit]], Rows], **context: int) -> None:
+        total, units = index.cache.due(stage, **context)
+        workers.start_if_large(total > stage.many)
+        for rows in workers.share(work, reported(units, progress, stage.doing, total)):
+            index.store(rows)
+
+    profiles = case.profiles()
+    now = as_time(case.pack.made) if case.pack else time.time_ns()
+
+    # Sources. Databases and logs come first, so that one which cannot be used is refused at once.
+    stores = opened.enter_context(Stores(case.checkpoints, keep_open=workers.is_local))
+    workers.start_if_large(index.is_new and stores.is_large)
+    logs = read_logs(index, case.provider_logs, profiles, progress)
+    spans = SpanFiles(case, index, workers, progress)
+    work_out(cache.TRACES, translate_traces)
+    noted = () if case.checkpoints else tuple(spans.databases)
+    gaps = stores.add_noted(noted)
+    stores.note_versions(index, workers)
+
+    # History and runs, and the rules about one thread.
+    work = partial(_audit_threads, replace(case, checkpoints=()), profiles, stores)
+    work_out(cache.THREADS, work, only_stored=case.only_stored)
+    if not index.has_threads():
+        raise AuditError(
+            "The evidence holds no thread. Run a graph with Twice instrumenting it, "
+            "or name a database that has checkpoints with --checkpoints."
+        )
+    read = logs.stamps, ascii((spans.sources, gaps, stores.locations))
+    is_known = index.fact("inputs", int, -1) == digest_of(read, index.lapsed_keys(now))
+    if is_known and not index.cache.has_changed:
+        return
+
+    # Effects, and the rules about one of them or a record.
+    runs, accounts = index.lookup(), open_accounts(case.provider_logs, logs.intakes)
+    work_out(cache.KEYS, _find_earlier_key_users)
+    about_records = list(_match_records(case, index, runs, accounts, progress)) if accounts else []
+    coverage = [account.coverage for account in accounts]
+    work_out(
+        cache.EFFECTS,
+        partial(_audit_effects, coverage, now),
+        context=digest_of(ascii([log.nature for log in coverage])),
+        extent_of_logs=digest_of(ascii([log.extent for log in coverage])),
+        now=now,
+    )
+
+    # Rules across threads, and about the case.
+    index.index_groups()
+    work_out(cache.GROUPS, _audit_groups)
+    gaps += idle_settings(case.settings, runs.kinds.keys(), has_subjects=runs.has_subjects)
+    departures = about_departures(case.pack.departures if case.pack else ())
+    index.put_case_findings([*(about_gap(gap, ()) for gap in gaps), *departures, *about_records])
+
+    # The index.
+    progress("Summing up", 0, None)
+    saved = [index.store_source(*each) for each in enumerate(stores.locations)]
+    index.sum_up([*spans.sources, *saved, *(account.source() for account in accounts)], noted)
+    index.put_fact("inputs", digest_of(read, index.lapsed_keys(now)))
+    if spans.seen:
+        spans.seen.note_shared(index.shared_alarms())
+
+
+def _audit_threads(case: Case, profiles: Profiles, stores: Stores, units: list[Unit]) -> Rows:
+    rows = Rows()
+    wanted = [(thread, [store for (store,) in held]) for thread, _, held in units]
+    for (thread, chunks, _), stored in zip(units, stores.read(wanted), strict=True):
+        spans = joined(chunks)
+        if thread == NO_THREAD:
+            tree = SpanTree(spans.spans)
+            rows.add_span_count(thread, len(tree.spans) + spans.unjoined)
+            rows.add_requests(thread, sort_calls(None, tree, (), profiles)[0], None)
+            rows.add_findings("thread", thread, (about_gap(gap, ()) for gap in spans.gaps))
+            continue
+        for namesake in tell_apart(thread, spans.spans, stored, stores.locations):
+            if namesake.stored or not case.only_stored:
+                _audit_thread(case, profiles, thread, namesake, spans, rows)
+    return rows
+
+
+def _audit_thread(
+    case: Case, profiles: Profiles, id: str, thread: Namesake, spans: ThreadSpans, rows: Rows
+) -> None:
+    settings, name = case.settings, thread.name
+    history, states = History(name), []
+    for store, saved in thread.stored.items():
+        copy = read_history(saved, settings.state)
+        rows.add_checkpoint_count(store, copy)
+        history = _merged(history, copy)
+        if settings.state.subject or settings.approval:
+            states.append(ThreadState(saved, copy))
+
+    tree = SpanTree(thread.spans)
+    run, requests = join_thread(tree, history, [*spans.gaps, *thread.gaps], profiles)
+    run = with_approvals(run, requests, states, settings.approval)
+    subjects = subjects_in(states, settings.state)
+    recorded = presence_of(run, subjects) if case.provider_logs else None
+
+    rows.add_run(id, run, subjects, recorded)
+    rows.add_span_count(name, len(tree.spans) + spans.unjoined * (name == id))
+    rows.add_requests(name, requests, recorded.failing_since if recorded else None)
+    rows.add_findings("thread", id, rules.check(run))
+
+
+def _merged(one: History, other: History) -> History:
+    """Of a thread that is in a database and its copy, or whose subgraph has one of its own."""
+    if not one.checkpoints and not one.gaps:
+        return other
+    fuller, lesser = sorted((one, other), key=lambda history: -len(history.checkpoints))
+    checkpoints = {c.id: c for history in (lesser, fuller) for c in history.checkpoints}
+    return replace(
+        fuller,
+        checkpoints=tuple(checkpoints[id] for id in sorted(checkpoints)),
+        gaps=fuller.gaps + lesser.gaps,
+    )
+
+
+def _find_earlier_key_users(units: list[Unit]) -> Rows:
+    rows = Rows()
+    for key, bodies in units:
+        requests = sorted((unpack(body, Request) for (body,) in bodies), key=_oldest_first)
+        rows.add_earlier_key_users(key, earlier_key_users(requests))
+    return rows
+
+
+def _match_records(
+    case: Case, index: IndexWriter, runs: Lookup, accounts: list[LogAccount], progress: Progress
+) -> Iterator[Finding]:
+    """In this process, since it looks requests up in the index."""
+    total, units = index.cache.due(cache.RECORDS)
+    due = (Held(row, log, unpack(body, Record)) for row, ((log, body),) in units)
+    due_ones = reported(due if runs.kinds else (), progress, cache.RECORDS.doing, total)
+    index.records.put_sure(sure_matches(due_ones, runs))
+    progress("Comparing amounts", 0, None)
+    orphans, circumstances = RemainingRecords(index.records, runs, accounts).match()
+    index.records.put_circumstances(circumstances)
+    # A thread that was left out may have asked for it.
+    for orphan in () if case.only_stored and index.has_unstored_threads() else orphans:
+        yield from rules.check(orphan)
+    for account in accounts:
+        yield from (about_gap(*each) for each in account.gaps.found(account.intake.lack))
+
+
+def _audit_effects(logs: list[Coverage], now: int, units: list[Unit]) -> Rows:
+    rows = Rows()
+    for id, sent, matched, key_users, noted in units:
+        records = [(Match(unpack(body, Record), basis), row) for row, basis, body in matched]
+        records.sort(key=lambda each: (each[0].record.time, each[0].record.id, each[1]))
+        matches = [match for match, _ in records]
+        known = unpack(noted[0][0], Circumstances) if noted else Circumstances()
+        if sent:
+            tries = [(unpack(body, Request), failing_since) for body, failing_since in sent]
+            tries.sort(key=lambda each: _oldest_first(each[0]))
+            effect, lapse, awaits_log = requested_effect(
+                [request for request, _ in tries],
+                matches,
+                [unpack(body, Request) for *_, body in sorted(key_users)],
+                known,
+                failing_since=tries[-1][1],
+                logs=logs,
+                now=now,
+            )
+        elif matches:
+            effect, lapse, awaits_log = unrequested_effect(id, matches, known), None, False
+        else:
+            continue
+        rows.add_effect(effect, lapse, awaits_log, rules.groups_of(effect))
+        rows.add_findings("effect", id, rules.check(effect))
+    return rows
+
+
+def _audit_groups(units: list[Unit]) -> Rows:
+    rows = Rows()
+    for name, bodies in units:
+        effects = sorted((unpack(body, Effect) for (body,) in bodies), key=_oldest_first)
+        rows.add_findings("group", name, rules.check_group(name, effects))
+    return rows

@@ -1,0 +1,189 @@
+"""Sharing an audit's work among processes, or the workers of a Dask cluster."""
+
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from xxhash import xxh3_128
+
+import twice
+from twice_audit.model.errors import AuditError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# One process writes the index, and cannot keep up with more.
+_MOST_PROCESSES = 32
+# How many units, such as threads or effects, make one job.
+BATCH = 250
+_BATCH_BYTES = 4 * 2**20
+_PATIENCE_SECONDS = 10
+
+
+class Workers:
+    """Does small work in this process, and starts others for the first work that is large."""
+
+    # Whether its processes end with the audit, and so may keep files open between jobs.
+    is_local = True
+
+    def __init__(self, size: int, executor: Executor | None = None) -> None:
+        self._size = size
+        self._executor = executor
+
+    def start_if_large(self, is_large: bool) -> None:
+        if is_large and not self._executor and self._size > 1:
+            # A fork would inherit this process's SQLite connections, and its threads' locks.
+            context = multiprocessing.get_context("spawn")
+            self._executor = ProcessPoolExecutor(self._size, context, _begin)
+            # Each job starts a process, which can then load while this one gets the work ready.
+            for _ in range(self._size):
+                self._executor.submit(int)
+
+    def share(self, work: Callable[[list[Any]], Result], units: Iterable[Any]) -> Iterator[Result]:
+        """A batch of units to a job. They are of plain values, which msgpack sends quickly."""
+        return self.map(partial(_on_batch, work), _batches(units))
+
+    def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+        """In order, and only a few jobs ahead, so that memory does not grow with the case."""
+        if not self._executor:
+            yield from map(work, jobs)
+            return
+        ahead: deque[Future[Result]] = deque()
+        for job in jobs:
+            ahead.append(self._executor.submit(work, job))
+            if len(ahead) > self._size + 3:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+    def close(self) -> None:
+        if self._executor:
+            self._executor.shutdown(cancel_futures=True)
+
+
+class _Cluster(Workers):
+    """Dask runs a job again if the worker that had it dies."""
+
+    is_local = False
+
+    def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+        return super().map(partial(_on_worker, code_version(), work), jobs)
+
+
+def workers_for(cluster: str | None) -> AbstractContextManager[Workers]:
+    """`cluster` is a Dask scheduler's address."""
+    return _processes() if cluster is None else _cluster(cluster)
+
+
+@cache
+def code_version() -> str:
+    """Any change to the code that judges makes another."""
+    digest = xxh3_128()
+    for package in (Path(twice.__file__).parent, Path(__file__).parents[1]):
+        for file in sorted(file for file in package.rglob("*") if file.suffix in (".py", ".toml")):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def _batches(units: Iterable[Any]) -> Iterator[list[bytes]]:
+    batch, size = [], 0
+    for unit in map(msgspec.msgpack.encode, units):
+        batch.append(unit)
+        size += len(unit)
+        if len(batch) >= BATCH or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _on_batch(work: Callable[[list[Any]], Result], batch: list[bytes]) -> Result:
+    return work(list(map(msgspec.msgpack.decode, batch)))
+
+
+@contextmanager
+def _processes() -> Iterator[Workers]:
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    workers = Workers(min(cores, _MOST_PROCESSES))
+    try:
+        yield workers
+    except BrokenExecutor as error:
+        raise AuditError(
+            "One of the audit's processes was killed, perhaps for lack of memory. Audit again."
+        ) from error
+    finally:
+        workers.close()
+
+
+def _begin() -> None:
+    # Ctrl-C is for the parent, which then ends the others.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    # Records form few cycles, and looking for them costs a tenth of the time.
+    gc.freeze()
+    gc.set_threshold(10_000)
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Workers]:
+    # Given no address, Dask would start a cluster of its own.
+    if not address.strip():
+        raise AuditError("--cluster needs a Dask scheduler's address, such as tcp://host:8786.")
+    try:
+        distributed = import_module("distributed")
+    except ImportError as error:
+        raise AuditError("--cluster needs Dask. Install Twice with its `cluster` extra.") from error
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise AuditError(f"No Dask scheduler answers at {address!r}: {error}.") from error
+    with client:
+        workers = _Cluster(_worker_threads(client), client.get_executor(pure=False))
+        try:
+            yield workers
+        except (distributed.KilledWorker, CancelledError, ConnectionError) as error:
+            raise AuditError(
+                f"The cluster at {address} lost its scheduler, or its workers again and again. "
+                "Their logs say why."
+            ) from error
+        except (ImportError, RuntimeError) as error:
+            raise AuditError(
+                f"The cluster at {address} could not run a job ({error}). "
+                "Its scheduler and workers need this version of Twice."
+            ) from error
+
+
+def _worker_threads(client: Any) -> int:
+    try:
+        client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+    except TimeoutError as error:
+        raise AuditError("The cluster has no workers. Start some with `dask worker`.") from error
+    return int(sum(client.nthreads().values()))
+
+
+def _on_worker(version: str, work: Callable[[Job], Result], job: Job) -> Result:
+    """Checked for each job, since a worker may join at any time."""
+    if version != code_version():
+        raise AuditError("A worker has another Twice, which may judge otherwise. Install this one.")
+    return work(job)

@@ -1,0 +1,161 @@
+"""An index that is being brought up to date."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from twice_audit._index import schema, summary
+from twice_audit._index.cache import Cache
+from twice_audit._index.lookup import Lookup
+from twice_audit._index.reading import Revision
+from twice_audit._index.records import RecordTable
+from twice_audit._index.rows import Rows, SpanChunk, count, digest_of, get_fact, pack
+from twice_audit.model.base import Source
+from twice_audit.model.findings import SEVERITIES, Finding
+
+T = TypeVar("T")
+
+# How long to wait for another process that is refreshing the same index.
+_PATIENCE_SECONDS = 3600
+_CACHE_KIB = 96 * 1024
+
+
+@contextmanager
+def writing(path: Path, basis: int) -> Iterator["IndexWriter"]:
+    """One transaction: readers see the old audit until the new one is whole, also after a kill."""
+    # SQLite gives its side files the same mode. Closing the file would drop this process's locks.
+    with suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
+    with closing(sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)) as db:
+        for setting in ("page_size = 16384", "synchronous = NORMAL", f"cache_size = -{_CACHE_KIB}"):
+            db.execute(f"PRAGMA {setting}")
+        db.create_function("digest_of", -1, digest_of, deterministic=True)
+        db.execute("BEGIN IMMEDIATE")
+        yield IndexWriter(db, basis)
+        db.execute("COMMIT")
+        # Only now: nobody reads an index before its first audit, which a log would write twice.
+        # If another audit holds the lock, that one will.
+        with suppress(sqlite3.OperationalError):
+            db.execute("PRAGMA journal_mode = WAL")
+
+
+class IndexWriter:
+    def __init__(self, db: sqlite3.Connection, basis: int) -> None:
+        """`basis` is a digest of all that bears on every result. On another, none is kept."""
+        self._db = db
+        self.is_new = True
+        with suppress(sqlite3.OperationalError, msgspec.MsgspecError):
+            self.is_new = self.fact("basis", int, -1) != basis
+        if self.is_new:
+            schema.start_afresh(db)
+            self.put_fact("basis", basis)
+        self.cache = Cache(db)
+        self.records = RecordTable(db)
+
+    def fact(self, name: str, type: type[T], default: T) -> T:
+        return get_fact(self._db, name, type, default)
+
+    def put_fact(self, name: str, value: object) -> None:
+        self._db.execute("REPLACE INTO facts VALUES (?, ?)", (name, pack(value)))
+
+    def store(self, rows: Rows) -> None:
+        for table, added in rows.tables.items():
+            if added:
+                values = ", ".join("?" * len(added[0]))
+                self._db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({values})", added)
+
+    def parts(self, origin: str) -> dict[int, int]:
+        """The digest of each part of a file that has been read."""
+        return dict(
+            self._db.execute("SELECT part, digest FROM span_parts WHERE origin = ?", (origin,))
+        )
+
+    def put_part(self, origin: str, part: int, digest: int, state: object) -> None:
+        row = (origin, part, digest, pack(state))
+        self._db.execute("INSERT INTO span_parts VALUES (?, ?, ?, ?)", row)
+
+    def last_state(self, origin: str) -> bytes | None:
+        query = "SELECT body FROM span_parts WHERE origin = ? ORDER BY part DESC LIMIT 1"
+        return next((body for (body,) in self._db.execute(query, (origin,))), None)
+
+    def put_chunks(
+        self, origin: str, part: int, threads: list[SpanChunk], traces: Iterable[SpanChunk] = ()
+    ) -> None:
+        rows = Rows()
+        rows.add_chunks(origin, part, threads, traces)
+        self.store(rows)
+
+    def drop_parts(self, origin: str, first: int = 0) -> None:
+        for table in ("span_parts", "spans_by_thread", "spans_by_trace"):
+            self._db.execute(f"DELETE FROM {table} WHERE origin = ? AND part >= ?", (origin, first))
+
+    def records_by_thread(self, origin: str) -> dict[str, int]:
+        query = (
+            "SELECT key, sum(records) FROM spans_by_thread WHERE origin = ? AND records GROUP BY 1"
+        )
+        return dict(self._db.execute(query, (origin,)))
+
+    def put_versions(self, store: int, versions: Iterable[tuple[str, int]]) -> None:
+        self._db.execute("DELETE FROM thread_versions WHERE store = ?", (store,))
+        insert = f"INSERT OR IGNORE INTO thread_versions VALUES (?, {store}, ?)"
+        self._db.executemany(insert, versions)
+
+    def store_source(self, store: int, location: str) -> Source:
+        query = (
+            "SELECT ifnull(sum(read), 0), ifnull(sum(rejected), 0), min(first), max(last) "
+            "FROM checkpoint_counts WHERE store = ?"
+        )
+        return Source("checkpoints", location, *self._db.execute(query, (store,)).fetchone())
+
+    def has_threads(self) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM threads").fetchone())
+
+    def has_unstored_threads(self) -> bool:
+        """Whether some have spans, and no checkpoints."""
+        unstored = "spans_by_thread WHERE key NOT IN (SELECT thread FROM thread_versions)"
+        return bool(count(self._db, f"{unstored} AND key != ''"))
+
+    def lapsed_keys(self, now: int) -> int:
+        return count(self._db, f"effects WHERE lapse < {now}")
+
+    def lookup(self) -> Lookup:
+        """Ask only once every thread is in the index."""
+        schema.add_indexes(self._db, schema.REQUEST_INDEXES)
+        return Lookup(self._db)
+
+    def put_case_findings(self, findings: Iterable[Finding]) -> None:
+        """In place of the last audit's: those that no unit of any stage makes."""
+        theirs = "FROM findings WHERE level = 'case'"
+        if not self.is_new:
+            self._db.execute(f"DELETE FROM finding_threads WHERE finding IN (SELECT id {theirs})")
+            self._db.execute(f"DELETE {theirs}")
+        rows = Rows()
+        rows.add_findings("case", "", findings)
+        self.store(rows)
+
+    def index_groups(self) -> None:
+        schema.add_indexes(self._db, schema.GROUP_INDEXES)
+
+    def shared_alarms(self) -> dict[str, list[str]]:
+        """The threads of each finding above `info` that has several."""
+        found = self._db.execute(
+            "SELECT finding, thread FROM finding_threads WHERE severity < ? ORDER BY 1, 2",
+            (SEVERITIES.index("info"),),
+        )
+        each = ((id, [row[1] for row in rows]) for id, rows in groupby(found, itemgetter(0)))
+        return {id: threads for id, threads in each if len(threads) > 1}
+
+    def sum_up(self, sources: list[Source], noted_databases: tuple[str, ...]) -> None:
+        summary.give_verdicts(self._db)
+        schema.add_indexes(self._db, schema.PAGE_INDEXES)
+        self.put_fact("totals", summary.totals(self._db))
+        self.put_fact("summary", summary.summarise(self._db))
+        self.put_fact("sources", sources)
+        self.put_fact("revision", Revision(os.urandom(8), noted_databases))
