@@ -32,8 +32,8 @@ from twice_audit._sources.abridged_journal import AbridgedJournal
 from twice_audit._sources.journal import JournalFile, ReaderState
 from twice_audit._sources.spans.documents import Stretch, can_be_split
 from twice_audit._sources.spans.folder import Damage, is_mark, is_received, journal_files
-from twice_audit._sources.spans.silent_workers import damage_of_marks
 from twice_audit._sources.spans.seen import Seen, chain_of
+from twice_audit._sources.spans.silent_workers import damage_of_marks
 from twice_audit.model.base import Source
 from twice_audit.model.errors import AuditError
 from twice_audit.model.progress import Progress

@@ -30,7 +30,8 @@ class _Note(Struct, omit_defaults=True):
     # Of a journal: its name when it last grew, and the most records that each thread had in it.
     file: str = ""
     records: dict[str, int] = {}
-    # Of the case: the threads of each alarm that had several.
+    # Of the case: the threads of each alarm that had several, by its id and by the journals that
+    # it was found without.
     findings: dict[str, list[str]] = {}
 
 
@@ -44,6 +45,7 @@ def chain_of(path: Path) -> str | None:
 class Seen:
     def __init__(self, case: Path, *, may_write: bool) -> None:
         self._folder = case / FOLDER
+        self._losses: dict[str, set[str]] = {}
         self._may_write = may_write and os.access(
             self._folder if self._folder.exists() else case, os.W_OK
         )
@@ -61,17 +63,23 @@ class Seen:
             for path in journals.get(chain, ()):
                 now |= {thread: n for thread, n in count(path).items() if n > now.get(thread, 0)}
             if lost := {thread for thread, n in note.records.items() if n > now.get(thread, 0)}:
+                self._losses[chain] = lost
                 yield from self._lost(chain, note.file, lost, is_gone=chain not in journals)
             if more := {thread: n for thread, n in now.items() if n > note.records.get(thread, 0)}:
                 name = os.fsencode(journals[chain][0].name).decode(errors="replace")
                 self._write(chain, _Note(FORMAT, name, note.records | more))
 
     def note_shared(self, findings: Mapping[str, list[str]]) -> None:
-        if findings and self._folder.exists() and (note := self._read(_SHARED)):
-            known = note.findings
-            grown = {id: sorted({*known.get(id, ()), *threads}) for id, threads in findings.items()}
-            if known | grown != known:
-                self._write(_SHARED, _Note(FORMAT, findings=known | grown))
+        """Call it after `losses`, with the threads of each alarm that has several."""
+        if not (findings and self._folder.exists() and (note := self._read(_SHARED))):
+            return
+        known = dict(note.findings)
+        for id, threads in findings.items():
+            despite = (chain for chain, lost in self._losses.items() if lost.intersection(threads))
+            name = " ".join((id, *despite))
+            known[name] = sorted({*known.get(name, ()), *threads})
+        if known != note.findings:
+            self._write(_SHARED, _Note(FORMAT, findings=known))
 
     def _lost(self, chain: str, file: str, lost: set[str], *, is_gone: bool) -> Iterator[Damage]:
         how = "is gone, or was replaced" if is_gone else "has lost records"
@@ -86,7 +94,8 @@ class Seen:
             yield Damage(self._unreadable(_SHARED), ())
             return
         # The other half of a duplicate would look clean.
-        others = {t for each in shared.findings.values() if lost.intersection(each) for t in each}
+        before = (threads for name, threads in shared.findings.items() if chain not in name)
+        others = {t for each in before if lost.intersection(each) for t in each}
         if others := others - lost:
             what += " It held records of a thread with which this one shared a finding."
             yield Damage(Gap(f"seen:{chain}", what, fix, evidence=evidence), tuple(sorted(others)))

@@ -86,7 +86,8 @@ def versions(store):
 @pytest.mark.parametrize("is_indexed", [True, False])
 @pytest.mark.parametrize("size", [10, 100_000])
 @pytest.mark.parametrize(
-    ("table", "column"), [("checkpoints", "checkpoint"), ("checkpoints", "metadata"), ("writes", "value")]
+    ("table", "column"),
+    [("checkpoints", "checkpoint"), ("checkpoints", "metadata"), ("writes", "value")],
 )
 def test_a_version_changes_with_any_byte(path, writer, table, column, size, is_indexed):
     add_thread(writer, "u")
