@@ -18,10 +18,10 @@ def declare(bench, thread, requests):
     bench.invoke(chain(pay), {}, thread)
 
 
-def write_log(bench, *rows):
+def write_log(bench, *rows, amount="1"):
     with bench.log.open("w", newline="") as file:
         header = ["id", "subject", "key", "created", "kind", "amount", "currency"]
-        rest = ["2026-04-13T10:00:00Z", "refund", "1", "USD"]
+        rest = ["2026-04-13T10:00:00Z", "refund", amount, "USD"]
         csv.writer(file).writerows([header, *([*row, *rest] for row in rows)])
 
 
@@ -60,7 +60,7 @@ def test_a_record_finds_its_effect_behind_hundreds_of_requests_under_its_key(ben
             pass
 
     bench.invoke(chain(pay), {}, "b")
-    bench.log.write_text("id,key,created,kind,amount,currency\nre_1,k,2026-04-13,refund,2,USD\n")
+    write_log(bench, ["re_1", "", "k"], amount="2")
     (effect,) = bench.audit("b", log=True).report.effects
     assert [(match.record.id, match.basis) for match in effect.matches] == [("re_1", "key")]
 
@@ -76,10 +76,15 @@ def test_a_key_of_too_many_effects_to_compare_leaves_a_gap(bench, monkeypatch):
 def test_a_row_with_no_id_finds_its_twin_among_many_of_one_amount(bench, tmp_path):
     declare(bench, "a", [("order-99", "k", str)])
     write_log(bench, *([f"re_{n}", f"order-{n}", ""] for n in range(100)))
-    rows = "subject,created,kind,amount,currency\norder-99,2026-04-13T10:00:00Z,refund,1,USD\n"
-    (bench.folder / "other.csv").write_text(rows)
-    bench.settings(
-        '[[provider_log]]\npath = "provider.csv"\n[[provider_log]]\npath = "other.csv"\n'
-    )
+    (bench.folder / "other.csv").write_text("Order,When,Sum\norder-99,2026-04-13T10:00:00Z,1\n")
+    bench.settings("""
+        [[provider_log]]
+        path = "provider.csv"
+        [[provider_log]]
+        path = "other.csv"
+        kind = "refund"
+        currency = "USD"
+        columns = { subject = "Order", created = "When", amount = "Sum" }
+    """)
     with bench.index() as index:
         assert index.totals().provider_records == 100
