@@ -10,7 +10,7 @@ from typing import Self
 from twice import _faults, _spans
 from twice._code import frame_location
 from twice._ledger.recording import note_in_ledger
-from twice._off_loop import awaited, putting_off, soon, waited_for
+from twice._off_loop import awaited, in_the_background, putting_off, waited_for
 from twice._outcomes import is_control_flow
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
@@ -47,13 +47,11 @@ class Call:
         self._mark, self._provider_id = "unknown", None
 
     def __enter__(self) -> Self:
-        with putting_off() as jobs:
+        # A loop hands the record to the system, and a request in the block awaits its own sync.
+        with in_the_background():
             self._start(sys._getframe(1))
         if self._span and not self._span.sink.journal.is_open:
             waited_for(never_raises(self._span.sink.journal.open))
-        # On a loop the record is with the system by now, and a request in the block awaits its own.
-        for job in jobs:
-            soon(job)
         self._enter()
         return self
 

@@ -31,7 +31,7 @@ def is_on_loop() -> bool:
     return asyncio._get_running_loop() is not None
 
 
-def started(job: Callable[[], R]) -> Future[R]:
+def _started(job: Callable[[], R]) -> Future[R]:
     try:
         return _workers.submit(job)
     except RuntimeError:
@@ -49,20 +49,20 @@ def started(job: Callable[[], R]) -> Future[R]:
 def soon(job: Job) -> None:
     """At once, or on a loop in the background."""
     if is_on_loop():
-        started(job)
+        _started(job)
     else:
         job()
 
 
 def waited_for(job: Callable[[], R]) -> R:
     """For a caller that cannot await. A loop that forbids blocking calls sees none."""
-    return started(job).result() if is_on_loop() else job()
+    return _started(job).result() if is_on_loop() else job()
 
 
 async def awaited(*jobs: Job) -> None:
     """They run to their end even if the caller is cancelled."""
     if jobs and is_on_loop():
-        await asyncio.shield(asyncio.wrap_future(started(lambda: [job() for job in jobs])))
+        await asyncio.shield(asyncio.wrap_future(_started(lambda: [job() for job in jobs])))
     else:
         for job in jobs:
             job()
@@ -85,6 +85,15 @@ def putting_off() -> Iterator[list[Job]]:
         yield jobs
     finally:
         _put_off.reset(token)
+
+
+@contextmanager
+def in_the_background() -> Iterator[None]:
+    """On a loop, start the block's `before_sending` jobs and do not wait for them."""
+    with putting_off() as jobs:
+        yield
+    for job in jobs:
+        soon(job)
 
 
 def _after_fork() -> None:

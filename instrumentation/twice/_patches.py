@@ -90,7 +90,7 @@ class _Original:
         return self.result
 
     def outcome(self) -> Any:
-        if self.error:
+        if self.error is not None:
             raise self.error
         return self.result
 

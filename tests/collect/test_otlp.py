@@ -21,7 +21,7 @@ from opentelemetry.trace import Link
 import twice
 from tests.bench import RETRY, Result, chain
 from tests.collect.collecting import JSON, PROTOBUF, batch, contents, span
-from twice_audit._collect import bodies
+from twice_audit._collect import routes
 from twice_audit._sources.journal import JournalFile
 from twice_audit._sources.spans.folder import mark_gap
 
@@ -199,7 +199,7 @@ def test_what_could_not_be_synced_is_not_acknowledged(collector, monkeypatch):
 
 
 def test_a_busy_collector_asks_for_a_retry_and_recovers(collector, monkeypatch):
-    monkeypatch.setattr(bodies, "MAX_HELD_BYTES", 1000)
+    monkeypatch.setattr(routes, "MAX_HELD_BYTES", 1000)
     reply = collector.post(batch(*map(span, range(1, 20))))
     assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
     assert {collector.post(batch(span(1))).status for _ in range(10)} == {200}
@@ -252,7 +252,7 @@ def test_of_a_request_only_what_changes_its_reading_is_kept(collector):
 
 
 def test_a_body_that_stalls_may_be_sent_again(collector, monkeypatch):
-    monkeypatch.setattr(bodies, "BODY_SECONDS", 0.01)
+    monkeypatch.setattr(routes, "BODY_SECONDS", 0.01)
     assert collector.post(b"{", Content_Length="2").status == 503
 
 

@@ -1,16 +1,19 @@
 """OTLP/HTTP at /v1/traces, and the route that forwarders use."""
 
 import asyncio
+import gzip
 import hmac
+import io
 import logging
 import time
-from collections.abc import Callable
-from contextlib import suppress
+import zlib
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Annotated
 
 import msgspec
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
@@ -18,7 +21,6 @@ from twice.formats import forwarding as protocol
 from twice.formats.journal import SPANS_REFUSED, loss_mark
 from twice.formats.profiles import Profiles
 from twice_audit._collect import Refusal, encodings
-from twice_audit._collect.bodies import Bodies, unpacked
 from twice_audit._collect.encodings import JSON, PROTOBUF
 from twice_audit._collect.store import Store
 from twice_audit._collect.validation import screen_batch, screen_journal
@@ -26,6 +28,11 @@ from twice_audit._collect.validation import screen_batch, screen_journal
 log = logging.getLogger("twice.collect")
 
 TRACES = "/v1/traces"
+# What the OTLP specification recommends. It holds before and after decompression.
+MAX_BODY_BYTES = 64 * 2**20
+# Of all the requests under way together.
+MAX_HELD_BYTES = 256 * 2**20
+BODY_SECONDS = 60
 _HEADERS = {
     HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
     HTTPStatus.METHOD_NOT_ALLOWED: {"Allow": "POST"},
@@ -45,7 +52,7 @@ class Receiver:
         self._store = store
         self._token = token
         self._profiles = profiles
-        self._bodies = Bodies()
+        self._bodies = _Bodies()
         self._last_told = ""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -92,7 +99,7 @@ class Receiver:
         self, take: Callable[[Request, bytes], Response], request: Request, body: bytes
     ) -> Response:
         try:
-            return take(request, unpacked(body, request))
+            return take(request, _unpacked(body, request))
         except OSError as error:
             message = f"The case cannot be written: {error.strerror or error}."
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, message) from error
@@ -138,3 +145,59 @@ class Receiver:
 
 def _media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+class _Bodies:
+    """Used from one event loop only."""
+
+    def __init__(self) -> None:
+        self._held = 0
+
+    @asynccontextmanager
+    async def of(self, request: Request) -> AsyncIterator[bytes]:
+        """As it was sent. It counts as held until the block ends."""
+        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            raise _too_large("The body is")
+        body = bytearray()
+        try:
+            await self._read(request, body)
+            yield bytes(body)
+        finally:
+            self._held -= len(body)
+
+    async def _read(self, request: Request, body: bytearray) -> None:
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                async for chunk in request.stream():
+                    body += chunk
+                    self._held += len(chunk)
+                    if len(body) > MAX_BODY_BYTES:
+                        raise _too_large("The body is")
+                    if self._held > MAX_HELD_BYTES:
+                        raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The collector is busy.")
+        except (TimeoutError, ClientDisconnect):
+            # Not 408, after which an OTLP exporter would drop the batch.
+            message = "The body did not arrive whole."
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, message) from None
+
+
+def _unpacked(body: bytes, request: Request) -> bytes:
+    compression = request.headers.get("content-encoding", "").strip().lower()
+    if compression in ("", "identity", "none"):
+        return body
+    if compression != "gzip":
+        raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Content-Encoding must be gzip or none.")
+    try:
+        content = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        raise Refusal(HTTPStatus.BAD_REQUEST, "The body is not gzip, or is cut short.") from None
+    if len(content) > MAX_BODY_BYTES:
+        raise _too_large("The body unpacks to")
+    return content
+
+
+def _too_large(what: str) -> Refusal:
+    return Refusal(
+        HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+        f"{what} over {MAX_BODY_BYTES >> 20} MiB, the limit. Send smaller batches.",
+    )

@@ -191,7 +191,8 @@ class _Sorter:
             channel=span.channel,
             status=span.status,
             reply=span.reply,
-            error=span.error,
+            # An answer's status stands there too, and is no exception.
+            error=None if span.status else span.error,
             code=span.code,
             tracer=span.tracer,
             thread=self._thread,

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
 from opentelemetry import context
 
@@ -13,6 +13,7 @@ from twice import _faults, _spans
 from twice._code import app_location
 from twice._faults import Fault
 from twice._ledger.recording import note_in_ledger
+from twice._off_loop import awaited, putting_off
 from twice._patches import E, for_the_app
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
@@ -96,6 +97,24 @@ class Request:
             (names.OPERATION, names.MODEL) if is_model else (names.VERB, names.METHOD, names.PATH)
         )
         return " ".join(str(attributes[part]) for part in parts if attributes.get(part))
+
+
+R = TypeVar("R", bound=Request)
+
+
+async def begun(begin: Callable[[], R | None]) -> R | None:
+    """How an async client begins a request: the loop goes on while the record is synced."""
+    if sink := current_sink():
+        await sink.read_settings()
+    with putting_off() as jobs:
+        request = begin()
+    try:
+        await awaited(*jobs)
+    except BaseException as cancelled:
+        if request:
+            request.failed(cancelled, sent=False)
+        raise
+    return request
 
 
 def is_muted() -> bool:

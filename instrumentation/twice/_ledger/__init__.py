@@ -96,8 +96,14 @@ class Ledger:
         with putting_off() as jobs:
             run = recording.FirstRun(key, functools.partial(store.note_effects, key))
         try:
+            await awaited(*jobs)
+        except asyncio.CancelledError as cancelled:
+            # None of the action has run.
+            run.abandon(cancelled)
+            await asyncio.shield(asyncio.to_thread(store.release, key))
+            raise
+        try:
             with run.running():
-                await awaited(*jobs)
                 returned = action()
                 result = _as_json(
                     key, await returned if inspect.isawaitable(returned) else returned

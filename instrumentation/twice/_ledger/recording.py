@@ -72,6 +72,11 @@ class FirstRun:
             _end(span, error)
 
     @never_raises
+    def abandon(self, error: BaseException) -> None:
+        if self._span:
+            self._span.end("refused", error)
+
+    @never_raises
     def store(self) -> None:
         with self._storing:
             if len(seen := self._seen.copy()) > self._stored:

@@ -20,6 +20,7 @@ import urllib3
 import twice
 from tests.instrumentation.capture import clients
 from tests.instrumentation.capture.wire import HANG_UP, Reply, graph_of, in_node, unheard_port
+from tests.instrumentation.journals import ended
 from twice.formats import attributes as names
 
 
@@ -312,3 +313,12 @@ def test_uninstrument_puts_everything_back(tmp_path):
     assert methods() != before
     twice.uninstrument()
     assert methods() == before
+
+
+@pytest.mark.parametrize(("status", "error"), [(200, None), (404, "404"), (500, "500")])
+def test_an_answer_from_400_up_is_an_error_of_the_span(journal, server, tmp_path, status, error):
+    server.replies.append(Reply(status))
+    requests.post(server.url)
+    (span,) = ended(tmp_path / "journal")
+    assert span["attributes"].get(names.ERROR_TYPE) == error
+    assert span.get("status") == (error and {"code": 2})

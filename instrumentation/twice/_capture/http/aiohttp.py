@@ -7,7 +7,9 @@ from typing import Any
 import wrapt
 
 from twice._capture.http.request import HttpRequest, begin_http
+from twice._capture.request import begun, current_sink
 from twice._faults import connection_refused
+from twice._off_loop import in_the_background
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
 from twice.formats.http.outgoing import Outgoing
@@ -35,16 +37,23 @@ def install(patches: Patches) -> None:
 
 
 async def _connect(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+    if sink := current_sink():
+        await sink.read_settings()
     try:
         return await wrapped(*args, **keywords)
     except BaseException as error:
-        if request := begin_http(lambda: _outgoing(argument(args, keywords, 0, "req"))):
+        # Nothing will leave, so nothing need wait for the disk.
+        with in_the_background():
+            request = begin_http(lambda: _outgoing(argument(args, keywords, 0, "req")))
+        if request:
             request.failed(error, sent=False)
         raise
 
 
 async def _send(wrapped: Any, message: Any, args: Args, keywords: Keywords) -> Any:
-    if message.method == "CONNECT" or not (request := begin_http(lambda: _outgoing(message))):
+    if message.method == "CONNECT" or not (
+        request := await begun(lambda: begin_http(lambda: _outgoing(message)))
+    ):
         return await wrapped(*args, **keywords)
     if request.fault == "refused":
         failure = sys.modules["aiohttp"].ClientConnectorError

@@ -13,6 +13,7 @@ from typing import Any
 import wrapt
 
 from twice._capture.http.request import HttpRequest, begin_http
+from twice._capture.request import begun
 from twice._faults import connection_refused
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
@@ -39,7 +40,9 @@ def install(patches: Patches) -> None:
 
 
 def _handle(core: str, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
-    with _sending(argument(args, keywords, 0, "request")) as request:
+    message = argument(args, keywords, 0, "request")
+    request = _begin(message)
+    with _sending(message, request):
         response = _unsent(core, request) or wrapped(*args, **keywords)
         if request and request.loses_answer:
             response.read()
@@ -50,7 +53,9 @@ def _handle(core: str, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> 
 
 
 async def _handle_async(core: str, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
-    with _sending(argument(args, keywords, 0, "request")) as request:
+    message = argument(args, keywords, 0, "request")
+    request = await begun(lambda: _begin(message))
+    with _sending(message, request):
         response = _unsent(core, request) or await wrapped(*args, **keywords)
         if request and request.loses_answer:
             await response.aread()
@@ -77,13 +82,16 @@ def _disconnected(core: str, request: HttpRequest, response: Any) -> Exception:
     return request.response_lost(response.status, response.headers, response.content, error)
 
 
+def _begin(message: Any) -> HttpRequest | None:
+    return begin_http(lambda: _outgoing(message))
+
+
 @contextmanager
-def _sending(message: Any) -> Iterator[HttpRequest | None]:
-    request = begin_http(lambda: _outgoing(message))
+def _sending(message: Any, request: HttpRequest | None) -> Iterator[None]:
     if request and request.is_streamed:
         message.stream = _CopiedStream(message.stream, request.sending, request.sent)
     try:
-        yield request
+        yield
     except BaseException as error:
         if request:
             request.failed(error, sent=type(error).__name__ not in _BEFORE_SENDING)

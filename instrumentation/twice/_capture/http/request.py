@@ -124,7 +124,9 @@ class HttpRequest(Request):
             return
         fields = self._response_fields() or Fields()
         outcome = self._reading.outcome(self._status, self._headers, fields)
-        self.span.set({names.STATUS: self._status})
+        # OpenTelemetry's conventions make an error of any 4xx or 5xx answer.
+        error = str(self._status) if self._status >= 400 else None
+        self.span.set({names.STATUS: self._status, names.ERROR_TYPE: error})
         # A refusal may have an id too, under which the provider's log lists it as failed.
         if self._status < 300 or outcome in ("applied", "replayed"):
             self.span.set(self._reading.answer(self._headers, fields))
