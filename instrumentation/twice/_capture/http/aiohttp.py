@@ -7,7 +7,7 @@ from typing import Any
 import wrapt
 
 from twice._capture.http.request import HttpRequest, begin_http
-from twice._capture.request import begun, current_sink
+from twice._capture.request import begun
 from twice._faults import connection_refused
 from twice._off_loop import in_the_background
 from twice._patches import Args, Keywords, Patches, argument
@@ -37,14 +37,18 @@ def install(patches: Patches) -> None:
 
 
 async def _connect(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
-    if sink := current_sink():
-        await sink.read_settings()
+    def begin() -> HttpRequest | None:
+        return begin_http(lambda: _outgoing(argument(args, keywords, 0, "req")))
+
     try:
         return await wrapped(*args, **keywords)
     except BaseException as error:
-        # Nothing will leave, so nothing need wait for the disk.
-        with in_the_background():
-            request = begin_http(lambda: _outgoing(argument(args, keywords, 0, "req")))
+        if isinstance(error, Exception):
+            request = await begun(begin)
+        else:
+            # A task that is being cancelled is not kept waiting.
+            with in_the_background():
+                request = begin()
         if request:
             request.failed(error, sent=False)
         raise
