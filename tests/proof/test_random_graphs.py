@@ -16,6 +16,11 @@ def test_the_audit_agrees_with_what_really_happened(tmp_path, seed):
     assert check_graph(seed, tmp_path)["executions"]
 
 
+@pytest.mark.parametrize("seed", [0, 2, 3, 6, 14, 17])
+def test_it_does_so_when_every_worker_has_a_wrong_clock(tmp_path, seed):
+    assert check_graph(seed, tmp_path, skewed=True)["executions"]
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_instrumentation_changes_no_result_error_or_checkpoint(tmp_path, seed):
     def run(name, instrumented):

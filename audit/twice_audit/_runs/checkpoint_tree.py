@@ -11,7 +11,7 @@ from operator import attrgetter
 from msgspec import Struct
 
 from twice_audit._runs.attempts import Attempt
-from twice_audit._runs.span_tree import SpanTree
+from twice_audit._runs.span_tree import SpanTree, clock_of
 from twice_audit.model.history import Checkpoint, History
 from twice_audit.model.spans import Span
 
@@ -93,7 +93,7 @@ class CheckpointTree:
             return False
         until = self._tree.busy_until
         overlap = one.start < until(other) and other.start < until(one)
-        return overlap or self._unaware(one, other)
+        return overlap or (clock_of(one) != clock_of(other) and self._unaware(one, other))
 
     def _unaware(self, one: Span, other: Span) -> bool:
         """Whichever came second would have found the other's work, whatever the clocks say."""

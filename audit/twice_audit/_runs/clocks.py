@@ -13,7 +13,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from twice_audit._runs.span_tree import SpanTree
+from twice_audit._runs.span_tree import SpanTree, clock_of
 from twice_audit.model.base import Gap
 from twice_audit.model.history import History
 from twice_audit.model.spans import Span
@@ -39,17 +39,12 @@ def on_one_clock(tree: SpanTree, history: History) -> tuple[SpanTree, History, l
         if moved := _without_steps_back(tree, [span for _, span in lines]):
             tree = tree.with_spans(moved.get(span.id, span) for span in tree.spans)
     roots = [root for root in tree.root_invocations() if not root.tracer and root.first]
-    if len(set(map(_clock, roots))) > 1:
+    if len(set(map(clock_of, roots))) > 1:
         order = _Order(tree, history, roots)
         gaps = order.gaps
         if moved := order.moved():
             tree = tree.with_spans(moved.get(span.id, span) for span in tree.spans)
     return tree, history if tree is given else _among_spans(history, tree), gaps
-
-
-def _clock(root: Span) -> str:
-    """An exporter's file may hold the spans of any number of workers."""
-    return root.at.rpartition(":")[0] if root.chained else root.id
 
 
 def _without_steps_back(tree: SpanTree, spans: list[Span]) -> dict[str, Span]:
@@ -104,16 +99,17 @@ class _Order:
             self._spans[[span, *tree.above(span)][-1].id].append(span)
         self._makers = {id: root for root in roots for id in self._made(root)}
         self._ends = {root.id: tree.busy_until(root) for root in roots}
+        self._saved = {*self._parents, *(root.loaded or "" for root in roots)}
         self._reached = {root.id: self._furthest(root) for root in roots}
         # By invocation: those that had ended when it began, and those that had begun.
         self._ended: dict[str, set[str]] = defaultdict(set)
         self._begun: dict[str, set[str]] = defaultdict(set)
         self.gaps: list[Gap] = []
-        for one, other in pairwise(sorted(roots, key=_clock)):
-            if _clock(one) == _clock(other):
+        for one, other in pairwise(sorted(roots, key=clock_of)):
+            if clock_of(one) == clock_of(other):
                 self._begun[other.id].add(one.id)
         for first, then in (*self._by_checkpoints(roots), *self._by_inputs(roots)):
-            if _clock(first) != _clock(then):
+            if clock_of(first) != clock_of(then):
                 order = self._begun if self._missed(then, first) else self._ended
                 order[then.id].add(first.id)
 
@@ -131,8 +127,8 @@ class _Order:
         def lag(root: Span, clocks: Iterable[str]) -> int:
             after = [self._ends[id] + shifts[id] for id in self._ended[root.id]]
             after += [self._roots[id].start + shifts[id] for id in self._begun[root.id]]
-            after += [ends[clock] for clock in clocks if clock in ends and clock != _clock(root)]
-            return max(max(after, default=0) - root.start - offsets[_clock(root)], 0)
+            after += [ends[clock] for clock in clocks if clock in ends and clock != clock_of(root)]
+            return max(max(after, default=0) - root.start - offsets[clock_of(root)], 0)
 
         ready: list[Span] = []
         moved: set[str] = set()
@@ -140,7 +136,7 @@ class _Order:
             ready += (self._roots[id] for id in sorter.get_ready())
             # One whose clock is behind may be of any age. It goes last, and overlaps nothing.
             root = min(ready, key=lambda each: (lag(each, ()) > 0, each.start, each.id))
-            clock = _clock(root)
+            clock = clock_of(root)
             if lag(root, moved):
                 offsets[clock] += lag(root, ends) + _TICK
                 moved.add(clock)
@@ -199,7 +195,7 @@ class _Order:
                 shares_store = run.database and run.database == done.database
                 if shares_store or run.start - self._ends[done.id] < _LIKELY_SKEW:
                     yield run, done
-                elif _clock(run) != _clock(done):
+                elif clock_of(run) != clock_of(done):
                     self.gaps.append(_unordered(run, done))
 
     def _went_through(self, root: Span) -> bool:
@@ -223,7 +219,7 @@ class _Order:
         """The last checkpoint that it is known to have saved."""
         if root.last:
             return root.last if root.last != root.loaded else None
-        return max(self._made(root) & self._parents.keys(), default=None)
+        return max(self._made(root) & self._saved, default=None)
 
     def _tasks(self, root: Span) -> set[str]:
         return {span.task for span in self._spans[root.id] if span.task}

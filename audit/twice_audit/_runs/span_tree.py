@@ -92,5 +92,10 @@ class SpanTree:
         return signs
 
 
+def clock_of(root: Span) -> str:
+    """A journal is one worker's. An exporter's file may hold the spans of any number."""
+    return root.at.rpartition(":")[0] if root.chained else root.id
+
+
 def ending(span: Span) -> Ending:
     return _ENDINGS.get(span.outcome, "open")

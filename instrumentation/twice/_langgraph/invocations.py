@@ -33,8 +33,7 @@ class Invocation:
         self._started = time.time_ns()
         self._parent = _spans.innermost()
         self._facts: dict[str, Value | None] = {
-            names.ADDRESSED: not loop.is_nested
-            and bool(loop.config["configurable"].get("checkpoint_id")),
+            names.ADDRESSED: not loop.is_nested and _names_a_checkpoint(loop.config),
             names.LANGGRAPH_VERSION: langgraph_version() if loop.is_nested else None,
         }
         self._graph = graphs.recall(loop, sink)
@@ -128,6 +127,12 @@ class Invocation:
         if outer and outer != str(given) and (caller := _spans.enclosing("execution")):
             caller.add_to(names.OTHER_THREADS, str(given))
         return str(given)
+
+
+def _names_a_checkpoint(config: Any) -> bool:
+    """The config of a subgraph's checkpoint names the outermost one in its map."""
+    given = config["configurable"]
+    return bool(given.get("checkpoint_id") or (given.get("checkpoint_map") or {}).get(""))
 
 
 def _count(writes: list[tuple[str, str, object]]) -> int:
