@@ -46,7 +46,8 @@ class Coverage:
             sorted(calibration.kinds),
             sorted(calibration.providers),
         )
-        return self.name, self.period, self.is_whole, self.first is None, self._skew, names
+        timing = self.period, self.reach.lag, self.first is None, self._skew
+        return self.name, self.is_whole, timing, names
 
     def is_about(self, request: Request) -> bool:
         # A log with no rows at all is taken to be one of payments.
@@ -116,6 +117,13 @@ def is_covered(
     findable = bool(kinds or first.subject or first.money)
     in_question = without_record(requests, matches) if kinds else requests
     return findable and all(map(is_settled, in_question))
+
+
+def awaits(requests: Sequence[Request], matches: Sequence[Match], logs: Sequence[Coverage]) -> bool:
+    """Whether a log that reached further could show that a request with no record has none."""
+    if not (logs and (missing := without_record(requests, matches))):
+        return False
+    return bool(matches) or any(log.is_about(request) for request in missing for log in logs)
 
 
 def find_absences(

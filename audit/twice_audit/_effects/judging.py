@@ -9,8 +9,8 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from twice_audit._effects.assemble import assemble, from_records, key_lapse
-from twice_audit._effects.coverage import Coverage, find_absences, is_covered
-from twice_audit._effects.matching import pair, without_record
+from twice_audit._effects.coverage import Coverage, awaits, find_absences, is_covered
+from twice_audit._effects.matching import pair
 from twice_audit._effects.record_matches import Circumstances
 from twice_audit.model.effects import Effect, Match, Request
 
@@ -93,6 +93,5 @@ def requested_effect(
             absences=tuple(find_absences(requests, matches, trusted)),
             failed_threads=(last.thread,) if last.thread and has_failed else (),
         )
-        missing = (r for r in without_record(requests, happened) if r.outcome != "unknown")
-        awaits_log = any(log.is_about(request) for request in missing for log in trusted)
+        awaits_log = awaits(requests, happened, trusted)
     return effect, key_lapse(requests, last.key_window), awaits_log

@@ -182,7 +182,7 @@ class LogGaps:
         """Each with its thread, or with none if it is the whole case's."""
         if lack:
             what = f"{self._name} is incomplete: {lack}. That a record is not in it proves nothing."
-            fix = "Export all of it into one file; pages may follow one another as JSON Lines."
+            fix = "Export all of it into one file, with each page appended to the one before."
             yield Gap(f"incomplete:{self._name}", what, fix), ()
         for (sort, thread), count in self._counts.items():
             pointers = self._pointers[sort, thread]

@@ -21,7 +21,7 @@ _CROWD = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Leftover:
+class Unclaimed:
     row: int
     log: int
     record: Record
@@ -29,7 +29,7 @@ class Leftover:
 
 
 @dataclass(frozen=True, slots=True)
-class Placement:
+class AmountMatch:
     row: int
     effect: str
     basis: Basis
@@ -39,7 +39,7 @@ class Placement:
 class Doubt:
     """A record that may be any of these requests', or none's."""
 
-    leftover: Leftover
+    unclaimed: Unclaimed
     requests: list[Request]
 
 
@@ -90,10 +90,10 @@ class OpenRequests:
         for queue in self._queues.values():
             queue.requests.sort(key=_start)
 
-    def place(self, leftovers: Iterable[Leftover]) -> Iterator[Placement | Doubt]:
+    def place(self, records: Iterable[Unclaimed]) -> Iterator[AmountMatch | Doubt]:
         """Give them oldest first. Nothing is said of a record that no request can have made."""
-        contested: list[Leftover] = []
-        yield from self._round(leftovers if self._openings else (), contested)
+        contested: list[Unclaimed] = []
+        yield from self._round(records if self._openings else (), contested)
         # A request that has now found its record is no longer anyone else's rival.
         yield from self._round(contested, None)
 
@@ -129,54 +129,56 @@ class OpenRequests:
                 self._queues[place].requests.append(request)
 
     def _round(
-        self, leftovers: Iterable[Leftover], contested: list[Leftover] | None
-    ) -> Iterator[Placement | Doubt]:
-        claims: dict[str, list[tuple[Leftover, Basis, list[Request]]]] = defaultdict(list)
-        for leftover in leftovers:
+        self, records: Iterable[Unclaimed], contested: list[Unclaimed] | None
+    ) -> Iterator[AmountMatch | Doubt]:
+        claims: dict[str, list[tuple[Unclaimed, Basis, list[Request]]]] = defaultdict(list)
+        for unclaimed in records:
             try:
-                requests, basis = self._candidates(leftover)
+                requests, basis = self._candidates(unclaimed)
             except _Crowded as crowd:
                 queue, end = crowd.queue, crowd.places.stop
-                yield Doubt(leftover, queue.requests[max(crowd.places.start, queue.reported) : end])
+                yield Doubt(
+                    unclaimed, queue.requests[max(crowd.places.start, queue.reported) : end]
+                )
                 queue.reported = max(queue.reported, end)
                 continue
             if basis and len({request.effect for request in requests}) == 1:
-                claims[requests[0].effect].append((leftover, basis, requests))
+                claims[requests[0].effect].append((unclaimed, basis, requests))
             elif basis and contested is not None:
-                contested.append(leftover)
+                contested.append(unclaimed)
             elif requests:
-                yield Doubt(leftover, requests)
+                yield Doubt(unclaimed, requests)
             elif contested is None:
                 # Each request that could have made it has another record. Which is the odd one?
-                yield Doubt(leftover, self._candidates(leftover, full_too=True)[0])
+                yield Doubt(unclaimed, self._candidates(unclaimed, full_too=True)[0])
         for effect, claimed in claims.items():
             yield from self._settle(self._openings[effect], claimed)
 
     def _settle(
-        self, opening: _Opening, claims: list[tuple[Leftover, Basis, list[Request]]]
-    ) -> Iterator[Placement | Doubt]:
+        self, opening: _Opening, claims: list[tuple[Unclaimed, Basis, list[Request]]]
+    ) -> Iterator[AmountMatch | Doubt]:
         sure = [claim for claim in claims if claim[1] == "subject"]
-        if len({leftover.record.subject for leftover, _, _ in claims}) > 1 and not sure:
+        if len({unclaimed.record.subject for unclaimed, _, _ in claims}) > 1 and not sure:
             # Refunds of different payments are not one refund made twice.
-            yield from (Doubt(leftover, requests) for leftover, _, requests in claims)
+            yield from (Doubt(unclaimed, requests) for unclaimed, _, requests in claims)
             return
         # With more records than requests, one is a refund of its own, and nothing says which.
         is_certain = len(sure) <= opening.room
-        for leftover, basis, _ in sure or claims:
-            yield Placement(leftover.row, opening.id, basis if is_certain else "amount-and-time")
+        for unclaimed, basis, _ in sure or claims:
+            yield AmountMatch(unclaimed.row, opening.id, basis if is_certain else "amount-and-time")
         opening.room = max(opening.room - len(sure or claims), 0)
 
     def _candidates(
-        self, leftover: Leftover, *, full_too: bool = False
+        self, unclaimed: Unclaimed, *, full_too: bool = False
     ) -> tuple[list[Request], Basis | None]:
         """The requests that may have made a record, and the basis if they are all one effect's."""
-        record, calibration = leftover.record, leftover.calibration
+        record, calibration = unclaimed.record, unclaimed.calibration
         near, far = calibration.on_our_clock(record), calibration.on_our_clock(record, _FAR)
         by_amount = "unnamed" if record.subject else "amount"
         if record.subject and calibration.shares_subjects:
             # A log that has the app's own subjects says whose each record is, however busy the day.
             by_amount = "anonymous"
-        search = partial(self._search, leftover, full_too=full_too)
+        search = partial(self._search, unclaimed, full_too=full_too)
         links = [("name", record.subject), *(("subject", name) for name in record.references)]
         siblings = [r for link in links for r in search(link, far) if fits_money(record, r)]
         close = [r for r in siblings if _overlaps(r, near) and not self._is_guarded(r)]
@@ -199,7 +201,7 @@ class OpenRequests:
         return [r for r in distant if not self._openings[r.effect].has_records], None
 
     def _search(
-        self, leftover: Leftover, place: tuple[str, object], when: tuple[int, int], full_too: bool
+        self, unclaimed: Unclaimed, place: tuple[str, object], when: tuple[int, int], full_too: bool
     ) -> list[Request]:
         if not (queue := self._queues.get(place)):
             return []
@@ -208,14 +210,14 @@ class OpenRequests:
             request
             for request in map(queue.requests.__getitem__, places)
             if full_too or self._openings[request.effect].room or self._is_guarded(request)
-            if self._can_have_made(request, leftover)
+            if self._can_have_made(request, unclaimed)
         )
         if len(places) > _CROWD and any(able):
             raise _Crowded(queue, places)
         return list(able)
 
-    def _can_have_made(self, request: Request, leftover: Leftover) -> bool:
-        record, calibration = leftover.record, leftover.calibration
+    def _can_have_made(self, request: Request, unclaimed: Unclaimed) -> bool:
+        record, calibration = unclaimed.record, unclaimed.calibration
         if calibration.contradicts_id(record, request) or not calibration.is_addressed_by(request):
             return False
         if record.key and request.key and record.key != normal(request.key):

@@ -4,10 +4,15 @@ A record counts for the first log that had it. Logs are numbered in the case's o
 """
 
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import NamedTuple, Protocol
 
-from twice_audit._effects.overlaps import TIME_TOLERANCE, may_be_twins, merged, share_only_an_id
+from msgspec.structs import replace
+
 from twice_audit.model.provider import Record, RejectedRow
+
+# Two reports of one provider may round a time differently.
+_TIME_TOLERANCE = 2 * 10**9
 
 
 class Held(NamedTuple):
@@ -37,8 +42,8 @@ class Records(Protocol):
 
 def add(records: Records, log: int, record: Record) -> None:
     for held in records.with_id(record):
-        if not share_only_an_id(held.record, record):
-            records.update(held, merged(held.record, record), log)
+        if not _share_only_an_id(held.record, record):
+            records.update(held, _merged(held.record, record), log)
             return
     records.insert(log, record)
 
@@ -48,14 +53,14 @@ def fold_twins(records: Records, widest_spread: int) -> bool:
     held = None
     for held in records.nameless():
         record = held.record
-        earliest = record.time - widest_spread - TIME_TOLERANCE
-        latest = record.time + record.spread + TIME_TOLERANCE
+        earliest = record.time - widest_spread - _TIME_TOLERANCE
+        latest = record.time + record.spread + _TIME_TOLERANCE
         same_entry = sorted(
             records.with_entry(held), key=lambda h: abs(h.record.time - record.time)
         )
         for twin in same_entry or records.alike_elsewhere(held, earliest, latest):
-            if may_be_twins(record, twin.record):
-                records.update(twin, merged(twin.record, record), held.log)
+            if _may_be_twins(record, twin.record):
+                records.update(twin, _merged(twin.record, record), held.log)
                 records.delete(held)
                 break
     return held is not None
@@ -70,5 +75,55 @@ def fold_reversals(records: Records) -> Iterator[tuple[int, RejectedRow | None]]
             yield log, RejectedRow(reversal.pointer, reason, reversal.kind, None, reversal.money)
             continue
         for held in earlier[:1]:
-            records.update(held, merged(held.record, reversal), log)
+            records.update(held, _merged(held.record, reversal), log)
         yield log, None
+
+
+def _share_only_an_id(one: Record, other: Record) -> bool:
+    """Two providers' plain logs may both count from 1."""
+    subjects = {record.subject for record in (one, other) if not record.provider} - {None}
+    return len(subjects) > 1 or len({one.provider, other.provider} - {None}) > 1
+
+
+def _may_be_twins(nameless: Record, other: Record) -> bool:
+    """Whether a row with no id may be a record of the same amount from another log."""
+    if nameless.entry and other.entry:
+        return nameless.entry == other.entry
+    same_names = bool(nameless.provider) == bool(other.provider) and nameless.subject
+    if same_names and other.subject and set(nameless.names).isdisjoint(other.names):
+        return False
+    latest_start = max(nameless.time, other.time)
+    earliest_end = min(record.time + record.spread for record in (nameless, other))
+    return not _share_only_an_id(nameless, other) and latest_start <= earliest_end + _TIME_TOLERANCE
+
+
+def _how_telling(record: Record) -> tuple[bool, bool, Decimal]:
+    """The amount as it was paid, or else the most of its instalments."""
+    part = record.money.amount if record.money and record.measure == "part" else Decimal(0)
+    return bool(record.money), record.measure == "paid", part
+
+
+def _merged(kept: Record, other: Record) -> Record:
+    """A failure has the last word, unless the same id went through afterwards."""
+    if (kept.status == "done") != (other.status == "done"):
+        done, failed = (kept, other) if kept.status == "done" else (other, kept)
+        if failed.time and done.time > failed.time + failed.spread:
+            return done
+        return replace(done, status="failed", pointer=failed.pointer)
+    exact = min(kept, other, key=lambda record: record.spread)
+    # A subject from a plain log is the app's own, and one from an export only names the payment.
+    named = min(kept, other, key=lambda record: (not record.subject, bool(record.provider)))
+    priced = max(kept, other, key=_how_telling)
+    names = dict.fromkeys((*kept.names, *other.names))
+    return replace(
+        kept,
+        time=exact.time,
+        spread=exact.spread,
+        subject=named.subject,
+        provider=named.provider,
+        references=tuple(name for name in names if name != named.subject),
+        money=priced.money,
+        measure=priced.measure,
+        key=kept.key or other.key,
+        entry=kept.entry or other.entry,
+    )

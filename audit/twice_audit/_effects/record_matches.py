@@ -14,7 +14,7 @@ from twice_audit._effects.log_calibration import (
     offset_of,
     sample_of,
 )
-from twice_audit._effects.match_by_amount import Leftover, OpenRequests, Placement
+from twice_audit._effects.match_by_amount import AmountMatch, OpenRequests, Unclaimed
 from twice_audit._effects.matching import CLOCK_SLACK, match_surely
 from twice_audit._effects.record_folding import Held
 from twice_audit._ids import stable_id
@@ -191,15 +191,15 @@ class RemainingRecords:
             (requests, self._records.matches(requests[0].effect))
             for requests in self._runs.without_own_record(kinds)
         )
-        unclaimed = (Leftover(*h, self._calibration(h.log)) for h in self._records.unclaimed())
+        unclaimed = (Unclaimed(*h, self._calibration(h.log)) for h in self._records.unclaimed())
         for found in open_requests.place(unclaimed):
-            if isinstance(found, Placement):
+            if isinstance(found, AmountMatch):
                 yield found.row, found.effect, found.basis
                 continue
-            leftover, threads = found.leftover, (request.thread for request in found.requests)
+            doubted, threads = found.unclaimed, (request.thread for request in found.requests)
             self._doubted.update(request.effect for request in found.requests)
-            self._logs[leftover.log].gaps.ambiguous(leftover.record, threads)
-            yield leftover.row, None, _AMBIGUOUS
+            self._logs[doubted.log].gaps.ambiguous(doubted.record, threads)
+            yield doubted.row, None, _AMBIGUOUS
 
     def _orphans(self) -> Iterator[Orphan]:
         if not (period := self._runs.recorded_period):

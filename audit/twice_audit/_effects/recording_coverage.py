@@ -24,7 +24,7 @@ class RecordingCoverage(Struct, frozen=True):
     subjects: tuple[str, ...]
 
 
-def presence_of(run: Run, subjects: tuple[str, ...]) -> RecordingCoverage:
+def recording_coverage(run: Run, subjects: tuple[str, ...]) -> RecordingCoverage:
     checkpoints, invocations = run.history.checkpoints, run.invocations
     is_blind = any(gap.name in _BLINDING_GAPS for gap in run.gaps)
     # With no spans, only the input shows where the failed turn began.

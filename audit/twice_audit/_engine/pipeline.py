@@ -22,7 +22,7 @@ from twice_audit._effects.judging import earlier_key_users, requested_effect, un
 from twice_audit._effects.log_accounts import LogAccount, open_accounts
 from twice_audit._effects.record_folding import Held
 from twice_audit._effects.record_matches import Circumstances, RemainingRecords, sure_matches
-from twice_audit._effects.recording_coverage import presence_of, subjects_in
+from twice_audit._effects.recording_coverage import recording_coverage, subjects_in
 from twice_audit._engine.logs import read_logs
 from twice_audit._engine.span_files import SpanFiles
 from twice_audit._engine.span_parts import NO_THREAD, ThreadSpans, joined, translate_traces
@@ -160,7 +160,7 @@ def _audit_thread(
     run, requests = join_thread(tree, history, [*spans.gaps, *thread.gaps], profiles)
     run = with_approvals(run, requests, states, settings.approval)
     subjects = subjects_in(states, settings.state)
-    recorded = presence_of(run, subjects) if case.provider_logs else None
+    recorded = recording_coverage(run, subjects) if case.provider_logs else None
 
     rows.add_run(id, run, subjects, recorded)
     rows.add_span_count(name, len(tree.spans) + spans.unjoined * (name == id))

@@ -47,6 +47,12 @@ def test_a_log_that_ends_before_a_lost_request_leaves_it_open(desk):
     assert desk.audit(stripe_list(other(1), paid)).delivered["return-1"] == SETTLED
 
 
+def test_a_refresh_settles_it_once_the_log_has_grown_past_it(desk):
+    rows = other(-1), stripe_refund("re_1")
+    assert desk.audit(plain_log(*rows)).delivered["return-1"] == OPEN
+    assert desk.audit(plain_log(*rows, other(1))).delivered["return-1"] == SETTLED
+
+
 @WAYS
 @pytest.mark.parametrize("export", [plain_log, stripe_list])
 def test_a_hole_between_two_exports_leaves_it_open(desk, export, given):
