@@ -1,31 +1,35 @@
-"""What can be done with a case: review, sign, pack, verify, collect, drill."""
+"""The face for acting on a case: review, sign, pack, verify, collect, drill.
 
-from twice_audit._collect.server import Server
+What needs a web server or LangGraph imports it when it is called, so that the rest stays quick.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from twice_audit._drill import run_drill
 from twice_audit._drill.hosts import CANNOT_BLOCK
-from twice_audit._drill.overlap import Overlap
 from twice_audit._drill.plan import FAULTS
 from twice_audit._drill.report import Drill, Failure
-from twice_audit._drill.saver import DrillSaver
 from twice_audit._files import replacing
 from twice_audit._packs.manifest import AUDIT, digest, is_pack
 from twice_audit._packs.packing import write_pack
 from twice_audit._packs.verifying import Reports, Verification, verify_pack
-from twice_audit._reviews import deciding
-from twice_audit._reviews.deciding import review, sign_off
+from twice_audit._reviews.deciding import review, sign_off, writable_folder
+
+if TYPE_CHECKING:
+    from twice_audit._collect.server import Server
+    from twice_audit._drill.saver import DrillSaver
 
 __all__ = [
     "AUDIT",
     "CANNOT_BLOCK",
     "FAULTS",
     "Drill",
-    "DrillSaver",
     "Failure",
-    "Overlap",
     "Reports",
-    "Server",
     "Verification",
-    "deciding",
+    "checkpointer",
+    "collector",
     "digest",
     "is_pack",
     "replacing",
@@ -33,5 +37,20 @@ __all__ = [
     "run_drill",
     "sign_off",
     "verify_pack",
+    "writable_folder",
     "write_pack",
 ]
+
+
+def collector(case: Path, host: str, port: int) -> "Server":
+    from twice_audit._collect.server import Server
+
+    return Server(case, host, port)
+
+
+def checkpointer(path: Path) -> "DrillSaver":
+    """One that an audit can read, for sync and async graphs alike."""
+    from twice_audit._drill.overlap import Overlap
+    from twice_audit._drill.saver import DrillSaver
+
+    return DrillSaver(path, Overlap())

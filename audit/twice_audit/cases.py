@@ -1,101 +1,96 @@
-"""Opening a case and reading it."""
+"""The face for reading: find a case, open its audit, and ask that for records."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import cached_property
+from pathlib import Path
 
 from twice_audit import _document as document
-from twice_audit._case import DEFAULT_FOLDER, Case, case_in, find_case
-from twice_audit._compare.fixes import STANDINGS, Group, Note, RuleChange, compare_rules
-from twice_audit._compare.rule_counts import RuleCounts
-from twice_audit._compare.sides import Choice, names, rule_counts_of
-from twice_audit._compare.steps import Pair, Step
-from twice_audit._compare.threads import Side, ThreadComparison, compare_threads
-from twice_audit._history import messages
-from twice_audit._history.channels import START, is_field
-from twice_audit._history.readable import line
+from twice_audit._case import DEFAULT_FOLDER, Case, find_case
+from twice_audit._compare.rules import Group, compare_rules, rule_counts_of
+from twice_audit._compare.threads import compare_threads
+from twice_audit._history.readable import item_lines
+from twice_audit._history.saved_state import SavedState, open_state
 from twice_audit._history.state import ThreadState
-from twice_audit._index.groups import finding_groups, findings_named, group_id, group_named, members
+from twice_audit._index import groups, search
 from twice_audit._index.reading import Index
-from twice_audit._index.rows import pack
-from twice_audit._index.search import (
-    EffectView,
-    FindingOrder,
-    Listing,
-    ThreadOrder,
-    rules_of,
-    search_effects,
-    search_findings,
-    search_threads,
-)
-from twice_audit._opening import index_path, open_index, refresh_or_rebuild
-from twice_audit._reviews.facts import Matter, in_words, matters
+from twice_audit._index.search import Listing
+from twice_audit._opening import Refresher, index_path, refresh_or_rebuild
+from twice_audit._reviews import facts
 from twice_audit._reviews.overlay import Reviews, read_reviews
 from twice_audit._reviews.store import stamp
 from twice_audit._rules import RULES, rules_with
 from twice_audit._scope import Scope
 from twice_audit._settings import FILE_NAME, ProviderLogSettings, Settings
-from twice_audit._sources.checkpoints import StoredThread, open_store
 from twice_audit._worker import refresh_in_child
-from twice_audit.model.phrases import BECAUSE, name_of, priced, request_name, why_sent_again
+from twice_audit.model.history import History
+from twice_audit.model.progress import Progress, silent
 
 __all__ = [
-    "BECAUSE",
     "DEFAULT_FOLDER",
     "FILE_NAME",
     "RULES",
-    "STANDINGS",
-    "START",
+    "AuditedCase",
     "Case",
-    "Choice",
-    "EffectView",
-    "FindingOrder",
     "Group",
     "Index",
     "Listing",
-    "Matter",
-    "Note",
-    "Pair",
     "ProviderLogSettings",
     "Reviews",
-    "RuleChange",
-    "RuleCounts",
+    "SavedState",
     "Scope",
     "Settings",
-    "Side",
-    "Step",
-    "StoredThread",
-    "ThreadComparison",
-    "ThreadOrder",
     "ThreadState",
-    "case_in",
     "compare_rules",
     "compare_threads",
     "document",
     "find_case",
-    "finding_groups",
-    "findings_named",
-    "group_id",
-    "group_named",
-    "in_words",
     "index_path",
-    "is_field",
-    "line",
-    "matters",
-    "members",
-    "messages",
-    "name_of",
-    "names",
-    "open_index",
-    "open_store",
-    "pack",
-    "priced",
+    "item_lines",
+    "open_case",
     "read_reviews",
     "refresh_in_child",
     "refresh_or_rebuild",
-    "request_name",
-    "rule_counts_of",
-    "rules_of",
     "rules_with",
-    "search_effects",
-    "search_findings",
-    "search_threads",
     "stamp",
-    "why_sent_again",
 ]
+
+
+class AuditedCase(Index):
+    """One consistent view of a case's audit and its reviews. Close it soon."""
+
+    def __init__(self, case: Case, path: Path) -> None:
+        super().__init__(path)
+        self.case = case
+
+    search_threads = search.search_threads
+    search_findings = search.search_findings
+    search_effects = search.search_effects
+    rules_of = search.rules_of
+    finding_groups = groups.finding_groups
+    group_named = groups.group_named
+    members = groups.members
+    findings_named = groups.findings_named
+    matters = facts.matters
+
+    @cached_property
+    def reviews(self) -> Reviews:
+        return read_reviews(self.case, self)
+
+    def saved_state(self, history: History) -> AbstractContextManager[SavedState]:
+        return open_state(self.case.checkpoints or self.noted_databases(), history)
+
+    def by_rule(self, name: str, version: str | None, progress: Progress = silent) -> Group:
+        """One side for `compare_rules`: the case, or the threads of one code version."""
+        return Group(name, rule_counts_of(self, version, progress))
+
+
+@contextmanager
+def open_case(
+    case: Case, progress: Progress = silent, refresher: Refresher = refresh_or_rebuild
+) -> Iterator[AuditedCase]:
+    """Brings the audit up to date. A process that writes checkpoints needs `refresh_in_child`."""
+    with index_path(case) as path:
+        refresher(case, path, progress)
+        with closing(AuditedCase(case, path)) as audited:
+            yield audited

@@ -7,10 +7,11 @@ from typing import BinaryIO
 
 import msgspec
 
-from twice_audit.cases import Index, Reviews, in_words
+from twice_audit.cases import Index, Reviews
 from twice_audit.cases import document as _document
 from twice_audit.model.findings import Finding
 from twice_audit.model.reviews import Standing
+from twice_audit.model.wording import in_words
 from twice_report.text import csv_cell
 
 _FINDING_COLUMNS = (

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from twice_audit.cases import in_words
 from twice_audit.model.base import Money
 from twice_audit.model.reviews import Review, SignOff, Standing
-from twice_audit.model.wording import as_time, moment
+from twice_audit.model.wording import as_time, in_words, moment
 
 
 def status_name(status: str) -> str:

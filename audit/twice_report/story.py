@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from twice_audit.cases import BECAUSE, name_of, why_sent_again
 from twice_audit.model.effects import Effect
+from twice_audit.model.phrases import BECAUSE, name_of, why_sent_again
 from twice_audit.model.report import ThreadReport
 from twice_audit.model.run import Execution, Run, Work
 from twice_audit.model.wording import counted, duration, listed, sentence, times

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from twice_audit.actions import collector
+
 
 def collect(
     case: Annotated[
@@ -17,10 +19,8 @@ def collect(
         str, typer.Option(metavar="ADDRESS", help="Beyond loopback, needs TWICE_COLLECT_TOKEN.")
     ] = "127.0.0.1",
 ) -> None:
-    """Receive OTLP/HTTP spans and workers' journals into a case."""
-    from twice_audit.actions import Server
 
-    server = Server(case, host, port)
+    server = collector(case, host, port)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         print(f"Collecting at {server.url} into {server.folder} (Ctrl-C stops it).", flush=True)

@@ -43,7 +43,6 @@ def dashboard(
         bool, typer.Option("--no-login", help="Let in anyone who can reach --host.")
     ] = False,
 ) -> None:
-    """Open cases in the browser, and follow their evidence as it grows."""
     from twice_audit.cases import DEFAULT_FOLDER
     from twice_audit.model.errors import AuditError
     from twice_dashboard.app.access import Access
@@ -65,7 +64,7 @@ def serve_cases(
     finders: Iterable["Finder"], port: int | None, access: "Access | None" = None, *, browser: bool
 ) -> None:
     from twice_audit.cases import refresh_or_rebuild
-    from twice_cli.terminal.progress import progress_display
+    from twice_cli.terminal import progress_display
     from twice_dashboard.app.access import Access
     from twice_dashboard.app.cases import OpenCases
     from twice_dashboard.app.server import Server

@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from twice_cli import evidence
+from twice_cli.audit import print_digest
 from twice_cli.dashboard import NoBrowser, Port, serve_cases
+from twice_samples.demo import record_demo
 
 
 def demo(
@@ -18,15 +20,11 @@ def demo(
     port: Port = None,
     no_browser: NoBrowser = False,
 ) -> None:
-    """Record the sample cases, print what they show, and open the dashboard."""
-    from twice_audit.cases import read_reviews
-    from twice_cli.terminal.audit import print_digest
-    from twice_samples.demo import record_demo
 
     folders = record_demo(cases_dir, lambda step: typer.echo(f"{step} ...", err=True))
     for folder in folders:
-        with evidence.audited(case := evidence.named_case(str(folder))) as index:
-            print_digest(folder, index, read_reviews(case, index))
+        with evidence.audited(evidence.named_case(str(folder))) as index:
+            print_digest(folder, index, index.reviews)
     if not no_dashboard:
         typer.echo()
         finders = [partial(evidence.named_case, str(folder)) for folder in folders]

@@ -1,11 +1,27 @@
 """`twice drill`."""
 
 import json
+import os
+import shlex
 from typing import Annotated, Literal
 
 import typer
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from twice_audit import AuditError
+from twice_audit.actions import CANNOT_BLOCK, FAULTS, Drill, Failure, run_drill
+from twice_audit.model.wording import counted
+from twice_cli.terminal import COLOURS, console, plain, progress_display, table
 
 _STATUS = {"passed": 0, "failed": 1, "inconclusive": 3}
+_VERDICTS = {
+    "passed": ("Passed: every effect happened once", COLOURS["clean"]),
+    "failed": ("Failed: an effect would happen twice or be lost", COLOURS["incident"]),
+    "inconclusive": ("Inconclusive: this is not a pass", COLOURS["inconclusive"]),
+}
 
 
 def drill(
@@ -30,14 +46,9 @@ def drill(
     ] = ".twice",
     format: Annotated[Literal["text", "json"], typer.Option()] = "text",
 ) -> None:
-    """Run a graph under every fault, and count what reaches the outside world.
-
-    Exits with 0 if every effect happens once, 1 if one would happen twice or be lost, 2 if the
+    """Exits with 0 if every effect happens once, 1 if one would happen twice or be lost, 2 if the
     drill cannot run, and 3 if it cannot tell.
     """
-    from twice_audit.actions import CANNOT_BLOCK, run_drill
-    from twice_cli.terminal.drill import print_drill
-    from twice_cli.terminal.progress import progress_display
 
     given = _parsed("--input", input)
     answers = [_parsed("--resume", answer) for answer in resume or ()]
@@ -52,7 +63,6 @@ def drill(
 
 
 def _parsed(flag: str, text: str) -> object:
-    from twice_audit import AuditError
 
     try:
         return json.loads(text)
@@ -60,3 +70,46 @@ def _parsed(flag: str, text: str) -> object:
         raise AuditError(
             f"{flag} is not JSON ({error}). Text needs quotes of its own: {flag} '\"approved\"'."
         ) from error
+
+
+def print_drill(drill: Drill) -> None:
+    out = console()
+    if drill.effects:
+        out.print("Times that each effect reached the outside world, at worst, by fault:\n")
+        out.print(_counts(drill))
+        out.print()
+    for failure in drill.failures:
+        _print_failure(out, failure)
+    for doubt in drill.doubts:
+        out.print(plain(doubt), end="\n\n")
+    if claims := sum(bool(trial.resolved) for trial in drill.trials):
+        out.print(f"In {counted(claims, 'trial')}, a person had to settle or release a claim.")
+    verdict, style = _VERDICTS[drill.verdict]
+    out.print(Text(f"{verdict} ({counted(len(drill.trials), 'trial')}).", style))
+    command = f"twice dashboard {shlex.quote(_near(drill.folder))}/*"
+    out.print(plain(f"Open the trials with: {command}"), soft_wrap=True)
+
+
+def _counts(drill: Drill) -> Table:
+    faults = tuple(fault for fault in FAULTS if any(t.fault == fault for t in drill.trials))
+    shown = table("effect", "node", *faults, numbers=faults)
+    for effect in drill.effects:
+        counts = (effect.reached.get(fault, "-") for fault in faults)
+        shown.add_row(
+            plain(f"{effect.kind} {effect.subject or ''}".strip()),
+            plain(effect.node or ""),
+            *(plain(count, "" if count in (1, "-") else COLOURS["incident"]) for count in counts),
+        )
+    return shown
+
+
+def _print_failure(out: Console, failure: Failure) -> None:
+    place = plain(f"  {failure.node or ''}  {_near(failure.code or '')}", "bold")
+    out.print(Text.assemble((failure.problem, COLOURS["incident"]), place), soft_wrap=True)
+    for line in (f"{failure.what} {failure.why}", f"Fix: {failure.fix}"):
+        out.print(Padding(plain(line), (0, 0, 0, 2), expand=False))
+    out.print()
+
+
+def _near(path: str) -> str:
+    return path.removeprefix(os.getcwd() + os.sep)

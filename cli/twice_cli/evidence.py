@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from twice_audit.cases import Case, Index
+from twice_audit.cases import AuditedCase, Case, find_case, open_case, refresh_or_rebuild
+from twice_cli.terminal import progress_display
 
 _CASE_HELP = "The case folder, or a pack.  [default: .twice]"
 
@@ -35,8 +35,7 @@ def named_case(
     checkpoints: list[str] | None = None,
     spans: list[str] | None = None,
     provider_logs: list[str] | None = None,
-) -> "Case":
-    from twice_audit.cases import find_case
+) -> Case:
 
     return find_case(
         folder, checkpoints=checkpoints, spans=spans or (), provider_logs=provider_logs or ()
@@ -44,13 +43,11 @@ def named_case(
 
 
 @contextmanager
-def audited(case: "Case", cluster: str | None = None) -> Iterator["Index"]:
+def audited(case: Case, cluster: str | None = None) -> Iterator[AuditedCase]:
     """The case's index, up to date, with progress shown while that takes long."""
-    from twice_audit.cases import open_index, refresh_or_rebuild
-    from twice_cli.terminal.progress import progress_display
 
     with ExitStack() as opened:
         with progress_display() as progress:
             refresher = partial(refresh_or_rebuild, cluster=cluster)
-            index = opened.enter_context(open_index(case, progress, refresher))
+            index = opened.enter_context(open_case(case, progress, refresher))
         yield index

@@ -2,19 +2,18 @@
 
 import json
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
+import msgspec
 import typer
+
+from twice_cli.terminal import console, graded, plain, table, working
+from twice_samples.lab import LabRow, run_lab
 
 
 def lab(format: Annotated[Literal["text", "json"], typer.Option()] = "text") -> None:
-    """Run the refund desk under every fault, with guards off and on."""
-    import msgspec
-
-    from twice_cli.terminal.lab import print_lab
-    from twice_cli.terminal.progress import working
-    from twice_samples.lab import run_lab
 
     with tempfile.TemporaryDirectory(prefix="twice-") as folder, working("Running 16 refunds"):
         rows = run_lab(Path(folder))
@@ -22,3 +21,27 @@ def lab(format: Annotated[Literal["text", "json"], typer.Option()] = "text") -> 
         print(json.dumps(msgspec.to_builtins(rows), indent=2))
     else:
         print_lab(rows)
+
+
+def print_lab(rows: Sequence[LabRow]) -> None:
+    numbers = ("notices", "refunds", "checkpoints", "invocations")
+    shown = table("request", "fault", "guards", *numbers, "verdict", numbers=numbers)
+    for row in rows:
+        shown.add_row(
+            row.request,
+            row.fault,
+            "on" if row.guards else "off",
+            *(
+                plain(count, "bold red" if count > 1 else "")
+                for count in (row.notices, row.refunds)
+            ),
+            str(row.checkpoints),
+            str(row.invocations),
+            graded(row.verdict),
+        )
+    out = console()
+    out.print(shown)
+    out.print(
+        "\nNotices and refunds are those that reached the provider, as the audit counts them."
+    )
+    out.print("Each should be 1, or 0 notices for a low-risk request.")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from twice.hooks import recording_in
 from twice_audit import Audit, AuditError, audit
-from twice_audit.actions import DrillSaver, Overlap
-from twice_audit.cases import find_case, open_index, refresh_in_child
+from twice_audit.actions import checkpointer
+from twice_audit.cases import find_case, open_case, refresh_in_child
 from twice_audit.model.findings import Finding
 from twice_report.text import one_line
 
@@ -17,7 +17,7 @@ class RecordedCase:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         # The audit cannot read an InMemorySaver, and would report a gap.
-        self.checkpointer = DrillSaver(folder / "checkpoints.sqlite", Overlap())
+        self.checkpointer = checkpointer(folder / "checkpoints.sqlite")
 
     def audit(self) -> Audit:
         return audit(self.folder)
@@ -45,7 +45,7 @@ class RecordedCase:
         if not any((self.folder / "journal").glob("*")):
             raise AssertionError("No graph has run in this test, so there is nothing to audit.")
         try:
-            with open_index(find_case(self.folder), refresher=refresh_in_child) as index:
+            with open_case(find_case(self.folder), refresher=refresh_in_child) as index:
                 return list(index.findings())
         except AuditError as error:
             raise AssertionError(str(error)) from None

@@ -2,14 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from twice_audit.actions import digest, is_pack, replacing
+from twice_audit.cases import AuditedCase, Case
+from twice_audit.model.errors import AuditError
 from twice_cli import evidence
-
-if TYPE_CHECKING:
-    from twice_audit.cases import Case, Index
+from twice_report.documents import kind_of
+from twice_report.documents.contents import Contents
+from twice_report.text import one_line
 
 
 def report(
@@ -28,11 +31,6 @@ def report(
     spans: evidence.Spans = None,
     provider_logs: evidence.ProviderLogs = None,
 ) -> None:
-    """Write a report, a workpaper, a post-incident draft or an evidence pack."""
-    from twice_audit.actions import digest, replacing
-    from twice_report.documents import kind_of
-    from twice_report.documents.contents import Contents
-    from twice_report.text import one_line
 
     path = Path(out).expanduser()
     kind = kind_of(path, masked=not unmasked)
@@ -47,28 +45,8 @@ def report(
         print(f"Keep its SHA-256 somewhere else: {digest(path)}")
 
 
-def verify(
-    file: Annotated[str, typer.Argument(help="A pack: the .zip, or the folder that it unzips to.")],
-) -> None:
-    """Check a pack's digests and journal chains, audit it again, and compare.
-
-    Exits with 0 if all agrees, 1 if something differs, and 2 if the pack cannot be read.
-    """
-    from twice_audit.actions import verify_pack
-    from twice_cli.terminal.progress import progress_display
-    from twice_cli.terminal.verification import print_verification
-    from twice_report.documents.pack import REPORTS
-
-    with progress_display() as progress:
-        verification = verify_pack(Path(file).expanduser(), REPORTS, progress)
-    print_verification(verification)
-    raise typer.Exit(1 if verification.differences else 0)
-
-
-def _spare_evidence(path: Path, case: "Case", index: "Index", named: str | None) -> None:
+def _spare_evidence(path: Path, case: Case, index: AuditedCase, named: str | None) -> None:
     """`named` is what the user called the case, which may be a pack's file."""
-    from twice_audit.actions import is_pack
-    from twice_audit.model.errors import AuditError
 
     logs = (log.path for log in case.provider_logs)
     files = (*case.checkpoints, *index.noted_databases(), *case.spans, *logs, named)

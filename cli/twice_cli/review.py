@@ -5,17 +5,31 @@ from typing import Annotated, Literal
 
 import typer
 
+from twice_audit import actions
+from twice_audit.cases import AuditedCase, Reviews
+from twice_audit.model.findings import Finding
+from twice_audit.model.summary import FindingGroup
+from twice_audit.model.wording import counted, listed
 from twice_cli import evidence
-
-app = typer.Typer(
-    help="Record what people decided about findings, and sign that off.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
+from twice_cli.terminal import (
+    console,
+    graded,
+    plain,
+    print_finding,
+    print_heading,
+    print_indented,
+    print_review_totals,
+    table,
 )
+from twice_report.review_words import counts_words, review_words, status_name
+from twice_report.text import one_line
+
+review = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 Name = Annotated[str, typer.Option("--by", metavar="NAME", help="Your name or email address.")]
+_MOST_ROWS = 200
 
 
-@app.command("list")
+@review.command("list")
 def list_(
     id: Annotated[
         str | None,
@@ -29,23 +43,21 @@ def list_(
     provider_logs: evidence.ProviderLogs = None,
 ) -> None:
     """List the groups of findings with their ids, and the reviews that wait for a sign-off."""
-    from twice_audit.cases import findings_named, group_named, read_reviews
-    from twice_cli.terminal.reviews import print_groups, print_history, print_members
 
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
-        reviews = read_reviews(found, index)
+        reviews = index.reviews
         if id is None:
             print_groups(index, reviews)
-        elif group := group_named(index, id):
+        elif group := index.group_named(id):
             print_members(index, reviews, group)
         elif reviews.history(id):
             print_history(reviews, id, index.finding(id))
         else:
-            print_history(reviews, id, *findings_named(index, [id]))
+            print_history(reviews, id, *index.findings_named([id]))
 
 
-@app.command()
+@review.command()
 def mark(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Findings or groups.")],
     status: Annotated[
@@ -68,18 +80,13 @@ def mark(
     provider_logs: evidence.ProviderLogs = None,
 ) -> None:
     """Review findings. A group stands for the findings that are in it now."""
-    from twice_audit.actions import review
-    from twice_audit.cases import findings_named, matters, read_reviews
-    from twice_audit.model.wording import counted, listed
-    from twice_report.review_words import status_name
-    from twice_report.text import one_line
 
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
-        seen = list(matters(index, findings_named(index, ids)))
-        reviews = read_reviews(found, index)
+        seen = list(index.matters(index.findings_named(ids)))
+        reviews = index.reviews
     earlier = [standing.review for matter in seen if (standing := reviews.of(matter.finding))]
-    made = review(found, seen, status, by=by, why=why, amount=amount)
+    made = actions.review(found, seen, status, by=by, why=why, amount=amount)
     print(f"Review {made.id} marks {counted(len(seen), 'finding')} as {status_name(status)}.")
     if earlier:
         names = listed(f"{r.id} ({status_name(r.status)}, by {r.by})" for r in earlier)
@@ -92,7 +99,7 @@ def mark(
     print(one_line(f"Someone else can sign it off{same}: {command}"))
 
 
-@app.command()
+@review.command()
 def sign(
     review: Annotated[str, typer.Argument(help="The review's id.")],
     by: Name,
@@ -102,9 +109,53 @@ def sign(
     provider_logs: evidence.ProviderLogs = None,
 ) -> None:
     """Sign off someone else's review."""
-    from twice_audit.actions import sign_off
 
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
-        sign_off(found, index, review, by=by)
+        actions.sign_off(found, index, review, by=by)
     print(f"Review {review} is signed off.")
+
+
+def print_groups(index: AuditedCase, reviews: Reviews) -> None:
+    out, progress = console(), reviews.by_group()
+    rows = table("group", "", "rule", "node", "cause", "findings", "reviews", numbers=("findings",))
+    for group in index.summary().groups:
+        id = group.id
+        about = (group.rule, group.node or "", group.cause or "", f"{group.count:,}")
+        rows.add_row(id, graded(group.severity), *map(plain, about), counts_words(progress[id]))
+    out.print(rows if rows.row_count else "Nothing was found, so there is nothing to review.")
+    print_review_totals(out, reviews)
+    if waiting := reviews.awaiting_sign_off():
+        print_heading(out, "Waiting for a sign-off")
+    for review, findings in waiting[:_MOST_ROWS]:
+        about_words = f"{counted(len(findings), 'finding')} ({listed(f.id for f in findings)})"
+        words = review_words(review, reviews.recovered({f.id for f in findings}), None)
+        print_indented(out, plain(f"{about_words}. {words}"), f"{review.id}  ")
+    out.print("\n`twice review list GROUP` lists a group's findings.")
+
+
+def print_members(index: AuditedCase, reviews: Reviews, group: FindingGroup) -> None:
+    out, rows = console(), table("finding", "threads", "review", "what")
+    rows.columns[0].no_wrap = True
+    for finding in index.members(group).rows(_MOST_ROWS):
+        standing = reviews.of(finding)
+        status = status_name(standing.status) if standing else "open"
+        rows.add_row(finding.id, plain(listed(finding.threads)), status, plain(finding.what))
+    out.print(rows)
+    if group.count > _MOST_ROWS:
+        out.print(f"... and {group.count - _MOST_ROWS:,} more: `twice audit --format csv` has all.")
+
+
+def print_history(reviews: Reviews, id: str, finding: Finding | None) -> None:
+    out = console()
+    if finding:
+        print_finding(out, finding, reviews.of(finding))
+    else:
+        out.print("The evidence no longer gives this finding.")
+    print_heading(out, "Reviews", "oldest first")
+    history = reviews.history(id)
+    for review, covered in history:
+        words = review_words(review, covered.recovered, reviews.sign_offs.get(review.id))
+        print_indented(out, plain(words), f"{review.id}  ")
+    if not history:
+        out.print("None yet.")

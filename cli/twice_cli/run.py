@@ -2,15 +2,16 @@
 
 import typer
 
-PASS_EVERYTHING = {
+from twice.hooks import run_command
+
+_PASS_EVERYTHING = {
     "allow_extra_args": True,
     "allow_interspersed_args": False,
     "ignore_unknown_options": True,
 }
+OPTIONS = {"context_settings": _PASS_EVERYTHING, "add_help_option": False}
 
 
 def run(context: typer.Context) -> None:
-    """Record an app, and its child processes, with no edit to it."""
-    from twice.hooks import run_command
 
     raise typer.Exit(run_command(context.args))

@@ -1,10 +1,44 @@
 """`twice show`."""
 
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 import typer
+from rich.console import Console
+from rich.text import Text
 
+from twice_audit.cases import Reviews, ThreadState
+from twice_audit.model.effects import Effect, Request
+from twice_audit.model.history import History, TrailEntry
+from twice_audit.model.phrases import priced
+from twice_audit.model.report import ThreadReport
+from twice_audit.model.state import Approval, FieldChange, Message, StepDetail, TreeRow
+from twice_audit.model.wording import counted, duration, listed, moment, sentence
 from twice_cli import evidence
+from twice_cli.terminal import (
+    abridged,
+    console,
+    graded,
+    plain,
+    print_finding,
+    print_heading,
+    print_indented,
+    table,
+)
+from twice_report import saved_state as words
+from twice_report.story import grounds, how_often, story
+from twice_report.timeline.facts import key_of, length_of
+from twice_report.timeline.marks import Mark, timeline
+from twice_report.timeline.scale import Scale
+
+_MOST_FINDINGS = 20
+_MOST_MARKS = 150
+_MOST_EFFECTS = 30
+_MOST_REQUESTS = 20
+_QUIET_KINDS = ("checkpoint", "trail entry")
+_MOST_ITEMS = 60
+_MOST_LINES = 9
+_SIGNS = {"+": "green", "-": "red", "was": "dim", "now": ""}
 
 
 def show(
@@ -14,16 +48,169 @@ def show(
     spans: evidence.Spans = None,
     provider_logs: evidence.ProviderLogs = None,
 ) -> None:
-    """Tell one thread's story: its findings, timeline, effects and checkpoints."""
-    from twice_audit.cases import read_reviews
-    from twice_cli.terminal.state import print_state
-    from twice_cli.terminal.thread import print_thread
-    from twice_report.saved_state import saved_state
 
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
         report = index.thread(thread)
-        print_thread(report, read_reviews(found, index))
+        print_thread(report, index.reviews)
         if report.run.history.checkpoints:
-            with saved_state(found, index, report.run.history) as state:
+            with index.saved_state(report.run.history) as state:
                 print_state(state, report.run.history)
+
+
+def print_thread(report: ThreadReport, reviews: Reviews) -> None:
+    out = console()
+    title = plain(report.summary.thread, "bold")
+    out.print(Text.assemble(title, ": ", graded(report.verdict), ", ", grounds(report)))
+    out.print()
+    out.print(plain(story(report)))
+    if report.findings:
+        _print_findings(out, report, reviews)
+    if marks := timeline(report):
+        print_heading(out, "Timeline", f"from {moment(marks[0].start)}")
+        _print_timeline(out, marks)
+    if report.effects:
+        print_heading(out, "Effects")
+    for effect in abridged(out, report.effects, _MOST_EFFECTS, lambda e: e.delivered.max > 1):
+        _print_effect(out, effect, report.summary.thread)
+
+
+def _print_findings(out: Console, report: ThreadReport, reviews: Reviews) -> None:
+    print_heading(out, "Findings")
+    for number, finding in enumerate(report.findings[:_MOST_FINDINGS]):
+        if number:
+            out.print()
+        print_finding(out, finding, reviews.of(finding), with_threads=len(finding.threads) > 1)
+    if more := len(report.findings[_MOST_FINDINGS:]):
+        out.print(f"\n... and {more:,} more, none worse. `twice audit --format csv` lists all.")
+
+
+def _print_timeline(out: Console, marks: list[Mark]) -> None:
+    scale = Scale(time for mark in marks for time in (mark.start, mark.end))
+    waits = list(scale.folds)
+    depths: dict[str | None, int] = {}
+    for mark in marks:
+        depths[mark.id] = depths.get(mark.parent, -1) + 1 if mark.parent else 0
+    # Times count afresh after each long wait, in which milliseconds would be lost.
+    origin = marks[0].start
+    for mark in abridged(out, marks, _MOST_MARKS, lambda mark: bool(mark.flag or mark.is_open)):
+        while waits and waits[0].end <= mark.start:
+            start, origin = waits.pop(0)
+            out.print(f"{'...':>10}  {duration(origin - start)} later, {moment(origin)}", style="b")
+        since = f"+{duration(mark.start - origin)}" if mark.is_timed else ""
+        margin = f"{since:>10}  {mark.kind:<13}{'  ' * min(depths[mark.id], 10)}"
+        print_indented(out, _mark_line(mark), margin)
+
+
+def _mark_line(mark: Mark) -> Text:
+    by = mark.source.node if isinstance(mark.source, TrailEntry) else None
+    details = (mark.outcome, length_of(mark), "" if mark.is_timed else "no span", by and f"by {by}")
+    flag = ": ".join(filter(None, (mark.flag, mark.cause)))
+    parts = (
+        plain(mark.title, "dim" if mark.kind in _QUIET_KINDS else "bold"),
+        plain(", ".join(filter(None, details)), "dim"),
+        plain(flag and f"<< {flag}", "yellow" if mark.cause else "bold red"),
+    )
+    return Text("  ").join(part for part in parts if part)
+
+
+def _print_effect(out: Console, effect: Effect, thread: str) -> None:
+    told = sentence(f"{priced(effect)} {how_often(effect)}")
+    out.print(plain(told, "bold red" if effect.delivered.max > 1 else "bold"))
+    rows = table("  ", "sent by", "outcome", "key", "provider's id")
+    for row in _effect_rows(effect, thread):
+        rows.add_row(*map(plain, row))
+    out.print(rows)
+    if more := len(effect.requests[_MOST_REQUESTS:]):
+        out.print(f"  ... and {counted(more, 'more request')}.")
+
+
+def _effect_rows(effect: Effect, thread: str) -> Iterator[Sequence[str]]:
+    for request in effect.requests[:_MOST_REQUESTS]:
+        sender = _sender(request, thread)
+        yield "  request", sender, request.outcome, key_of(request), request.provider_id or ""
+    for match in effect.matches[:_MOST_REQUESTS]:
+        record = match.record
+        yield "  record", "", f"logged at {record.pointer.at}", record.key or "", record.id
+
+
+def _sender(request: Request, thread: str) -> str:
+    elsewhere = f" in thread {request.thread}" if request.thread not in (thread, None) else ""
+    return f"{request.node or 'outside any node'}{elsewhere}"
+
+
+def print_state(state: ThreadState, history: History) -> None:
+    out = console()
+    if approvals := state.approvals():
+        print_heading(out, "Approvals")
+    for approval in abridged(out, approvals, _MOST_ITEMS):
+        _print_approval(out, approval)
+    print_heading(out, "Checkpoints", "the state that was saved after each step, and what changed")
+    if history.trail_field:
+        out.print(plain(f"The trail is {words.trail_name(history)}."))
+    for row in abridged(out, state.tree(), _MOST_ITEMS, lambda row: row.starts_branch):
+        _print_step(out, row, state.step(row.checkpoint.id))
+    for conversation in state.conversations():
+        print_heading(out, "Conversation", f"in `{conversation.field}`")
+        for message in abridged(out, conversation.messages, _MOST_ITEMS):
+            _print_message(out, message)
+
+
+def _print_approval(out: Console, approval: Approval) -> None:
+    out.print(plain(sentence(f"{words.asked(approval)}; {words.answered(approval)}")))
+    for name, value in words.exchange(approval).items():
+        print_indented(out, plain(value.line), f"  {name:<10}")
+
+
+def _print_step(out: Console, row: TreeRow, step: StepDetail) -> None:
+    rails = "| " * min(row.indent, 10)
+    title = ", ".join(filter(None, (words.made_by(row), words.place_of(row))))
+    head = Text.assemble(plain(f"step {row.checkpoint.step}: {title}", "bold"), "  ")
+    print_indented(out, head + plain(row.checkpoint.id, "dim"), rails)
+    changed = [change for change in step.fields if change.merge != "unchanged"]
+    for change in changed:
+        print_indented(out, _change_line(change), f"{rails}  ")
+        lines = words.difference(change)
+        for sign, text in lines[:_MOST_LINES]:
+            print_indented(out, plain(text, _SIGNS[sign]), f"{rails}    {sign} ")
+        if more := len(lines[_MOST_LINES:]):
+            print_indented(out, plain(f"... and {more:,} more", "dim"), f"{rails}      ")
+    kept = [change.field for change in step.fields if change.merge == "unchanged"]
+    notes = (
+        step.unreadable and f"unreadable: {step.unreadable}",
+        step.input and f"input: {step.input.line}",
+        changed and kept and f"unchanged: {listed(kept)}",
+        *(
+            f"then `{task.node}` {words.task_course(task)}"
+            for task in row.checkpoint.tasks
+            if task.stops or task.error
+        ),
+        *(
+            f"not applied: {words.writer(write.origin)} wrote {write.field} = {write.value.line}"
+            for write in step.pending[:_MOST_LINES]
+        ),
+    )
+    for note in filter(None, notes):
+        print_indented(out, plain(note, "dim"), f"{rails}  ")
+
+
+def _change_line(change: FieldChange) -> Text:
+    by = listed(words.writer(write.origin) for write in change.writes)
+    later = listed(words.writer(w.overwritten_by) for w in change.writes if w.overwritten_by)
+    told = change.summary + f", written by {by}" * bool(by)
+    told += f"; later overwritten by {later}" * bool(later)
+    return Text.assemble(plain(change.field, "cyan"), plain(f": {told}"))
+
+
+def _print_message(out: Console, message: Message) -> None:
+    margin = f"{message.role[:10]:<11}"
+    fate = words.fate(message)
+    said = Text.assemble(plain(message.content.line), plain(fate and f"  ({fate})", "yellow"))
+    if said:
+        print_indented(out, said, margin)
+    for call in message.calls:
+        print_indented(out, plain(f"calls {call.tool}({call.arguments.line})"), margin)
+        result = words.CALL_OUTCOMES[call.outcome] + (
+            f": {call.result.line}" if call.result else ""
+        )
+        print_indented(out, plain(result, "" if call.outcome == "ok" else "red"), " " * 13)

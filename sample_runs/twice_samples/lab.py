@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from twice_audit.cases import find_case, open_index
+from twice_audit.cases import find_case, open_case
 from twice_audit.model.findings import Verdict
 from twice_samples.desk_runs import record_desk
 from twice_samples.traffic import REFUND_17, REFUND_99, Fault
@@ -32,7 +32,7 @@ def run_trial(folder: Path, setup: Setup) -> Trial:
     case = folder / f"{setup.request}-{setup.fault}-{'guarded' if setup.guards else 'unguarded'}"
     ticket = replace(_TICKETS[setup.request], fault=msgspec.convert(setup.fault, Fault))
     provider = record_desk(case, [ticket], guards=setup.guards)
-    with open_index(find_case(case)) as index:
+    with open_case(find_case(case)) as index:
         return Trial(setup, index.thread(ticket.thread), tuple(provider.received))
 
 

@@ -1,16 +1,16 @@
-"""What differs between two threads, in sentences that hold users' text."""
+"""Two threads: their steps aligned, and what differs, in sentences that hold users' text."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from decimal import Decimal
-from typing import NamedTuple
+from difflib import SequenceMatcher
+from itertools import takewhile
 
-from msgspec import Struct
-
-from twice_audit._compare.steps import Pair, aligned, key_sort, steps_of
 from twice_audit.model.base import Money
-from twice_audit.model.effects import Effect, Request
+from twice_audit.model.comparisons import Difference, Pair, Side, Step, ThreadComparison
+from twice_audit.model.effects import Request
 from twice_audit.model.report import ThreadReport
+from twice_audit.model.run import Work
 from twice_audit.model.wording import counted, listed, money, times
 
 _MOST_OF_A_TOPIC = 6
@@ -29,39 +29,8 @@ _STATES = {
     "closed": "was left early",
     "open": "has no end on record",
 }
-
-
-class Side(NamedTuple):
-    name: str
-    report: ThreadReport
-
-    @property
-    def has_spans(self) -> bool:
-        return any(e.recorded for work in self.report.run.works for e in work.executions)
-
-    @property
-    def has_history(self) -> bool:
-        return bool(self.report.run.history.checkpoints)
-
-    def effects(self, kind: str) -> list[Effect]:
-        return [effect for effect in self.report.effects if effect.kind == kind]
-
-    def requests(self, kind: str) -> list[Request]:
-        thread = self.report.summary.thread
-        return [r for effect in self.effects(kind) for r in effect.requests if r.thread == thread]
-
-
-class Difference(Struct, frozen=True):
-    topic: str
-    text: str
-
-
-class ThreadComparison(Struct, frozen=True):
-    # What matters most comes first.
-    differences: tuple[Difference, ...]
-    # What the evidence does not let anyone compare.
-    limits: tuple[str, ...]
-    pairs: tuple[Pair, ...]
+# Matching by name takes time in proportion to the product of the two lengths.
+_MOST_PAIRINGS = 250_000
 
 
 def compare_threads(left: Side, right: Side) -> ThreadComparison:
@@ -242,3 +211,83 @@ def _limits(side: Side) -> Iterator[str]:
         yield f"There are no checkpoints of {side.name}, so those are not compared."
     elif gaps := side.report.summary.gaps:
         yield f"The evidence of {side.name} has {counted(gaps, 'gap')}, so more may differ."
+
+
+def steps_of(report: ThreadReport) -> tuple[Step, ...]:
+    """Those of the outermost graph. Work that ran in parallel is in order of name."""
+    run = report.run
+    requests = defaultdict(list)
+    for request in sorted((r for e in report.effects for r in e.requests), key=lambda r: r.start):
+        requests[request.work].append(request)
+    places = {task.id: task.index for found in run.history.checkpoints for task in found.tasks}
+    owners = {execution.id: work.id for work in run.works for execution in work.executions}
+    passes: dict[str | None, dict[str, list[Work]]] = defaultdict(lambda: defaultdict(list))
+    for work in run.works:
+        first = work.executions[0]
+        passes[owners.get(first.parent or "")][first.checkpoint].append(work)
+
+    def within(owner: str | None) -> Iterator[Step]:
+        for works in passes[owner].values():
+            for work in sorted(works, key=lambda w: (w.node, places.get(w.executions[0].task, 0))):
+                # LangGraph's own node is a step only if its router sent something.
+                if work.node != "__start__" or requests[work.id]:
+                    yield Step(work, tuple(requests[work.id]), tuple(within(work.id)))
+
+    return tuple(within(None))
+
+
+def aligned(left: Sequence[Step], right: Sequence[Step], *, in_detail: bool) -> Iterator[Pair]:
+    """Each step is followed by those inside it. `in_detail` needs spans on both sides."""
+    for one, other in _paired(left, right):
+        same = one and other and _traits(one, in_detail) == _traits(other, in_detail)
+        yield Pair(one, other, not same)
+        inner = (step.inner if step else () for step in (one, other))
+        yield from aligned(*inner, in_detail=in_detail)
+
+
+def key_sort(request: Request) -> str:
+    """What protects a request. A key's own text is not compared: it names the subject."""
+    if request.own_key:
+        return "own"
+    if request.key_unseen:
+        return "unseen"
+    return request.guard or request.key_origin or "none"
+
+
+def _traits(step: Step, in_detail: bool) -> object:
+    if not in_detail:
+        return step.work.status
+    return (
+        step.work.status,
+        [(execution.cause, execution.outcome) for execution in step.work.executions],
+        [(r.kind, r.outcome, r.answer, r.ledger_hit, key_sort(r)) for r in step.requests],
+    )
+
+
+def _paired(
+    left: Sequence[Step], right: Sequence[Step]
+) -> Iterator[tuple[Step | None, Step | None]]:
+    # The common beginning first, so that a loop's first lap meets the other's first.
+    both = zip(left, right, strict=False)
+    common = list(takewhile(lambda pair: pair[0].work.node == pair[1].work.node, both))
+    yield from common
+    left, right = left[len(common) :], right[len(common) :]
+    numbered = len(left) * len(right) > _MOST_PAIRINGS
+    matcher = SequenceMatcher(None, _names(left, numbered), _names(right, numbered), False)
+    for change, start, end, other_start, other_end in matcher.get_opcodes():
+        ours, theirs = left[start:end], right[other_start:other_end]
+        if change == "equal":
+            yield from zip(ours, theirs, strict=True)
+        else:
+            yield from ((step, None) for step in ours)
+            yield from ((None, step) for step in theirs)
+
+
+def _names(steps: Sequence[Step], numbered: bool) -> list[Hashable]:
+    """With numbers, a node's fifth lap can meet only the other's fifth."""
+    laps: Counter[str] = Counter()
+    names: list[Hashable] = []
+    for step in steps:
+        laps[step.work.node] += numbered
+        names.append((step.work.node, laps[step.work.node]))
+    return names

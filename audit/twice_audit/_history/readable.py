@@ -7,7 +7,7 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from twice_audit._history.messages import essentials, is_message
+from twice_audit._history.messages import essentials, is_message, role, text, tool_calls
 from twice_audit._masking import HIDDEN, is_secret_name, mask
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable
 from twice_audit._sources.checkpoints.values import decode
@@ -148,3 +148,18 @@ def loaded(blob: Blob) -> Any:
         return decode(blob)
     except Unreadable as error:
         return error
+
+
+def item_lines(value: Value | None) -> list[str]:
+    """A line for each item of a list, or one for any other value."""
+    if value and isinstance(value.data, list):
+        return [_item(item) for item in value.data]
+    return [value.line] if value else []
+
+
+def _item(item: object) -> str:
+    if not (isinstance(item, dict) and is_message(item)):
+        return line(item)
+    calls = (f"{tool}({line(arguments)})" for _, tool, arguments in tool_calls(item))
+    said = " ".join(filter(None, (line(text(item)), *calls)))
+    return line(f"{role(item)}: {said}")

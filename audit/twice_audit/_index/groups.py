@@ -4,14 +4,11 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from twice_audit._ids import stable_id
 from twice_audit._index.reading import Index
 from twice_audit._index.search import Listing, search_findings
 from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import Finding
 from twice_audit.model.summary import FindingGroup
-
-_PREFIX = "group-"
 
 
 def finding_groups(index: Index, examples: int) -> list[FindingGroup]:
@@ -27,8 +24,7 @@ def members(index: Index, group: FindingGroup) -> Listing[Finding]:
 
 
 def group_named(index: Index, id: str) -> FindingGroup | None:
-    groups = index.summary().groups if id.startswith(_PREFIX) else ()
-    return next((group for group in groups if group_id(group) == id), None)
+    return next((group for group in index.summary().groups if group.id == id), None)
 
 
 def findings_named(index: Index, ids: Iterable[str]) -> list[Finding]:
@@ -44,9 +40,3 @@ def findings_named(index: Index, ids: Iterable[str]) -> list[Finding]:
                 f"There is no finding or group {id!r}. `twice review list` has the ids."
             )
     return list(found.values())
-
-
-def group_id(of: FindingGroup | Finding) -> str:
-    """A group's, or that of the group which a finding is in."""
-    cause = of.cause if isinstance(of, FindingGroup) else next(reversed(of.causes), None)
-    return _PREFIX + stable_id(of.rule, of.node, cause)[:10]

@@ -1,18 +1,15 @@
 """Searching an index's lists, a page at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from twice_audit._index.reading import ALL, SUMMARY_COLUMNS, WORST_FIRST, Index, summary_of
 from twice_audit._index.rows import of_rules, unpack
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import SEVERITIES, VERDICTS, Figure, Finding, RuleNature
-from twice_audit.model.report import ThreadSummary
+from twice_audit.model.report import EffectView, FindingOrder, ThreadOrder, ThreadSummary
 
 T = TypeVar("T")
-ThreadOrder = Literal["worst", "newest", "oldest", "reruns", "name"]
-FindingOrder = Literal["worst", "newest", "oldest"]
-EffectView = Literal["all", "duplicates", "repeated-keys", "missing-keys", "unknown"]
 
 # An index serves each of these.
 _THREAD_ORDERS = {

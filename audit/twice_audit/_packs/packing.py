@@ -15,7 +15,7 @@ from twice_audit._packs.archive import write_zip
 from twice_audit._packs.gathering import Gathering
 from twice_audit._packs.manifest import FORMAT, write_manifest
 from twice_audit._packs.verifying import Reports, broken_chains
-from twice_audit._reviews.facts import changes, matters
+from twice_audit._reviews.facts import changes, facts_of, matters
 from twice_audit._scope import Scope
 from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import Finding
@@ -74,7 +74,7 @@ def _departures(scope: Scope, pack: Index, masked: bool) -> Iterator[str]:
         if (packed := pack.finding(finding.id)) is None:
             yield f"The whole case has {name}, which the pack's evidence alone does not show."
         elif is_reduced and (
-            changed := changes(matter.facts(), next(matters(pack, [packed])).facts())
+            changed := changes(facts_of(matter), facts_of(next(matters(pack, [packed]))))
         ):
             yield f"From the whole case to the pack, {name} changed: {'; '.join(changed)}."
     for finding in pack.findings() if is_reduced else ():

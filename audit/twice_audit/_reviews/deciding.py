@@ -10,11 +10,12 @@ from decimal import Decimal
 from twice_audit._case import Case
 from twice_audit._index.reading import Index
 from twice_audit._reviews import store
-from twice_audit._reviews.facts import Matter, in_words
+from twice_audit._reviews.facts import facts_of
 from twice_audit._reviews.overlay import read_reviews
 from twice_audit.model.base import Money, summed
 from twice_audit.model.errors import AuditError
-from twice_audit.model.reviews import Covered, Entry, Review, SignOff, Status
+from twice_audit.model.reviews import Covered, Entry, Matter, Review, SignOff, Status
+from twice_audit.model.wording import in_words
 
 MAX_NAME = 200
 MAX_REASON = 5000
@@ -42,7 +43,7 @@ def review(
         else:
             shares = _recovered_before(seen, store.read_entries(folder))
         covers = tuple(
-            Covered(matter.finding.id, matter.facts(), share)
+            Covered(matter.finding.id, facts_of(matter), share)
             for matter, share in zip(seen, shares, strict=True)
         )
         id = os.urandom(5).hex()

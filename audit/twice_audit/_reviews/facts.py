@@ -1,45 +1,15 @@
 """What a review rests on: the facts of a finding, apart from its wording and its files."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from decimal import Decimal
-from typing import NamedTuple
 
 from twice_audit._index.reading import Index
 from twice_audit._rules import RULES
-from twice_audit.model.base import Money
-from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
-from twice_audit.model.wording import money
+from twice_audit.model.reviews import Matter
 
 
-class Matter(NamedTuple):
-    """A finding, with the effect that it is about."""
-
-    finding: Finding
-    effect: Effect | None
-
-    @property
-    def amount(self) -> Money | None:
-        return self.effect.money if self.effect else self.finding.money
-
-    @property
-    def overpaid(self) -> tuple[Money, ...]:
-        excess = self.effect.excess if self.effect else ()
-        return tuple(Money(part.confirmed, part.currency) for part in excess if part.confirmed)
-
-    @property
-    def at_stake(self) -> dict[str, Decimal]:
-        """The most that could come back, in each currency."""
-        excess = self.effect.excess if self.effect else ()
-        stakes = {e.currency: most for e in excess if (most := e.confirmed + e.possible)}
-        if self.amount and self.finding.figure != "duplicates":
-            # Such as a payment that nobody approved, which is owed back the first time too.
-            currency = self.amount.currency
-            stakes[currency] = stakes.get(currency, 0) + self.amount.amount
-        return stakes
-
-    def facts(self) -> dict[str, str]:
-        return RULES[self.finding.rule].facts(*self)
+def facts_of(matter: Matter) -> dict[str, str]:
+    return RULES[matter.finding.rule].facts(*matter)
 
 
 def matters(index: Index, findings: Iterable[Finding]) -> Iterator[Matter]:
@@ -56,7 +26,3 @@ def changes(seen: Mapping[str, str], now: Mapping[str, str]) -> tuple[str, ...]:
         for name, before in seen.items()
         if now.get(name, before) != before
     )
-
-
-def in_words(amounts: Iterable[Money]) -> str:
-    return ", ".join(map(money, amounts))

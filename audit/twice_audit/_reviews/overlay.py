@@ -6,9 +6,8 @@ from collections.abc import Container, Iterator, Sequence
 from msgspec.structs import replace
 
 from twice_audit._case import Case
-from twice_audit._index.groups import group_id
 from twice_audit._index.reading import Index
-from twice_audit._reviews.facts import changes, matters
+from twice_audit._reviews.facts import changes, facts_of, matters
 from twice_audit._reviews.store import read_entries
 from twice_audit._scope import Scope
 from twice_audit.model.base import Money, summed
@@ -33,7 +32,7 @@ class Reviews:
         for matter in matters(index, filter(None, map(index.finding, latest))):
             finding = matter.finding
             review, covered = latest[finding.id]
-            changed = changes(covered.facts, matter.facts())
+            changed = changes(covered.facts, facts_of(matter))
             sign_off = self.sign_offs.get(review.id)
             self.findings[finding.id] = finding
             self._standings[finding.id] = Standing(
@@ -66,7 +65,7 @@ class Reviews:
         """How many findings have each status, by the group's id."""
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         for finding, standing in self.standings():
-            counts[group_id(finding)][standing.status] += 1
+            counts[finding.group][standing.status] += 1
         return counts
 
     def standings(self, among: Container[str] | None = None) -> Iterator[tuple[Finding, Standing]]:

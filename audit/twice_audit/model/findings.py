@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from twice_audit._ids import stable_id
 from twice_audit.model.base import Money, Pointer
 from twice_audit.model.effects import Excess
 
@@ -57,6 +58,10 @@ class Finding(Struct, frozen=True, kw_only=True):
         return " ".join(part for part in (self.what, self.why, self.fix) if part)
 
     @property
+    def group(self) -> str:
+        return group_id(self.rule, self.node, self.causes[-1] if self.causes else None)
+
+    @property
     def rank(self) -> int:
         """By severity. Within one, what has happened comes before what could."""
         is_duplicate, is_sure = self.figure == "duplicates", self.certainty == "confirmed"
@@ -66,6 +71,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     def weight(self) -> float:
         """Orders findings of one rank, the heavier first. It is no amount: it mixes currencies."""
         return float(sum(part.confirmed + part.possible for part in self.excess))
+
+
+def group_id(rule: str, node: str | None, cause: str | None) -> str:
+    return f"group-{stable_id(rule, node, cause)[:10]}"
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:

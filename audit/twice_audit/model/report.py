@@ -1,10 +1,16 @@
 """The audit's conclusions, as the index hands them out."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from twice_audit.model.effects import Effect, Excess
 from twice_audit.model.findings import Finding, Verdict
 from twice_audit.model.run import Ending, Run
+
+ThreadOrder = Literal["worst", "newest", "oldest", "reruns", "name"]
+FindingOrder = Literal["worst", "newest", "oldest"]
+EffectView = Literal["all", "duplicates", "repeated-keys", "missing-keys", "unknown"]
 
 
 class Totals(Struct, frozen=True, kw_only=True):

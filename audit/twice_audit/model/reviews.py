@@ -1,11 +1,14 @@
 """What people decided about findings. These records are stored: a field keeps its meaning."""
 
 from datetime import datetime
-from typing import Literal
+from decimal import Decimal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from twice_audit.model.base import Money
+from twice_audit.model.effects import Effect
+from twice_audit.model.findings import Finding
 
 Status = Literal["confirmed", "benign", "recovered", "written-off"]
 
@@ -55,3 +58,30 @@ class Standing(Struct, frozen=True, gc=False):
     def is_excused(self) -> bool:
         """Whether the finding stops counting. One person's word does not excuse a critical one."""
         return self.status == "benign" and (self.sign_off is not None or not self.is_critical)
+
+
+class Matter(NamedTuple):
+    """A finding, with the effect that it is about."""
+
+    finding: Finding
+    effect: Effect | None
+
+    @property
+    def amount(self) -> Money | None:
+        return self.effect.money if self.effect else self.finding.money
+
+    @property
+    def overpaid(self) -> tuple[Money, ...]:
+        excess = self.effect.excess if self.effect else ()
+        return tuple(Money(part.confirmed, part.currency) for part in excess if part.confirmed)
+
+    @property
+    def at_stake(self) -> dict[str, Decimal]:
+        """The most that could come back, in each currency."""
+        excess = self.effect.excess if self.effect else ()
+        stakes = {e.currency: most for e in excess if (most := e.confirmed + e.possible)}
+        if self.amount and self.finding.figure != "duplicates":
+            # Such as a payment that nobody approved, which is owed back the first time too.
+            currency = self.amount.currency
+            stakes[currency] = stakes.get(currency, 0) + self.amount.amount
+        return stakes

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from twice_audit.model.effects import Excess
-from twice_audit.model.findings import Finding, Severity
+from twice_audit.model.findings import Finding, Severity, group_id
 
 
 class FindingGroup(Struct, frozen=True, kw_only=True):
@@ -21,6 +21,10 @@ class FindingGroup(Struct, frozen=True, kw_only=True):
     excess: tuple[Excess, ...]
     # Its first few findings, worst first, when they are asked for.
     examples: tuple[Finding, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return group_id(self.rule, self.node, self.cause)
 
 
 class Interval(Struct, frozen=True):

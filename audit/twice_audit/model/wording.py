@@ -70,3 +70,7 @@ def _decimals(currency: str) -> int:
     from babel.numbers import get_currency_precision
 
     return get_currency_precision(currency)
+
+
+def in_words(amounts: Iterable[Money]) -> str:
+    return ", ".join(map(money, amounts))

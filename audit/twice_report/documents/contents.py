@@ -12,7 +12,7 @@ from twice_audit.cases import DEFAULT_FOLDER, Case, Index, Reviews, Scope, read_
 from twice_audit.model.base import Money, Source
 from twice_audit.model.findings import Finding
 from twice_audit.model.report import Totals
-from twice_audit.model.reviews import Review
+from twice_audit.model.reviews import Matter, Review
 from twice_audit.model.wording import as_datetime, counted, listed
 
 _STALE = "Out of date: the last refresh failed, so later evidence is not in this."
@@ -96,6 +96,10 @@ class Contents:
     def findings(self) -> Iterator[Finding]:
         """Worst first, and without the gaps."""
         return (finding for finding in self.scope.findings() if finding.nature != "gap")
+
+    def matters(self, findings: Iterable[Finding]) -> Iterator[Matter]:
+        effect = self.scope.index.effect
+        return (Matter(f, effect(f.effect) if f.effect else None) for f in findings)
 
     def gaps(self) -> Iterator[Finding]:
         return (finding for finding in self.scope.findings() if finding.nature == "gap")

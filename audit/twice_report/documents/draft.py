@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from twice_audit.cases import BECAUSE, group_id, matters, why_sent_again
 from twice_audit.model.base import Money, summed
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import BECAUSE, why_sent_again
 from twice_audit.model.reviews import Standing
 from twice_audit.model.wording import sentence
 from twice_report.documents.contents import Contents
@@ -42,7 +42,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
     # Worst first, so a harm is met before the weaknesses of its effect.
     for finding in contents.findings():
         part = _part(finding, contents.reviews.of(finding), harmed)
-        parts[part].setdefault(group_id(finding), Problem()).add(finding)
+        parts[part].setdefault(finding.group, Problem()).add(finding)
         if part == "harm":
             harmed.update(filter(None, [finding.effect]))
             causes.update(finding.causes)
@@ -87,7 +87,7 @@ def _part(finding: Finding, standing: Standing | None, harmed: set[str]) -> str:
 def _owed(contents: Contents) -> Iterator[Money]:
     """What was surely overpaid, and is neither back, nor written off, nor benign."""
     duplicates = (finding for finding in contents.findings() if finding.figure == "duplicates")
-    for matter in matters(contents.scope.index, duplicates):
+    for matter in contents.matters(duplicates):
         standing = contents.reviews.of(matter.finding)
         if standing and (standing.is_excused or standing.status == "written-off"):
             continue

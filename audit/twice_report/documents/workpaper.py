@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import BinaryIO
 
-from twice_audit.cases import Matter, matters
 from twice_audit.model.base import Money, Pointer
 from twice_audit.model.findings import Finding
+from twice_audit.model.reviews import Matter
 from twice_audit.model.wording import as_datetime, plain_amount
 from twice_report.documents.contents import Contents
 from twice_report.effect_table import effects_sheet
@@ -28,7 +28,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
             "finding, severity, certainty, rule, time (UTC), threads, node, runs, causes, effect, "
             "kind, subject, amount, currency, review, reviewed by, signed off by, changed since, "
             "what, why, fix, evidence",
-            (_finding(contents, m) for m in matters(contents.scope.index, contents.findings())),
+            (_finding(contents, m) for m in contents.matters(contents.findings())),
         ),
         effects_sheet(contents.scope.effects()),
         sheet(

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from twice_audit.cases import BECAUSE
 from twice_audit.model.effects import Match, Request
 from twice_audit.model.history import Checkpoint, TrailEntry
+from twice_audit.model.phrases import BECAUSE
 from twice_audit.model.run import Execution, Invocation
 from twice_audit.model.wording import as_datetime, duration, listed, money
 from twice_report.timeline.marks import Mark

@@ -6,10 +6,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from twice_audit.cases import request_name
 from twice_audit.model.base import Pointer
 from twice_audit.model.effects import Effect, Match, Request
 from twice_audit.model.history import Checkpoint, History, TrailEntry
+from twice_audit.model.phrases import request_name
 from twice_audit.model.report import ThreadReport
 from twice_audit.model.run import Call, Execution, Invocation, Run
 from twice_report.story import START

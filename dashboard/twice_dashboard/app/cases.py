@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from twice_audit.cases import (
+    AuditedCase,
     Case,
     Index,
     Reviews,
@@ -46,9 +47,9 @@ class OpenCase:
         self._note_success(checked)
 
     @contextmanager
-    def read(self) -> Iterator[Index]:
+    def read(self) -> Iterator[AuditedCase]:
         try:
-            with closing(Index(self.path)) as index:
+            with closing(AuditedCase(self.case, self.path)) as index:
                 yield index
         except sqlite3.DatabaseError as error:
             raise AuditError(

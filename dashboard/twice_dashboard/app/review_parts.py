@@ -2,8 +2,8 @@
 
 from markupsafe import Markup
 
-from twice_audit.cases import in_words
 from twice_audit.model.findings import Finding
+from twice_audit.model.wording import in_words
 from twice_dashboard.app.components import finding_card
 from twice_dashboard.app.markup import joined, tag
 from twice_dashboard.app.view import View

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from twice_audit.cases import Index, Reviews
+from twice_audit.cases import AuditedCase, Reviews
 from twice_dashboard.app.cases import OpenCase, OpenCases
 
 
@@ -35,7 +35,7 @@ class View:
     cases: OpenCases
     case: OpenCase
     # Closed when the run ends. A fragment, a callback or a download opens its own: `case.read()`.
-    index: Index
+    index: AuditedCase
     reviews: Reviews
 
     @property

@@ -7,8 +7,9 @@ from functools import partial
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit.cases import EffectView, Index, Listing, search_effects, search_findings
+from twice_audit.cases import AuditedCase, Listing
 from twice_audit.model.effects import Effect
+from twice_audit.model.report import EffectView
 from twice_dashboard.app.address import choice, here, one_of, search_box, show_page
 from twice_dashboard.app.components import (
     empty,
@@ -26,7 +27,7 @@ from twice_report.exports import write_csv
 from twice_report.formats import money
 from twice_report.workbook import write_workbook
 
-Search = Callable[[Index], Listing[Effect]]
+Search = Callable[[AuditedCase], Listing[Effect]]
 _VIEWS: dict[EffectView, str] = {
     "all": "All",
     "duplicates": "Duplicates",
@@ -54,7 +55,7 @@ def show(view: View) -> None:
         text = search_box("q", "Search", "Thread, subject, key or provider id")
     with narrow:
         currency = choice("currency", "Overpaid in", (part.currency for part in totals.excess))
-    search = partial(search_effects, text=text, view=shown, currency=currency)
+    search = partial(AuditedCase.search_effects, text=text, view=shown, currency=currency)
     with buttons, st.container(horizontal=True, horizontal_alignment="right"):
         for label, suffix in (("Download CSV", "csv"), ("Download Excel", "xlsx")):
             file = partial(_file, view, search, suffix)
@@ -83,13 +84,13 @@ def _table(view: View, effects: Sequence[Effect]) -> Markup:
     opened = st.query_params.get("open")
     # New evidence may have pushed the open one to another page.
     if opened and all(effect.id != opened for effect in effects):
-        effects = [*search_effects(view.index, id=opened).rows(), *effects]
+        effects = [*view.index.search_effects(id=opened).rows(), *effects]
 
     def rows() -> Iterator[Sequence[Content]]:
         for effect in effects:
             yield _row(view, effect, effect.id == opened)
             if effect.id == opened:
-                findings = search_findings(view.index, effect=effect.id).rows()
+                findings = view.index.search_findings(effect=effect.id).rows()
                 cards = (reviewed_card(finding, view, with_threads=False) for finding in findings)
                 details = requests_and_records(effect, view.links), cards
                 yield (tag("div.opened", details),)

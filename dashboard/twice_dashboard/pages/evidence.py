@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from twice_audit.cases import search_findings
 from twice_audit.model.base import Controls, Source, Tally
 from twice_audit.model.findings import Finding
 from twice_audit.model.wording import counted
@@ -56,7 +55,7 @@ def show(view: View) -> None:
     section("Gaps", "What the evidence does not show. A gap is never taken as clean.")
     show_page(
         "evidence",
-        search_findings(view.index, nature="gap"),
+        view.index.search_findings(nature="gap"),
         "gap",
         lambda gaps: table(
             ("Where", "What is missing", "What would close it"), (_gap(view, gap) for gap in gaps)

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from twice_audit.cases import FindingOrder, search_findings
 from twice_audit.model.findings import SEVERITIES
+from twice_audit.model.report import FindingOrder
 from twice_audit.model.wording import as_time
 from twice_dashboard.app.address import choice, here, moment_in, order_choice, show_page
 from twice_dashboard.app.components import empty, grade_name, heading, rule_title
@@ -37,8 +37,7 @@ def show(view: View) -> None:
     if since or before:
         always = tag("a", "Any time", href=here("findings", since=None, before=None, page=None))
         put(tag("p", f"Only {period(since, before)}. ", always))
-    found = search_findings(
-        view.index,
+    found = view.index.search_findings(
         rule=rule,
         severity=severity,
         node=node,

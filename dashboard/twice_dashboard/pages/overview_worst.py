@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from markupsafe import Markup
 
-from twice_audit.cases import search_findings, search_threads
 from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import Finding
 from twice_dashboard.app.components import badge
@@ -29,7 +28,7 @@ def worst_threads(view: View) -> Content:
 
 
 def _card(view: View, thread: str) -> Markup:
-    worst, *others = search_findings(view.index, thread=thread).rows(_MOST_FINDINGS)
+    worst, *others = view.index.search_findings(thread=thread).rows(_MOST_FINDINGS)
     # What has happened. The warnings that only explain it are on the thread's page.
     harms = (f for f in others if f.severity == "critical" or f.figure == "duplicates")
     return tag(
@@ -54,7 +53,7 @@ def _elsewhere(view: View, thread: str) -> Iterator[Markup]:
         if case is view.case or case.failure:
             continue
         with suppress(AuditError), case.read() as index:
-            for twin in search_threads(index, id=thread).rows():
+            for twin in index.search_threads(id=thread).rows():
                 address = Links(case.name).thread(thread)
                 yield tag("a.plain", f"In {case.name} ", badge(twin.verdict), href=address)
                 both = view.links.to("compare", id=thread, other_case=case.name)

@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from twice_audit.cases import Listing, ThreadOrder, rules_of, search_threads
+from twice_audit.cases import Listing
 from twice_audit.model.findings import VERDICTS
-from twice_audit.model.report import ThreadSummary
+from twice_audit.model.report import ThreadOrder, ThreadSummary
 from twice_audit.model.wording import counted
 from twice_dashboard.app.address import choice, day_choice, order_choice, search_box, show_page
 from twice_dashboard.app.components import badge, grade_name, heading, rule_title, table
@@ -58,8 +58,7 @@ def _filtered(view: View) -> Listing[ThreadSummary]:
         since = day_choice("from", "From (UTC)")
     with last_day:
         before = day_choice("to", "To (UTC)", end=True)
-    return search_threads(
-        view.index,
+    return view.index.search_threads(
         text=text,
         verdict=verdict,
         rule=rule,
@@ -73,7 +72,7 @@ def _filtered(view: View) -> Listing[ThreadSummary]:
 
 
 def _row(view: View, thread: ThreadSummary) -> tuple[Content, ...]:
-    rules = rules_of(view.index, thread.thread)
+    rules = view.index.rules_of(thread.thread)
     others = sum(rules.values()) - 1
     worst = (
         rule_title(next(iter(rules))) if rules else tag("span.quiet", "None"),

@@ -7,9 +7,7 @@ from langgraph.types import Command, interrupt
 
 import twice
 from tests.bench import RETRY, chain
-from twice_audit._compare.fixes import Group, compare_rules
-from twice_audit._compare.rule_counts import take_census
-from twice_audit._compare.sides import rule_counts_of
+from twice_audit._compare.rules import Group, compare_rules, count_rules, rule_counts_of
 from twice_audit.model.errors import AuditError
 
 
@@ -28,7 +26,7 @@ def refund(bench, thread, fault=None, *, key=None, retry=RETRY):
 
 def changes(bench, before, after, after_evidence="both", log=True):
     groups = (
-        Group(name, take_census(bench.audit(t, evidence=evidence, log=log).report for t in threads))
+        Group(name, count_rules(bench.audit(t, evidence=evidence, log=log).report for t in threads))
         for name, threads, evidence in (("old", before, "both"), ("new", after, after_evidence))
     )
     return {change.rule: change for change in compare_rules(*groups).changes}

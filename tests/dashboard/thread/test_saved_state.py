@@ -6,8 +6,7 @@ import pytest
 from tests.bench import chain
 from twice_audit import AuditError
 from twice_audit._case import find_case
-from twice_audit._opening import open_index
-from twice_report.saved_state import saved_state
+from twice_audit.cases import open_case
 
 
 def empty(database):
@@ -24,18 +23,18 @@ def test_checkpoints_that_have_gone_since_the_audit_are_said_to_have(bench, lose
 
     bench.invoke(chain(note), {"item": "a"})
     case = find_case(bench.folder)
-    with open_index(case) as index:
+    with open_case(case) as index:
         history = index.thread("t").run.history
         lose(bench.database)
-        with pytest.raises(AuditError, match=told), saved_state(case, index, history):
+        with pytest.raises(AuditError, match=told), index.saved_state(history):
             pass
 
 
 def test_a_field_is_listed_as_written_whoever_wrote_it(demo_cases):
     case = find_case(demo_cases / "state")
-    with open_index(case) as index:
+    with open_case(case) as index:
         history = index.thread("support").run.history
-        with saved_state(case, index, history) as state:
+        with index.saved_state(history) as state:
             written = state.fields_written(history.checkpoints[-1])
     assert set(written) == {"approved", "refunded", "events"}
 
@@ -48,8 +47,8 @@ def test_a_thread_that_is_in_two_databases_is_read_from_both(bench):
         bench.database = bench.folder / f"{item}.sqlite"
         bench.invoke(chain(note), {"item": item})
     case = find_case(bench.folder)
-    with open_index(case) as index:
+    with open_case(case) as index:
         history = index.thread("t").run.history
-        with saved_state(case, index, history) as state:
+        with index.saved_state(history) as state:
             ends = [found.id for found in history.checkpoints if found.step == 1]
             assert [state.value(end, "notes").data for end in ends] == [["first"], ["second"]]

@@ -4,7 +4,8 @@ from contextlib import ExitStack
 
 import streamlit as st
 
-from twice_audit.cases import Choice, Index, Side, names, search_threads
+from twice_audit.cases import AuditedCase
+from twice_audit.model.comparisons import Side
 from twice_audit.model.errors import AuditError
 from twice_dashboard.app.address import choice
 from twice_dashboard.app.cases import OpenCase
@@ -12,6 +13,7 @@ from twice_dashboard.app.components import empty, heading, notice
 from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages.compare import rules, threads
+from twice_report.comparisons import Choice, names
 from twice_report.formats import when
 
 # Any other id can be typed in.
@@ -59,10 +61,10 @@ def _other_case(view: View) -> OpenCase:
 
 def _holds(case: OpenCase, thread: str | None) -> bool:
     with case.read() as index:
-        return bool(search_threads(index, id=thread).count(1))
+        return bool(index.search_threads(id=thread).count(1))
 
 
-def _choose(view: View, other: OpenCase, other_index: Index) -> list[str | None]:
+def _choose(view: View, other: OpenCase, other_index: AuditedCase) -> list[str | None]:
     """Each side's thread and version."""
     cases, given = [case.name for case in view.cases], st.query_params
     left, middle, right = st.columns((11, 1.3, 11), gap="xsmall", vertical_alignment="bottom")
@@ -102,7 +104,7 @@ def _choose(view: View, other: OpenCase, other_index: Index) -> list[str | None]
 
 
 def _thread_choice(
-    prefix: str, label: str, index: Index, default: str | None, keep: dict[str, str]
+    prefix: str, label: str, index: AuditedCase, default: str | None, keep: dict[str, str]
 ) -> str | None:
     if prefix and "id" not in st.query_params:
         st.selectbox(label, (), placeholder="All", disabled=True)
@@ -114,8 +116,8 @@ def _thread_choice(
     )
 
 
-def _side(name: str, case: OpenCase, index: Index, thread: str) -> Side:
-    if not search_threads(index, id=thread).count(1):
+def _side(name: str, case: OpenCase, index: AuditedCase, thread: str) -> Side:
+    if not index.search_threads(id=thread).count(1):
         raise AuditError(f"{case.name} has no thread “{thread}”. Choose another above.")
     return Side(name, index.thread(thread))
 

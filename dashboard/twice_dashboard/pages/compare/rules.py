@@ -5,17 +5,8 @@ from typing import NamedTuple
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit.cases import (
-    STANDINGS,
-    Group,
-    Index,
-    Note,
-    RuleChange,
-    RuleCounts,
-    compare_rules,
-    pack,
-    rule_counts_of,
-)
+from twice_audit.cases import AuditedCase, Group, compare_rules
+from twice_audit.model.comparisons import STANDINGS, Note, RuleChange
 from twice_audit.model.findings import VERDICTS
 from twice_audit.model.wording import counted
 from twice_dashboard.app.cases import OpenCase
@@ -47,10 +38,10 @@ class Column(NamedTuple):
 
     @classmethod
     def of(
-        cls, name: str, case: OpenCase, index: Index, version: str | None, links: Links
+        cls, name: str, case: OpenCase, index: AuditedCase, version: str | None, links: Links
     ) -> "Column":
-        census = _census(str(case.path), pack(index.revision()), version, index)
-        return cls(Group(name, census), version, links)
+        group = _group(name, str(case.path), repr(index.revision()), version, index)
+        return cls(group, version, links)
 
     def findings(self, rule: str) -> str:
         """Findings have no version, so those of one are reached through their threads."""
@@ -60,8 +51,8 @@ class Column(NamedTuple):
 
 
 @st.cache_resource(max_entries=16, show_spinner="Reading every thread", show_time=True)
-def _census(path: str, revision: bytes, version: str | None, _index: Index) -> RuleCounts:
-    return rule_counts_of(_index, version)
+def _group(name: str, path: str, revision: str, version: str | None, _index: AuditedCase) -> Group:
+    return _index.by_rule(name, version)
 
 
 def show(before: Column, after: Column) -> None:

@@ -6,12 +6,13 @@ from itertools import groupby
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit.cases import Pair, Side, Step, ThreadComparison, compare_threads
+from twice_audit.cases import compare_threads
+from twice_audit.model.comparisons import Pair, Side, Step, ThreadComparison
 from twice_dashboard.app.address import here, paged
 from twice_dashboard.app.components import badge, empty, notice, section, table
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.app.view import Links
-from twice_report.step_words import requests_of, runs_of
+from twice_report.comparisons import requests_of, runs_of
 from twice_report.story import grounds
 
 _STEPS_A_PAGE = 50

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit.cases import group_id, group_named, in_words, matters, members
 from twice_audit.model.base import summed
 from twice_audit.model.findings import Finding
 from twice_audit.model.reviews import Review
 from twice_audit.model.summary import FindingGroup
-from twice_audit.model.wording import counted
+from twice_audit.model.wording import counted, in_words
 from twice_dashboard.app.address import PAGE_SIZE, show_page
 from twice_dashboard.app.components import badge, empty, heading, rule_title, section, table
 from twice_dashboard.app.markup import Content, joined, put, tag
@@ -27,7 +26,7 @@ def show(view: View) -> None:
     id = st.query_params.get("id")
     if id is None:
         _show_all(view)
-    elif group := group_named(view.index, id):
+    elif group := view.index.group_named(id):
         _show_group(view, group)
     elif review := view.reviews.named(id):
         _show_review(view, review)
@@ -49,8 +48,8 @@ def _show_all(view: View) -> None:
     progress = reviews.by_group()
 
     def row(group: FindingGroup) -> tuple[Content, ...]:
-        counts = progress[group_id(group)]
-        title = tag("a.strong", rule_title(group.rule), href=view.links.review(group_id(group)))
+        counts = progress[group.id]
+        title = tag("a.strong", rule_title(group.rule), href=view.links.review(group.id))
         still_open = group.count - counts.total() + counts["reopened"]
         name = (title, tag("div.quiet", _where(group)))
         return badge(group.severity), name, group.count, still_open, counts_words(counts)
@@ -64,10 +63,10 @@ def _show_all(view: View) -> None:
 
 
 def _show_group(view: View, group: FindingGroup) -> None:
-    found = members(view.index, group)
+    found = view.index.members(group)
     heading(rule_title(group.rule), joined(" · ", (counted(group.count, "finding"), _where(group))))
     show_outcome()
-    review_form(view, group_id(group), list(matters(view.index, found.rows())))
+    review_form(view, group.id, list(view.index.matters(found.rows())))
     show_page("reviews", found, "finding", lambda some: _cards(view, some))
 
 
@@ -76,7 +75,7 @@ def _show_finding(view: View, id: str, finding: Finding | None) -> None:
     show_outcome()
     if finding:
         put(reviewed_card(finding, view))
-        review_form(view, id, list(matters(view.index, [finding])))
+        review_form(view, id, list(view.index.matters([finding])))
     if history := view.reviews.history(id):
         section("History", "Newest first.")
         put(_log(view, [review for review, _ in reversed(history)]))

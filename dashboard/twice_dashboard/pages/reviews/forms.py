@@ -9,10 +9,9 @@ from typing import get_args
 
 import streamlit as st
 
-from twice_audit.actions import deciding
-from twice_audit.cases import Matter
+from twice_audit import actions
 from twice_audit.model.errors import AuditError
-from twice_audit.model.reviews import Review, Status
+from twice_audit.model.reviews import Matter, Review, Status
 from twice_audit.model.wording import counted
 from twice_dashboard.app.components import notice
 from twice_dashboard.app.markup import prose, put, tag
@@ -40,7 +39,7 @@ def review_form(view: View, id: str, seen: Sequence[Matter]) -> None:
     def save() -> str:
         if not state[status]:
             raise AuditError("Choose what to mark it as.")
-        made = deciding.review(
+        made = actions.review(
             case, seen, state[status], by=_reviewer(), why=state[why], amount=state[amount]
         )
         state[status], state[amount], state[why] = None, "", ""
@@ -68,7 +67,7 @@ def sign_off_form(view: View, review: Review) -> None:
 
     def sign() -> str:
         with view.case.read() as index:
-            deciding.sign_off(view.case.case, index, review.id, by=_reviewer())
+            actions.sign_off(view.case.case, index, review.id, by=_reviewer())
         return "The review is signed off."
 
     with st.form(f"sign-off-{review.id}", enter_to_submit=False):
@@ -86,7 +85,7 @@ def _attempt(action: Callable[[], str]) -> None:
 
 def _is_writable(view: View) -> bool:
     try:
-        deciding.writable_folder(view.case.case)
+        actions.writable_folder(view.case.case)
     except AuditError as error:
         put(notice("info", "Read only", str(error)))
         return False

@@ -11,7 +11,6 @@ from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages.thread import approvals, checkpoints, conversation, run, trail
 from twice_dashboard.pages.thread.address import Address, follow_links_in_place
 from twice_report.formats import period
-from twice_report.saved_state import saved_state
 from twice_report.story import grounds, is_history_alone, story
 
 _STATE_TABS = {
@@ -39,7 +38,7 @@ def show(view: View) -> None:
         if address.tab is None:
             run.show(view, report, address)
         elif history.checkpoints:
-            with saved_state(view.case.case, view.index, history) as state:
+            with view.index.saved_state(history) as state:
                 _STATE_TABS[address.tab](state, history, address)
         else:
             way_out = "If the graph has a checkpointer, name its database with `--checkpoints`."

@@ -3,6 +3,7 @@
 import streamlit as st
 from markupsafe import Markup
 
+from twice_audit.cases import SavedState
 from twice_audit.model.history import History
 from twice_audit.model.state import TreeRow
 from twice_audit.model.wording import listed
@@ -19,7 +20,7 @@ _ROWS = 11
 _DEEPEST = 6
 
 
-def show(state: words.SavedState, _: History, address: Address) -> None:
+def show(state: SavedState, _: History, address: Address) -> None:
     find = (address.find or "").strip().casefold()
     rows = [row for row in state.tree() if _matches(row, state, find)]
     ids = [row.checkpoint.id for row in rows]
@@ -51,7 +52,7 @@ def show(state: words.SavedState, _: History, address: Address) -> None:
             show_whole_value(state, ids[place], address.field, address)
 
 
-def _matches(row: TreeRow, state: words.SavedState, find: str) -> bool:
+def _matches(row: TreeRow, state: SavedState, find: str) -> bool:
     checkpoint = row.checkpoint
     if not find or find == str(checkpoint.step):
         return True
@@ -61,7 +62,7 @@ def _matches(row: TreeRow, state: words.SavedState, find: str) -> bool:
     return is_id or any(find in name.casefold() for name in names)
 
 
-def _row(row: TreeRow, state: words.SavedState, url: str, is_chosen: bool) -> Markup:
+def _row(row: TreeRow, state: SavedState, url: str, is_chosen: bool) -> Markup:
     checkpoint = row.checkpoint
     stops = [
         tag("span.toned.warn", f"then {task.node} {'failed' if task.error else 'paused'}")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit.cases import priced
 from twice_audit.model.base import Pointer
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
 from twice_audit.model.history import History
+from twice_audit.model.phrases import priced
 from twice_audit.model.report import ThreadReport
 from twice_audit.model.wording import sentence
 from twice_dashboard.app.components import section

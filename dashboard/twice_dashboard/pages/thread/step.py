@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from twice_audit.cases import START
 from twice_audit.model.history import Checkpoint
 from twice_audit.model.state import FieldChange, Origin, StepDetail, TreeRow, Value, Write
 from twice_audit.model.wording import counted, listed
@@ -14,6 +13,7 @@ from twice_dashboard.charts.mark_labels import shortened
 from twice_dashboard.pages.thread.address import Address
 from twice_dashboard.pages.thread.whole_value import block
 from twice_report import saved_state as words
+from twice_report.story import START
 from twice_report.timeline.facts import instant
 
 _MOST_ROWS = 20

@@ -3,11 +3,12 @@
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit.cases import START, ThreadState
+from twice_audit.cases import ThreadState
 from twice_dashboard.app.components import empty
 from twice_dashboard.app.markup import put, tag
 from twice_dashboard.pages.thread.address import Address
 from twice_report.saved_state import in_full
+from twice_report.story import START
 
 _CHARACTERS_A_PAGE = 20_000
 

@@ -1,8 +1,9 @@
-"""One side of a compared step, for the page and the terminal alike."""
+"""The sides of a comparison and their steps, for the page and the terminal alike."""
 
 from collections import Counter
+from typing import NamedTuple
 
-from twice_audit.cases import Step
+from twice_audit.model.comparisons import Step
 from twice_audit.model.effects import Request
 from twice_audit.model.wording import times
 from twice_report.formats import cause_label
@@ -49,3 +50,22 @@ def _request(request: Request) -> str:
         return f"{request.kind}: {outcome}"
     key = f"key `{key_of(request)}`" if request.key else "no key"
     return f"{request.kind}: {outcome}, {key}"
+
+
+class Choice(NamedTuple):
+    case: str
+    # A thread's id, or a code version. None is the whole case.
+    part: str | None
+
+
+def names(one: Choice, other: Choice) -> tuple[str, str]:
+    """As short as will do."""
+    if one.part == other.part:
+        return one.case, other.case
+    first, second = (
+        choice.part
+        if choice.part and one.case == other.case
+        else "/".join(filter(None, (choice.case, choice.part)))
+        for choice in (one, other)
+    )
+    return first, second

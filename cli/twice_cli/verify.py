@@ -1,11 +1,15 @@
-"""What `twice verify` found, for reading in a terminal."""
+"""`twice verify`."""
 
+from pathlib import Path
+from typing import Annotated
+
+import typer
 from rich.console import Console
 
-from twice_audit.actions import Verification
+from twice_audit.actions import Verification, verify_pack
 from twice_audit.model.wording import counted, listed
-from twice_cli.terminal.screen import console, plain
-from twice_report.documents.pack import versions
+from twice_cli.terminal import console, plain, progress_display
+from twice_report.documents.pack import REPORTS, versions
 from twice_report.review_words import stated
 
 _MOST_DIFFERENCES = 50
@@ -24,6 +28,17 @@ _OTHER_SOFTWARE = (
     "{}), whose rules may differ. To tell that from an edit, verify it with the versions that "
     "manifest.json lists."
 )
+
+
+def verify(
+    file: Annotated[str, typer.Argument(help="A pack: the .zip, or the folder that it unzips to.")],
+) -> None:
+    """Exits with 0 if all agrees, 1 if something differs, and 2 if the pack cannot be read."""
+
+    with progress_display() as progress:
+        verification = verify_pack(Path(file).expanduser(), REPORTS, progress)
+    print_verification(verification)
+    raise typer.Exit(1 if verification.differences else 0)
 
 
 def print_verification(verification: Verification) -> None:

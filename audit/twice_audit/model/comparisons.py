@@ -1,0 +1,103 @@
+"""What comparing two threads, or two sets of threads, found. Its texts hold users' own."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from twice_audit.model.effects import Effect, Request
+from twice_audit.model.findings import Severity
+from twice_audit.model.report import ThreadReport
+from twice_audit.model.run import Work
+
+Standing = Literal["new", "remains", "untested", "gone", "fixed"]
+# Worst first, each with its label.
+STANDINGS: dict[Standing, str] = {
+    "new": "New",
+    "remains": "Remains",
+    "untested": "Not exercised",
+    "gone": "No longer found",
+    "fixed": "Fixed",
+}
+
+
+class Note(Struct, frozen=True):
+    standing: Standing
+    # Holds users' text.
+    text: str
+    # A thread of the later group that shows it.
+    example: str | None = None
+
+
+class RuleChange(Struct, frozen=True, kw_only=True):
+    rule: str
+    severity: Severity
+    before: int
+    after: int
+    # None for a rule that finds no problems.
+    standing: Standing | None
+    # Worst first.
+    notes: tuple[Note, ...]
+    notes_left_out: int
+
+
+class RuleComparison(Struct, frozen=True):
+    headline: str
+    changes: tuple[RuleChange, ...]
+    limits: tuple[str, ...]
+
+
+class Step(Struct, frozen=True):
+    work: Work
+    # Oldest first.
+    requests: tuple[Request, ...]
+    # The work of its subgraph, and the tasks that it called.
+    inner: tuple["Step", ...]
+
+    @property
+    def at_least(self) -> bool:
+        return not all(execution.recorded for execution in self.work.executions)
+
+
+class Pair(Struct, frozen=True):
+    """The same step in both threads, or one that only one of them took."""
+
+    left: Step | None
+    right: Step | None
+    is_different: bool
+
+    @property
+    def work(self) -> Work:
+        return next(step.work for step in (self.left, self.right) if step)
+
+
+class Side(NamedTuple):
+    name: str
+    report: ThreadReport
+
+    @property
+    def has_spans(self) -> bool:
+        return any(e.recorded for work in self.report.run.works for e in work.executions)
+
+    @property
+    def has_history(self) -> bool:
+        return bool(self.report.run.history.checkpoints)
+
+    def effects(self, kind: str) -> list[Effect]:
+        return [effect for effect in self.report.effects if effect.kind == kind]
+
+    def requests(self, kind: str) -> list[Request]:
+        thread = self.report.summary.thread
+        return [r for effect in self.effects(kind) for r in effect.requests if r.thread == thread]
+
+
+class Difference(Struct, frozen=True):
+    topic: str
+    text: str
+
+
+class ThreadComparison(Struct, frozen=True):
+    # What matters most comes first.
+    differences: tuple[Difference, ...]
+    # What the evidence does not let anyone compare.
+    limits: tuple[str, ...]
+    pairs: tuple[Pair, ...]
