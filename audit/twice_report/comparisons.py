@@ -6,8 +6,7 @@ from typing import NamedTuple
 from twice_audit.model.comparisons import Step
 from twice_audit.model.effects import Request
 from twice_audit.model.wording import times
-from twice_report.formats import cause_label
-from twice_report.timeline.facts import key_of
+from twice_report.formats import cause_label, key_of
 
 _MOST_REQUESTS = 4
 _ENDINGS = {

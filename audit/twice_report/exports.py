@@ -7,11 +7,10 @@ from typing import BinaryIO
 
 import msgspec
 
-from twice_audit.cases import Index, Reviews
-from twice_audit.cases import document as _document
+from twice_audit.cases import Index, Reviews, document
 from twice_audit.model.findings import Finding
-from twice_audit.model.reviews import Standing
 from twice_audit.model.wording import in_words
+from twice_report.findings import FindingView, finding_view
 from twice_report.text import csv_cell
 
 _FINDING_COLUMNS = (
@@ -25,8 +24,8 @@ _REVIEW_COLUMNS = (
 
 def write_json(index: Index, reviews: Reviews, out: BinaryIO) -> None:
     """One item a line, which reads and diffs well."""
-    out.write(msgspec.json.encode(_document.head(index, reviews))[:-1])
-    for name, items in _document.sections(index, reviews).items():
+    out.write(msgspec.json.encode(document.head(index, reviews))[:-1])
+    for name, items in document.sections(index, reviews).items():
         out.write(b',\n"%s":[' % name.encode())
         for number, item in enumerate(items):
             out.write((b",\n" if number else b"\n") + msgspec.json.encode(item))
@@ -36,8 +35,8 @@ def write_json(index: Index, reviews: Reviews, out: BinaryIO) -> None:
 
 def write_findings_csv(findings: Iterable[Finding], reviews: Reviews, out: BinaryIO) -> None:
     def row(finding: Finding) -> list[object]:
-        fields = _document.finding_json(finding, None)
-        return [*map(fields.get, _FINDING_COLUMNS), *_review_cells(reviews.of(finding))]
+        fields = document.finding_json(finding, None)
+        return [*map(fields.get, _FINDING_COLUMNS), *_review_cells(finding_view(finding, reviews))]
 
     write_csv((*_FINDING_COLUMNS, *_REVIEW_COLUMNS), map(row, findings), out)
 
@@ -48,13 +47,11 @@ def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]], out: Bina
     writer.writerows([_cell(value) for value in row] for row in rows)
 
 
-def _review_cells(standing: Standing | None) -> Sequence[object]:
-    if not standing:
+def _review_cells(view: FindingView) -> Sequence[object]:
+    if not view.standing:
         return [None] * len(_REVIEW_COLUMNS)
-    review, signed = standing.review, standing.sign_off
-    decided = (standing.status, review.by, review.at.isoformat(), review.why)
-    signer = signed.by if signed and not standing.changes else None
-    return (*decided, in_words(standing.recovered), signer)
+    review, recovered = view.standing.review, in_words(view.standing.recovered)
+    return view.status, review.by, review.at.isoformat(), review.why, recovered, view.signer
 
 
 def _cell(value: object) -> object:

@@ -1,12 +1,11 @@
-"""Money and times as pages show them. `twice_audit.model.wording` has counts and durations."""
-
-from collections.abc import Iterable
+"""Single values as people read them. `twice_audit.model.wording` has counts and durations."""
 
 from babel.numbers import format_currency
 
+from twice_audit.cases import RULES
 from twice_audit.model.base import Money
-from twice_audit.model.effects import Excess
-from twice_audit.model.wording import as_datetime, moment
+from twice_audit.model.effects import Request
+from twice_audit.model.wording import as_datetime, counted, moment
 
 _CAUSES = {
     "retry": "automatic retry",
@@ -19,6 +18,7 @@ _CAUSES = {
     "double-trigger": "reached by two paths",
     "unknown": "cause unknown",
 }
+_KEY_ORIGINS = {"sdk": "made up by the SDK", "junk": "not a real key"}
 
 
 def money(value: Money) -> str:
@@ -26,14 +26,6 @@ def money(value: Money) -> str:
     return format_currency(
         value.amount, value.currency, "#,##0.00 ¤¤", locale="en", decimal_quantization=False
     )
-
-
-def confirmed(excess: Iterable[Excess]) -> list[str]:
-    return [money(Money(each.confirmed, each.currency)) for each in excess if each.confirmed]
-
-
-def possible(excess: Iterable[Excess]) -> list[str]:
-    return [money(Money(each.possible, each.currency)) for each in excess if each.possible]
 
 
 def when(time: int | None) -> str:
@@ -52,3 +44,28 @@ def period(first: int | None, last: int | None) -> str:
 def cause_label(cause: str) -> str:
     """Why a node ran again, in a few words that need no knowledge of LangGraph."""
     return _CAUSES.get(cause, cause)
+
+
+def key_of(request: Request) -> str:
+    if not request.key:
+        return "none on this channel" if request.keyless else "none"
+    doubt = _KEY_ORIGINS.get(request.key_origin or "")
+    return f"{request.key} ({doubt})" if doubt else request.key
+
+
+def instant(time: int) -> str:
+    return f"{as_datetime(time):%Y-%m-%d %H:%M:%S.%f}"[:-3] + " UTC"
+
+
+def grade_name(grade: str) -> str:
+    return grade.replace("-", " ").capitalize()
+
+
+def verdict_count(verdict: str, count: int) -> str:
+    if verdict == "incident":
+        return counted(count, verdict)
+    return f"{count:,} {grade_name(verdict).lower()}"
+
+
+def rule_title(rule: str) -> str:
+    return RULES[rule].title if rule in RULES else rule

@@ -9,7 +9,7 @@ from twice_audit.cases import (
 from twice_audit.model.history import History, Task
 from twice_audit.model.state import Approval, FieldChange, Message, Origin, TreeRow, Value
 from twice_audit.model.wording import duration, listed
-from twice_report.story import START
+from twice_report.timeline.marks import START
 
 CALL_OUTCOMES = {
     "ok": "returned",

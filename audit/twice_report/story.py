@@ -1,19 +1,47 @@
-"""A thread in two or three plain sentences. They hold users' text: never render them as markup."""
+"""One thread, for every renderer. Its sentences hold users' text: never render them as markup."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
-from twice_audit.model.effects import Effect
+from twice_audit.cases import Reviews
 from twice_audit.model.phrases import BECAUSE, name_of, why_sent_again
 from twice_audit.model.report import ThreadReport
 from twice_audit.model.run import Execution, Run, Work
 from twice_audit.model.wording import counted, duration, listed, sentence, times
+from twice_report.effects import EffectView, how_often
+from twice_report.findings import FindingView, finding_view
+from twice_report.timeline.marks import Mark, nodes_work, timeline
 
-START = "__start__"
 _MOST_NAMED = 2
 _HISTORY_ALONE = (
     "It has no spans, and checkpoints alone cannot show retries, killed processes, "
     "or anything that was paid or sent."
 )
+
+
+@dataclass(frozen=True)
+class ThreadView:
+    report: ThreadReport
+    story: str
+    grounds: str
+    # What is missing, and what would close it.
+    gaps: list[tuple[str, str]]
+    findings: list[FindingView]
+    effects: list[EffectView]
+
+    @cached_property
+    def marks(self) -> list[Mark]:
+        return timeline(self.report)
+
+
+def thread_view(report: ThreadReport, reviews: Reviews) -> ThreadView:
+    # The story of a thread with no spans has already said so.
+    told = "no-spans" if is_history_alone(report.run) else None
+    gaps = [("To see those too:" if g.name == told else g.what, g.fix) for g in report.run.gaps]
+    findings = [finding_view(finding, reviews) for finding in report.findings]
+    effects = list(map(EffectView, report.effects))
+    return ThreadView(report, story(report), grounds(report), gaps, findings, effects)
 
 
 def story(report: ThreadReport) -> str:
@@ -37,23 +65,6 @@ def grounds(report: ThreadReport) -> str:
     effects, gaps = report.summary.effects, report.summary.gaps
     lacking = f", with {counted(gaps, 'gap')} in the evidence" if gaps else ""
     return f"based on {counted(effects, 'effect')}{lacking}"
-
-
-def nodes_work(run: Run) -> list[Work]:
-    """`__start__` is LangGraph's own, and has spans only for what its router sends."""
-    return [work for work in run.works if work.node != START]
-
-
-def how_often(effect: Effect) -> str:
-    """Completes "It ..."."""
-    least, most = effect.delivered.min, effect.delivered.max
-    if not most:
-        return "did not happen"
-    if least == most:
-        return f"happened {times(most)}"
-    if not least:
-        return "may have happened" + f", up to {times(most)}" * (most > 1)
-    return f"happened {times(least)}, and perhaps {times(most)}"
 
 
 def _duplicates(report: ThreadReport) -> list[str]:

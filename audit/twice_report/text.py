@@ -15,3 +15,7 @@ def one_line(text: str) -> str:
 def csv_cell(text: str) -> str:
     """A spreadsheet that opens a CSV file runs any cell that starts like a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"

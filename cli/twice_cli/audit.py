@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from twice_audit.cases import AuditedCase, Reviews
-from twice_audit.model.base import Controls, Money, Source
+from twice_audit.model.base import Controls
 from twice_audit.model.findings import SEVERITIES
 from twice_audit.model.report import Totals
 from twice_audit.model.summary import FindingGroup
@@ -18,6 +18,8 @@ from twice_audit.model.wording import counted, listed, money
 from twice_cli import evidence
 from twice_cli.terminal import console, graded, plain, print_finding, print_review_totals, table
 from twice_report import exports
+from twice_report.findings import finding_view
+from twice_report.overview import Headline, SourceView, headline, source_views
 
 FailOn = Literal["critical", "warning", "info", "never"]
 _MOST_GROUPS = 40
@@ -45,7 +47,6 @@ def audit(
     """Exits with 0 if nothing is at or above --fail-on, 1 if something is, 2 if the evidence cannot
     be read, and 3 if nothing is but evidence is missing. Findings reviewed as benign do not count.
     """
-
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found, cluster) as index:
         reviews = index.reviews
@@ -54,13 +55,12 @@ def audit(
         elif format == "csv":
             exports.write_findings_csv(index.findings(), reviews, sys.stdout.buffer)
         else:
-            print_audit(found.name, index, reviews)
+            print_audit(index)
         status = exit_status(reviews.without_benign(index), fail_on)
     raise typer.Exit(status)
 
 
 def exit_status(totals: Totals, fail_on: FailOn) -> int:
-
     if fail_on == "never":
         return 0
     if any(totals.severities[name] for name in SEVERITIES[: SEVERITIES.index(fail_on) + 1]):
@@ -69,13 +69,14 @@ def exit_status(totals: Totals, fail_on: FailOn) -> int:
     return 3 if totals.verdicts["inconclusive"] or totals.case_gaps else 0
 
 
-def print_audit(name: str, index: AuditedCase, reviews: Reviews) -> None:
-    out, totals = console(), index.totals()
-    _print_totals(out, name, totals)
-    print_review_totals(out, reviews)
-    for source in index.sources():
-        if source.controls:
-            _print_controls(out, source, source.controls)
+def print_audit(index: AuditedCase) -> None:
+    out, reviews = console(), index.reviews
+    told = headline(index.totals(), reviews)
+    _print_totals(out, index.case.name, told)
+    print_review_totals(out, told)
+    for view in source_views(index.sources()):
+        if view.source.controls:
+            _print_controls(out, view, view.source.controls)
     groups = index.finding_groups(examples=_MOST_CRITICAL)
     for group in groups[:_MOST_GROUPS]:
         _print_group(out, group, _MOST_CRITICAL, reviews)
@@ -84,22 +85,23 @@ def print_audit(name: str, index: AuditedCase, reviews: Reviews) -> None:
     if not groups:
         out.print("\nNothing was found.")
     out.print()
-    _print_threads(out, index, totals)
+    _print_threads(out, index, told.totals)
     out.print("\n`twice show THREAD` tells one thread's story; `--format csv` lists every finding.")
 
 
-def print_digest(folder: Path, index: AuditedCase, reviews: Reviews) -> None:
+def print_digest(folder: Path, index: AuditedCase) -> None:
     """The totals and the few worst findings."""
     out = console()
     out.print()
-    _print_totals(out, folder.name, index.totals())
+    _print_totals(out, folder.name, headline(index.totals()))
     for group in index.finding_groups(examples=2)[:2]:
         if group.severity != "info":
-            _print_group(out, group, 2, reviews)
+            _print_group(out, group, 2, index.reviews)
     out.print(plain(f"In full: twice audit {shlex.quote(str(folder))}", "dim"), soft_wrap=True)
 
 
-def _print_totals(out: Console, name: str, totals: Totals) -> None:
+def _print_totals(out: Console, name: str, told: Headline) -> None:
+    totals = told.totals
     read = (
         counted(totals.threads, "thread"),
         counted(totals.checkpoints, "checkpoint"),
@@ -107,31 +109,25 @@ def _print_totals(out: Console, name: str, totals: Totals) -> None:
         counted(totals.provider_records, "provider record"),
     )
     out.print(Text.assemble(plain(name, "bold"), ": ", ", ".join(read)))
-    verdicts = (Text.assemble(f"{n:,} ", graded(word)) for word, n in totals.verdicts.items() if n)
+    verdicts = (Text.assemble(f"{n:,} ", graded(word)) for word, n in told.verdicts.items())
     out.print(Text.assemble("Threads: ", Text(", ").join(verdicts)))
-    confirmed = listed(money(Money(e.confirmed, e.currency)) for e in totals.excess if e.confirmed)
-    possible = listed(money(Money(e.possible, e.currency)) for e in totals.excess if e.possible)
-    if confirmed:
-        out.print(Text.assemble("Overpaid: ", plain(confirmed, "bold red")))
-    if possible:
-        out.print(
-            Text.assemble(
-                f"Perhaps overpaid{' as well' * bool(confirmed)}: ", plain(possible, "yellow")
-            )
-        )
+    if told.overpaid:
+        out.print(Text.assemble("Overpaid: ", plain(listed(map(money, told.overpaid)), "bold red")))
+    if told.perhaps:
+        label = f"Perhaps overpaid{' as well' * bool(told.overpaid)}: "
+        out.print(Text.assemble(label, plain(listed(map(money, told.perhaps)), "yellow")))
     if not totals.excess:
-        seen = f"none in the {counted(totals.effects, 'effect')} seen"
-        out.print(f"Overpaid: {seen if totals.effects else 'no effect was seen'}")
+        out.print(f"Overpaid by duplicates: {told.nothing.phrase}")
 
 
-def _print_controls(out: Console, source: Source, controls: Controls) -> None:
+def _print_controls(out: Console, view: SourceView, controls: Controls) -> None:
     out.print()
-    out.print(Text.assemble(plain(Path(source.location).name, "bold"), f" ({controls.format})"))
+    out.print(Text.assemble(plain(view.name, "bold"), f" ({controls.format})"))
     rows = table("", "rows", "sums", numbers=("rows",))
     for name, tally in controls.tallies.items():
         rows.add_row(name, f"{tally.rows:,}", plain(", ".join(map(money, tally.sums))))
     out.print(rows)
-    for note in source.notes:
+    for note in view.source.notes:
         out.print(plain(note, "yellow"))
 
 
@@ -139,7 +135,7 @@ def _print_group(out: Console, group: FindingGroup, most_critical: int, reviews:
     shown = group.examples[: most_critical if group.severity == "critical" else 1]
     for finding in shown:
         out.print()
-        print_finding(out, finding, reviews.of(finding))
+        print_finding(out, finding_view(finding, reviews))
     if more := group.count - len(shown):
         told = {thread for finding in shown for thread in finding.threads}
         others = [t for finding in group.examples for t in finding.threads if t not in told][:3]

@@ -19,7 +19,6 @@ def collect(
         str, typer.Option(metavar="ADDRESS", help="Beyond loopback, needs TWICE_COLLECT_TOKEN.")
     ] = "127.0.0.1",
 ) -> None:
-
     server = collector(case, host, port)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):

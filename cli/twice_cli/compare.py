@@ -9,11 +9,9 @@ from rich.console import Console
 from rich.text import Text
 
 from twice_audit.cases import Case, Group, compare_rules, compare_threads
-from twice_audit.model.base import Money
 from twice_audit.model.comparisons import STANDINGS, Pair, Side, Step
 from twice_audit.model.errors import AuditError
-from twice_audit.model.findings import VERDICTS
-from twice_audit.model.wording import counted, listed, money
+from twice_audit.model.wording import counted, excess_words, listed
 from twice_cli import evidence
 from twice_cli.terminal import (
     console,
@@ -25,6 +23,7 @@ from twice_cli.terminal import (
     table,
 )
 from twice_report.comparisons import Choice, names, requests_of, runs_of
+from twice_report.overview import Headline, headline
 from twice_report.story import grounds
 
 _MOST_STEPS = 100
@@ -56,7 +55,6 @@ def compare(
     """The first side is taken as before a change, and the other as after it. The flags that name
     evidence do not apply to --other-case.
     """
-
     if thread is not None and (version, other_version) != (None, None):
         raise AuditError("Compare threads or code versions, not both. Leave out one or the other.")
     other_thread = thread if other_thread is None else other_thread
@@ -118,7 +116,9 @@ def print_threads(left: Side, right: Side) -> None:
 def print_rules(before: Group, after: Group) -> None:
     out, comparison = console(), compare_rules(before, after)
     for group in (before, after):
-        out.print(Text.assemble(plain(group.name, "bold"), ": ", plain(_totals(group))))
+        out.print(
+            Text.assemble(plain(group.name, "bold"), ": ", plain(_totals(headline(group.totals))))
+        )
     out.print()
     out.print(plain(comparison.headline))
     _print_limits(out, comparison.limits)
@@ -161,16 +161,10 @@ def _cell(step: Step | None) -> Text:
     return Text("\n").join(map(plain, (runs_of(step), *requests_of(step)) if step else ()))
 
 
-def _totals(group: Group) -> str:
-    census = group.counts
-    verdicts = ", ".join(f"{census.verdicts[v]:,} {v}" for v in VERDICTS if census.verdicts[v])
-    overpaid = listed(
-        how + money(Money(amount, part.currency))
-        for part in census.excess
-        for how, amount in (("", part.confirmed), ("perhaps ", part.possible))
-        if amount
-    )
-    told = f"{counted(census.threads, 'thread')} ({verdicts or 'none'})"
-    return f"{told}, {counted(census.effects, 'effect')}" + f", overpaid {overpaid}" * bool(
-        overpaid
-    )
+def _totals(told: Headline) -> str:
+    totals = told.totals
+    verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in told.verdicts.items())
+    threads = f"{counted(totals.threads, 'thread')} ({verdicts or 'none'})"
+    overpaid = listed(excess_words(totals.excess))
+    parts = (threads, counted(totals.effects, "effect"), overpaid and f"overpaid {overpaid}")
+    return ", ".join(filter(None, parts))

@@ -20,11 +20,10 @@ def demo(
     port: Port = None,
     no_browser: NoBrowser = False,
 ) -> None:
-
     folders = record_demo(cases_dir, lambda step: typer.echo(f"{step} ...", err=True))
     for folder in folders:
         with evidence.audited(evidence.named_case(str(folder))) as index:
-            print_digest(folder, index, index.reviews)
+            print_digest(folder, index)
     if not no_dashboard:
         typer.echo()
         finders = [partial(evidence.named_case, str(folder)) for folder in folders]

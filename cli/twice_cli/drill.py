@@ -49,7 +49,6 @@ def drill(
     """Exits with 0 if every effect happens once, 1 if one would happen twice or be lost, 2 if the
     drill cannot run, and 3 if it cannot tell.
     """
-
     given = _parsed("--input", input)
     answers = [_parsed("--resume", answer) for answer in resume or ()]
     typer.echo(f"{CANNOT_BLOCK}\n", err=True)
@@ -63,7 +62,6 @@ def drill(
 
 
 def _parsed(flag: str, text: str) -> object:
-
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

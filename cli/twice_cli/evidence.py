@@ -36,7 +36,6 @@ def named_case(
     spans: list[str] | None = None,
     provider_logs: list[str] | None = None,
 ) -> Case:
-
     return find_case(
         folder, checkpoints=checkpoints, spans=spans or (), provider_logs=provider_logs or ()
     )
@@ -45,7 +44,6 @@ def named_case(
 @contextmanager
 def audited(case: Case, cluster: str | None = None) -> Iterator[AuditedCase]:
     """The case's index, up to date, with progress shown while that takes long."""
-
     with ExitStack() as opened:
         with progress_display() as progress:
             refresher = partial(refresh_or_rebuild, cluster=cluster)

@@ -14,7 +14,6 @@ from twice_samples.lab import LabRow, run_lab
 
 
 def lab(format: Annotated[Literal["text", "json"], typer.Option()] = "text") -> None:
-
     with tempfile.TemporaryDirectory(prefix="twice-") as folder, working("Running 16 refunds"):
         rows = run_lab(Path(folder))
     if format == "json":

@@ -31,7 +31,6 @@ def report(
     spans: evidence.Spans = None,
     provider_logs: evidence.ProviderLogs = None,
 ) -> None:
-
     path = Path(out).expanduser()
     kind = kind_of(path, masked=not unmasked)
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
@@ -47,7 +46,6 @@ def report(
 
 def _spare_evidence(path: Path, case: Case, index: AuditedCase, named: str | None) -> None:
     """`named` is what the user called the case, which may be a pack's file."""
-
     logs = (log.path for log in case.provider_logs)
     files = (*case.checkpoints, *index.noted_databases(), *case.spans, *logs, named)
     for file in filter(None, files):

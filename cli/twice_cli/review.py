@@ -21,7 +21,15 @@ from twice_cli.terminal import (
     print_review_totals,
     table,
 )
-from twice_report.review_words import counts_words, review_words, status_name
+from twice_report.findings import (
+    finding_view,
+    group_views,
+    review_view,
+    review_words,
+    status_name,
+    upheld_words,
+)
+from twice_report.overview import headline
 from twice_report.text import one_line
 
 review = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -43,7 +51,6 @@ def list_(
     provider_logs: evidence.ProviderLogs = None,
 ) -> None:
     """List the groups of findings with their ids, and the reviews that wait for a sign-off."""
-
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
         reviews = index.reviews
@@ -80,7 +87,6 @@ def mark(
     provider_logs: evidence.ProviderLogs = None,
 ) -> None:
     """Review findings. A group stands for the findings that are in it now."""
-
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
         seen = list(index.matters(index.findings_named(ids)))
@@ -109,7 +115,6 @@ def sign(
     provider_logs: evidence.ProviderLogs = None,
 ) -> None:
     """Sign off someone else's review."""
-
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
         actions.sign_off(found, index, review, by=by)
@@ -117,19 +122,19 @@ def sign(
 
 
 def print_groups(index: AuditedCase, reviews: Reviews) -> None:
-    out, progress = console(), reviews.by_group()
+    out = console()
     rows = table("group", "", "rule", "node", "cause", "findings", "reviews", numbers=("findings",))
-    for group in index.summary().groups:
-        id = group.id
+    for view in group_views(index.summary().groups, reviews):
+        group = view.group
         about = (group.rule, group.node or "", group.cause or "", f"{group.count:,}")
-        rows.add_row(id, graded(group.severity), *map(plain, about), counts_words(progress[id]))
+        rows.add_row(group.id, graded(group.severity), *map(plain, about), view.reviewed)
     out.print(rows if rows.row_count else "Nothing was found, so there is nothing to review.")
-    print_review_totals(out, reviews)
+    print_review_totals(out, headline(index.totals(), reviews))
     if waiting := reviews.awaiting_sign_off():
         print_heading(out, "Waiting for a sign-off")
     for review, findings in waiting[:_MOST_ROWS]:
         about_words = f"{counted(len(findings), 'finding')} ({listed(f.id for f in findings)})"
-        words = review_words(review, reviews.recovered({f.id for f in findings}), None)
+        words = upheld_words(review_view(review, reviews), reviews)
         print_indented(out, plain(f"{about_words}. {words}"), f"{review.id}  ")
     out.print("\n`twice review list GROUP` lists a group's findings.")
 
@@ -138,8 +143,7 @@ def print_members(index: AuditedCase, reviews: Reviews, group: FindingGroup) -> 
     out, rows = console(), table("finding", "threads", "review", "what")
     rows.columns[0].no_wrap = True
     for finding in index.members(group).rows(_MOST_ROWS):
-        standing = reviews.of(finding)
-        status = status_name(standing.status) if standing else "open"
+        status = status_name(finding_view(finding, reviews).status)
         rows.add_row(finding.id, plain(listed(finding.threads)), status, plain(finding.what))
     out.print(rows)
     if group.count > _MOST_ROWS:
@@ -149,7 +153,7 @@ def print_members(index: AuditedCase, reviews: Reviews, group: FindingGroup) -> 
 def print_history(reviews: Reviews, id: str, finding: Finding | None) -> None:
     out = console()
     if finding:
-        print_finding(out, finding, reviews.of(finding))
+        print_finding(out, finding_view(finding, reviews))
     else:
         out.print("The evidence no longer gives this finding.")
     print_heading(out, "Reviews", "oldest first")

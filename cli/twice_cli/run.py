@@ -13,5 +13,4 @@ OPTIONS = {"context_settings": _PASS_EVERYTHING, "add_help_option": False}
 
 
 def run(context: typer.Context) -> None:
-
     raise typer.Exit(run_command(context.args))

@@ -7,11 +7,9 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from twice_audit.cases import Reviews, ThreadState
+from twice_audit.cases import ThreadState
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.history import History, TrailEntry
-from twice_audit.model.phrases import priced
-from twice_audit.model.report import ThreadReport
 from twice_audit.model.state import Approval, FieldChange, Message, StepDetail, TreeRow
 from twice_audit.model.wording import counted, duration, listed, moment, sentence
 from twice_cli import evidence
@@ -26,10 +24,12 @@ from twice_cli.terminal import (
     table,
 )
 from twice_report import saved_state as words
-from twice_report.story import grounds, how_often, story
-from twice_report.timeline.facts import key_of, length_of
-from twice_report.timeline.marks import Mark, timeline
-from twice_report.timeline.scale import Scale
+from twice_report.effects import EffectView, how_often
+from twice_report.findings import FindingView
+from twice_report.formats import key_of
+from twice_report.story import ThreadView, thread_view
+from twice_report.timeline.layout import Scale
+from twice_report.timeline.marks import Mark
 
 _MOST_FINDINGS = 20
 _MOST_MARKS = 150
@@ -48,40 +48,39 @@ def show(
     spans: evidence.Spans = None,
     provider_logs: evidence.ProviderLogs = None,
 ) -> None:
-
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
         report = index.thread(thread)
-        print_thread(report, index.reviews)
+        print_thread(thread_view(report, index.reviews))
         if report.run.history.checkpoints:
             with index.saved_state(report.run.history) as state:
                 print_state(state, report.run.history)
 
 
-def print_thread(report: ThreadReport, reviews: Reviews) -> None:
-    out = console()
+def print_thread(view: ThreadView) -> None:
+    out, report = console(), view.report
     title = plain(report.summary.thread, "bold")
-    out.print(Text.assemble(title, ": ", graded(report.verdict), ", ", grounds(report)))
+    out.print(Text.assemble(title, ": ", graded(report.verdict), ", ", view.grounds))
     out.print()
-    out.print(plain(story(report)))
+    out.print(plain(view.story))
     if report.findings:
-        _print_findings(out, report, reviews)
-    if marks := timeline(report):
+        _print_findings(out, view.findings)
+    if marks := view.marks:
         print_heading(out, "Timeline", f"from {moment(marks[0].start)}")
         _print_timeline(out, marks)
     if report.effects:
         print_heading(out, "Effects")
-    for effect in abridged(out, report.effects, _MOST_EFFECTS, lambda e: e.delivered.max > 1):
+    for effect in abridged(out, view.effects, _MOST_EFFECTS, lambda e: e.effect.delivered.max > 1):
         _print_effect(out, effect, report.summary.thread)
 
 
-def _print_findings(out: Console, report: ThreadReport, reviews: Reviews) -> None:
+def _print_findings(out: Console, findings: list[FindingView]) -> None:
     print_heading(out, "Findings")
-    for number, finding in enumerate(report.findings[:_MOST_FINDINGS]):
+    for number, view in enumerate(findings[:_MOST_FINDINGS]):
         if number:
             out.print()
-        print_finding(out, finding, reviews.of(finding), with_threads=len(finding.threads) > 1)
-    if more := len(report.findings[_MOST_FINDINGS:]):
+        print_finding(out, view, with_threads=len(view.finding.threads) > 1)
+    if more := len(findings[_MOST_FINDINGS:]):
         out.print(f"\n... and {more:,} more, none worse. `twice audit --format csv` lists all.")
 
 
@@ -104,7 +103,7 @@ def _print_timeline(out: Console, marks: list[Mark]) -> None:
 
 def _mark_line(mark: Mark) -> Text:
     by = mark.source.node if isinstance(mark.source, TrailEntry) else None
-    details = (mark.outcome, length_of(mark), "" if mark.is_timed else "no span", by and f"by {by}")
+    details = (mark.course, by and f"by {by}")
     flag = ": ".join(filter(None, (mark.flag, mark.cause)))
     parts = (
         plain(mark.title, "dim" if mark.kind in _QUIET_KINDS else "bold"),
@@ -114,8 +113,9 @@ def _mark_line(mark: Mark) -> Text:
     return Text("  ").join(part for part in parts if part)
 
 
-def _print_effect(out: Console, effect: Effect, thread: str) -> None:
-    told = sentence(f"{priced(effect)} {how_often(effect)}")
+def _print_effect(out: Console, view: EffectView, thread: str) -> None:
+    effect = view.effect
+    told = f"{view.title} {how_often(effect)}."
     out.print(plain(told, "bold red" if effect.delivered.max > 1 else "bold"))
     rows = table("  ", "sent by", "outcome", "key", "provider's id")
     for row in _effect_rows(effect, thread):

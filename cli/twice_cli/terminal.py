@@ -11,12 +11,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from twice_audit.cases import Reviews
-from twice_audit.model.findings import Finding
 from twice_audit.model.progress import Progress
-from twice_audit.model.reviews import Standing
 from twice_audit.model.wording import in_words, listed
-from twice_report.review_words import counts_words, standing_words
+from twice_report.findings import FindingView
+from twice_report.overview import Headline
 from twice_report.text import one_line
 
 # Colour only repeats what the word says.
@@ -61,26 +59,24 @@ def table(*headers: str, numbers: tuple[str, ...] = ()) -> Table:
     return made
 
 
-def print_finding(
-    out: Console, finding: Finding, standing: Standing | None, *, with_threads: bool = True
-) -> None:
+def print_finding(out: Console, view: FindingView, *, with_threads: bool = True) -> None:
+    finding = view.finding
     label = Text.assemble(graded(finding.severity), "  ", (finding.rule, "bold"))
     if finding.certainty == "possible":
         label.append(" (possible)")
     if with_threads and finding.threads:
         label.append_text(plain(f"  {listed(finding.threads)}"))
     out.print(label)
-    review = plain(standing_words(standing), "magenta") if standing else None
-    for line in (plain(f"{finding.what} {finding.why}".strip()), plain(finding.fix, "dim"), review):
-        if line:
-            out.print(Padding(line, (0, 0, 0, 2), expand=False))
+    told = plain(f"{finding.what} {finding.why}".strip())
+    for line in filter(None, (told, plain(finding.fix, "dim"), plain(view.review, "magenta"))):
+        out.print(Padding(line, (0, 0, 0, 2), expand=False))
 
 
-def print_review_totals(out: Console, reviews: Reviews) -> None:
-    if recovered := reviews.recovered():
-        out.print(Text.assemble("Recovered: ", plain(in_words(recovered), "bold green")))
-    if counts := reviews.counts():
-        out.print(f"Reviewed: {counts_words(counts)}")
+def print_review_totals(out: Console, headline: Headline) -> None:
+    if headline.recovered:
+        out.print(Text.assemble("Recovered: ", plain(in_words(headline.recovered), "bold green")))
+    if headline.reviewed:
+        out.print(f"Reviewed: {headline.reviewed}")
 
 
 def print_heading(out: Console, title: str, note: str = "") -> None:

@@ -10,7 +10,7 @@ from twice_audit.actions import Verification, verify_pack
 from twice_audit.model.wording import counted, listed
 from twice_cli.terminal import console, plain, progress_display
 from twice_report.documents.pack import REPORTS, versions
-from twice_report.review_words import stated
+from twice_report.findings import stated
 
 _MOST_DIFFERENCES = 50
 _PROVES = (
@@ -34,7 +34,6 @@ def verify(
     file: Annotated[str, typer.Argument(help="A pack: the .zip, or the folder that it unzips to.")],
 ) -> None:
     """Exits with 0 if all agrees, 1 if something differs, and 2 if the pack cannot be read."""
-
     with progress_display() as progress:
         verification = verify_pack(Path(file).expanduser(), REPORTS, progress)
     print_verification(verification)

@@ -12,9 +12,9 @@ from twice_audit._rules.conditions import Condition, met_in, topic_of
 from twice_audit.model.comparisons import STANDINGS, Note, RuleChange, RuleComparison, Standing
 from twice_audit.model.effects import Effect, Excess
 from twice_audit.model.errors import AuditError
-from twice_audit.model.findings import SEVERITIES, Finding, total_excess
+from twice_audit.model.findings import SEVERITIES, VERDICTS, Finding, total_excess
 from twice_audit.model.progress import Progress, silent
-from twice_audit.model.report import ThreadReport
+from twice_audit.model.report import ThreadReport, Totals
 from twice_audit.model.wording import counted, listed, sentence
 
 _MOST_NOTES = 6
@@ -47,10 +47,6 @@ class RuleCounts:
     # In how many threads each condition was met, and the first of them.
     met: Counter[Condition] = field(default_factory=Counter)
     examples: dict[Condition, str] = field(default_factory=dict)
-
-    @property
-    def threads(self) -> int:
-        return self.verdicts.total()
 
 
 def count_rules(
@@ -125,6 +121,22 @@ def rule_counts_of(index: Index, version: str | None, progress: Progress = silen
 class Group(NamedTuple):
     name: str
     counts: RuleCounts
+
+    @property
+    def totals(self) -> Totals:
+        """The evidence and the severities are not counted."""
+        counts = self.counts
+        return Totals(
+            threads=counts.verdicts.total(),
+            checkpoints=0,
+            spans=0,
+            provider_records=0,
+            effects=counts.effects,
+            excess=counts.excess,
+            verdicts={verdict: counts.verdicts[verdict] for verdict in VERDICTS},
+            severities={},
+            case_gaps=counts.case_gaps,
+        )
 
 
 def compare_rules(before: Group, after: Group) -> RuleComparison:

@@ -2,16 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from decimal import Decimal
 from difflib import SequenceMatcher
 from itertools import takewhile
 
-from twice_audit.model.base import Money
 from twice_audit.model.comparisons import Difference, Pair, Side, Step, ThreadComparison
 from twice_audit.model.effects import Request
+from twice_audit.model.findings import total_excess
 from twice_audit.model.report import ThreadReport
 from twice_audit.model.run import Work
-from twice_audit.model.wording import counted, listed, money, times
+from twice_audit.model.wording import counted, excess_words, listed, times
 
 _MOST_OF_A_TOPIC = 6
 _KEYS = {
@@ -90,12 +89,8 @@ def _deliveries(left: Side, right: Side, kinds: list[str]) -> Iterator[str]:
 
 def _money(left: Side, right: Side) -> Iterator[str]:
     def excess(side: Side) -> str:
-        sums: dict[tuple[str, str], Decimal] = defaultdict(Decimal)
-        for part in (part for effect in side.report.effects for part in effect.excess):
-            sums["", part.currency] += part.confirmed
-            sums["perhaps ", part.currency] += part.possible
-        parts = (how + money(Money(sum, code)) for (how, code), sum in sorted(sums.items()) if sum)
-        return listed(parts) or "nothing"
+        total = total_excess(part for effect in side.report.effects for part in effect.excess)
+        return listed(excess_words(total)) or "nothing"
 
     if (ours := excess(left)) != (theirs := excess(right)):
         yield f"Overpaid: {_against(left, ours, right, theirs)}"

@@ -7,7 +7,7 @@ from twice_audit._index.reading import ALL, SUMMARY_COLUMNS, WORST_FIRST, Index,
 from twice_audit._index.rows import of_rules, unpack
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import SEVERITIES, VERDICTS, Figure, Finding, RuleNature
-from twice_audit.model.report import EffectView, FindingOrder, ThreadOrder, ThreadSummary
+from twice_audit.model.report import EffectFilter, FindingOrder, ThreadOrder, ThreadSummary
 
 T = TypeVar("T")
 
@@ -145,7 +145,7 @@ def search_effects(
     *,
     id: str | None = None,
     text: str | None = None,
-    view: EffectView = "all",
+    view: EffectFilter = "all",
     currency: str | None = None,
 ) -> Listing[Effect]:
     """Duplicates first, the largest ahead. `currency` is one in which it has an excess."""

@@ -92,6 +92,12 @@ def total_excess(parts: Iterable[Excess]) -> tuple[Excess, ...]:
     return tuple(Excess(currency, *sums[currency]) for currency in sorted(sums))
 
 
+def amounts(excess: Iterable[Excess], certainty: Certainty) -> tuple[Money, ...]:
+    """What was surely overpaid, or what perhaps was as well, where that is anything."""
+    found = (Money(getattr(part, certainty), part.currency) for part in excess)
+    return tuple(each for each in found if each.amount)
+
+
 def verdict_of(findings: Sequence[Finding]) -> Verdict:
     severities = {finding.severity for finding in findings}
     if "critical" in severities:

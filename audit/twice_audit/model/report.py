@@ -10,7 +10,7 @@ from twice_audit.model.run import Ending, Run
 
 ThreadOrder = Literal["worst", "newest", "oldest", "reruns", "name"]
 FindingOrder = Literal["worst", "newest", "oldest"]
-EffectView = Literal["all", "duplicates", "repeated-keys", "missing-keys", "unknown"]
+EffectFilter = Literal["all", "duplicates", "repeated-keys", "missing-keys", "unknown"]
 
 
 class Totals(Struct, frozen=True, kw_only=True):

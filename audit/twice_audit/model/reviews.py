@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Effect
-from twice_audit.model.findings import Finding
+from twice_audit.model.findings import Finding, amounts
 
 Status = Literal["confirmed", "benign", "recovered", "written-off"]
 
@@ -72,8 +72,7 @@ class Matter(NamedTuple):
 
     @property
     def overpaid(self) -> tuple[Money, ...]:
-        excess = self.effect.excess if self.effect else ()
-        return tuple(Money(part.confirmed, part.currency) for part in excess if part.confirmed)
+        return amounts(self.effect.excess if self.effect else (), "confirmed")
 
     @property
     def at_stake(self) -> dict[str, Decimal]:

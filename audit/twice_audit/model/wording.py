@@ -1,11 +1,13 @@
 """Numbers, money, times and lists, as findings put them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cache
 
 from twice_audit.model.base import Money
+from twice_audit.model.effects import Excess
+from twice_audit.model.findings import Certainty, amounts
 
 _MAX_LISTED = 5
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -20,6 +22,14 @@ def plain_amount(amount: Decimal, currency: str) -> str:
 
 def money(value: Money) -> str:
     return f"{plain_amount(value.amount, value.currency)} {value.currency}"
+
+
+def excess_words(
+    excess: Sequence[Excess], spell: Callable[[Money], str] = money
+) -> dict[str, Certainty]:
+    """Such as "42.00 USD" and "perhaps 5.00 USD", each with its certainty. The sure come first."""
+    words: dict[str, Certainty] = {spell(m): "confirmed" for m in amounts(excess, "confirmed")}
+    return words | {f"perhaps {spell(m)}": "possible" for m in amounts(excess, "possible")}
 
 
 def times(count: int) -> str:

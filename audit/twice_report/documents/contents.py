@@ -3,28 +3,18 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from decimal import Decimal
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
 from twice_audit.cases import DEFAULT_FOLDER, Case, Index, Reviews, Scope, read_reviews
-from twice_audit.model.base import Money, Source
 from twice_audit.model.findings import Finding
-from twice_audit.model.report import Totals
-from twice_audit.model.reviews import Matter, Review
+from twice_audit.model.reviews import Matter
 from twice_audit.model.wording import as_datetime, counted, listed
+from twice_report.findings import FindingView, ReviewView, finding_view, review_view
+from twice_report.overview import Headline, SourceView, headline, source_views
 
 _STALE = "Out of date: the last refresh failed, so later evidence is not in this."
-
-
-@dataclass(frozen=True)
-class Balance:
-    """One currency's line of the totals."""
-
-    overpaid: Money
-    perhaps: Money
-    recovered: Money
 
 
 @dataclass(frozen=True)
@@ -61,8 +51,8 @@ class Contents:
         return (is_default and Path(case.folder or "").parent.name) or case.name
 
     @cached_property
-    def totals(self) -> Totals:
-        return self.scope.totals()
+    def headline(self) -> Headline:
+        return headline(self.scope.totals(), self.reviews, self.scope)
 
     @property
     def version(self) -> str:
@@ -73,48 +63,27 @@ class Contents:
         """Which threads it is about, and whether it is out of date."""
         pack = self.case.pack
         chosen = self.scope.chosen or (pack.chosen if pack else ())
-        words = f"The whole case: {counted(self.totals.threads, 'thread')}."
+        words = f"The whole case: {counted(self.headline.totals.threads, 'thread')}."
         if chosen:
             words = f"Only these threads of the case: {listed(chosen)}."
         if pack and pack.linked and not self.scope.chosen:
             words += f" With them, for a shared effect or finding: {listed(pack.linked)}."
         return f"{words} {_STALE}" if self.is_stale else words
 
-    @cached_property
-    def balances(self) -> list[Balance]:
-        excess = {part.currency: part for part in self.totals.excess}
-        recovered = {each.currency: each for each in self.reviews.recovered(self.scope)}
-        return [
-            Balance(
-                Money(excess[code].confirmed if code in excess else Decimal(0), code),
-                Money(excess[code].possible if code in excess else Decimal(0), code),
-                recovered.get(code, Money(Decimal(0), code)),
-            )
-            for code in sorted({*excess, *recovered})
-        ]
-
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[FindingView]:
         """Worst first, and without the gaps."""
-        return (finding for finding in self.scope.findings() if finding.nature != "gap")
+        return (finding_view(f, self.reviews) for f in self.scope.findings() if f.nature != "gap")
 
-    def matters(self, findings: Iterable[Finding]) -> Iterator[Matter]:
-        effect = self.scope.index.effect
-        return (Matter(f, effect(f.effect) if f.effect else None) for f in findings)
+    def gaps(self) -> Iterator[FindingView]:
+        return (finding_view(f, self.reviews) for f in self.scope.findings() if f.nature == "gap")
 
-    def gaps(self) -> Iterator[Finding]:
-        return (finding for finding in self.scope.findings() if finding.nature == "gap")
+    def matter(self, finding: Finding) -> Matter:
+        return Matter(finding, self.scope.index.effect(finding.effect) if finding.effect else None)
 
-    def review_log(self) -> Iterator[Review]:
+    def review_log(self) -> Iterator[ReviewView]:
         """Oldest first, each covering only what is in scope."""
-        return (e for e in self.reviews.entries if isinstance(e, Review))
+        return (review_view(review, self.reviews) for review in self.reviews.all)
 
-    def sources(self) -> list[tuple[str, Source]]:
-        """Each with its name, and not where it was kept. None for chosen threads.
-
-        A source's counts, sums and notes are of every thread in it.
-        """
-        return [
-            (source.location if "://" in source.location else Path(source.location).name, source)
-            for source in self.scope.index.sources()
-            if not self.scope.chosen
-        ]
+    def sources(self) -> list[SourceView]:
+        """None for chosen threads: a source's counts, sums and notes are of every thread in it."""
+        return [] if self.scope.chosen else source_views(self.scope.index.sources())

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from twice_audit.model.base import Money, summed
-from twice_audit.model.findings import Finding
+from twice_audit.model.findings import Finding, amounts
 from twice_audit.model.phrases import BECAUSE, why_sent_again
 from twice_audit.model.reviews import Standing
 from twice_audit.model.wording import sentence
 from twice_report.documents.contents import Contents
-from twice_report.documents.moments import Moments
 from twice_report.documents.templating import render
+from twice_report.findings import FindingView
+from twice_report.timeline.facts import Moments
 
 _MOST_EXAMPLES = 10
 _MOST_MOMENTS = 80
@@ -23,15 +24,15 @@ class Problem:
     """The findings of one group."""
 
     count: int = 0
-    examples: list[Finding] = field(default_factory=list)
+    examples: list[FindingView] = field(default_factory=list)
 
     @property
     def first(self) -> Finding:
-        return self.examples[0]
+        return self.examples[0].finding
 
-    def add(self, finding: Finding) -> None:
+    def add(self, view: FindingView) -> None:
         self.count += 1
-        self.examples += [finding] * (self.count <= _MOST_EXAMPLES)
+        self.examples += [view] * (self.count <= _MOST_EXAMPLES)
 
 
 def write(contents: Contents, out: BinaryIO) -> None:
@@ -40,9 +41,9 @@ def write(contents: Contents, out: BinaryIO) -> None:
     harmed: set[str] = set()
     causes: Counter[str] = Counter()
     # Worst first, so a harm is met before the weaknesses of its effect.
-    for finding in contents.findings():
-        part = _part(finding, contents.reviews.of(finding), harmed)
-        parts[part].setdefault(finding.group, Problem()).add(finding)
+    for view in contents.findings():
+        finding, part = view.finding, _part(*view, harmed)
+        parts[part].setdefault(finding.group, Problem()).add(view)
         if part == "harm":
             harmed.update(filter(None, [finding.effect]))
             causes.update(finding.causes)
@@ -86,17 +87,17 @@ def _part(finding: Finding, standing: Standing | None, harmed: set[str]) -> str:
 
 def _owed(contents: Contents) -> Iterator[Money]:
     """What was surely overpaid, and is neither back, nor written off, nor benign."""
-    duplicates = (finding for finding in contents.findings() if finding.figure == "duplicates")
-    for matter in contents.matters(duplicates):
-        standing = contents.reviews.of(matter.finding)
-        if standing and (standing.is_excused or standing.status == "written-off"):
+    for view in contents.findings():
+        finding, standing = view
+        if view.status == "written-off" or (standing and standing.is_excused):
             continue
         back = standing.recovered if standing else ()
-        left = summed((*matter.overpaid, *(Money(-each.amount, each.currency) for each in back)))
+        overpaid = amounts(finding.excess, "confirmed")
+        left = summed((*overpaid, *(Money(-each.amount, each.currency) for each in back)))
         yield from (each for each in left if each.amount > 0)
 
 
-def _gathered(findings: Iterable[Finding]) -> Problem:
+def _gathered(findings: Iterable[FindingView]) -> Problem:
     problem = Problem()
     for finding in findings:
         problem.add(finding)

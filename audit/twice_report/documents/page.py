@@ -4,9 +4,9 @@ from itertools import islice
 from typing import BinaryIO
 
 from twice_report.documents.contents import Contents
-from twice_report.documents.moments import Moments
 from twice_report.documents.templating import render
 from twice_report.story import story
+from twice_report.timeline.facts import Moments
 
 # Of each list. The report says what it leaves out, and the workpaper has every row.
 MOST_ROWS = 1000

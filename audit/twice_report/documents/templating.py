@@ -6,11 +6,9 @@ from typing import BinaryIO
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from twice_audit.cases import RULES
 from twice_audit.model.wording import counted, listed
-from twice_report import formats, review_words
+from twice_report import findings, formats
 from twice_report.text import one_line
-from twice_report.timeline.facts import instant
 
 _QUOTED = re.compile(r"`([^`|]+)`")
 # What starts markup anywhere; what starts a block; and what viewers make a link of.
@@ -34,17 +32,16 @@ def render(template: str, out: BinaryIO, **values: object) -> None:
     )
     environment.filters.update(
         prose=_html_prose if is_html else _markdown_prose,
-        rule_title=lambda rule: RULES[rule].title,
+        rule_title=formats.rule_title,
         counted=counted,
         listed=listed,
-        instant=instant,
+        instant=formats.instant,
         money=formats.money,
         when=formats.when,
         cause_label=formats.cause_label,
-        stated=review_words.stated,
-        status_name=review_words.status_name,
-        counts_words=review_words.counts_words,
-        standing_words=review_words.standing_words,
+        stated=findings.stated,
+        status_name=findings.status_name,
+        counts_words=findings.counts_words,
     )
     environment.globals.update(period=formats.period)
     for part in environment.get_template(template).generate(values):

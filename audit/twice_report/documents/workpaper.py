@@ -1,19 +1,23 @@
 """The workpaper: every row of the audit, in sheets that can be filtered and summed."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import BinaryIO
 
 from twice_audit.model.base import Money, Pointer
-from twice_audit.model.findings import Finding
-from twice_audit.model.reviews import Matter
-from twice_audit.model.wording import as_datetime, plain_amount
+from twice_audit.model.effects import Effect
+from twice_audit.model.wording import as_datetime, money, plain_amount
 from twice_report.documents.contents import Contents
-from twice_report.effect_table import effects_sheet
+from twice_report.findings import FindingView
 from twice_report.workbook import Sheet, write_workbook
 
 Rows = Iterator[tuple[object, ...]]
+_EFFECT_COLUMNS = (
+    *("effect", "first sent (UTC)", "kind", "subject", "threads", "amount", "currency"),
+    *("requests", "delivered at least", "delivered at most", "confirmed excess", "possible excess"),
+    *("excess in other currencies", "outcomes", "keys", "provider ids", "provider records"),
+)
 
 
 def write(contents: Contents, out: BinaryIO) -> None:
@@ -28,7 +32,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
             "finding, severity, certainty, rule, time (UTC), threads, node, runs, causes, effect, "
             "kind, subject, amount, currency, review, reviewed by, signed off by, changed since, "
             "what, why, fix, evidence",
-            (_finding(contents, m) for m in contents.matters(contents.findings())),
+            (_finding(contents, view) for view in contents.findings()),
         ),
         effects_sheet(contents.scope.effects()),
         sheet(
@@ -67,7 +71,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
 
 
 def _scope(contents: Contents) -> Rows:
-    totals, (first, last) = contents.totals, contents.scope.period()
+    totals, (first, last) = contents.headline.totals, contents.scope.period()
     yield "Case", contents.name
     yield "Scope", contents.extent
     yield "As of (UTC)", contents.as_of
@@ -83,21 +87,19 @@ def _scope(contents: Contents) -> Rows:
 
 
 def _totals(contents: Contents) -> Rows:
-    for line in contents.balances:
+    for line in contents.headline.balances:
         yield line.overpaid.currency, *map(_number, (line.overpaid, line.perhaps, line.recovered))
 
 
-def _finding(contents: Contents, matter: Matter) -> tuple[object, ...]:
-    finding = matter.finding
-    standing = contents.reviews.of(finding)
-    signed = standing.sign_off if standing and not standing.changes else None
+def _finding(contents: Contents, view: FindingView) -> tuple[object, ...]:
+    finding, standing = view
     return (
         *(finding.id, finding.severity, finding.certainty, finding.rule, _time(finding.time)),
         *(", ".join(finding.threads), finding.node, finding.runs, ", ".join(finding.causes)),
-        *(finding.effect, finding.kind, finding.subject, *_priced(matter.amount)),
-        _status(contents, finding),
+        *(finding.effect, finding.kind, finding.subject, *_priced(contents.matter(finding).amount)),
+        view.status,
         standing and standing.review.by,
-        signed and signed.by,
+        view.signer,
         standing and "; ".join(standing.changes),
         *(finding.what, finding.why, finding.fix),
         ", ".join(p.id if p.type == "checkpoint" else p.at or p.id for p in finding.evidence),
@@ -143,8 +145,7 @@ def _threads(contents: Contents) -> Rows:
 
 
 def _reviews(contents: Contents) -> Rows:
-    for review in contents.review_log():
-        signed = contents.reviews.sign_offs.get(review.id)
+    for review, signed, *_ in contents.review_log():
         for covered in review.covers:
             stands = contents.reviews.stands(review, covered.finding)
             for amount in covered.recovered or (None,):
@@ -155,8 +156,9 @@ def _reviews(contents: Contents) -> Rows:
 
 
 def _gaps(contents: Contents) -> Rows:
-    for gap in contents.gaps():
-        yield gap.id, ", ".join(gap.threads), gap.node, _status(contents, gap), gap.what, gap.fix
+    for view in contents.gaps():
+        gap = view.finding
+        yield gap.id, ", ".join(gap.threads), gap.node, view.status, gap.what, gap.fix
 
 
 def _evidence(contents: Contents) -> Rows:
@@ -171,11 +173,6 @@ def _evidence(contents: Contents) -> Rows:
                 yield name, source.type, part, rows, *_priced(amount), notes
 
 
-def _status(contents: Contents, finding: Finding) -> str:
-    standing = contents.reviews.of(finding)
-    return standing.status if standing else "open"
-
-
 def _priced(money: Money | None) -> tuple[Decimal | None, str | None]:
     return (_number(money), money.currency) if money else (None, None)
 
@@ -186,3 +183,46 @@ def _number(money: Money) -> Decimal:
 
 def _time(time: int | None) -> object:
     return None if time is None else as_datetime(time)
+
+
+def effects_sheet(effects: Iterable[Effect]) -> Sheet:
+    return Sheet("Effects", _EFFECT_COLUMNS, map(_effect, effects))
+
+
+def _effect(effect: Effect) -> tuple[object, ...]:
+    currency = effect.money.currency if effect.money else None
+    requests = effect.requests
+
+    def amount(value: Decimal) -> Decimal | None:
+        return Decimal(plain_amount(value, currency)) if currency else None
+
+    own = [part for part in effect.excess if part.currency == currency]
+    others = (
+        f"{money(Money(value, part.currency))} {certainty}"
+        for part in effect.excess
+        for certainty, value in (("confirmed", part.confirmed), ("possible", part.possible))
+        if value and part.currency != currency
+    )
+    return (
+        effect.id,
+        as_datetime(effect.start),
+        effect.kind,
+        effect.subject,
+        _distinct(effect.threads),
+        amount(effect.money.amount) if effect.money else None,
+        currency,
+        len(requests),
+        effect.delivered.min,
+        effect.delivered.max,
+        amount(sum((part.confirmed for part in own), Decimal(0))),
+        amount(sum((part.possible for part in own), Decimal(0))),
+        _distinct(others),
+        ", ".join(request.outcome for request in requests),
+        _distinct(request.key for request in requests),
+        _distinct(request.provider_id for request in requests),
+        _distinct(match.record.id for match in effect.matches),
+    )
+
+
+def _distinct(texts: Iterable[str | None]) -> str | None:
+    return ", ".join(dict.fromkeys(filter(None, texts))) or None

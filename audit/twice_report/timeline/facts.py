@@ -1,16 +1,23 @@
 """The evidence behind a mark. Files are only named: what the evidence points to is never read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
+from twice_audit.cases import Index
+from twice_audit.model.base import Money
 from twice_audit.model.effects import Match, Request
+from twice_audit.model.findings import Finding
 from twice_audit.model.history import Checkpoint, TrailEntry
 from twice_audit.model.phrases import BECAUSE
 from twice_audit.model.run import Execution, Invocation
-from twice_audit.model.wording import as_datetime, duration, listed, money
-from twice_report.timeline.marks import Mark
+from twice_audit.model.wording import listed, money
+from twice_report import formats
+from twice_report.formats import instant, key_of
+from twice_report.timeline.marks import Mark, marks_at, timeline
 
-_KEY_ORIGINS = {"sdk": "made up by the SDK", "junk": "not a real key"}
 _MATCHED_BY = {"amount-and-time": "amount and time alone, so only possibly"}
+_MOST_THREADS = 5
 
 
 def facts(mark: Mark, by_id: Mapping[str, Mark]) -> dict[str, str]:
@@ -34,30 +41,13 @@ def _execution_of(mark: Mark, by_id: Mapping[str, Mark]) -> Execution | None:
     return holder.source if isinstance(holder.source, Execution) else None
 
 
-def key_of(request: Request) -> str:
-    if not request.key:
-        return "none on this channel" if request.keyless else "none"
-    doubt = _KEY_ORIGINS.get(request.key_origin or "")
-    return f"{request.key} ({doubt})" if doubt else request.key
-
-
-def instant(time: int) -> str:
-    return f"{as_datetime(time):%Y-%m-%d %H:%M:%S.%f}"[:-3] + " UTC"
-
-
-def length_of(mark: Mark) -> str:
-    """Empty for a point in time, and for what has no start or no end on record."""
-    is_known = mark.is_timed and not mark.is_open and mark.end > mark.start
-    return duration(mark.end - mark.start) if is_known else ""
-
-
 def _when(mark: Mark) -> dict[str, str | None]:
     if isinstance(mark.source, Match):
         return {"Time": f"{instant(mark.source.record.time)}, by the provider's clock"}
     if not mark.is_timed:
         return {"Time": f"after {instant(mark.start)}; it has no span, and checkpoints prove it"}
     ending = "not known: its process was killed, or is still at work"
-    return {"Time": instant(mark.start), "Took": ending if mark.is_open else length_of(mark)}
+    return {"Time": instant(mark.start), "Took": ending if mark.is_open else mark.length}
 
 
 def _particulars(mark: Mark) -> dict[str, str | None]:
@@ -105,3 +95,53 @@ def _particulars(mark: Mark) -> dict[str, str | None]:
         case TrailEntry():
             return {"Written by": found.node, "Checkpoint": found.checkpoint, "Task": found.task}
     return {}
+
+
+class Moment(NamedTuple):
+    """A mark as a row of a document's table."""
+
+    thread: str
+    mark: Mark
+
+    @property
+    def details(self) -> str:
+        mark, found = self.mark, self.mark.source
+        parts = [mark.course]
+        if isinstance(found, Request):
+            key = f"key {key_of(found)}" if found.key else "no key"
+            parts += (_amount(found.money), found.error or "", key, found.provider_id or "")
+        elif isinstance(found, Match):
+            parts += (_amount(found.record.money), f"matched by {found.basis.replace('-', ' ')}")
+        return ", ".join(filter(None, parts))
+
+    @property
+    def source(self) -> str:
+        pointer = self.mark.pointer
+        return pointer.id if pointer.type == "checkpoint" else pointer.at
+
+
+class Moments:
+    def __init__(self, index: Index) -> None:
+        self._marks = lru_cache(maxsize=64)(lambda thread: timeline(index.thread(thread)))
+
+    def of_thread(self, thread: str) -> list[Moment]:
+        return [Moment(thread, mark) for mark in self._marks(thread)]
+
+    def of_findings(self, findings: Sequence[Finding]) -> list[Moment]:
+        """What their evidence points to, with the executions and invocations that it was in."""
+        found: dict[str, Moment] = {}
+        for finding in findings:
+            for thread in finding.threads[:_MOST_THREADS]:
+                marks = self._marks(thread)
+                by_id = {mark.id: mark for mark in marks}
+                pointed = marks_at(marks, finding.evidence)
+                for mark in pointed:
+                    if mark.parent in by_id:
+                        pointed.append(by_id.pop(mark.parent))
+                for mark in reversed(pointed):
+                    found.setdefault(mark.id, Moment(thread, mark))
+        return sorted(found.values(), key=lambda moment: moment.mark.start)
+
+
+def _amount(amount: Money | None) -> str:
+    return formats.money(amount) if amount else ""

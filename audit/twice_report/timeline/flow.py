@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec import Struct
 
 from twice_audit.model.report import ThreadReport
-from twice_report.story import START, nodes_work
+from twice_report.timeline.marks import START, nodes_work
 
 # A node's name, after those of the nodes that hold it. The thread's start is the empty path.
 Path = tuple[str, ...]

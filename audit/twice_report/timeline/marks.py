@@ -11,15 +11,16 @@ from twice_audit.model.effects import Effect, Match, Request
 from twice_audit.model.history import Checkpoint, History, TrailEntry
 from twice_audit.model.phrases import request_name
 from twice_audit.model.report import ThreadReport
-from twice_audit.model.run import Call, Execution, Invocation, Run
-from twice_report.story import START
+from twice_audit.model.run import Call, Execution, Invocation, Run, Work
+from twice_audit.model.wording import duration
+from twice_report.formats import cause_label
 
 Kind = Literal["checkpoint", "trail entry", "invocation", "execution", "call", "request", "record"]
 Flag = Literal["re-run", "duplicate", "possible duplicate"]
-
 _SECOND = 10**9
 _STARTED_BY = {"input": "new input", "resume": "resume", "command": "command"}
 _ENDED = {"interrupted": "paused", "open": "no end on record", "closed": "dropped"}
+START = "__start__"
 
 
 class Mark(Struct, frozen=True, kw_only=True):
@@ -46,6 +47,22 @@ class Mark(Struct, frozen=True, kw_only=True):
     is_timed: bool = True
     pointer: Pointer
     source: Invocation | Execution | Call | Request | Match | Checkpoint | TrailEntry
+
+    @property
+    def length(self) -> str:
+        """Empty for a point in time, and for what has no start or no end on record."""
+        is_known = self.is_timed and not self.is_open and self.end > self.start
+        return duration(self.end - self.start) if is_known else ""
+
+    @property
+    def course(self) -> str:
+        parts = (self.outcome, self.length, "" if self.is_timed else "no span")
+        return ", ".join(filter(None, parts))
+
+    @property
+    def alert(self) -> str:
+        """Its flag, with any cause in words that need no knowledge of LangGraph."""
+        return f"{self.flag}: {cause_label(self.cause)}" if self.cause else self.flag or ""
 
 
 def timeline(report: ThreadReport) -> list[Mark]:
@@ -201,3 +218,8 @@ def _with_open_ends(marks: list[Mark]) -> list[Mark]:
         last_heard[mark.parent] = max(last_heard.get(mark.parent, 0), mark.end)
         ended.append(mark)
     return ended[::-1]
+
+
+def nodes_work(run: Run) -> list[Work]:
+    """`__start__` is LangGraph's own, and has spans only for what its router sends."""
+    return [work for work in run.works if work.node != START]

@@ -1,17 +1,15 @@
 """The parts that pages share. All take users' text as text; style.css gives them their look."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from markupsafe import Markup
 
-from twice_audit.cases import RULES
 from twice_audit.model.effects import Excess
-from twice_audit.model.findings import Finding
-from twice_audit.model.wording import counted
-from twice_dashboard.app.markup import Content, html, joined, prose, put, tag
+from twice_audit.model.wording import excess_words
+from twice_dashboard.app.markup import Content, html, joined, put, tag
 from twice_dashboard.app.theme import GRADES
 from twice_dashboard.app.view import Links
-from twice_report.formats import confirmed, possible, when
+from twice_report.formats import grade_name, money
 
 _MOST_THREAD_LINKS = 3
 
@@ -22,16 +20,6 @@ def heading(title: Content, *lead: Content) -> None:
 
 def section(title: Content, *lead: Content) -> None:
     put(tag("h2", title), tag("p.lead", lead) if lead else None)
-
-
-def grade_name(grade: str) -> str:
-    return grade.replace("-", " ").capitalize()
-
-
-def verdict_count(verdict: str, count: int) -> str:
-    if verdict == "incident":
-        return counted(count, verdict)
-    return f"{count:,} {grade_name(verdict).lower()}"
 
 
 def badge(grade: str, label: Content = None) -> Markup:
@@ -77,32 +65,18 @@ def thread_links(threads: Sequence[str], links: Links) -> Markup:
     return joined(", ", (*anchors, f"and {more:,} more" if more else None))
 
 
-def rule_title(rule: str) -> str:
-    return RULES[rule].title if rule in RULES else rule
-
-
 def excess_text(excess: Sequence[Excess]) -> Markup:
     """A line for each currency, and another for what is only possible."""
-    return html(
-        (
-            (tag("div.toned.bad", amount) for amount in confirmed(excess)),
-            (tag("div.toned.warn", f"perhaps {amount}") for amount in possible(excess)),
-        )
-    )
+    tones = {"confirmed": "div.toned.bad", "possible": "div.toned.warn"}
+    return html(tag(tones[sure], words) for words, sure in excess_words(excess, money).items())
 
 
-def finding_card(finding: Finding, links: Links | None = None, *footer: Content) -> Markup:
-    """With links, it leads to the finding's threads."""
-    about = (
-        thread_links(finding.threads, links) if links else None,
-        tag("code", finding.rule),
-        "possible, not confirmed" if finding.certainty == "possible" else None,
-        when(finding.time) if finding.time else None,
-    )
+def block(text: str) -> Markup:
+    """Text that keeps its lines."""
+    return tag("div.lines", (tag("p", line.expandtabs(4)) for line in text.splitlines()))
+
+
+def definitions(terms: Mapping[str, Content]) -> Markup:
     return tag(
-        f"article.card.finding.{GRADES[finding.severity].tone}",
-        tag("header", badge(finding.severity), tag("span.quiet", joined(" · ", about))),
-        tag("p", tag("strong", prose(finding.what)), " ", prose(finding.why)),
-        tag("p.fix", tag("b", "Fix"), prose(finding.fix)) if finding.fix else None,
-        footer,
+        "dl", ((tag("dt", name), tag("dd", value)) for name, value in terms.items() if value)
     )

@@ -1,8 +1,7 @@
 """The graph as it was run, in Graphviz's language. pages/thread.css gives it its colours."""
 
 from twice_audit.model.wording import counted
-from twice_dashboard.charts.mark_labels import shortened
-from twice_report.text import one_line
+from twice_report.text import one_line, shortened
 from twice_report.timeline.flow import Flow, Path
 
 # A longer graph is drawn downwards, or it would be too small to read.

@@ -9,8 +9,14 @@ from markupsafe import Markup
 
 from twice_audit.cases import AuditedCase, Listing
 from twice_audit.model.effects import Effect
-from twice_audit.model.report import EffectView
+from twice_audit.model.report import EffectFilter
 from twice_dashboard.app.address import choice, here, one_of, search_box, show_page
+from twice_dashboard.app.cards import (
+    delivered_badge,
+    finding_cards,
+    keys_text,
+    requests_and_records,
+)
 from twice_dashboard.app.components import (
     empty,
     excess_text,
@@ -19,16 +25,15 @@ from twice_dashboard.app.components import (
     thread_links,
 )
 from twice_dashboard.app.markup import Content, prose, put, tag
-from twice_dashboard.app.review_parts import reviewed_card
 from twice_dashboard.app.view import View
-from twice_dashboard.pages.effect_parts import delivered_badge, keys_text, requests_and_records
-from twice_report.effect_table import effects_sheet
+from twice_report.documents.workpaper import effects_sheet
+from twice_report.effects import EffectView
 from twice_report.exports import write_csv
 from twice_report.formats import money
 from twice_report.workbook import write_workbook
 
 Search = Callable[[AuditedCase], Listing[Effect]]
-_VIEWS: dict[EffectView, str] = {
+_VIEWS: dict[EffectFilter, str] = {
     "all": "All",
     "duplicates": "Duplicates",
     "repeated-keys": "Repeated keys",
@@ -63,7 +68,7 @@ def show(view: View) -> None:
     show_page("effects", search(view.index), "effect", partial(_table, view))
 
 
-def _tab(name: EffectView, current: bool) -> Markup:
+def _tab(name: EffectFilter, current: bool) -> Markup:
     address = here("effects", view=name, page=None, open=None)
     return tag("a", _VIEWS[name], href=address, aria_current="true" if current else None)
 
@@ -91,17 +96,18 @@ def _table(view: View, effects: Sequence[Effect]) -> Markup:
             yield _row(view, effect, effect.id == opened)
             if effect.id == opened:
                 findings = view.index.search_findings(effect=effect.id).rows()
-                cards = (reviewed_card(finding, view, with_threads=False) for finding in findings)
-                details = requests_and_records(effect, view.links), cards
+                cards = finding_cards(findings, view, with_threads=False)
+                details = requests_and_records(EffectView(effect), view.links), cards
                 yield (tag("div.opened", details),)
 
     return table(_HEADERS, rows(), _NUMBERS)
 
 
 def _row(view: View, effect: Effect, opened: bool) -> tuple[Content, ...]:
+    told = EffectView(effect)
     name = tag(
         "a.strong.id.opener",
-        f"{effect.kind} · {effect.subject}" if effect.subject else effect.kind,
+        told.label,
         href=here("effects", open=None if opened else effect.id),
         aria_expanded=str(opened).lower(),
     )
@@ -111,7 +117,7 @@ def _row(view: View, effect: Effect, opened: bool) -> tuple[Content, ...]:
             tag("div.quiet", "presumed to be an effect") if effect.nature == "presumed" else None,
         ),
         tag("span.id", thread_links(effect.threads, view.links) or "Outside any thread"),
-        delivered_badge(effect),
+        delivered_badge(told),
         len(effect.requests),
         tag("span.id", keys_text(effect.requests)),
         money(effect.money) if effect.money else None,

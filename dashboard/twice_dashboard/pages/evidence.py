@@ -1,7 +1,6 @@
 """What the audit rests on, what it lacks, and how to give it more."""
 
 from collections.abc import Sequence
-from pathlib import PurePath
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -15,6 +14,7 @@ from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.app.upload_form import upload_form
 from twice_dashboard.app.view import View
 from twice_report.formats import money, period
+from twice_report.overview import source_views, sources_total
 
 
 class Kind(NamedTuple):
@@ -64,7 +64,7 @@ def show(view: View) -> None:
     )
     section("Sources")
     put(_sources(sources))
-    if logs := [(source, source.controls) for source in sources if source.controls]:
+    if logs := [(name, s.controls) for name, s in source_views(sources) if s.controls]:
         section("Control totals", "Where each row of a log went, with amounts summed unsigned.")
         put(_controls(logs[:_MOST_SOURCES]))
     section("Upload evidence")
@@ -76,14 +76,14 @@ def _kind(type: str, sources: Sequence[Source]) -> Markup:
     if not own:
         header = tag("header", tag("h3", kind.title), badge("inconclusive", "Not given"))
         return tag("section.card", header, tag("p", prose(kind.if_absent)))
-    rejected = sum(source.rejected for source in own)
+    total = sources_total(own)
+    rejected = total.rejected
     state = badge("warning", f"{rejected:,} rejected") if rejected else badge("clean", "All read")
-    times = [time for source in own for time in (source.first, source.last) if time]
     return tag(
         "section.card",
         tag("header", tag("h3", kind.title), state),
-        tag("span.figure", counted(sum(source.read for source in own), kind.unit)),
-        tag("p", period(min(times, default=None), max(times, default=None))),
+        tag("span.figure", counted(total.read, kind.unit)),
+        tag("p", period(total.first, total.last)),
         tag("p.quiet", kind.shows),
     )
 
@@ -108,7 +108,7 @@ def _sources(sources: Sequence[Source]) -> Content:
     )
 
 
-def _controls(logs: Sequence[tuple[Source, Controls]]) -> Markup:
+def _controls(logs: Sequence[tuple[str, Controls]]) -> Markup:
     def cell(tally: Tally) -> Content:
         rows = tag("div" if tally.rows else "div.quiet", counted(tally.rows, "row"))
         return rows, [tag("div.quiet", money(amount)) for amount in tally.sums]
@@ -116,10 +116,10 @@ def _controls(logs: Sequence[tuple[Source, Controls]]) -> Markup:
     parts = [name.capitalize() for name in logs[0][1].tallies]
     rows = (
         (
-            (tag("span.id", PurePath(source.location).name), tag("div.quiet", controls.format)),
+            (tag("span.id", name), tag("div.quiet", controls.format)),
             *map(cell, controls.tallies.values()),
         )
-        for source, controls in logs
+        for name, controls in logs
     )
     return table(("Log", *parts), rows, numbers=parts)
 

@@ -6,11 +6,11 @@ from twice_audit.model.findings import SEVERITIES
 from twice_audit.model.report import FindingOrder
 from twice_audit.model.wording import as_time
 from twice_dashboard.app.address import choice, here, moment_in, order_choice, show_page
-from twice_dashboard.app.components import empty, grade_name, heading, rule_title
+from twice_dashboard.app.cards import finding_cards
+from twice_dashboard.app.components import empty, heading
 from twice_dashboard.app.markup import put, tag
-from twice_dashboard.app.review_parts import reviewed_card
 from twice_dashboard.app.view import View
-from twice_report.formats import cause_label, period
+from twice_report.formats import cause_label, grade_name, period, rule_title
 
 _ORDERS: dict[FindingOrder, str] = {
     "worst": "Worst first",
@@ -51,6 +51,6 @@ def show(view: View) -> None:
         "findings",
         found,
         "finding",
-        lambda findings: [reviewed_card(finding, view) for finding in findings],
+        lambda findings: finding_cards(findings, view),
         None if groups else empty("Nothing was found in this case", evidence),
     )

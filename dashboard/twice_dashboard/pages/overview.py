@@ -1,32 +1,30 @@
 """What went wrong in a case, what it cost, and since when."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 import streamlit as st
 from markupsafe import Markup
 
 from twice_audit.cases import rules_with
+from twice_audit.model.base import Money
+from twice_audit.model.errors import AuditError
+from twice_audit.model.findings import Finding
+from twice_audit.model.report import Totals
 from twice_audit.model.summary import FindingGroup, Reruns, Summary
-from twice_audit.model.wording import as_datetime, counted
+from twice_audit.model.wording import as_datetime, counted, listed
 from twice_dashboard.app.address import go_to
-from twice_dashboard.app.components import (
-    badge,
-    empty,
-    excess_text,
-    notice,
-    rule_title,
-    section,
-    table,
-)
-from twice_dashboard.app.markup import Content, joined, put, tag
-from twice_dashboard.app.review_parts import review_totals
-from twice_dashboard.app.theme import chart
+from twice_dashboard.app.cards import group_place, review_totals
+from twice_dashboard.app.cases import OpenCase
+from twice_dashboard.app.components import badge, empty, excess_text, notice, section, table
+from twice_dashboard.app.markup import Content, joined, prose, put, tag
+from twice_dashboard.app.theme import GRADES, chart
 from twice_dashboard.app.view import Links, View
-from twice_dashboard.pages.overview_chart import findings_over_time
-from twice_dashboard.pages.overview_figures import case_cards, key_figures
-from twice_dashboard.pages.overview_worst import worst_threads
-from twice_report.formats import cause_label, period, when
+from twice_dashboard.charts.over_time import findings_over_time
+from twice_report.findings import GroupView, group_views
+from twice_report.formats import cause_label, money, period, verdict_count, when
+from twice_report.overview import Headline, gap_count, headline, worst_threads
 
 _MOST_GROUPS = 15
 _MOST_RERUNS = 7
@@ -34,18 +32,19 @@ _MOST_RERUNS = 7
 
 def show(view: View) -> None:
     totals, summary, links = view.index.totals(), view.index.summary(), view.links
+    told = headline(totals, view.reviews, gaps=gap_count(summary))
     scope = (
         tag("a", counted(totals.threads, "thread"), href=links.to("threads")),
         tag("a", counted(totals.effects, "effect"), href=links.to("effects")),
         period(summary.first, summary.last),
     )
     put(
-        case_cards(view) if len(view.cases) > 1 else None,
+        _case_cards(view) if len(view.cases) > 1 else None,
         tag("div.title", tag("h1", view.case.name), tag("p.lead", joined(" · ", scope))),
-        _history_alone(links) if totals.checkpoints and not totals.spans else None,
-        key_figures(totals, summary, links),
-        review_totals(view),
-        worst_threads(view),
+        _history_alone(links) if told.is_history_alone else None,
+        _key_figures(told, summary, links),
+        review_totals(told, links),
+        _worst(view),
     )
     if not summary.groups:
         seen = counted(totals.effects, "effect")
@@ -56,7 +55,7 @@ def show(view: View) -> None:
         section("Worth knowing", "No warning, and nothing critical. By rule, node and cause.")
     else:
         section("Problems", "Findings with the same rule, node and cause are one problem.")
-    put(_problems(summary.groups, links))
+    put(_problems(summary.groups, view))
     left, right = st.columns((3, 2), gap="medium")
     with left:
         _over_time(summary, links)
@@ -78,19 +77,19 @@ def _history_alone(links: Links) -> Markup:
     )
 
 
-def _problems(groups: Sequence[FindingGroup], links: Links) -> Content:
-    has_money = any(group.excess for group in groups)
+def _problems(groups: Sequence[FindingGroup], view: View) -> Content:
+    has_money, links = any(group.excess for group in groups), view.links
 
-    def row(group: FindingGroup) -> tuple[Content, ...]:
+    def row(told: GroupView) -> tuple[Content, ...]:
+        group = told.group
         node, cause = group.node or "", group.cause or ""
         rows = partial(links.to, "findings", rule=group.rule, node=node, cause=cause)
-        where = (node and ("in ", tag("code", node)), cause_label(cause))
         overpaid = tag("a", excess_text(group.excess), href=rows()) if group.excess else None
         return (
             badge(group.severity),
             (
-                tag("a.strong", rule_title(group.rule), href=rows()),
-                tag("div.quiet", joined(", ", where)),
+                tag("a.strong", told.title, href=rows()),
+                tag("div.quiet", group_place(told)),
             ),
             tag("a", group.count, href=rows()),
             *[overpaid] * has_money,
@@ -99,7 +98,8 @@ def _problems(groups: Sequence[FindingGroup], links: Links) -> Content:
         )
 
     headers = ("Severity", "What and where", "Findings", *["Overpaid"] * has_money, "First", "Last")
-    shown = table(headers, map(row, groups[:_MOST_GROUPS]), numbers=("Findings", "Overpaid"))
+    rows = map(row, group_views(groups[:_MOST_GROUPS], view.reviews))
+    shown = table(headers, rows, numbers=("Findings", "Overpaid"))
     return shown, _more(len(groups) - _MOST_GROUPS, links.to("findings"))
 
 
@@ -134,3 +134,129 @@ def _reruns(reruns: Sequence[Reruns], links: Links) -> Content:
 
 def _more(count: int, address: str) -> Markup | None:
     return tag("p.more", tag("a", f"and {count:,} more", href=address)) if count > 0 else None
+
+
+def _case_cards(view: View) -> Markup:
+    """The open cases, side by side."""
+
+    def card(case: OpenCase) -> Markup:
+        return tag(
+            "a.card",
+            _glance(case),
+            href=Links(case.name).to(""),
+            aria_current="true" if case is view.case else None,
+        )
+
+    return tag("nav.case-cards", map(card, view.cases), aria_label="Open cases")
+
+
+def _key_figures(told: Headline, summary: Summary, links: Links) -> Markup:
+    unsafe_rule = rules_with("unsafe-threads")[0]
+    sure, unsure, nothing = told.overpaid, told.perhaps, told.nothing.figure
+    unsafe = summary.threads_by_rule.get(unsafe_rule, 0)
+    parked = _count(unsafe, "thread", links.to("threads", rule=unsafe_rule))
+    missing = _count(gap_count(summary), "gap", links.to("evidence"))
+    return tag(
+        "div.figures",
+        _tile("bad", "Overpaid by duplicates", _amounts(sure, links), nothing, "Confirmed"),
+        _tile(
+            "warn", "Perhaps overpaid", _amounts(unsure, links), nothing, "Possible, in addition"
+        ),
+        _tile("warn", "Unsafe to resume", parked, nothing, "Parked, and would send again"),
+        _tile("note", "Missing evidence", missing, "None", "A gap may hide a duplicate"),
+        tag("section.card", tag("h3", "Threads by verdict"), _verdicts(told.totals, links)),
+    )
+
+
+def _tile(tone: str, label: str, figures: Sequence[Markup], none: str, note: str) -> Markup:
+    shown: Content = figures or tag("span.figure.quiet", none)
+    return tag(f"section.card.{tone}", tag("h3", label), shown, tag("p.quiet", note))
+
+
+def _amounts(amounts: Sequence[Money], links: Links) -> list[Markup]:
+    return [
+        tag("a.figure.toned", money(each), href=links.to("effects", currency=each.currency))
+        for each in amounts
+    ]
+
+
+def _count(count: int, noun: str, address: str) -> list[Markup]:
+    return [tag("a.figure.toned", counted(count, noun), href=address)] if count else []
+
+
+def _verdicts(totals: Totals, links: Links) -> Markup:
+    shares = (
+        tag(f"span.{GRADES[verdict].tone}", style=f"flex: {count}")
+        for verdict, count in totals.verdicts.items()
+        if count
+    )
+    counts = (
+        tag(
+            f"a.plain.{GRADES[verdict].tone}" + ".zero" * (not count),
+            tag("span.toned.shape", GRADES[verdict].shape, aria_hidden="true"),
+            verdict_count(verdict, count),
+            href=links.to("threads", verdict=verdict),
+        )
+        for verdict, count in totals.verdicts.items()
+    )
+    return tag("div.verdicts", tag("div.shares", shares), counts)
+
+
+def _glance(case: OpenCase) -> Content:
+    name = tag("strong", case.name)
+    try:
+        with case.read() as index:
+            told = headline(index.totals())
+    except AuditError:
+        return tag("header", name), badge("critical", "Cannot be read")
+    badges = [
+        badge(verdict, verdict_count(verdict, count)) for verdict, count in told.verdicts.items()
+    ]
+    if told.totals.case_gaps:
+        badges.append(badge("inconclusive", counted(told.totals.case_gaps, "gap")))
+    if case.failure:
+        badges = [badge("critical", "Out of date")]
+    return tag("header", name), _overpaid(told), tag("div.badges", badges)
+
+
+def _overpaid(told: Headline) -> Markup:
+    if told.overpaid:
+        return tag("p.toned.bad", f"Overpaid {listed(map(money, told.overpaid))}")
+    if told.perhaps:
+        return tag("p.toned.warn", f"Perhaps overpaid {listed(map(money, told.perhaps))}")
+    return tag("p.quiet", told.nothing.line)
+
+
+def _worst(view: View) -> Content:
+    cards = [_card(view, *each) for each in worst_threads(view.index).items()]
+    return (tag("h2", "Worst threads"), tag("div.worst", cards)) if cards else None
+
+
+def _card(view: View, thread: str, findings: Sequence[Finding]) -> Markup:
+    return tag(
+        f"article.card.finding.{GRADES[findings[0].severity].tone}",
+        tag(
+            "header",
+            tag("a.thread", thread, href=view.links.thread(thread)),
+            tag("span.elsewhere", _elsewhere(view, thread)),
+        ),
+        map(_told, findings),
+    )
+
+
+def _told(finding: Finding) -> Markup:
+    words = tag("p", tag("strong", prose(finding.what)), " ", prose(finding.why))
+    return tag("div.told", tag("span", badge(finding.severity)), words)
+
+
+def _elsewhere(view: View, thread: str) -> Iterator[Markup]:
+    """How a thread of the same id fared in the other open cases."""
+    for case in view.cases:
+        if case is view.case or case.failure:
+            continue
+        with suppress(AuditError), case.read() as index:
+            for twin in index.search_threads(id=thread).rows():
+                address = Links(case.name).thread(thread)
+                yield tag("a.plain", f"In {case.name} ", badge(twin.verdict), href=address)
+                both = view.links.to("compare", id=thread, other_case=case.name)
+                yield tag("a", "Compare", href=both)

@@ -7,10 +7,10 @@ from twice_audit.model.findings import VERDICTS
 from twice_audit.model.report import ThreadOrder, ThreadSummary
 from twice_audit.model.wording import counted
 from twice_dashboard.app.address import choice, day_choice, order_choice, search_box, show_page
-from twice_dashboard.app.components import badge, grade_name, heading, rule_title, table
+from twice_dashboard.app.components import badge, heading, table
 from twice_dashboard.app.markup import Content, tag
 from twice_dashboard.app.view import View
-from twice_report.formats import cause_label, when
+from twice_report.formats import cause_label, grade_name, rule_title, when
 
 _ORDERS: dict[ThreadOrder, str] = {
     "worst": "Worst first",

@@ -7,9 +7,8 @@ from tests.bench import RETRY, chain
 from twice_dashboard.charts.timeline import timeline_figure
 from twice_report.timeline.facts import facts
 from twice_report.timeline.flow import flow
-from twice_report.timeline.lanes import STRETCH, lanes, stretch
+from twice_report.timeline.layout import STRETCH, Scale, lanes, stretch
 from twice_report.timeline.marks import marks_at, timeline
-from twice_report.timeline.scale import Scale
 
 MS, DAY = 10**6, 86_400 * 10**9
 

@@ -1,17 +1,14 @@
 """One thread: its story, and the evidence for it."""
 
 import streamlit as st
-from markupsafe import Markup
 
-from twice_audit.model.base import Gap
-from twice_audit.model.report import ThreadReport
 from twice_dashboard.app.components import badge, empty, notice
 from twice_dashboard.app.markup import joined, prose, put, tag
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages.thread import approvals, checkpoints, conversation, run, trail
 from twice_dashboard.pages.thread.address import Address, follow_links_in_place
 from twice_report.formats import period
-from twice_report.story import grounds, is_history_alone, story
+from twice_report.story import ThreadView, thread_view
 
 _STATE_TABS = {
     "checkpoints": checkpoints.show,
@@ -27,16 +24,16 @@ def show(view: View) -> None:
         put(empty("No thread is named", "Open one from a finding, or add ?id= to the address."))
         return
     report = view.index.thread(st.query_params["id"])
-    history = report.run.history
+    told, history = thread_view(report, view.reviews), report.run.history
     address = Address.current(view.links, _STATE_TABS)
-    _show_story(report, view.links)
+    _show_story(told, view.links)
     tabs: dict[str | None, str] = {None: "What ran"}
     tabs.update((tab, tab.capitalize()) for tab in _STATE_TABS)
     put(tag("nav.tabs", (address.tab_link(tab, title) for tab, title in tabs.items())))
     # A container for each tab, so that nothing of one lingers while another is drawn.
     with st.container(key=f"thread-{address.tab or 'run'}"):
         if address.tab is None:
-            run.show(view, report, address)
+            run.show(view, told, address)
         elif history.checkpoints:
             with view.index.saved_state(history) as state:
                 _STATE_TABS[address.tab](state, history, address)
@@ -46,22 +43,20 @@ def show(view: View) -> None:
     follow_links_in_place()
 
 
-def _show_story(report: ThreadReport, links: Links) -> None:
-    summary, gaps = report.summary, report.run.gaps
+def _show_story(told: ThreadView, links: Links) -> None:
+    summary = told.report.summary
     version = ("code version ", tag("code", summary.version)) if summary.version else None
     ways = (
         tag("a.button", "Compare this thread", href=links.to("compare", id=summary.thread)),
         tag("a.button", "Report this thread", href=links.to("report", thread=summary.thread)),
     )
-    about = joined(" · ", (grounds(report), period(summary.first, summary.last), version))
+    about = joined(" · ", (told.grounds, period(summary.first, summary.last), version))
     put(
         tag("div.bar", tag("h1", summary.thread), tag("div.ways", ways)),
-        tag("p.lead", badge(report.verdict), " ", tag("span.standing", about)),
+        tag("p.lead", badge(summary.verdict), " ", tag("span.standing", about)),
     )
-    put(tag("p.story", prose(story(report))), (_gap(gap, report) for gap in gaps[:_MOST_GAPS]))
-
-
-def _gap(gap: Gap, report: ThreadReport) -> Markup:
-    is_told = gap.name == "no-spans" and is_history_alone(report.run)
-    what = "To see those too:" if is_told else prose(gap.what)
-    return notice("inconclusive", "Gap", what, " ", tag("span.quiet", prose(gap.fix)))
+    gaps = (
+        notice("inconclusive", "Gap", prose(what), " ", tag("span.quiet", prose(fix)))
+        for what, fix in told.gaps[:_MOST_GAPS]
+    )
+    put(tag("p.story", prose(told.story)), gaps)

@@ -6,14 +6,12 @@ from twice_audit.cases import ThreadState
 from twice_audit.model.history import History, IgnoredAnswer
 from twice_audit.model.state import Approval
 from twice_audit.model.wording import sentence
-from twice_dashboard.app.components import badge, empty, notice
+from twice_dashboard.app.components import badge, block, definitions, empty, notice
 from twice_dashboard.app.markup import prose, put, tag
-from twice_dashboard.charts.mark_labels import shortened
 from twice_dashboard.pages.thread.address import Address
-from twice_dashboard.pages.thread.evidence import definitions
-from twice_dashboard.pages.thread.whole_value import block
 from twice_report import saved_state as words
 from twice_report.formats import when
+from twice_report.text import shortened
 
 _APPROVALS_A_PAGE = 20
 _LONGEST_VALUE = 4000

@@ -1,23 +1,33 @@
 """The checkpoint browser: the history as a tree, beside the checkpoint that is selected in it."""
 
+from collections.abc import Sequence
+
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit.cases import SavedState
-from twice_audit.model.history import History
-from twice_audit.model.state import TreeRow
-from twice_audit.model.wording import listed
+from twice_audit.cases import SavedState, ThreadState
+from twice_audit.model.history import Checkpoint, History
+from twice_audit.model.state import FieldChange, Origin, StepDetail, TreeRow, Value, Write
+from twice_audit.model.wording import counted, listed
 from twice_dashboard.app.address import search_box
-from twice_dashboard.app.components import empty
-from twice_dashboard.app.markup import joined, prose, put, tag
+from twice_dashboard.app.components import block, empty, notice, table
+from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.pages.thread.address import Address, stepper
-from twice_dashboard.pages.thread.step import show_step
-from twice_dashboard.pages.thread.whole_value import show_whole_value
 from twice_report import saved_state as words
+from twice_report.formats import instant
+from twice_report.saved_state import in_full
+from twice_report.text import shortened
+from twice_report.timeline.marks import START
 
 # Rows of the tree that are shown at once.
 _ROWS = 11
 _DEEPEST = 6
+_MOST_ROWS = 20
+_MOST_LINES = 40
+_LONGEST_GLIMPSE = 120
+_SIGNS = {"+": "ins", "-": "del", "was": "del", "now": "ins"}
+_REBUILT = "Put together from its writes, on the guess that its reducer is a usual one."
+_CHARACTERS_A_PAGE = 20_000
 
 
 def show(state: SavedState, _: History, address: Address) -> None:
@@ -78,4 +88,154 @@ def _row(row: TreeRow, state: SavedState, url: str, is_chosen: bool) -> Markup:
         tag("span.quiet.nowrap", f"step {checkpoint.step}"),
         href=url,
         aria_current="true" if is_chosen else None,
+    )
+
+
+def show_step(row: TreeRow, step: StepDetail, address: Address) -> None:
+    checkpoint = step.checkpoint
+    changed = [change for change in step.fields if change.merge != "unchanged"]
+    kept = [change for change in step.fields if change.merge == "unchanged"]
+    here = Address(address.links, address.thread, address.tab, checkpoint.id, address.find)
+    about = (
+        instant(checkpoint.time),
+        tag("code", checkpoint.id),
+        address.mark_link(checkpoint.id, "in the timeline"),
+    )
+    title = joined(", ", (prose(words.made_by(row)), prose(words.place_of(row))))
+    put(
+        tag(
+            "div.step",
+            tag("div", tag("h2", f"Step {checkpoint.step}: ", title), _quiet(*about)),
+            notice("inconclusive", "Unreadable", step.unreadable) if step.unreadable else None,
+            _input(step.input, here) if step.input else None,
+            (_change(change, here) for change in changed),
+            None if changed or step.input else tag("p", "No field changed in this step."),
+            _unchanged(kept, here) if kept else None,
+            _what_next(checkpoint),
+            _pending(step.pending) if step.pending else None,
+        )
+    )
+
+
+def _quiet(*parts: Content) -> Markup:
+    return tag("p.quiet", joined(" · ", parts))
+
+
+def _input(value: Value, here: Address) -> Markup:
+    whole = tag("a", "Whole value", href=here.url(field=START)) if value.is_cut else None
+    title = tag("div.bar", tag("h3", "Input"), whole)
+    return tag("section.card.field", title, block(words.in_full(value)))
+
+
+def _change(change: FieldChange, here: Address) -> Markup:
+    lines = words.difference(change)
+    length = change.after.length if change.after else None
+    links = (
+        None if length is None else f"now {counted(length, 'item')}",
+        tag("a", "Whole value", href=here.url(field=change.field)) if change.after else None,
+        tag("a", "Follow", href=here.url(find=change.field), title="List the steps that wrote it"),
+    )
+    title = tag("h3", change.field, " ", tag("span.badge.note", change.summary))
+    return tag(
+        "section.card.field",
+        tag("div.bar", title, _quiet(*links)),
+        tag(
+            "div.diff",
+            (tag(_SIGNS[sign], tag("b", sign), text) for sign, text in lines[:_MOST_LINES]),
+        ),
+        _more(len(lines[_MOST_LINES:])),
+        _authors(change, here),
+        _quiet(_REBUILT) if change.is_rebuilt else None,
+    )
+
+
+def _authors(change: FieldChange, here: Address) -> Markup:
+    """With what each wrote, where the difference does not show it."""
+    writes = change.writes
+    is_plain = len(writes) == 1 and change.merge not in ("added", "merged")
+    wrote = [
+        (
+            prose(words.writer(write.origin)),
+            None if is_plain else (": ", tag("code", write.value.line)),
+        )
+        for write in writes[:_MOST_ROWS]
+    ]
+    later = next((write.overwritten_by for write in writes if write.overwritten_by), None)
+    return _quiet(
+        ("Written by ", joined(", ", wrote), " …" * (len(writes) > _MOST_ROWS)) if wrote else None,
+        ("replaces what ", _origin_link(change.overwrote, here), " wrote")
+        if change.overwrote
+        else None,
+        tag("span.toned.warn", "later overwritten by ", _origin_link(later, here))
+        if later
+        else None,
+    )
+
+
+def _origin_link(origin: Origin, here: Address) -> Markup:
+    return here.checkpoint_link(origin.checkpoint, prose(words.writer(origin)))
+
+
+def _unchanged(changes: Sequence[FieldChange], here: Address) -> Markup:
+    rows = (
+        (
+            tag("a.nowrap", change.field, href=here.url(field=change.field)),
+            _glimpse(change.after) if change.after else None,
+        )
+        for change in changes
+    )
+    return table(("Unchanged", "Value"), rows)
+
+
+def _glimpse(value: Value) -> Content:
+    count = tag("span.quiet", counted(value.length, "item"), ": ") if value.length else None
+    return count, tag("span.value", shortened(value.line, _LONGEST_GLIMPSE))
+
+
+def _what_next(checkpoint: Checkpoint) -> Markup:
+    begun = {task.node for task in checkpoint.tasks}
+    idle = listed(f"`{node}`" for node in checkpoint.due if node not in {*begun, START})
+    tasks = [task for task in checkpoint.tasks if task.node != START]
+    told = [
+        (tag("code", task.node), " ", words.task_course(task))
+        for task in sorted(tasks, key=lambda task: not task.stops)[:_MOST_ROWS]
+    ]
+    rest = len(tasks[_MOST_ROWS:])
+    parts = (
+        *told,
+        rest and f"{rest:,} more",
+        idle and prose(f"{idle} was due, with nothing saved"),
+    )
+    if not any(parts):
+        return _quiet(None if checkpoint.due else "Nothing was due to run from here.")
+    return tag("p", tag("strong", "From here: "), joined("; ", parts), ".")
+
+
+def _pending(writes: Sequence[Write]) -> Markup:
+    rows = (
+        (write.field, prose(words.writer(write.origin)), tag("span.value", write.value.line))
+        for write in writes[:_MOST_ROWS]
+    )
+    headers = ("Written, not applied", "By", "Value")
+    return tag("div", table(headers, rows), _more(len(writes[_MOST_ROWS:])))
+
+
+def _more(count: int) -> Markup | None:
+    return _quiet(f"and {count:,} more") if count else None
+
+
+def show_whole_value(state: ThreadState, checkpoint: str, field: str, address: Address) -> None:
+    back = tag("a", "← Back to the step", href=address.url(field=None))
+    put(tag("div.step.bar", tag("h2", "Input" if field == START else field), back))
+    with st.spinner("Reading the value"):
+        value = state.value(checkpoint, field)
+    if value is None:
+        put(empty("This checkpoint has no such field"))
+        return
+    text = in_full(value)
+    part, steps = address.page(len(text), _CHARACTERS_A_PAGE)
+    put(steps and tag("div.bar", tag("p.quiet", "Characters"), steps), block(text[part]))
+    # Made only when it is asked for. Secrets are masked in it, as on the page.
+    st.download_button(
+        "Download", lambda: text.encode(errors="backslashreplace"), "value.txt", on_click="ignore"
     )

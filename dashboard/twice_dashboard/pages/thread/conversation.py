@@ -6,10 +6,9 @@ from twice_audit.cases import ThreadState
 from twice_audit.model.history import History
 from twice_audit.model.state import Message, ToolCall
 from twice_audit.model.wording import counted
-from twice_dashboard.app.components import badge, empty, section
+from twice_dashboard.app.components import badge, block, empty, section
 from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.pages.thread.address import Address
-from twice_dashboard.pages.thread.whole_value import block
 from twice_report import saved_state as words
 
 _MESSAGES_A_PAGE = 50

@@ -8,8 +8,8 @@ from twice_audit.model.state import MessageChanges, TrailStep
 from twice_dashboard.app.components import empty, table
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.pages.thread.address import Address
+from twice_report.formats import instant
 from twice_report.saved_state import trail_name
-from twice_report.timeline.facts import instant
 
 _STEPS_A_PAGE = 50
 _MOST_ENTRIES = 50

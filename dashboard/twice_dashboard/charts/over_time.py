@@ -5,8 +5,8 @@ import plotly.graph_objects as go
 from twice_audit.model.findings import SEVERITIES
 from twice_audit.model.summary import Summary
 from twice_audit.model.wording import as_datetime, duration
-from twice_dashboard.app.components import grade_name
 from twice_dashboard.app.theme import COLOURS, GRADES
+from twice_report.formats import grade_name
 
 _PATTERNS = {"critical": "", "warning": "/", "info": "."}
 # The axis has room for at least this many, so that a lone bar does not fill the chart.

@@ -1,0 +1,132 @@
+"""A whole case for every renderer: its headline, what to read first, and its evidence."""
+
+from collections.abc import Container, Iterable, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+from twice_audit.cases import AuditedCase, Reviews, rules_with
+from twice_audit.model.base import Money, Source
+from twice_audit.model.findings import Finding, amounts
+from twice_audit.model.report import Totals
+from twice_audit.model.summary import Summary
+from twice_audit.model.wording import counted
+from twice_report.findings import counts_words
+
+_MOST_THREADS = 3
+_MOST_FINDINGS = 3
+_FINDINGS_READ = 20
+
+
+class Balance(NamedTuple):
+    """One currency's line of the totals."""
+
+    overpaid: Money
+    perhaps: Money
+    recovered: Money
+
+
+class Nothing(NamedTuple):
+    """That no money was overpaid, at each length that a layout has room for."""
+
+    figure: str
+    phrase: str
+    line: str
+    sentence: str
+
+
+class Headline(NamedTuple):
+    totals: Totals
+    overpaid: tuple[Money, ...]
+    # On top of what was overpaid.
+    perhaps: tuple[Money, ...]
+    recovered: tuple[Money, ...]
+    # Such as "2 benign, 1 recovered", or empty.
+    reviewed: str
+    # Only those that some thread has.
+    verdicts: dict[str, int]
+    nothing: Nothing
+
+    @property
+    def balances(self) -> list[Balance]:
+        parts = [{m.currency: m for m in p} for p in (self.overpaid, self.perhaps, self.recovered)]
+        return [
+            Balance(*(part.get(code, Money(Decimal(0), code)) for part in parts))
+            for code in sorted({code for part in parts for code in part})
+        ]
+
+    @property
+    def is_history_alone(self) -> bool:
+        return bool(self.totals.checkpoints) and not self.totals.spans
+
+
+class SourceView(NamedTuple):
+    # Where a file was kept is no business of a report's reader.
+    name: str
+    source: Source
+
+
+def headline(
+    totals: Totals,
+    reviews: Reviews | None = None,
+    among: Container[str] | None = None,
+    gaps: int = 0,
+) -> Headline:
+    """`among` holds the ids of the findings whose reviews count."""
+    return Headline(
+        totals,
+        overpaid=amounts(totals.excess, "confirmed"),
+        perhaps=amounts(totals.excess, "possible"),
+        recovered=reviews.recovered(among) if reviews else (),
+        reviewed=counts_words(reviews.counts(among)) if reviews else "",
+        verdicts={verdict: count for verdict, count in totals.verdicts.items() if count},
+        nothing=_nothing(totals.effects, gaps),
+    )
+
+
+def _nothing(effects: int, gaps: int) -> Nothing:
+    """With no effect on record, a plain "none" would claim more than the evidence shows."""
+    if not effects:
+        unknown = "No effect is on record, so this says nothing of what was paid or sent."
+        return Nothing("No effect seen", "no effect was seen", "No effect was seen", unknown)
+    seen = counted(effects, "effect")
+    return Nothing(
+        "None found" if gaps else "None",
+        f"none in the {seen} seen",
+        f"Nothing paid twice in {seen}",
+        f"No money was found paid twice in the {seen} on record.",
+    )
+
+
+def gap_count(summary: Summary) -> int:
+    return sum(group.count for group in summary.groups if group.rule in rules_with("gap"))
+
+
+def worst_threads(audited: AuditedCase) -> dict[str, list[Finding]]:
+    """A few with the case's worst severity, if that calls for action, and what happened in each."""
+    findings = [found for found in audited.findings(_FINDINGS_READ) if found.threads]
+    if not findings or findings[0].severity == "info":
+        return {}
+    threads = dict.fromkeys(f.threads[0] for f in findings if f.severity == findings[0].severity)
+
+    def happened(thread: str) -> list[Finding]:
+        worst, *others = audited.search_findings(thread=thread).rows(_MOST_FINDINGS)
+        # The warnings that only explain it are left to the thread's own view.
+        return [worst, *(f for f in others if f.severity == "critical" or f.figure == "duplicates")]
+
+    return {thread: happened(thread) for thread in list(threads)[:_MOST_THREADS]}
+
+
+def source_views(sources: Iterable[Source]) -> list[SourceView]:
+    return [
+        SourceView(s.location if "://" in s.location else Path(s.location).name, s) for s in sources
+    ]
+
+
+def sources_total(sources: Sequence[Source]) -> Source:
+    """Some sources of one type, as if they were one."""
+    times = [time for source in sources for time in (source.first, source.last) if time]
+    read, rejected = sum(s.read for s in sources), sum(s.rejected for s in sources)
+    return Source(
+        sources[0].type, "", read, rejected, min(times, default=None), max(times, default=None)
+    )
