@@ -73,10 +73,10 @@ class Reading:
     def _text(self, text: str, name: str = "") -> str:
         room = max(self._left, 40)
         self._left -= len(text)
-        if len(text) <= room:
-            return self._masked(text, name)
         # Masked with a margin, so that the cut cannot leave half a secret unrecognised.
-        return self._masked(text[: room + 512], name)[:room] + self._cut()
+        masked = self._masked(text[: room + 512], name)
+        is_whole = len(masked) <= room and len(text) <= room + 512
+        return masked if is_whole else masked[:room] + self._cut()
 
     def _masked(self, text: str, name: str) -> str:
         masked = mask(text, name) if self._masks else text

@@ -18,6 +18,7 @@ import msgspec
 from msgspec.structs import replace
 
 from twice_audit._history.channels import is_field
+from twice_audit._history.messages import hides_failure, is_message
 from twice_audit._masking import HIDDEN, is_secret_name, mask
 from twice_audit._sources.checkpoints.rows import Blob, StoredThread, Unreadable
 from twice_audit._sources.checkpoints.values import DELTA_SNAPSHOT, NUMPY, SECRET_TYPES
@@ -115,10 +116,24 @@ class Masker:
                 return HIDDEN
             if hidden or path[0] in _ATOMIC:
                 return self._stand_in(repr(fields)) if hidden else fields
-        return {
+        masked = {
             self.value(key): self.value(item, key if isinstance(key, str) else "", hidden)
             for key, item in fields.items()
         }
+        if "tool_call_id" in fields and is_message(fields) and hides_failure(fields):
+            quoted = masked | {"content": self._as_quoted(fields["content"])}
+            return quoted if hides_failure(quoted) else masked
+        return masked
+
+    def _as_quoted(self, content: Any) -> Any:
+        """A finding quotes a failed tool's result and takes its id from that, so it reads alike."""
+        if isinstance(content, list):
+            return list(map(self._as_quoted, content))
+        if isinstance(content, dict) and "text" in content:
+            return self.value(content) | {"text": self._as_quoted(content["text"])}
+        return (
+            mask(content, hide=self._stand_in) if isinstance(content, str) else self.value(content)
+        )
 
     def _extension(self, extension: _Extension, name: str, hidden: bool) -> Any:
         code = extension.code

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from decimal import Decimal
 from uuid import UUID
 
+import pytest
+from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from tests.audit.other_tracers.conftest import desk  # noqa: F401
 from tests.audit.packs.packs import every_byte
 from tests.closing import audited, succeeds
+from twice_audit._history.messages import text
+from twice_audit._history.readable import line
 from twice_audit._packs.masking import Masker
 from twice_audit._sources.checkpoints.rows import Blob, StoredThread, WriteRow
 from twice_audit._sources.checkpoints.values import decode, problem_with
@@ -55,9 +59,24 @@ def test_a_tools_result_still_parses():
     assert through(repr(result)).startswith("{'error': 'declined', 'card': '***")
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"error":"declined","email":"ann@example.com","phone":"555 0100"}',
+        [{"type": "text", "text": '{"error":"no such user ann@example.com"}'}],
+        "Error: " + "x" * 270 + " ann@example.com",
+    ],
+)
+def test_a_failed_tools_result_reads_as_it_did(content):
+    """Its finding's id comes from that."""
+    message = through(ToolMessage(content, tool_call_id="1"))
+    assert "ann@" not in str(message)
+    assert line(text(message)) == line(text({"content": content}))
+
+
 def test_a_name_that_the_audit_goes_by_stays():
-    text = through("Ann@example.com, not amy@example.com", known=["welcome:ann@example.com"])
-    assert text.startswith("Ann@example.com, not ***")
+    said = through("Ann@example.com, not amy@example.com", known=["welcome:ann@example.com"])
+    assert said.startswith("Ann@example.com, not ***")
 
 
 def test_what_cannot_be_read_is_left_out_and_is_unreadable_for_the_same_reason():
