@@ -50,25 +50,16 @@ class Order:
         found: dict[tuple[str, str | None, int], Answer] = {}
         for state in states:
             turns: Counter[tuple[str, str | None]] = Counter()
-            for saved in (*self._on_the_runs_clock(state), *self._continued(state, gate)):
+            for saved in (*state.approvals(), *self._continued(state, gate)):
                 approval = replace(saved, node=self._nodes.get(saved.task or "", saved.node))
                 place = (approval.checkpoint, approval.task)
                 is_known = approval.task is None and turns[place]
-                if not is_known and self._is_at(gate, approval) and self._was_answered(approval):
+                if not is_known and self._is_at(gate, approval) and _was_answered(approval):
                     answer = Answer(approval, state, self._left_at(approval), turns[place])
                     found.setdefault((*place, turns[place]), answer)
                     turns[place] += 1
         in_order = sorted(found.values(), key=lambda answer: answer.approval.asked)
         return [part for answer in in_order for part in answer.parts()]
-
-    def _on_the_runs_clock(self, state: ThreadState) -> Iterator[Approval]:
-        times = {
-            saved.time: self._lineage.checkpoints.get((saved.namespace, saved.id), saved).time
-            for saved in state.history.checkpoints
-        }
-        for approval in state.approvals():
-            answered = approval.answered and times[approval.answered]
-            yield replace(approval, asked=times[approval.asked], answered=answered)
 
     def first_lost(self, gate: str, answers: Sequence[Answer]) -> int | None:
         """When the journal first shows the gate resumed with an answer that history lacks."""
@@ -162,15 +153,14 @@ class Order:
 
     def _continued(self, state: ThreadState, gate: str) -> Iterator[Approval]:
         """Stops before the gate that only the journal shows, as when the gate then raised."""
-        ids = {saved.id for saved in state.history.checkpoints}
-        held = {saved.id: saved for saved in self._run.history.checkpoints if saved.id in ids}
+        held = {saved.id: saved for saved in state.history.checkpoints}
         for work in self._run.works:
             first = work.executions[0]
             at = held.get(first.checkpoint)
             if work.node != gate or not at or at.source in ("update", "fork"):
                 continue
             asks = any(run.outcome == "interrupted" for run in work.executions)
-            if not asks and self._paused(at.time):
+            if not asks and at.paused:
                 yield Approval(
                     kind="breakpoint",
                     node=gate,
@@ -184,24 +174,6 @@ class Order:
                     asked=at.time,
                     answered=first.start,
                 )
-
-    def _paused(self, time: int) -> bool | None:
-        """Whether the invocation that made a checkpoint stopped there. None if it has no span."""
-        makers = [i for i in self._run.invocations if i.start <= time <= (i.end or time)]
-        if not makers:
-            return None
-        maker = makers[-1]
-        went_on = any(
-            e.invocation == maker.id and e.start > time for e in self._executions.values()
-        )
-        return maker.outcome in ("interrupted", "closed") and not went_on
-
-    def _was_answered(self, approval: Approval) -> bool:
-        if approval.kind == "interrupt":
-            return approval.how in ("resume", "edit")
-        # A thread that is resumed or mended after a crash looks the same in its checkpoints.
-        went_on = approval.how not in ("waiting", "abandoned")
-        return went_on and self._paused(approval.asked) is not False
 
     def _is_at(self, gate: str, approval: Approval) -> bool:
         holders = (part.partition(":")[0] for part in approval.namespace.split("|"))
@@ -219,3 +191,8 @@ class Order:
         for _ in self._edits if self._is_edit(approval) else ():
             checkpoint = self._edits.get(checkpoint, checkpoint)
         return checkpoint
+
+
+def _was_answered(approval: Approval) -> bool:
+    is_passed = approval.kind == "breakpoint" and approval.how == "continued"
+    return is_passed or approval.how in ("resume", "edit")

@@ -33,6 +33,7 @@ def with_approvals(
     sent = [request for request in with_amounts(requests) if request.outcome != "refused"]
     sent.sort(key=lambda request: request.start)
     order = Order(run)
+    states = [state.joined(run.history) for state in states]
     for (kind, name), group in alike.items():
         of_kind = [request for request in sent if request.kind.lower() == kind]
         gate = _Gate(order, order.answers(states, name), group, of_kind)

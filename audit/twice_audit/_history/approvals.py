@@ -45,7 +45,7 @@ def read_approvals(archive: Archive) -> list[Approval]:
                 asked.add(name)
                 found += _interrupts(archive, checkpoint, entry, tasks[row.task], question)
         # A node that stopped inside its subgraph did not stop before it.
-        if not rows and checkpoint.id not in stopped_within:
+        if not rows and checkpoint.paused is not False and checkpoint.id not in stopped_within:
             stops = _breakpoints(archive, checkpoint, entry)
             found += stops
             if stops and entry is not checkpoint:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from itertools import count
 
+from msgspec.structs import replace
+
 from twice_audit._history.approvals import read_approvals
 from twice_audit._history.archive import Archive
 from twice_audit._history.changes import step_detail
@@ -35,6 +37,12 @@ class ThreadState:
         self._archive = Archive(stored, history)
         self.history = history
         self._outermost = [found for found in history.checkpoints if not found.namespace]
+
+    def joined(self, history: History) -> "ThreadState":
+        """With what a run's history, which has met the spans, knows of these checkpoints."""
+        own = {saved.id for saved in self.history.checkpoints}
+        checkpoints = tuple(saved for saved in history.checkpoints if saved.id in own)
+        return ThreadState(self._archive.stored, replace(history, checkpoints=checkpoints))
 
     def tree(self) -> tuple[TreeRow, ...]:
         return _tree(self.history)

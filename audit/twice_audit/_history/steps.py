@@ -1,9 +1,10 @@
 """A thread's checkpoints in order: a walk that keeps few of them in memory, and an index."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from uuid import UUID, uuid5
 
-from msgspec import Raw, Struct
+from msgspec import DecodeError, Raw, Struct, msgpack
 from msgspec.structs import replace
 
 from twice_audit._history.channels import (
@@ -16,9 +17,15 @@ from twice_audit._history.channels import (
     target,
     triggers_among,
 )
-from twice_audit._sources.checkpoints.rows import Blob, CheckpointRow, StoredThread, WriteRow
+from twice_audit._sources.checkpoints.rows import (
+    Blob,
+    CheckpointRow,
+    StoredThread,
+    Unreadable,
+    WriteRow,
+)
 from twice_audit._sources.checkpoints.snapshots import SENDS, Snapshot, open_snapshot
-from twice_audit._sources.checkpoints.values import decode_or, items
+from twice_audit._sources.checkpoints.values import decode_or, decoders_for, items, parse
 from twice_audit.model.base import Pointer
 from twice_audit.model.history import Checkpoint
 
@@ -27,6 +34,10 @@ Key = tuple[str, str]
 
 _EDIT_PATH = f"~{INTERRUPT}"
 _NIL = Raw(b"\xc0")
+_EXTENSION = decoders_for(msgpack.Ext)
+# A class's module and name, and what it is built from.
+_decode_send = msgpack.Decoder(tuple[str, str, list[Raw]]).decode
+_decode_text = msgpack.Decoder(str).decode
 
 
 class Step(Struct, gc=False):
@@ -165,6 +176,10 @@ def was_resumed(before: Blob, after: Blob) -> bool:
 
 
 def send_target(send: Blob) -> str:
+    """Leaves the argument undecoded where it can: an agent sends its whole state with each call."""
+    with suppress(Unreadable, DecodeError, RecursionError, IndexError):
+        if send.type == "msgpack":
+            return _decode_text(_decode_send(parse(send, _EXTENSION).data)[2][0])
     value = decode_or(send)
     return str(value.get("node", "")) if isinstance(value, dict) else ""
 

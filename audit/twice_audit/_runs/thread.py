@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from twice.formats.profiles import Profiles
 from twice_audit._runs.attempts import Attempt, collect_attempts
 from twice_audit._runs.causes import assign_causes
-from twice_audit._runs.checkpoint_tree import CheckpointTree
+from twice_audit._runs.checkpoint_tree import CheckpointTree, Point
 from twice_audit._runs.clocks import on_one_clock
 from twice_audit._runs.fast_path import straight_run
 from twice_audit._runs.gaps import find_gaps
@@ -144,9 +144,22 @@ def _settle(
         return history
     return replace(
         history,
+        checkpoints=tuple(
+            replace(saved, paused=_paused(lineage[saved.id])) for saved in history.checkpoints
+        ),
         conflicts=tuple(_real_conflicts(history, lineage)),
         ignored_answers=(*history.ignored_answers, *_answers_with_no_row(history, roots, attempts)),
     )
+
+
+def _paused(point: Point) -> bool | None:
+    """A breakpoint leaves the same rows as a kill or a recursion limit."""
+    if not (maker := point.maker):
+        # No span names the last checkpoint of a killed invocation, if no task started from it.
+        before = point.parent.attempts if point.parent and point.source == "loop" else ()
+        return False if any(a.invocation and a.invocation.end is None for a in before) else None
+    went_on = maker.last != point.id or any(a.invocation is maker for a in point.attempts)
+    return maker.outcome in ("interrupted", "closed") and not went_on
 
 
 def _real_conflicts(history: History, lineage: CheckpointTree) -> Iterator[Conflict]:

@@ -102,8 +102,8 @@ def assign_works(
 ) -> None:
     """Set `slot` and `work` on every attempt."""
     nodes = {attempt.node for attempt in all}
-    # Where no node has a second task, as in most threads, there is no lap and no second path.
-    is_once_each = len({(a.node, a.checkpoint, a.task) for a in all}) == len(nodes)
+    # Where no node runs in two steps, as in most threads, there is no lap and no second path.
+    is_once_each = len({(a.node, a.checkpoint) for a in all}) == len(nodes)
     firings = {} if is_once_each else _firings(lineage)
     work_of_slot: dict[str, str] = {}
     for attempt in outermost_first(all):

@@ -49,6 +49,8 @@ class Checkpoint(Struct, frozen=True, array_like=True, gc=False):
     input_digest: str | None = None
     # Whether an invocation picked the thread up here and completed the step.
     resumed: bool = False
+    # Whether the invocation that made it stopped here, before any task. None without its span.
+    paused: bool | None = None
 
 
 class TrailEntry(Struct, frozen=True, array_like=True, gc=False):

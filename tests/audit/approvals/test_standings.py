@@ -18,7 +18,9 @@ from tests.audit.approvals.gates import (
     run,
     standings,
 )
-from tests.bench import RETRY, State, chain, config
+from tests.bench import RETRY, State, chain, config, die, in_child
+from twice_audit._history.state import ThreadState
+from twice_audit._sources.checkpoints import open_store
 
 BEFORE_PAY = {"interrupt_before": ["pay"]}
 
@@ -238,3 +240,18 @@ def test_with_no_history_there_is_no_pass_and_no_accusation(bench, answer, lost)
 def test_an_approval_is_not_lost_with_the_steps_that_are_not_saved(bench, durability):
     run(bench, chain(gate, look_up, pay), True, durability=durability)
     assert "unapproved-effect" not in rules(bench)
+
+
+@pytest.mark.parametrize("stops", [True, False])
+def test_a_killed_run_is_not_shown_as_a_stop(bench, stops):
+    def pay(state):
+        die()
+
+    if stops:
+        bench.invoke(chain(look_up, pay), {}, compile=BEFORE_PAY)
+    else:
+        in_child(lambda: bench.invoke(chain(look_up, pay), {}, durability="sync"))
+    history = bench.audit().report.run.history
+    with open_store(str(bench.database)) as store:
+        approvals = ThreadState(store.read("t"), history).approvals()
+    assert [(each.node, each.how) for each in approvals] == [("pay", "waiting")] * stops
