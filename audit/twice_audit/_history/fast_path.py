@@ -21,11 +21,11 @@ from twice_audit._sources.checkpoints.values import array_of, items, list_of, ma
 from twice_audit.model.history import Checkpoint, History, Task, TrailEntry
 
 
-class _NotStraight(Exception):
+class _NotLinear(Exception):
     pass
 
 
-def read_straight(stored: StoredThread, named_trail: str | None) -> History | None:
+def read_linear(stored: StoredThread, named_trail: str | None) -> History | None:
     """None if the thread needs the full pass."""
     if (plain := open_plain(stored)) is None:
         return None
@@ -36,7 +36,7 @@ def read_straight(stored: StoredThread, named_trail: str | None) -> History | No
             return None
         checkpoints = _checkpoints(stored, plain)
         trail = _trail(plain, checkpoints, field, additions)
-    except _NotStraight:
+    except _NotLinear:
         return None
     has_tools = TOOL_MARK in plain.written
     failures = ToolWatch(stored.writes).failures(CheckpointIndex(checkpoints)) if has_tools else ()
@@ -70,7 +70,7 @@ def _checkpoints(stored: StoredThread, plain: Plain) -> list[Checkpoint]:
         digest = None if given is None else input_digest(Blob("msgpack", given), "")
         time = time_of(body.ts, row.id)
         if checkpoints and time < checkpoints[-1].time:
-            raise _NotStraight  # A clock was behind.
+            raise _NotLinear  # A clock was behind.
         checkpoints.append(
             Checkpoint(row.id, "", row.parent, place - 1, source, time, tasks, due, digest, resumed)
         )
@@ -94,9 +94,9 @@ def _eventful_step(
     (tasks,) = read_tasks({("", step.id): step}, wirings, {}).values()
     due = due_at(step, tasks, wirings)
     if goes_on and not has_output(writes):
-        raise _NotStraight  # Its rows were not saved.
+        raise _NotLinear  # Its rows were not saved.
     if not goes_on and (len(tasks) > 1 or not due):
-        raise _NotStraight  # Perhaps a conflict, or an answer that nothing waited for.
+        raise _NotLinear  # Perhaps a conflict, or an answer that nothing waited for.
     return tasks, due
 
 
@@ -110,7 +110,7 @@ def _additions(plain: Plain, field: str) -> list[tuple[int, int, list[bytes]]]:
             continue
         array = None if after is None or not is_field(field) else array_of(after)
         if array is None or not array[1].startswith(old):
-            raise _NotStraight
+            raise _NotLinear
         came, tail = array[0] - count, array[1][len(old) :]
         if came == 1:
             additions.append((place, count, [tail]))
@@ -141,15 +141,15 @@ def _trail(
     for place, position, came in additions:
         checkpoint, tasks = checkpoints[place], checkpoints[place - 1].tasks
         if checkpoint.source != "loop" or len(tasks) != 1:
-            raise _NotStraight
+            raise _NotLinear
         task, rows = tasks[0], applied(plain.writes[place - 1], "loop", field)
         if len(rows) != 1 or rows[0].task != task.id:
-            raise _NotStraight
+            raise _NotLinear
         if len(came) > 1 and 0 < position <= len(came):
             # Perhaps an echo.
             given = Blob("msgpack", plain.bodies[place - 1].channel_values[field])
             if starts_with(entries_of(rows[0].value), entries_of(given)):
-                raise _NotStraight
+                raise _NotLinear
         node = None if task.node == START else task.node
         for entry in came:
             text = _text(entry)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from twice_audit._history.channels import NULL_TASK, RESUME, START, graph_of, owner_of
 from twice_audit._history.conflicts import find_conflicts
-from twice_audit._history.fast_path import read_straight
+from twice_audit._history.fast_path import read_linear
 from twice_audit._history.merges import identity_of
 from twice_audit._history.naming import Wiring
 from twice_audit._history.readable import input_digest, line_of
@@ -41,7 +41,7 @@ _OTHER_FIX = f"Twice reads JSON and msgpack values of up to {MAX_BYTES >> 20} MB
 
 def read_history(stored: StoredThread, settings: StateSettings) -> History:
     """Call it while the store is open: large values are loaded as the pass reaches them."""
-    return read_straight(stored, settings.trail) or read_in_full(stored, settings)
+    return read_linear(stored, settings.trail) or read_in_full(stored, settings)
 
 
 def read_in_full(stored: StoredThread, settings: StateSettings) -> History:

@@ -7,12 +7,11 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
+from twice_audit._history.channels import START, owner_of
 from twice_audit._runs.span_tree import SpanTree, ending
 from twice_audit.model.history import Checkpoint, History, Task, TaskKind
 from twice_audit.model.run import Cause, Ending
 from twice_audit.model.spans import Span
-
-START = "__start__"
 
 
 class Attempt(Struct, eq=False):
@@ -130,9 +129,8 @@ def _caller(namespace: str, task: Task) -> tuple[str, str]:
         return task.caller or "", ""
     if not namespace:
         return "", "0"
-    outer, _, last = namespace.rpartition("|")
-    holder, place = (outer, last) if last.isdecimal() else (namespace, "0")
-    return holder.rpartition("|")[2].rpartition(":")[2], place
+    last, owner = namespace.rpartition("|")[2], owner_of(namespace)
+    return owner[1] if owner else "", last if last.isdecimal() else "0"
 
 
 def _unrecorded(checkpoint: Checkpoint, task: Task, recorded: list[Attempt]) -> list[Attempt]:

@@ -8,7 +8,8 @@ forward by the least that agrees with it, so that all that follows may compare t
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from heapq import heappop, heappush
+from itertools import chain, pairwise
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -27,17 +28,12 @@ _LIKELY_SKEW = 30 * 60 * 10**9
 
 def on_one_clock(tree: SpanTree, history: History) -> tuple[SpanTree, History, list[Gap]]:
     """The gaps are for orders that matter and that nothing settles."""
-    journals: dict[str, list[tuple[int, Span]]] = defaultdict(list)
-    for span in tree.spans:
-        if span.chained:
-            name, _, line = span.at.rpartition(":")
-            journals[name].append((int(line) if line.isdecimal() else 0, span))
     given = tree
     gaps: list[Gap] = []
-    for lines in journals.values():
-        lines.sort(key=lambda each: each[0])
-        if moved := _without_steps_back(tree, [span for _, span in lines]):
-            tree = tree.with_spans(moved.get(span.id, span) for span in tree.spans)
+    if _time_falls(tree.by_id.values()):
+        for spans in _journals(tree):
+            if moved := _without_steps_back(tree, spans):
+                tree = tree.with_spans(moved.get(span.id, span) for span in tree.spans)
     roots = [root for root in tree.root_invocations() if not root.tracer and root.first]
     if len(set(map(clock_of, roots))) > 1:
         order = _Order(tree, history, roots)
@@ -47,8 +43,29 @@ def on_one_clock(tree: SpanTree, history: History) -> tuple[SpanTree, History, l
     return tree, history if tree is given else _among_spans(history, tree), gaps
 
 
+def _time_falls(spans: Iterable[Span]) -> bool:
+    """In the order read. It spares most threads the sorting of their spans by line."""
+    latest = 0
+    for span in spans:
+        written = span.end or span.start
+        if written + _RACE < latest or written + _RACE < span.start:
+            return True
+        latest = written if written > latest else latest
+    return False
+
+
+def _journals(tree: SpanTree) -> Iterator[list[Span]]:
+    """Each journal's spans, in the order of their last lines."""
+    lines: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    for span in tree.spans:
+        name, _, line = span.at.rpartition(":")
+        if span.chained and line.isdecimal():
+            lines[name].append((int(line), span.id))
+    return ([tree.by_id[id] for _, id in sorted(each)] for each in lines.values())
+
+
 def _without_steps_back(tree: SpanTree, spans: list[Span]) -> dict[str, Span]:
-    """Of one journal's spans, in the order of their last lines, those that have to move."""
+    """Of one journal's spans, those that have to move."""
     moved: dict[str, Span] = {}
     latest, sound = 0, 0
     for place in range(len(spans)):
@@ -130,19 +147,19 @@ class _Order:
             after += [ends[clock] for clock in clocks if clock in ends and clock != clock_of(root)]
             return max(max(after, default=0) - root.start - offsets[clock_of(root)], 0)
 
-        ready: list[Span] = []
+        ready: list[tuple[bool, int, str]] = []
         moved: set[str] = set()
         while sorter.is_active():
-            ready += (self._roots[id] for id in sorter.get_ready())
-            # One whose clock is behind may be of any age. It goes last, and overlaps nothing.
-            root = min(ready, key=lambda each: (lag(each, ()) > 0, each.start, each.id))
+            for root in map(self._roots.__getitem__, sorter.get_ready()):
+                # One whose clock is behind may be of any age. It goes last, and overlaps nothing.
+                heappush(ready, (lag(root, ()) > 0, root.start, root.id))
+            root = self._roots[heappop(ready)[2]]
             clock = clock_of(root)
             if lag(root, moved):
                 offsets[clock] += lag(root, ends) + _TICK
                 moved.add(clock)
             shifts[root.id] = offsets[clock]
             ends[clock] = max(ends.get(clock, 0), self._ends[root.id] + offsets[clock])
-            ready.remove(root)
             sorter.done(root.id)
         return {
             span.id: _later(span, shift, shift)
@@ -154,8 +171,11 @@ class _Order:
     def _by_checkpoints(self, roots: list[Span]) -> Iterator[tuple[Span, Span]]:
         unaddressed = [root for root in roots if not root.addressed and root.loaded]
         loaders: dict[str | None, list[Span]] = defaultdict(list)
+        # A thread may fail a thousand times at one checkpoint, and those runs have no order.
+        alike: dict[str | None, dict[object, list[Span]]] = defaultdict(dict)
         for root in unaddressed:
             loaders[root.loaded].append(root)
+            alike[root.loaded].setdefault(self._trace(root), []).append(root)
         for root in roots:
             # State edits and unrecorded runs may lie between it and the last that is on record.
             at, passed = root.loaded, set()
@@ -165,8 +185,13 @@ class _Order:
                 yield from ((other, root) for other in loaders[at] if not self._reached[other.id])
             if at in self._makers:
                 yield self._makers[at], root
-            others = unaddressed if root.addressed else loaders[root.loaded]
+            unlike = (runs for key, runs in alike[root.loaded].items() if key != self._trace(root))
+            others = unaddressed if root.addressed else chain.from_iterable(unlike)
             yield from ((other, root) for other in others if self._came_first(other, root))
+
+    def _trace(self, root: Span) -> object:
+        """What it found on its checkpoint, and what it left."""
+        return root.loaded_writes, self._reached[root.id]
 
     def _came_first(self, one: Span, other: Span) -> bool:
         """Had `one` come later, it would have found what `other` found or left."""

@@ -5,7 +5,7 @@ Most threads of a history-only audit are such. The full join gives the same run,
 
 from typing import Literal
 
-from twice_audit._runs.attempts import START
+from twice_audit._history.channels import START
 from twice_audit._runs.causes import RESUMED_AFTER
 from twice_audit._runs.gaps import history_alone
 from twice_audit._runs.resume_forecast import stop_at
@@ -15,10 +15,10 @@ from twice_audit.model.history import Checkpoint, History, Task
 from twice_audit.model.run import Cause, Ending, Execution, Run, Work
 
 
-def straight_run(history: History) -> Run | None:
+def linear_run(history: History) -> Run | None:
     """None if the thread did not go straight on."""
     checkpoints = history.checkpoints
-    if history.gaps or not checkpoints or not _is_straight(checkpoints):
+    if history.gaps or not checkpoints or not _is_linear(checkpoints):
         return None
     head = checkpoints[-1]
     works: list[Work] = []
@@ -62,7 +62,7 @@ def straight_run(history: History) -> Run | None:
     )
 
 
-def _is_straight(checkpoints: tuple[Checkpoint, ...]) -> bool:
+def _is_linear(checkpoints: tuple[Checkpoint, ...]) -> bool:
     """Each task led to the next and to no other, and each turn ended before the next began."""
     first = checkpoints[0]
     if first.source != "input" or first.parent or first.namespace:

@@ -11,7 +11,7 @@ from twice_audit._runs.attempts import Attempt, collect_attempts
 from twice_audit._runs.causes import assign_causes
 from twice_audit._runs.checkpoint_tree import CheckpointTree, Point
 from twice_audit._runs.clocks import on_one_clock
-from twice_audit._runs.fast_path import straight_run
+from twice_audit._runs.fast_path import linear_run
 from twice_audit._runs.gaps import find_gaps
 from twice_audit._runs.other_tracers import unproven, with_other_tracers
 from twice_audit._runs.requests import sort_calls
@@ -28,7 +28,7 @@ from twice_audit.model.spans import Span
 def join_thread(
     tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
 ) -> tuple[Run, list[Request]]:
-    if not tree.spans and not known_gaps and (run := straight_run(history)):
+    if not tree.spans and not known_gaps and (run := linear_run(history)):
         return run, []
     return join_in_full(tree, history, known_gaps, profiles)
 

@@ -9,8 +9,9 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from twice_audit._history.channels import START
 from twice_audit._ids import stable_id
-from twice_audit._runs.attempts import START, Attempt, outermost_first
+from twice_audit._runs.attempts import Attempt, outermost_first
 from twice_audit._runs.checkpoint_tree import CheckpointTree, Point
 from twice_audit.model.history import Task
 from twice_audit.model.spans import Span

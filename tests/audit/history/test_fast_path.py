@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from tests.audit.history.graphs import State, builder, fails, says, writes
 from twice.formats.profiles import load_profiles
-from twice_audit._history.fast_path import read_straight
+from twice_audit._history.fast_path import read_linear
 from twice_audit._history.history import read_in_full
-from twice_audit._runs.fast_path import straight_run
+from twice_audit._runs.fast_path import linear_run
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.thread import join_in_full
 from twice_audit._settings import StateSettings
@@ -89,20 +89,20 @@ def threads(tmp_path_factory):
 
 
 @pytest.mark.parametrize("trail", [None, "events", "data", "messages"])
-def test_a_straight_history_is_the_full_one(threads, trail):
+def test_a_linear_history_is_the_full_one(threads, trail):
     taken = Counter()
     for stored in threads:
-        history = read_straight(stored, trail)
+        history = read_linear(stored, trail)
         assert history is None or history == read_in_full(stored, StateSettings(trail))
         taken[history is not None] += 1
     assert min(taken[True], taken[False]) > THREADS / 3
 
 
-def test_a_straight_run_is_the_full_one(threads):
+def test_a_linear_run_is_the_full_one(threads):
     taken, profiles = Counter(), load_profiles({}, {})
     for stored in threads:
         history = read_in_full(stored, StateSettings())
-        run = straight_run(history)
+        run = linear_run(history)
         assert run is None or (run, []) == join_in_full(SpanTree([]), history, (), profiles)
         taken[run is not None] += 1
     assert min(taken[True], taken[False]) > THREADS / 3
