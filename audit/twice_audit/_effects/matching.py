@@ -22,7 +22,7 @@ _NEAREST = 50
 
 
 class Requests(Protocol):
-    """Look-ups over every thread's requests. Each answers oldest first, and with a bounded list."""
+    """Look-ups over every thread's requests. Each answers oldest first."""
 
     def with_provider_id(self, id: str) -> list[Request]: ...
     def with_key(self, key: str) -> list[Request]: ...

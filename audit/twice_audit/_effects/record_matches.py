@@ -26,6 +26,7 @@ from twice_audit.model.provider import Orphan, Record
 _AMBIGUOUS = "ambiguous"
 # A key or a subject of more effects than this settles no record, and leaves a gap.
 _CROWD = 1000
+_EARLIEST = 64
 # A record's row, its effect and the basis.
 Placed = Iterator[tuple[int, str | None, str]]
 
@@ -125,8 +126,11 @@ class _Candidates:
 
     def _with(self, field: str, value: str) -> list[Request]:
         found = self._recall(field, value)
-        self.met_a_crowd |= len(found) > _CROWD
-        return found
+        if len(found) <= _CROWD:
+            return found
+        self.met_a_crowd = True
+        # Only an id can settle the record, so the rest of a crowd need not be gone through.
+        return found if field == "provider_id" else found[:_EARLIEST]
 
     def _distinct(self, field: str, value: str) -> list[Request]:
         found: dict[object, Request] = {}
@@ -134,7 +138,7 @@ class _Candidates:
             if field != "key" or request.key_origin != "junk":
                 # The earliest all count: each may have been told another id, or sent another key.
                 found.setdefault(
-                    number if number < 64 else (request.effect, request.money), request
+                    number if number < _EARLIEST else (request.effect, request.money), request
                 )
             if len(found) > _CROWD:
                 break
