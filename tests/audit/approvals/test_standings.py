@@ -255,3 +255,13 @@ def test_a_killed_run_is_not_shown_as_a_stop(bench, stops):
     with open_store(str(bench.database)) as store:
         approvals = ThreadState(store.read("t"), history).approvals()
     assert [(each.node, each.how) for each in approvals] == [("pay", "waiting")] * stops
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("stop", [BEFORE_PAY, {"interrupt_after": ["look_up"]}])
+def test_a_stop_inside_a_subgraph_is_a_gate(bench, stop, durability):
+    graph = StateGraph(State).add_node("desk", chain(look_up, pay).compile(**stop))
+    graph.add_edge(START, "desk")
+    for given in ({}, None):
+        bench.invoke(graph, given, durability=durability)
+    assert standings(bench, gate="pay") == [("order-1", "approved")]
