@@ -64,6 +64,10 @@ class Index:
         found = self.db.execute("SELECT id FROM namesakes WHERE thread = ?", (thread,))
         return next((id for (id,) in found), thread)
 
+    def shared_ids(self) -> set[str]:
+        """Those that the threads of several databases have."""
+        return {id for (id,) in self.db.execute("SELECT id FROM namesakes WHERE thread != id")}
+
     def threads(self, limit: int = ALL, offset: int = 0) -> Iterator[ThreadSummary]:
         """Worst first."""
         query = f"SELECT {SUMMARY_COLUMNS} FROM threads ORDER BY verdict, thread LIMIT ? OFFSET ?"

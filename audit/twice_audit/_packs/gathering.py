@@ -4,6 +4,7 @@ import gzip
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from functools import cached_property
 from itertools import filterfalse, takewhile
 from pathlib import Path
@@ -21,6 +22,7 @@ from twice_audit._packs.manifest import EVIDENCE
 from twice_audit._packs.masking import Masker
 from twice_audit._reviews import store as reviews
 from twice_audit._reviews.overlay import read_reviews
+from twice_audit._runs.namesakes import Namesake, tell_apart
 from twice_audit._runs.traces import unnamed_thread
 from twice_audit._scope import Scope
 from twice_audit._settings import EvidenceSettings, ProviderLogSettings
@@ -43,11 +45,22 @@ class Gathering:
         self._scope = scope
         self._folder = folder
         self._profiles = case.profiles()
-        self._threads = {summary.thread for summary in scope.threads()}
+        # The id that each thread has in the evidence, by its name.
+        self._ids = {s.thread: scope.index.stored_id(s.thread) for s in scope.threads()}
+        self._threads = set(self._ids.values())
+        # One that only the journal named, and that could not be read, is a gap in the case.
+        read = {source.location for source in scope.index.sources()}
+        self._databases = (
+            *case.checkpoints,
+            *(n for n in scope.index.noted_databases() if n in read),
+        )
         places = map(Path, filter(None, (case.journal, *case.spans)))
         self._span_files = {file: place for place in places for file in journal_files(place)}
         # With neither, journals and logs are copied byte for byte.
-        self._belonging = _Belonging(scope, self._all_spans) if scope.chosen else None
+        is_part = scope.chosen or case.only_stored
+        self._belonging = _Belonging(scope, self._threads, self._all_spans) if is_part else None
+        self._namesakes = list(self._other_namesakes()) if is_part else []
+        self._namesakes_spans = {span.id for _, other in self._namesakes for span in other.spans}
         self._masker = Masker(self._known_names()) if masked else None
 
     def run(self) -> None:
@@ -73,22 +86,36 @@ class Gathering:
             )
         names_approvers = any(policy.approver_at for policy in self._case.settings.approval)
         for summary in scope.threads():
-            names.append(summary.thread)
+            names.append(self._ids[summary.thread])
             if names_approvers:
                 clearances = scope.index.thread(summary.thread).run.clearances
                 names += (each.decision.approver for each in clearances if each.decision)
         return filter(None, names)
 
+    def _other_namesakes(self) -> Iterator[tuple[str, Namesake]]:
+        """The threads of other apps that only have the same id as one of these."""
+        spans: dict[str, list[Span]] = {
+            id: [] for id in self._scope.index.shared_ids() & self._threads
+        }
+        for span in self._all_spans() if spans else ():
+            if isinstance(span, Span) and span.thread in spans:
+                spans[span.thread].append(span)
+        with ExitStack() as opened:
+            stores = [opened.enter_context(open_store(each)) for each in self._databases]
+            for id, theirs in spans.items():
+                saved = enumerate(store.read(id) for store in stores)
+                stored = {number: rows for number, rows in saved if rows.checkpoints}
+                parts = tell_apart(id, theirs, stored, [store.location for store in stores])
+                yield from ((id, part) for part in parts if part.name not in self._ids)
+
     def _checkpoints(self) -> Iterator[str]:
-        noted = self._scope.index.noted_databases()
-        read = {source.location for source in self._scope.index.sources()}
-        for number, location in enumerate((*self._case.checkpoints, *noted), 1):
-            # One that only the journal named, and that could not be read, is a gap in the case.
-            if location in noted and location not in read:
-                continue
-            name = self._place("checkpoints", f"{number}{packed.SUFFIX}")
+        for number, location in enumerate(self._databases):
+            name = self._place("checkpoints", f"{number + 1}{packed.SUFFIX}")
+            others = {id for id, other in self._namesakes if number in other.stored}
             with open_store(location) as store:
-                threads = self._scope.chosen or list(store.threads())
+                threads = (
+                    sorted(self._threads - others) if self._scope.chosen else list(store.threads())
+                )
                 rows = map(store.read, threads)
                 packed.write_packed(
                     self._folder / name, map(self._masker.thread, rows) if self._masker else rows
@@ -111,13 +138,16 @@ class Gathering:
         if is_mark(file) or not (self._belonging or (self._masker and not _is_own(file))):
             shutil.copyfile(file, copy)
             return True
-        keeps = self._belonging.has_span if self._belonging else bool
-        abridger = Abridger(file, self._profiles, self._threads, keeps, self._masker)
+        abridger = Abridger(file, self._profiles, self._threads, self._keeps, self._masker)
         with gzip.open(copy, "wb") if copy.suffix == ".gz" else copy.open("wb") as out:
             out.writelines(abridger.abridged())
         if not abridger.is_relevant:
             copy.unlink()
         return abridger.is_relevant
+
+    def _keeps(self, span: Span | ForeignSpan) -> bool:
+        is_ours = not self._belonging or self._belonging.has_span(span)
+        return is_ours and span.id not in self._namesakes_spans
 
     def _all_spans(self) -> Iterator[Item]:
         for file in filterfalse(is_mark, self._span_files):
@@ -125,7 +155,7 @@ class Gathering:
 
     def _log(self, number: int, settings: ProviderLogSettings) -> ProviderLogSettings:
         original = Path(settings.path)
-        suffix = extract.SUFFIX if self._belonging or self._masker else ""
+        suffix = extract.SUFFIX if self._scope.chosen or self._masker else ""
         name = self._place("provider-logs", str(number), original.name + suffix)
         if suffix:
             log = ProviderLog(settings, self._profiles)
@@ -137,7 +167,7 @@ class Gathering:
 
     def _row(self, row: extract.LogRow) -> extract.LogRow | None:
         """A record has none of its log's other columns, but its references may be anything."""
-        part = self._belonging.part_of(row) if self._belonging else row
+        part = self._belonging.part_of(row) if self._belonging and self._scope.chosen else row
         if self._masker and isinstance(part, Record):
             return replace(part, references=self._masker.value(part.references, "reference"))
         return part
@@ -164,7 +194,9 @@ def _given(value: Any) -> Any:
 class _Belonging:
     """Which spans and which rows of a provider's log are the chosen threads' own."""
 
-    def __init__(self, scope: Scope, all_spans: Callable[[], Iterable[object]]) -> None:
+    def __init__(
+        self, scope: Scope, threads: set[str], all_spans: Callable[[], Iterable[object]]
+    ) -> None:
         self._all_spans = all_spans
         effects = list(scope.effects())
         records = [record for effect in effects for record in scope.index.records_of(effect.id)]
@@ -174,7 +206,7 @@ class _Belonging:
             *(p for finding in scope.findings() if finding.threads for p in finding.evidence),
             *(request.pointer for effect in effects for request in effect.requests),
         }
-        self._threads = set(scope.chosen)
+        self._threads = threads
         self._span_ids = {p.id for p in self._pointers | self._unowned if p.type == "span"}
         self._entries = {record.entry for record in records if record.entry}
         self._records = {(record.kind, record.id) for record in records}

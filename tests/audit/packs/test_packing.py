@@ -118,6 +118,24 @@ def test_no_file_about_a_thread_has_a_byte_of_any_other(bench, tmp_path):
     succeeds("verify", out)
 
 
+def test_another_apps_thread_with_the_same_id_stays_out(bench, tmp_path, monkeypatch):
+    for app in "ab":
+        bench.database = bench.folder / f"{app}.sqlite"
+        refund(bench, "1", f"sale-{app}", "lost-response")
+    assert concluded(pack(bench.folder)) == concluded(bench.folder)
+    for thread, held in (("1", [True, False]), ("1@b.sqlite", [False, True])):
+        written = every_byte(out := pack(bench.folder, thread))
+        assert [b"sale-a" in written, b"sale-b" in written] == held
+        assert finding(out, subject="sale-a" if held[0] else "sale-b")
+        succeeds("verify", out)
+
+    shutil.copytree(bench.folder / "journal", tmp_path / ".twice" / "journal")
+    monkeypatch.chdir(tmp_path)
+    succeeds("report", "--checkpoints", bench.folder / "a.sqlite", "--out", "named.zip")
+    assert b"sale-b" not in every_byte(tmp_path / "named.zip")
+    assert finding(tmp_path / "named.zip", subject="sale-a")
+
+
 def test_the_record_of_a_lost_response_goes_with_its_thread(bench):
     """The app never saw that record's id, and the export does not have the app's subject."""
     refund(bench, "a", "order-1", "lost-response")
