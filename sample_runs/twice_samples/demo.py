@@ -83,7 +83,8 @@ def _replaceable_files(case: Path) -> list[Path]:
     for name, digest in found.items():
         if made.get(name) != digest:
             raise _in_the_way(f"{case / name} was added or changed after the demo ran")
-    return [case / name for name in found]
+    # What audits saw of the old journals would make their replacement a loss.
+    return [*(case / name for name in found), *case.glob("seen/*.json")]
 
 
 def _evidence_digests(case: Path) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """An audit, top to bottom: sources, history, runs, effects, rules, index.
 
 Each stage is handed only the units whose inputs the index has no result for. Never call this in a
-process that writes the case's SQLite checkpoints: `twice_audit._worker` runs it in another.
+process that writes the case's SQLite checkpoints: `twice_audit._opening` runs it in another.
 """
 
 import time
@@ -138,7 +138,7 @@ def _audit_threads(case: Case, profiles: Profiles, stores: Stores, units: list[U
             rows.add_requests(thread, sort_calls(None, tree, (), profiles)[0], None)
             rows.add_findings("thread", thread, (about_gap(gap, ()) for gap in spans.gaps))
             continue
-        for namesake in tell_apart(thread, spans.spans, stored, stores.locations):
+        for namesake in tell_apart(thread, spans.spans, stored, stores.locations, profiles):
             if namesake.stored or not case.only_stored:
                 _audit_thread(case, profiles, thread, namesake, spans, rows)
     return rows

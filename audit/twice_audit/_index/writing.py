@@ -144,9 +144,10 @@ class IndexWriter:
         schema.add_indexes(self._db, schema.GROUP_INDEXES)
 
     def shared_alarms(self) -> dict[str, list[str]]:
-        """The threads of each finding above `info` that has several."""
+        """The threads' ids of each finding above `info` that has several."""
         found = self._db.execute(
-            "SELECT finding, thread FROM finding_threads WHERE severity < ? ORDER BY 1, 2",
+            "SELECT finding, ifnull(id, thread) FROM finding_threads "
+            "LEFT JOIN namesakes USING (thread) WHERE severity < ? ORDER BY 1, 2",
             (SEVERITIES.index("info"),),
         )
         each = ((id, [row[1] for row in rows]) for id, rows in groupby(found, itemgetter(0)))

@@ -105,7 +105,8 @@ class Gathering:
             for id, theirs in spans.items():
                 saved = enumerate(store.read(id) for store in stores)
                 stored = {number: rows for number, rows in saved if rows.checkpoints}
-                parts = tell_apart(id, theirs, stored, [store.location for store in stores])
+                locations = [store.location for store in stores]
+                parts = tell_apart(id, theirs, stored, locations, self._profiles)
                 yield from ((id, part) for part in parts if part.name not in self._ids)
 
     def _checkpoints(self) -> Iterator[str]:

@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import PureWindowsPath
 
 from msgspec.structs import replace
 
+from twice.formats.profiles import Profiles
 from twice_audit._ids import stable_id
+from twice_audit._runs.requests import is_write
 from twice_audit._sources.checkpoints import StoredThread
 from twice_audit.model.base import Gap
 from twice_audit.model.spans import Span
@@ -23,7 +26,11 @@ class Namesake:
 
 
 def tell_apart(
-    thread: str, spans: list[Span], stored: Mapping[int, StoredThread], locations: Sequence[str]
+    thread: str,
+    spans: list[Span],
+    stored: Mapping[int, StoredThread],
+    locations: Sequence[str],
+    profiles: Profiles,
 ) -> list[Namesake]:
     """What shares a checkpoint, a database file or an invocation is one thread.
 
@@ -38,11 +45,12 @@ def tell_apart(
     for span in spans:
         checkpoints = span.checkpoint, span.loaded, span.first, span.last
         links.join(span.id, *filter(None, (span.parent, span.database, *checkpoints)))
-    parts: dict[object, Namesake] = defaultdict(lambda: Namesake(thread))
-    for number, saved in stored.items():
-        parts[links.root(number)].stored[number] = saved
-    for span in spans:
-        parts[links.root(span.id)].spans.append(span)
+    # One job given to two workers, each with a database of its own, is a duplicate like any other.
+    for root, part in _parts(together, links).items():
+        inputs = {span.input_digest for span in part.spans if span.input_digest}
+        sent = (span for span in part.spans if span.content and is_write(span, profiles))
+        links.join(root, *product(inputs, {(span.route, span.content) for span in sent}))
+    parts = _parts(together, links)
     known = sorted(filter(_database_is_known, parts.values()), key=_first_checkpoint)
     if len(known) < 2:
         return [together]
@@ -66,6 +74,15 @@ def tell_apart(
         part.spans = [replace(span, thread=name) for span in part.spans]
         part.stored = {number: replace(rows, thread=name) for number, rows in part.stored.items()}
     return known
+
+
+def _parts(whole: Namesake, links: "_Links") -> dict[object, Namesake]:
+    parts: dict[object, Namesake] = defaultdict(lambda: Namesake(whole.name))
+    for number, saved in whole.stored.items():
+        parts[links.root(number)].stored[number] = saved
+    for span in whole.spans:
+        parts[links.root(span.id)].spans.append(span)
+    return parts
 
 
 def _may_be_elsewhere(spans: list[Span], stored: Iterable[StoredThread]) -> bool:

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple, cast, get_args
 from msgspec.structs import replace
 
 from twice.formats.profiles import Profiles
-from twice_audit._effects.captured import Write, group_writes
 from twice_audit._ids import stable_id
+from twice_audit._runs.captured import Write, group_writes
 from twice_audit._runs.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit.model.base import Money

@@ -54,6 +54,13 @@ def test_a_database_that_moved_between_runs_holds_one_thread(bench):
     assert threads(bench.folder) == {"1": (2, 4)}
 
 
+def test_one_job_on_two_workers_with_their_own_databases_is_a_duplicate(bench):
+    for name in ("a.sqlite", "b.sqlite"):
+        run_in(bench, name, "order-1")
+    assert list(threads(bench.folder)) == ["1"]
+    assert "duplicate-effect" in bench.audit("1").rules
+
+
 def test_naming_a_database_keeps_the_default_journal_for_its_threads(bench, tmp_path, monkeypatch):
     named = run_in(bench, "a.sqlite", "order-a", key="a")
     run_in(bench, "b.sqlite", "order-b", key="b")
