@@ -94,9 +94,9 @@ class Gathering:
 
     def _other_namesakes(self) -> Iterator[tuple[str, Namesake]]:
         """The threads of other apps that only have the same id as one of these."""
-        spans: dict[str, list[Span]] = {
-            id: [] for id in self._scope.index.shared_ids() & self._threads
-        }
+        # The index knows nothing of those that are in no database that was named.
+        shared = self._threads if self._case.only_stored else self._scope.index.shared_ids()
+        spans: dict[str, list[Span]] = {id: [] for id in shared & self._threads}
         for span in self._all_spans() if spans else ():
             if isinstance(span, Span) and span.thread in spans:
                 spans[span.thread].append(span)
