@@ -10,7 +10,7 @@ from twice_audit._history.channels import START, is_field, target, triggers_amon
 from twice_audit._history.merges import starts_with
 from twice_audit._history.naming import Wiring
 from twice_audit._history.readable import input_digest, line_of
-from twice_audit._history.steps import CheckpointIndex, applied, has_output, step_of, was_resumed
+from twice_audit._history.steps import CheckpointIndex, applied, has_output, step_of
 from twice_audit._history.tasks import due_at, lone_task, read_tasks
 from twice_audit._history.tool_failures import TOOL_MARK, ToolWatch
 from twice_audit._history.trail import DEFAULT_FIELD, entries_of
@@ -56,9 +56,9 @@ def _checkpoints(stored: StoredThread, plain: Plain) -> list[Checkpoint]:
         body, source, writes = bodies[place], sources[place], plain.writes[place]
         values = body.channel_values
         goes_on = place + 1 < len(bodies) and sources[place + 1] == "loop"
-        seen = body.versions_seen.mark
-        mark = bodies[place + 1].versions_seen.mark if goes_on else seen
-        resumed = mark != seen and was_resumed(Blob("msgpack", seen), Blob("msgpack", mark))
+        # With no `DeltaChannel`, only a resume changes the mark.
+        mark = goes_on and bodies[place + 1].versions_seen.mark
+        resumed = bool(mark) and mark != body.versions_seen.mark
         waiting = _waiting(*values)
         tasks: tuple[Task, ...] = ()
         due: tuple[str, ...] = ()
