@@ -85,6 +85,8 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     status: int | None = field(default=None, name=names.STATUS)
     role: str = field(default="presumed", name=names.ROLE)
     content: str | None = field(default=None, name=names.CONTENT)
+    # None in a journal that keeps none, and where the values could not be read.
+    fields: tuple[str, ...] | None = field(default=None, name=names.FIELDS)
     keyless: bool = field(default=False, name=names.KEYLESS)
     receipt: bool | None = field(default=None, name=names.RECEIPT)
     key_account: str | None = field(default=None, name=names.KEY_ACCOUNT)

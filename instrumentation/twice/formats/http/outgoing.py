@@ -13,6 +13,11 @@ _OPERATION = re.compile(r"[A-Za-z][A-Za-z0-9_./-]{0,63}")
 _GRAPHQL_TEXT = re.compile(r'"""(?s:.*?)"""|"(?:\\.|[^"\\])*"|#.*')
 _GRAPHQL_START = re.compile(r"\s*(\{\s*\w|(query|mutation|subscription|fragment)\b[^{]*\{)")
 _GRAPHQL_MUTATION = re.compile(r"(^|\})[\s,]*mutation\b")
+_GRAPHQL_LITERAL = re.compile(
+    r'\$\w+\s*:|\b(\w+)\s*:\s*(?:"((?:\\.|[^"\\])*)"|(-?[0-9.]+|[A-Z_]+\b))'
+)
+_GRAPHQL_CALL = re.compile(r"\b(\w+)\s*\((?!\s*\$)")
+_LONGEST_DOCUMENT = 2**14
 # What a provider only stores or shows, and so never takes for a key.
 _FREE_TEXT = re.compile(r"(^|\.)(metadata|description|notes?|memo|comments?)(\.|$)", re.IGNORECASE)
 
@@ -95,6 +100,21 @@ class Outgoing:
     def template(self) -> str:
         return self._with_operation(template(self.host, self.path))
 
+    @property
+    def path_values(self) -> list[tuple[str, object]]:
+        """What the template hides, each named after the segment before it."""
+        segments, shown = self.path.split("/"), template(self.host, self.path).split("/")
+        values: list[tuple[str, object]] = []
+        for before, segment, name in zip(["", *shown], segments, shown, strict=False):
+            if name.startswith(_ID):
+                value = unquote(segment.removesuffix(name.removeprefix(_ID)))
+                if before == _ID or _BEFORE_A_SECRET.fullmatch(before) or not before:
+                    # It may be a credential, of which only a digest is kept.
+                    values.append(("path.hook", value.encode(errors="replace")))
+                else:
+                    values.append((f"path.{before}.id", value))
+        return values
+
     @cached_property
     def parameters(self) -> list[tuple[str, object]]:
         """The headers and fields that a provider may act on."""
@@ -138,6 +158,14 @@ def template(host: str, path: str) -> str:
             segments.append(segment if _is_name(segment) else _ID)
         secret = secret or bool(_is_name(segment) and _BEFORE_A_SECRET.fullmatch(segment))
     return "/".join(segments)
+
+
+def graphql_literals(document: str) -> list[tuple[str, object]]:
+    """The arguments that are written into a mutation, and not passed as variables."""
+    found = _GRAPHQL_LITERAL.findall(document[:_LONGEST_DOCUMENT])
+    called = _GRAPHQL_CALL.findall(_GRAPHQL_TEXT.sub("", document[:_LONGEST_DOCUMENT]))
+    literals = [(f"arguments.{name}", text or bare) for name, text, bare in found if name]
+    return [("mutation", ",".join(called)), *literals]
 
 
 def _is_name(text: str) -> bool:

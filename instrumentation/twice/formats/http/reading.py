@@ -10,7 +10,8 @@ from twice.formats import attributes as names
 from twice.formats.http.answers import Verdict, payload, verdict
 from twice.formats.http.content import Fields, digest, mime_fields
 from twice.formats.http.models import model_answer, model_call
-from twice.formats.http.outgoing import Outgoing
+from twice.formats.http.outgoing import Outgoing, graphql_literals
+from twice.formats.inference.fields import describe
 from twice.formats.otlp import Attributes
 from twice.formats.profiles import Profiles
 from twice.formats.profiles.routes import fits
@@ -95,7 +96,7 @@ class Reading:
             names.PROVIDER: self._provider,
             names.CONTENT: None if request.body is None else digest(self._content()),
             **(self._model or {}),
-            **({**self._key(), **self._effect()} if self.writes else {}),
+            **({**self._key(), **self._effect(), **self._fields()} if self.writes else {}),
         }
 
     def outcome(self, status: int, headers: Mapping[str, str], body: Fields) -> str:
@@ -214,6 +215,16 @@ class Reading:
             names.SUBJECT: _subject(in_path or self.request.fields.get(write.subject)),
             **self._money(self.request.fields),
         }
+
+    def _fields(self) -> Attributes:
+        request = self.request
+        if request.body is None:
+            return {}
+        # The query of a GraphQL call is code, but its literals are values.
+        said = [pair for pair in self._content() if pair[0] != "route" and pair[1] is not None]
+        if request.operation == "mutation":
+            said += graphql_literals(request.fields.get("query") or "")
+        return describe([*request.path_values, *said])
 
     def _money(self, fields: Fields) -> Attributes:
         write = self._write

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from twice.formats.inference.choice import Chosen, Units
 from twice.formats.profiles.profile import Profile
 from twice.formats.profiles.routes import Route, precision
 
@@ -20,9 +21,20 @@ _ADDED_TO = ("hosts", "reads", "effects")
 _DEFAULTS = Profile()
 
 
+class _Fields(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A person's word on which fields of a destination are its references and its amount."""
+
+    route: Route
+    references: tuple[str, ...] | None = None
+    amount: str | None = None
+    units: Units | None = None
+    currency: str | None = None
+
+
 class _Routes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     reads: tuple[Route, ...] = ()
     effects: tuple[Route, ...] = ()
+    fields: tuple[_Fields, ...] = ()
 
 
 class Profiles:
@@ -53,6 +65,14 @@ class Profiles:
         read = precision(self._routes.reads, method, host, path)
         effect = precision(self._routes.effects, method, host, path)
         return "read" if read > effect else "effect" if effect >= 0 else None
+
+    def chosen_fields(self, place: Place) -> Chosen | None:
+        """What `[[routes.fields]]` says of a destination. The most precise wins, then the last."""
+        tables = [table for table in reversed(self._routes.fields) if table.route.match(*place)]
+        if not tables:
+            return None
+        table = max(tables, key=lambda table: precision([table.route], *place))
+        return Chosen(table.references, table.amount, table.units, table.currency)
 
     def named(self, provider: str | None) -> Profile:
         """A provider's profile, or the defaults for one that has none."""

@@ -7,18 +7,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from twice.formats.inference.figures import DECIMALS
 from twice.formats.profiles.routes import Route, fits, precision
 
-# ISO 4217's currencies that do not have two decimals.
-_DECIMALS = {
-    code: decimals
-    for decimals, codes in (
-        (0, "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF"),
-        (3, "BHD IQD JOD KWD LYD OMR TND"),
-        (4, "CLF UYW"),
-    )
-    for code in codes.split()
-}
 _AMOUNT = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,9})?")
 _CURRENCY = re.compile(r"[A-Za-z]{3,5}")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -103,5 +94,5 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
         ):
             return None
         code = currency.upper()
-        decimals = _DECIMALS | {name.upper(): count for name, count in self.decimals.items()}
+        decimals = DECIMALS | {name.upper(): count for name, count in self.decimals.items()}
         return Decimal(amount).scaleb(-decimals.get(code, 2) if self.units == "minor" else 0), code

@@ -1,0 +1,240 @@
+"""What the journal keeps of a write's values: a few fields, each safe to keep or else a digest."""
+
+import dataclasses
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache
+from hashlib import sha256
+from itertools import islice
+from uuid import UUID
+
+from twice.formats import attributes
+from twice.formats.inference import vocabulary as v
+from twice.formats.inference.figures import Figure, currency_code, read_figure
+from twice.formats.inference.names import Name, read_name
+from twice.formats.otlp import Attributes
+
+# A digest begins with one of these: of a value, of free text, or of what may be new at each try.
+HIDDEN, TEXT, FRESH = "#", "~", "?"
+# The name of the field that stands for all those beyond `MAX_FIELDS`.
+REST = "..."
+MAX_FIELDS = 32
+_MAX_VALUES = 5000
+_MAX_DEPTH = 12
+_MAX_JSON = 2**18
+
+_INDEX = re.compile(r"(?<![^.])(?<!args\.)(?<!params\.)[0-9]{1,4}(?![^.])")
+_PART = re.compile(r"\*|[0-9]{1,2}|[$@_]{0,2}[^\W\d](?:[^\W\d]|[ -](?=[a-z])){0,47}[0-9]{0,2}")
+_TOKEN = re.compile(r"[A-Za-z0-9][\w./:-]{0,63}", re.ASCII)
+_CODE = re.compile(r"(?:[A-Z]{1,6}[-_]|[a-z]{1,4}[-_])[0-9][0-9-]{0,11}")
+_SERIAL = re.compile(rf"{_CODE.pattern}|[A-Za-z][0-9]{{1,6}}|(cus|acct|sub)_[A-Za-z0-9]+")
+_PREFIXED = re.compile(r"[A-Za-z]{1,8}[-_](?=[A-Za-z]*[0-9])[A-Za-z0-9-]+|[A-Z]{1,3}[0-9]{1,6}")
+_RANDOM = re.compile(r"(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{8}|1[5-9][0-9]{8}", re.IGNORECASE)
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+# A card, an IBAN, a social security number, or a provider's credential, whatever its name.
+_NEVER_SHOWN = re.compile(
+    r"[2-6][0-9]{3}(-?[0-9]){11,15}|[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}|[0-9]{3}-[0-9]{2}-[0-9]{4}"
+    r"|(sk|rk|pk|whsec|tok|ghp|xox.)[-_].*|.*_secret_.*|eyJ.*|AKIA.*"
+)
+_MOMENT = re.compile(
+    r"(?:\d{4}-\d\d-\d\d[T ]|\w{3}, \d\d? \w{3} \d{4} )?\d\d:(\d\d)(?::(\d\d(?:[.,]\d+)?))?"
+    r" ?(?:Z|UTC|GMT|[+-]\d\d:?\d\d)?"
+)
+_EPOCH = re.compile(r"[12][0-9]{9}([0-9]{3}){0,3}(\.[0-9]+)?")
+
+
+def describe(values: Mapping[str, object] | Iterable[tuple[str, object]]) -> Attributes:
+    """The attributes from which the audit infers a write's references and money.
+
+    `values` are all that the write says, by name, nested in any way. A name may be dotted.
+    """
+    return {attributes.FIELDS: safe_fields(values)}
+
+
+def safe_fields(
+    values: Mapping[str, object] | Iterable[tuple[str, object]],
+) -> tuple[str, ...] | None:
+    """Each as "name=value". None if there are too many values to read."""
+    pairs = values.items() if isinstance(values, Mapping) else values
+    leaves = (leaf for name, value in pairs for leaf in _leaves(str(name), value, 0))
+    if len(found := list(islice(leaves, _MAX_VALUES + 1))) > _MAX_VALUES:
+        return None
+    columns: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    strays = []
+    for place, text in found:
+        name, has_data = _safe_name(place)
+        if (kept := _kept(read_name(name), text)) is not None:
+            columns[name].append((place, kept))
+            strays += [place] * has_data
+    quantities = {
+        place.rpartition(".")[0]: kept
+        for name, column in columns.items()
+        if "*" in name and read_name(name).words & v.QUANTITY
+        for place, kept in column
+    }
+    fields = [(name, _folded(name, column, quantities)) for name, column in columns.items()]
+    if len(fields) > MAX_FIELDS:
+        fields.sort(key=_worth)
+        strays += (f"{n}={kept}" for n, kept in fields[MAX_FIELDS:] if kept[0] not in TEXT + FRESH)
+        del fields[MAX_FIELDS:]
+    if strays:
+        fields.append((REST, _digest(HIDDEN, *strays)))
+    return tuple(f"{name}={kept}" for name, kept in fields)
+
+
+def looks_random(text: str) -> bool:
+    return bool(_RANDOM.search(text))
+
+
+def _leaves(name: str, value: object, depth: int) -> Iterator[tuple[str, str]]:
+    if isinstance(value, Enum):
+        value = value.value
+    if isinstance(value, str) and value[:2] in ('{"', "[{", '["', "{\n", "[\n", "{ "):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value, parse_float=str) if len(value) <= _MAX_JSON else value
+    if isinstance(value, str | int | Decimal | UUID | date | time):
+        yield name, f"{value:f}" if isinstance(value, Decimal) else str(value).strip()
+    elif isinstance(value, float):
+        # 0.1 + 0.2 is meant as 0.3.
+        yield name, repr(round(float(value), 9))
+    elif isinstance(value, bytes | bytearray | memoryview):
+        yield name, f"bytes {sha256(value).hexdigest()}"
+    elif depth < _MAX_DEPTH:
+        for key, item in _members(value):
+            yield from _leaves(f"{name}.{key}" if name else str(key), item, depth + 1)
+
+
+def _members(value: object) -> Iterable[tuple[object, object]]:
+    """Nothing is iterated that the app could not iterate again."""
+    if isinstance(value, Mapping):
+        return value.items()
+    if isinstance(value, list | tuple | set | frozenset):
+        return enumerate(value)
+    if dataclasses.is_dataclass(value):
+        return ((f.name, getattr(value, f.name, None)) for f in dataclasses.fields(value))
+    return ((k, item) for k, item in getattr(value, "__dict__", {}).items() if k[:1] != "_")
+
+
+@lru_cache(maxsize=4096)
+def _safe_name(place: str) -> tuple[str, bool]:
+    """With `*` for a place in a list, and for a key that is data, and whether it had such a key."""
+    parts = _INDEX.sub("*", place.replace("[", ".").replace("]", "")).split(".")[-_MAX_DEPTH:]
+    if any("@" in part[1:] for part in parts):
+        # The dots of a mail address part it too.
+        return f"{parts[0]}.*" if _PART.fullmatch(parts[0]) and parts[2:] else "*", True
+    safe = [part if _PART.fullmatch(part) else "*" for part in parts]
+    return ".".join(safe), safe != parts
+
+
+def _kept(name: Name, text: str) -> str | None:
+    meaning = name.meaning
+    if not text or meaning == "secret" or _is_stamp(name, text):
+        return None
+    if meaning == "fresh":
+        return _digest(FRESH, text)
+    if meaning == "currency" and (code := currency_code(text)):
+        return code
+    if _NEVER_SHOWN.fullmatch(text):
+        return _digest(HIDDEN, text)
+    figure = read_figure(text) if len(text) < 40 else None
+    if figure and name.amount_rank is not None and meaning != "personal" and text[:2] != "00":
+        return str(figure)
+    if meaning == "text":
+        return _digest(TEXT, text)
+    if meaning == "detail":
+        if figure and (figure.currency or _is_plain_number(name, figure, text)):
+            return str(figure)
+        if _CODE.fullmatch(text) and not name.is_of_a_person:
+            return text
+        if _UUID.fullmatch(text):
+            return _digest(FRESH, text)
+        return _digest(TEXT if text.count(" ") > 2 else HIDDEN, text)
+    token = text.removeprefix("#")
+    return token if _is_shown(name, token) else _digest(HIDDEN, text)
+
+
+def _is_plain_number(name: Name, figure: Figure, text: str) -> bool:
+    """One that a person may yet choose as the amount, and that is no phone number or position."""
+    whole, _, fraction = f"{abs(figure.number):f}".partition(".")
+    is_padded = text[0] == "0" and text[1:2].isdecimal()
+    return len(whole) < 8 and len(fraction) < 4 and not is_padded and not name.is_of_a_person
+
+
+def _is_shown(name: Name, token: str) -> bool:
+    if name.meaning in ("personal", "currency") or not _TOKEN.fullmatch(token):
+        return False
+    if name.meaning == "one-off":
+        return True
+    if token.isdecimal():
+        # A longer one may be a phone's or a bank's.
+        return len(token) < 7
+    if name.meaning == "bare-id":
+        return any(map(str.isdecimal, token)) and not name.is_of_a_person
+    # `customer` may hold a name, and a path a credential.
+    has_an_id = name.meaning == "standing" and "id" in name.words
+    return bool(_SERIAL.fullmatch(token) or (has_an_id and _PREFIXED.fullmatch(token)))
+
+
+def _is_stamp(name: Name, text: str) -> bool:
+    """Whether it says when the write was made, and not what time the write is for."""
+    if not text[0].isdecimal() and text[3:4] != ",":
+        return False
+    if name.words & v.APPOINTED or name.meaning not in ("detail", "fresh"):
+        return False
+    if found := _MOMENT.fullmatch(text):
+        is_round = int(found[1]) % 5 == 0 and not (found[2] or "").strip("0.,")
+        return not is_round or bool(name.words & (v.STAMP | {"timestamp", "ts"}))
+    if _EPOCH.fullmatch(text):
+        return bool(name.words & v.CLOCK) or ("." in text and name.amount_rank is None)
+    return bool(name.words & v.STAMP) and name.amount_rank is None
+
+
+def _folded(name: str, column: list[tuple[str, str]], quantities: Mapping[str, str]) -> str:
+    """One value for a field that each item of a list has: amounts add up."""
+    kept = [value for _, value in column]
+    read = read_name(name)
+    if "*" in name and read.amount_rank is not None and read.meaning != "one-off":
+        counts = quantities if read.words & v.PRICE_OF_ONE else {}
+        total = _total(
+            (value, counts.get(place.rpartition(".")[0], "1")) for place, value in column
+        )
+        if total:
+            return str(total)
+    if len(kept) == 1 or (read.meaning == "currency" and len(set(kept)) == 1):
+        return kept[0]
+    marks = {value[0] for value in kept}
+    if marks.isdisjoint(HIDDEN + TEXT + FRESH) and read.meaning == "one-off" and len(kept) < 5:
+        return ",".join(sorted(set(kept)))
+    return _digest(marks.pop() if marks in ({TEXT}, {FRESH}) else HIDDEN, *kept)
+
+
+def _total(items: Iterable[tuple[str, str]]) -> Figure | None:
+    total, currencies = Decimal(0), set()
+    for value, quantity in items:
+        if not (figure := read_figure(value)) or not (count := read_figure(quantity)):
+            return None
+        # A count of 2.0 must not make a whole number look like major units.
+        total += figure.number * count.number.normalize()
+        currencies.add(figure.currency)
+    return Figure(total, currencies.pop()) if len(currencies) == 1 else None
+
+
+def _worth(field: tuple[str, str]) -> tuple[int, int, str]:
+    name, kept = read_name(field[0]), field[1]
+    if name.amount_rank is not None or name.meaning in ("one-off", "currency"):
+        rank = 0
+    elif kept[0] in TEXT + FRESH:
+        rank = 2 if kept[0] == TEXT else 4
+    else:
+        rank = 3 if name.meaning in ("detail", "personal") else 1
+    return rank, field[0].count("."), field[0]
+
+
+def _digest(mark: str, *texts: str) -> str:
+    return mark + sha256("\n".join(sorted(texts)).encode(errors="replace")).hexdigest()[:12]
