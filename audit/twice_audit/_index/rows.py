@@ -158,7 +158,8 @@ class Rows:
         body = pack(effect)
         row = (id, effect.start, rank, weight, key_repeated, lapse, awaits_log, body)
         tables["effects"].append(row)
-        tables["group_members"] += [(group, id, digest_of(body)) for group in groups]
+        digest = digest_of(body)
+        tables["group_members"] += [(group, id, digest) for group in groups]
         tables["excess"] += [
             (id, part.currency, str(part.confirmed), str(part.possible))
             for part in effect.excess
