@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING
 
 from twice_audit._drill import run_drill
 from twice_audit._drill.hosts import CANNOT_BLOCK
-from twice_audit._drill.plan import FAULTS
-from twice_audit._drill.report import Drill, Failure
 from twice_audit._files import replacing
 from twice_audit._packs.manifest import AUDIT, digest, is_pack
 from twice_audit._packs.packing import write_pack
-from twice_audit._packs.verifying import Reports, Verification, verify_pack
+from twice_audit._packs.verifying import Reports, verify_pack
 from twice_audit._reviews.deciding import review, sign_off, writable_folder
 
 if TYPE_CHECKING:
@@ -23,11 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AUDIT",
     "CANNOT_BLOCK",
-    "FAULTS",
-    "Drill",
-    "Failure",
     "Reports",
-    "Verification",
     "checkpointer",
     "collector",
     "digest",

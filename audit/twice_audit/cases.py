@@ -78,7 +78,8 @@ class AuditedCase(Index):
         return read_reviews(self.case, self)
 
     def saved_state(self, history: History) -> AbstractContextManager[SavedState]:
-        return open_state(self.case.checkpoints or self.noted_databases(), history)
+        locations = self.case.checkpoints or self.noted_databases()
+        return open_state(locations, self.stored_id(history.thread), history)
 
     def by_rule(self, name: str, version: str | None, progress: Progress = silent) -> Group:
         """One side for `compare_rules`: the case, or the threads of one code version."""

@@ -3,9 +3,7 @@
 import json
 from typing import Literal, NamedTuple
 
-from twice_audit.cases import (
-    item_lines,
-)
+from twice_audit.cases import item_lines
 from twice_audit.model.history import History, Task
 from twice_audit.model.state import Approval, FieldChange, Message, Origin, TreeRow, Value
 from twice_audit.model.wording import duration, listed

@@ -12,7 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from twice_audit import AuditError
-from twice_audit.actions import CANNOT_BLOCK, FAULTS, Drill, Failure, run_drill
+from twice_audit.actions import CANNOT_BLOCK, run_drill
+from twice_audit.model.drill import FAULTS, Drill, Failure
 from twice_audit.model.wording import counted
 from twice_cli.terminal import COLOURS, console, plain, progress_display, table
 

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from twice_audit.actions import Verification, verify_pack
+from twice_audit.actions import verify_pack
+from twice_audit.model.packs import Verification
 from twice_audit.model.wording import counted, listed
 from twice_cli.terminal import console, plain, progress_display
 from twice_report.documents.pack import REPORTS, versions

@@ -16,8 +16,8 @@ from twice_audit._case import DEFAULT_FOLDER, StrPath
 from twice_audit._drill.hosts import allowed_host
 from twice_audit._drill.plan import Build, Plan, Refusal, Trial, new_case, noted
 from twice_audit._drill.processes import OUTPUT, reporting
-from twice_audit._drill.report import Drill
 from twice_audit._settings import FILE_NAME, read_settings
+from twice_audit.model.drill import Drill
 from twice_audit.model.errors import AuditError
 from twice_audit.model.progress import Progress, silent
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from twice_audit._drill.counting import Tries, assign, delivered, tries_in
-from twice_audit._drill.plan import FAULTS, Ended, Fault, Gate, Plan, Resolved, Struck, Trial, noted
+from twice_audit._drill.plan import Ended, Gate, Plan, Resolved, Struck, Trial, noted
 from twice_audit._drill.processes import OUTPUT
-from twice_audit._drill.report import Drill, DrilledEffect, Failure, TrialSummary
+from twice_audit.model.drill import FAULTS, Drill, DrilledEffect, Failure, Fault, TrialSummary
 from twice_audit.model.effects import Delivered, Effect
 from twice_audit.model.findings import Finding
 from twice_audit.model.phrases import key_advice, name_of, sender, settle_advice, why_sent_again

@@ -3,17 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from twice import hooks
 from twice_audit._settings import FILE_NAME
+from twice_audit.model.drill import Fault
 from twice_audit.model.effects import Outcome
-
-Fault = Literal["none", hooks.Fault, "resumed-twice"]
-FAULTS: tuple[Fault, ...] = get_args(Fault)
 
 Build = Callable[[Any], Any]
 _NOTES = "drill-notes.txt"

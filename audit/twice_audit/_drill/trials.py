@@ -20,7 +20,6 @@ from twice_audit._drill.plan import (
     Aim,
     Build,
     Ended,
-    Fault,
     Gate,
     Plan,
     Reached,
@@ -33,9 +32,9 @@ from twice_audit._drill.plan import (
     noted,
 )
 from twice_audit._drill.processes import run_until
-from twice_audit._drill.report import Drill
 from twice_audit._drill.saver import DrillSaver
 from twice_audit._opening import open_index
+from twice_audit.model.drill import Drill, Fault
 from twice_audit.model.errors import AuditError
 
 # How many failed invocations an operator puts up with after a fault.

@@ -29,17 +29,19 @@ class SavedState(ThreadState):
 
 
 @contextmanager
-def open_state(locations: Iterable[str], history: History) -> Iterator[SavedState]:
+def open_state(locations: Iterable[str], stored_id: str, history: History) -> Iterator[SavedState]:
     """Raises AuditError if no database has the thread's latest checkpoint any more."""
     problem = "Its checkpoints have been deleted from the database since the audit."
     with ExitStack() as opened:
         found = []
         for location in locations:
             try:
-                found.append(opened.enter_context(open_store(location)).read(history.thread))
+                found.append(opened.enter_context(open_store(location)).read(stored_id))
             except AuditError as error:
                 problem = str(error)
-        # A thread's id can be in several databases: copies of one, or those of several graphs.
+        # Its id can be in several databases: copies of one, its other graphs', or another app's.
+        own = {checkpoint.id for checkpoint in history.checkpoints}
+        found = [stored for stored in found if any(row.id in own for row in stored.checkpoints)]
         rows = {row.id: row for stored in found for row in stored.checkpoints}
         if history.checkpoints[-1].id not in rows:
             raise AuditError(f"The saved state cannot be read. {problem}")

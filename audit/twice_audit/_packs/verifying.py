@@ -22,7 +22,7 @@ from twice_audit._reviews.store import FILE_NAME as REVIEWS
 from twice_audit._reviews.store import Damaged
 from twice_audit.model.base import Source
 from twice_audit.model.errors import AuditError
-from twice_audit.model.packs import Manifest
+from twice_audit.model.packs import Verification
 from twice_audit.model.progress import Progress, silent
 
 # Another release of Twice may word a finding, or point to its evidence, in another way.
@@ -39,22 +39,6 @@ class Reports(NamedTuple):
     versions: Callable[[], dict[str, str]]
     # Writes them all, `audit.json` too, into a folder.
     write: Callable[[Case, Index, Path], None]
-
-
-class Verification(Struct, frozen=True, kw_only=True):
-    manifest: Manifest
-    # The SHA-256 of the zip file, if there is one, and of the manifest, by name.
-    digests: dict[str, str]
-    journals: tuple[Source, ...]
-    # In the files themselves, which no release of Twice would judge otherwise.
-    damage: tuple[str, ...]
-    # Between what the pack concludes and what this release does.
-    disagreements: tuple[str, ...]
-    has_checked_reports: bool
-
-    @property
-    def differences(self) -> tuple[str, ...]:
-        return self.damage + self.disagreements
 
 
 class _Conclusions(Struct):

@@ -5,9 +5,8 @@ from msgspec.structs import replace
 from twice_audit._rules.conditions import same_repeats
 from twice_audit._rules.findings import about_effect, own_keys
 from twice_audit._rules.rule import Rule, exact, extent
-from twice_audit.model.base import Money
 from twice_audit.model.effects import Effect
-from twice_audit.model.findings import Finding
+from twice_audit.model.findings import Finding, amounts
 from twice_audit.model.phrases import key_advice, name_of, why_sent_again
 from twice_audit.model.wording import counted, listed, money, sentence, times
 
@@ -43,14 +42,14 @@ def _facts(finding: Finding, effect: Effect | None) -> dict[str, str]:
     facts = extent(finding, effect)
     if effect:
         facts["delivered"] = f"{effect.delivered.min} to {effect.delivered.max}"
-        facts["excess"] = exact(Money(e.confirmed, e.currency) for e in effect.excess)
-        facts["possible excess"] = exact(Money(e.possible, e.currency) for e in effect.excess)
+        facts["excess"] = exact(amounts(effect.excess, "confirmed"))
+        facts["possible excess"] = exact(amounts(effect.excess, "possible"))
     return facts
 
 
 def _cost(effect: Effect) -> str:
-    sure = listed(money(Money(e.confirmed, e.currency)) for e in effect.excess if e.confirmed)
-    unsure = listed(money(Money(e.possible, e.currency)) for e in effect.excess if e.possible)
+    sure = listed(map(money, amounts(effect.excess, "confirmed")))
+    unsure = listed(map(money, amounts(effect.excess, "possible")))
     if sure:
         return f": {sure} too much" + f", and perhaps {unsure} more" * bool(unsure)
     return f": perhaps {unsure} too much" * bool(unsure)

@@ -1,8 +1,10 @@
-"""A pack's manifest. It is stored: a field keeps its meaning."""
+"""A pack's manifest, which is stored, so that a field keeps its meaning; and its verification."""
 
 from datetime import datetime
 
 from msgspec import Struct
+
+from twice_audit.model.base import Source
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -19,3 +21,19 @@ class Manifest(Struct, frozen=True, kw_only=True):
     departures: tuple[str, ...] = ()
     # The SHA-256 of every other file, by its path in the pack.
     files: dict[str, str] = {}
+
+
+class Verification(Struct, frozen=True, kw_only=True):
+    manifest: Manifest
+    # The SHA-256 of the zip file, if there is one, and of the manifest, by name.
+    digests: dict[str, str]
+    journals: tuple[Source, ...]
+    # In the files themselves, which no release of Twice would judge otherwise.
+    damage: tuple[str, ...]
+    # Between what the pack concludes and what this release does.
+    disagreements: tuple[str, ...]
+    has_checked_reports: bool
+
+    @property
+    def differences(self) -> tuple[str, ...]:
+        return self.damage + self.disagreements

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit.cases import Listing
+from twice_audit.cases import AuditedCase, Listing
 from twice_audit.model.wording import as_time, counted
 from twice_dashboard.app.components import empty
 from twice_dashboard.app.markup import Content, put, tag
@@ -23,6 +23,8 @@ Word = TypeVar("Word", bound=str)
 PAGE_SIZE = 25
 # Rows are counted only this far past the page, which keeps a large case as quick as a small one.
 COUNT_AHEAD = 1000
+# Past this none is offered, or Enter could choose another than the one that was typed.
+_MOST_OFFERED = 2000
 # Nanoseconds since the epoch must fit SQLite's integers.
 _DAYS = (date(1970, 1, 1), date(2200, 1, 1))
 
@@ -68,9 +70,21 @@ def choice(
         format_func=lambda option: one_line(words(option)) or "(none)",
         placeholder=placeholder,
         accept_new_options=typed,
+        filter_mode="contains" if typed else "fuzzy",
         **_bound(name, chosen, keep),
     )
     return chosen
+
+
+def offered_threads(audited: AuditedCase) -> list[str]:
+    """For a box in which an id can be typed, with `filter_mode="contains"`."""
+    known = [summary.thread for summary in audited.threads(_MOST_OFFERED + 1)]
+    if len(known) > _MOST_OFFERED:
+        return []
+    # Worst first. But Enter takes the first match, so an id must come before any that holds it.
+    text = "\n".join(known).casefold()
+    held = sorted((id for id in known if text.count(id.casefold()) > 1), key=len)
+    return list(dict.fromkeys((*held, *known)))
 
 
 def one_of(name: str, options: Iterable[Word]) -> Word:

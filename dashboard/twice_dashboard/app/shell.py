@@ -16,7 +16,7 @@ from twice_dashboard.app.cases import OpenCase, OpenCases
 from twice_dashboard.app.components import badge, empty, heading, notice
 from twice_dashboard.app.login import LOG_OUT
 from twice_dashboard.app.markup import prose, put, tag
-from twice_dashboard.app.upload_form import upload_form
+from twice_dashboard.app.uploads import upload_form
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages import PAGES, Page
 from twice_report.formats import when

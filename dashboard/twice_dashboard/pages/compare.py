@@ -20,7 +20,7 @@ from twice_audit.model.comparisons import (
 )
 from twice_audit.model.errors import AuditError
 from twice_audit.model.wording import counted
-from twice_dashboard.app.address import choice, here, paged
+from twice_dashboard.app.address import choice, here, offered_threads, paged
 from twice_dashboard.app.cases import OpenCase
 from twice_dashboard.app.components import (
     badge,
@@ -38,8 +38,6 @@ from twice_report.formats import rule_title, verdict_count, when
 from twice_report.overview import headline
 from twice_report.story import grounds
 
-# Any other id can be typed in.
-_THREADS_OFFERED = 200
 _STEPS_A_PAGE = 50
 _GRADES = {
     "new": "critical",
@@ -139,7 +137,7 @@ def _thread_choice(
     if prefix and "id" not in st.query_params:
         st.selectbox(label, (), placeholder="All", disabled=True)
         return None
-    offered = [summary.thread for summary in index.threads(_THREADS_OFFERED)]
+    offered = offered_threads(index)
     words = "Choose one" if prefix else "All"
     return choice(
         f"{prefix}id", label, offered, placeholder=words, default=default, keep=keep, typed=True

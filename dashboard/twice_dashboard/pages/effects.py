@@ -17,13 +17,7 @@ from twice_dashboard.app.cards import (
     keys_text,
     requests_and_records,
 )
-from twice_dashboard.app.components import (
-    empty,
-    excess_text,
-    heading,
-    table,
-    thread_links,
-)
+from twice_dashboard.app.components import empty, excess_text, heading, table, thread_links
 from twice_dashboard.app.markup import Content, prose, put, tag
 from twice_dashboard.app.view import View
 from twice_report.documents.workpaper import effects_sheet

@@ -11,7 +11,7 @@ from twice_audit.model.wording import counted
 from twice_dashboard.app.address import show_page
 from twice_dashboard.app.components import badge, empty, heading, section, table, thread_links
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
-from twice_dashboard.app.upload_form import upload_form
+from twice_dashboard.app.uploads import upload_form
 from twice_dashboard.app.view import View
 from twice_report.formats import money, period
 from twice_report.overview import source_views, sources_total

@@ -9,6 +9,7 @@ import streamlit as st
 
 from twice_audit.cases import Scope, read_reviews
 from twice_audit.model.wording import listed
+from twice_dashboard.app.address import offered_threads
 from twice_dashboard.app.components import heading, notice
 from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.app.view import View
@@ -16,8 +17,6 @@ from twice_report.documents import KINDS, kind_of, pack
 from twice_report.documents.contents import Contents
 from twice_report.text import one_line
 
-# Past this none is offered, or Enter could choose another than the one that was typed.
-_MOST_OFFERED = 2000
 _UNMASKED = "report-unmasked"
 
 
@@ -63,12 +62,9 @@ def _chosen_threads(view: View) -> list[str]:
     def write() -> None:
         st.query_params["thread"] = st.session_state[key]
 
-    known = [summary.thread for summary in view.index.threads(_MOST_OFFERED + 1)]
-    # Enter takes the first match, and of the ids that hold a text the shortest is that text.
-    offered = sorted(known, key=lambda id: (len(id), id)) if len(known) <= _MOST_OFFERED else []
     st.multiselect(
         "Threads",
-        list(dict.fromkeys((*offered, *chosen))),
+        list(dict.fromkeys((*offered_threads(view.index), *chosen))),
         format_func=one_line,
         placeholder="The whole case",
         accept_new_options=True,

@@ -121,9 +121,9 @@ def test_what_two_threads_share_is_counted_once(bench):
     for thread in "ab":
         bench.invoke(chain(pay), {}, thread)
     with bench.index() as index:
-        census, totals = rule_counts_of(index, None), index.totals()
-    assert (census.threads, census.effects, census.excess) == (2, 1, totals.excess)
-    assert census.problems["duplicate-effect", "refund"].count == 1
+        counts, totals = rule_counts_of(index, None), index.totals()
+    assert (counts.verdicts.total(), counts.effects, counts.excess) == (2, 1, totals.excess)
+    assert counts.problems["duplicate-effect", "refund"].count == 1
 
 
 def test_a_thread_of_two_versions_speaks_for_neither(bench, monkeypatch):
@@ -146,7 +146,7 @@ def test_a_thread_of_two_versions_speaks_for_neither(bench, monkeypatch):
         with pytest.raises(AuditError, match="The versions are"):
             rule_counts_of(index, "3")
     found = compare_rules(old, new)
-    assert (old.census.threads, new.census.threads) == (1, 1)
+    assert (old.totals.threads, new.totals.threads) == (1, 1)
     assert (
         found.headline == "From 1 to 2, 2 kinds of problem are fixed, and the fixes were exercised."
     )

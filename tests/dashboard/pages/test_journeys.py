@@ -140,3 +140,12 @@ def test_a_bar_leads_to_its_findings_and_back(page, demo_url):
     expect(page.locator("h1")).to_have_text("unguarded")
     settle(page)
     assert "findings" not in page.url
+
+
+def test_a_typed_thread_id_is_not_taken_for_another_that_looks_like_it(page, demo_url):
+    visit(page, f"{demo_url}/compare")
+    box = page.get_by_role("combobox", name="Before: thread")
+    box.click()
+    box.press_sequentially("rfnd-99")
+    box.press("Enter")
+    expect(page.get_by_text("unguarded has no thread “rfnd-99”")).to_be_visible()

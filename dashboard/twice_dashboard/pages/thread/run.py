@@ -8,11 +8,7 @@ from markupsafe import Markup
 from twice_audit.model.base import Pointer
 from twice_audit.model.history import History
 from twice_audit.model.report import ThreadReport
-from twice_dashboard.app.cards import (
-    delivered_badge,
-    finding_card,
-    requests_and_records,
-)
+from twice_dashboard.app.cards import delivered_badge, finding_card, requests_and_records
 from twice_dashboard.app.components import badge, definitions, section
 from twice_dashboard.app.markup import Content, prose, put, tag
 from twice_dashboard.app.theme import GRADES, chart

@@ -1,13 +1,15 @@
 """What a drill found."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec import Struct
 
-from twice_audit._drill.plan import Fault
+from twice import hooks
 
 FORMAT = 1
+Fault = Literal["none", hooks.Fault, "resumed-twice"]
+FAULTS: tuple[Fault, ...] = get_args(Fault)
 
 
 class DrilledEffect(Struct, frozen=True, kw_only=True):

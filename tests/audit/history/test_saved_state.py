@@ -43,12 +43,37 @@ def test_a_thread_that_is_in_two_databases_is_read_from_both(bench):
     def note(state):
         return {"notes": [state["item"]]}
 
-    for item in ("first", "second"):
-        bench.database = bench.folder / f"{item}.sqlite"
-        bench.invoke(chain(note), {"item": item})
+    bench.invoke(chain(note), {"item": "first"})
+    moved = bench.folder / "moved.sqlite"
+    with closing(sqlite3.connect(bench.database)) as old, closing(sqlite3.connect(moved)) as new:
+        old.backup(new)
+        latest = "SELECT max(checkpoint_id) FROM checkpoints"
+        new.execute(f"DELETE FROM checkpoints WHERE checkpoint_id < ({latest})")
+        new.commit()
+    bench.database = moved
+    bench.invoke(chain(note), {"item": "second"})
     case = find_case(bench.folder)
     with open_case(case) as index:
         history = index.thread("t").run.history
         with index.saved_state(history) as state:
-            ends = [found.id for found in history.checkpoints if found.step == 1]
-            assert [state.value(end, "notes").data for end in ends] == [["first"], ["second"]]
+            inputs = [found.id for found in history.checkpoints if found.step in (0, 3)]
+            assert [state.value(each, "item").data for each in inputs] == ["first", "second"]
+
+
+def test_threads_of_two_apps_with_one_id_each_show_their_own_state(bench):
+    def note(state):
+        return {"notes": [state["item"]]}
+
+    def other(state):
+        return note(state)
+
+    for item, node in (("first", note), ("second", other)):
+        bench.database = bench.folder / f"{item}.sqlite"
+        bench.invoke(chain(node), {"item": item})
+    shown = {}
+    with open_case(find_case(bench.folder)) as audited:
+        for summary in audited.threads():
+            history = audited.thread(summary.thread).run.history
+            with audited.saved_state(history) as state:
+                shown[summary.thread] = state.value(history.checkpoints[-1].id, "notes").data
+    assert shown == {"t": ["first"], "t@second.sqlite": ["second"]}

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.browsing import serving, settle, visit
-from tests.dashboard.thread.odd_threads import HOSTILE, HOSTILE_NODE, SECRET
+from tests.odd_threads import HOSTILE, HOSTILE_NODE, SECRET
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 """One case of threads that are hard to show, recorded by running them.
 
-python -m tests.dashboard.thread.odd_threads FOLDER
+python -m tests.odd_threads FOLDER
 """
 
 import operator

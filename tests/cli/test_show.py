@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.dashboard.browsing import TWICE
-from tests.dashboard.thread.odd_threads import HOSTILE, SECRET
+from tests.odd_threads import HOSTILE, SECRET
 from twice_cli.commands import app
 
 

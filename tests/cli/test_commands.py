@@ -1,0 +1,41 @@
+"""The list of commands: the manual has all that they take, and each loads only what it needs."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from twice_audit.cases import RULES
+from twice_cli.commands import COMMANDS, load
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def leaves(name, command):
+    inner = getattr(command, "commands", {})
+    return {f"{name} {word}": each for word, each in inner.items()} or {name: command}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_manual_has_every_command_with_its_flags(name):
+    table, rest = (DOCS / "command-line.md").read_text().split("## Naming evidence")
+    shared = rest.split("\n## ")[0]
+    for words, command in leaves(name, load(name)).items():
+        (row,) = re.findall(rf"^\| `twice {words}\b.*", table, re.MULTILINE)
+        flags = {flag for p in command.params for flag in p.opts if flag.startswith("--")}
+        assert flags - set(re.findall(r"--[\w-]+", row + shared)) == set(), words
+
+
+def test_the_manual_has_every_rule():
+    page = (DOCS / "findings.md").read_text()
+    assert [rule for rule in RULES if not re.search(rf"^\|.*`{rule}`", page, re.M)] == []
+
+
+def test_reading_and_reviewing_load_no_server_graph_or_data_frame():
+    modules = ", ".join(f"twice_cli.{name}" for name in ("audit", "show", "review", "report"))
+    code = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+    heavy = {"starlette", "langgraph", "pandas", "streamlit"}
+    assert heavy & set(loaded.decode().split()) == set()
