@@ -8,10 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from twice.formats.profiles import Profiles, load_profiles
-from twice_audit._packs.archive import is_unsafe, unpacked
-from twice_audit._packs.manifest import EVIDENCE, altered_files, is_pack, read_manifest
 from twice_audit._settings import FILE_NAME, ProviderLogSettings, Settings, read_settings
 from twice_audit._sources.checkpoints import is_server
+from twice_audit._sources.pack.archive import is_unsafe, unpacked
+from twice_audit._sources.pack.manifest import EVIDENCE, altered_files, is_pack, read_manifest
 from twice_audit.model.errors import AuditError
 from twice_audit.model.packs import Manifest
 

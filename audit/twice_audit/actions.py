@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from twice_audit._drill import run_drill
 from twice_audit._drill.hosts import CANNOT_BLOCK
 from twice_audit._files import replacing
-from twice_audit._packs.manifest import AUDIT, digest, is_pack
 from twice_audit._packs.packing import write_pack
 from twice_audit._packs.verifying import Reports, verify_pack
 from twice_audit._reviews.deciding import review, sign_off, writable_folder
+from twice_audit._sources.pack.manifest import AUDIT, digest, is_pack
 
 if TYPE_CHECKING:
     from twice_audit._collect.server import Server

@@ -67,7 +67,7 @@ def serve_cases(
     from twice_cli.terminal import progress_display
     from twice_dashboard.app.access import Access
     from twice_dashboard.app.cases import OpenCases
-    from twice_dashboard.app.server import Server
+    from twice_dashboard.server import Server
 
     server = Server(access or Access(), port)
     # So that temporary files are removed, as after Ctrl-C.

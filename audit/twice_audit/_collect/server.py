@@ -12,7 +12,7 @@ from twice.formats import forwarding as protocol
 from twice.formats.profiles import profiles_of_case
 from twice_audit._collect.routes import Receiver
 from twice_audit._collect.store import Store
-from twice_audit._packs.manifest import is_pack
+from twice_audit._sources.pack.manifest import is_pack
 from twice_audit.model.errors import AuditError
 
 _STOP_SECONDS = 5

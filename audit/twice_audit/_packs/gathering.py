@@ -17,8 +17,6 @@ from msgspec.structs import replace
 from twice.formats.journal import HEAD
 from twice_audit import _settings
 from twice_audit._case import Case
-from twice_audit._packs.archive import safe_name
-from twice_audit._packs.manifest import EVIDENCE
 from twice_audit._packs.masking import Masker
 from twice_audit._reviews import store as reviews
 from twice_audit._reviews.overlay import read_reviews
@@ -29,6 +27,8 @@ from twice_audit._settings import EvidenceSettings, ProviderLogSettings
 from twice_audit._sources.abridged_journal import Abridger
 from twice_audit._sources.checkpoints import open_store, packed
 from twice_audit._sources.journal import Item, JournalFile
+from twice_audit._sources.pack.archive import safe_name
+from twice_audit._sources.pack.manifest import EVIDENCE
 from twice_audit._sources.provider_logs import ProviderLog, extract
 from twice_audit._sources.spans.folder import RECEIVED, is_mark, is_received, journal_files
 from twice_audit.model.provider import Record, RejectedRow, SkippedRow

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from twice_audit._case import Case, case_in
 from twice_audit._index.reading import Index
 from twice_audit._opening import open_index
-from twice_audit._packs.archive import write_zip
 from twice_audit._packs.gathering import Gathering
-from twice_audit._packs.manifest import FORMAT, write_manifest
 from twice_audit._packs.verifying import Reports, broken_chains
 from twice_audit._reviews.facts import changes, facts_of, matters
 from twice_audit._scope import Scope
+from twice_audit._sources.pack.archive import write_zip
+from twice_audit._sources.pack.manifest import FORMAT, write_manifest
 from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import Finding
 from twice_audit.model.packs import Manifest

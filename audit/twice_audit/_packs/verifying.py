@@ -15,11 +15,17 @@ from twice_audit._case import Case, case_in
 from twice_audit._document import Json
 from twice_audit._index.reading import Index
 from twice_audit._opening import open_index
-from twice_audit._packs.archive import BROKEN, unpacked
-from twice_audit._packs.manifest import AUDIT, FILE_NAME, altered_files, digest, read_manifest
 from twice_audit._reviews.overlay import Reviews, read_reviews
 from twice_audit._reviews.store import FILE_NAME as REVIEWS
 from twice_audit._reviews.store import Damaged
+from twice_audit._sources.pack.archive import BROKEN, unpacked
+from twice_audit._sources.pack.manifest import (
+    AUDIT,
+    FILE_NAME,
+    altered_files,
+    digest,
+    read_manifest,
+)
 from twice_audit.model.base import Source
 from twice_audit.model.errors import AuditError
 from twice_audit.model.packs import Verification

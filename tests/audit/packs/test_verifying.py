@@ -10,7 +10,7 @@ import pytest
 
 from tests.audit.packs.packs import members, named, replaced, resealed, zipped
 from tests.closing import command, succeeds
-from twice_audit._packs import archive
+from twice_audit._sources.pack import archive
 
 OTHER_RELEASE = {"twice": "0.0.1"}
 

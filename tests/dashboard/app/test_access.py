@@ -12,7 +12,7 @@ from tests.dashboard.app.identity_provider import CLIENT, identity_provider
 from tests.dashboard.browsing import new_page, serving, settle, visit
 from twice_audit import AuditError
 from twice_dashboard.app.access import Access
-from twice_dashboard.app.server import Server
+from twice_dashboard.server import Server
 
 AUDITOR = "auditor@example.com"
 

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from twice_audit._files import PRIVATE
-from twice_audit._packs.manifest import EVIDENCE, FILE_NAME, files_in
+from twice_audit._sources.pack.manifest import EVIDENCE, FILE_NAME, files_in
 from twice_audit.model.errors import AuditError
 
 MAX_FILES = 100_000

@@ -15,9 +15,9 @@ from twice_audit.model.errors import AuditError
 from twice_dashboard.app.access import Access
 from twice_dashboard.app.cases import OpenCases
 from twice_dashboard.app.login import Gate
-from twice_dashboard.app.shell import show_app
 from twice_dashboard.app.theme import STREAMLIT_THEME
 from twice_dashboard.app.uploads import MOST_MEGABYTES
+from twice_dashboard.shell import show_app
 
 _USUAL_PORTS = range(8501, 8521)
 # These outrank a Streamlit configuration that the user keeps for other apps.
