@@ -10,8 +10,7 @@ from twice_audit._case import DEFAULT_FOLDER, Case, find_case
 from twice_audit._compare.rules import Group, compare_rules, rule_counts_of
 from twice_audit._compare.threads import compare_threads
 from twice_audit._history.readable import item_lines
-from twice_audit._history.saved_state import SavedState, open_state
-from twice_audit._history.state import ThreadState
+from twice_audit._history.state import ThreadState, open_state
 from twice_audit._index import groups, search
 from twice_audit._index.reading import Index
 from twice_audit._index.search import Listing
@@ -37,7 +36,6 @@ __all__ = [
     "Listing",
     "ProviderLogSettings",
     "Reviews",
-    "SavedState",
     "Scope",
     "Settings",
     "ThreadState",
@@ -77,7 +75,7 @@ class AuditedCase(Index):
     def reviews(self) -> Reviews:
         return read_reviews(self.case, self)
 
-    def saved_state(self, history: History) -> AbstractContextManager[SavedState]:
+    def saved_state(self, history: History) -> AbstractContextManager[ThreadState]:
         locations = self.case.checkpoints or self.noted_databases()
         return open_state(locations, self.stored_id(history.thread), history)
 

@@ -1,6 +1,8 @@
 """A thread's state for people: everything here is loaded when it is asked for."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import count
 
 from msgspec.structs import replace
@@ -8,13 +10,15 @@ from msgspec.structs import replace
 from twice_audit._history.approvals import read_approvals
 from twice_audit._history.archive import Archive
 from twice_audit._history.changes import step_detail
-from twice_audit._history.channels import graph_of, owner_of
+from twice_audit._history.channels import graph_of, is_field, owner_of
 from twice_audit._history.conversations import read_conversations
 from twice_audit._history.merges import ABSENT, came_and_went, difference, message_changes
 from twice_audit._history.readable import WHOLE, loaded, shown
 from twice_audit._history.steps import CheckpointIndex
+from twice_audit._sources.checkpoints import open_store
 from twice_audit._sources.checkpoints.rows import Blob, StoredThread, Unreadable
 from twice_audit._sources.checkpoints.values import length, unwrapped
+from twice_audit.model.errors import AuditError
 from twice_audit.model.history import Checkpoint, History, TrailEntry
 from twice_audit.model.state import (
     Approval,
@@ -49,6 +53,22 @@ class ThreadState:
 
     def step(self, checkpoint: str) -> StepDetail:
         return step_detail(self._archive, self._archive.find(checkpoint))
+
+    def fields_written(self, checkpoint: Checkpoint) -> list[str]:
+        """On the way to a checkpoint, by nodes or from outside. Only an edit loads values."""
+        if checkpoint.source == "update":
+            # LangGraph does not save an edit's writes where a task's are already.
+            return [
+                each.field for each in self.step(checkpoint.id).fields if each.merge != "unchanged"
+            ]
+        archive = self._archive
+        parent = archive.lineage.parent(checkpoint)
+        if parent is None:
+            return []
+        names = {row.channel: None for row in archive.rows_on(parent) if is_field(row.channel)}
+        # Older formats keep a channel for each node among the fields.
+        own = {task.node for task in parent.tasks if task.node not in task.fields}
+        return [name for name in names if name not in own and archive.rows_into(checkpoint, name)]
 
     def value(self, checkpoint: str, field: str) -> Value | None:
         """A field's whole value. The field `__start__` is an input checkpoint's input."""
@@ -178,3 +198,26 @@ def _row(
     made_by = parent.due if parent and checkpoint.source == "loop" else ()
     subgraph = nodes[-1] if nodes else None
     return TreeRow(checkpoint, len(nodes), subgraph, branch, starts_branch, indent, made_by)
+
+
+@contextmanager
+def open_state(locations: Iterable[str], stored_id: str, history: History) -> Iterator[ThreadState]:
+    """Raises AuditError if no database has the thread's latest checkpoint any more."""
+    problem = "Its checkpoints have been deleted from the database since the audit."
+    with ExitStack() as opened:
+        found = []
+        for location in locations:
+            try:
+                found.append(opened.enter_context(open_store(location)).read(stored_id))
+            except AuditError as error:
+                problem = str(error)
+        # Its id can be in several databases: copies of one, its other graphs', or another app's.
+        own = {checkpoint.id for checkpoint in history.checkpoints}
+        found = [stored for stored in found if any(row.id in own for row in stored.checkpoints)]
+        rows = {row.id: row for stored in found for row in stored.checkpoints}
+        if history.checkpoints[-1].id not in rows:
+            raise AuditError(f"The saved state cannot be read. {problem}")
+        writes = {(w.checkpoint, w.task, w.index): w for stored in found for w in stored.writes}
+        blobs = {key: blob for stored in found for key, blob in stored.blobs.items()}
+        whole = StoredThread(history.thread, [*rows.values()], [*writes.values()], blobs)
+        yield ThreadState(whole, history)

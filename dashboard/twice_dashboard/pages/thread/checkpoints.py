@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit.cases import SavedState, ThreadState
+from twice_audit.cases import ThreadState
 from twice_audit.model.history import Checkpoint, History
 from twice_audit.model.state import FieldChange, Origin, StepDetail, TreeRow, Value, Write
 from twice_audit.model.wording import counted, listed
@@ -30,7 +30,7 @@ _REBUILT = "Put together from its writes, on the guess that its reducer is a usu
 _CHARACTERS_A_PAGE = 20_000
 
 
-def show(state: SavedState, _: History, address: Address) -> None:
+def show(state: ThreadState, _: History, address: Address) -> None:
     find = (address.find or "").strip().casefold()
     rows = [row for row in state.tree() if _matches(row, state, find)]
     ids = [row.checkpoint.id for row in rows]
@@ -62,7 +62,7 @@ def show(state: SavedState, _: History, address: Address) -> None:
             show_whole_value(state, ids[place], address.field, address)
 
 
-def _matches(row: TreeRow, state: SavedState, find: str) -> bool:
+def _matches(row: TreeRow, state: ThreadState, find: str) -> bool:
     checkpoint = row.checkpoint
     if not find or find == str(checkpoint.step):
         return True
@@ -72,7 +72,7 @@ def _matches(row: TreeRow, state: SavedState, find: str) -> bool:
     return is_id or any(find in name.casefold() for name in names)
 
 
-def _row(row: TreeRow, state: SavedState, url: str, is_chosen: bool) -> Markup:
+def _row(row: TreeRow, state: ThreadState, url: str, is_chosen: bool) -> Markup:
     checkpoint = row.checkpoint
     stops = [
         tag("span.toned.warn", f"then {task.node} {'failed' if task.error else 'paused'}")
