@@ -200,7 +200,7 @@ class Journal:
     def _write_waiting(self) -> None:
         """A loop that finds the lock taken leaves its record to the holder, which looks again."""
         while self._waiting and (
-            self._lock.acquire(blocking=False) or (not is_on_loop() and self._lock.acquire())
+            self._lock.acquire(False) or (not is_on_loop() and self._lock.acquire())
         ):
             # A signal handler or a finaliser can get here in the middle of this thread's write.
             if self._writer:
@@ -210,7 +210,7 @@ class Journal:
                 self._writer = threading.get_ident()
                 while self._waiting and self._write_next():
                     pass
-                is_stuck = not self.is_open and is_on_loop()
+                is_stuck = self._waiting and not self.is_open and is_on_loop()
             finally:
                 self._writer = None
                 self._lock.release()

@@ -15,6 +15,16 @@ MAX_ITEMS = 200
 to_json = msgspec.json.Encoder(enc_hook=str.__str__).encode
 
 
+# Structs are made and encoded in less time than dicts.
+class _Text(msgspec.Struct, gc=False, rename="camel"):
+    string_value: str
+
+
+class _Attribute(msgspec.Struct, gc=False):
+    key: str
+    value: object
+
+
 def encode(attributes: Attributes) -> tuple[dict[str, Value], bytes]:
     """Attributes that any exporter can carry: none missing, no text unbounded or unencodable.
 
@@ -22,22 +32,21 @@ def encode(attributes: Attributes) -> tuple[dict[str, Value], bytes]:
     loop with no calls for plain text, since it runs twice for every node of the app.
     """
     clean: dict[str, Value] = {}
-    items: list[dict[str, object]] = []
+    items: list[_Attribute] = []
     for name, value in attributes.items():
         if isinstance(value, str):
             if len(value) > MAX_TEXT or not value.isascii():
                 value = bounded(value)
-            items.append({"key": name, "value": {"stringValue": value}})
+            items.append(_Attribute(name, _Text(value)))
         elif value is None:
             continue
         elif isinstance(value, bool):
-            items.append({"key": name, "value": {"boolValue": value}})
+            items.append(_Attribute(name, {"boolValue": value}))
         elif isinstance(value, int):
-            items.append({"key": name, "value": {"intValue": str(value)}})
+            items.append(_Attribute(name, {"intValue": str(value)}))
         else:
             value = tuple(map(bounded, value[:MAX_ITEMS]))
-            texts = [{"stringValue": item} for item in value]
-            items.append({"key": name, "value": {"arrayValue": {"values": texts}}})
+            items.append(_Attribute(name, {"arrayValue": {"values": list(map(_Text, value))}}))
         clean[name] = value
     return clean, to_json(items)[1:-1]
 
