@@ -148,17 +148,17 @@ class Span:
         )
         name = bounded(name)
         kind, number = _CLIENT if type in ("effect", "request") else _INTERNAL
-        self._mirror: trace.Span | None = _tell_the_app(self._start_mirror, name, kind)
+        self._mirror: trace.Span | None = None
+        # Until the app sets a provider, the global tracer stands in for one that does nothing.
+        if getattr(sink.tracer, "_tracer", sink.tracer).__class__ is not trace.NoOpTracer:
+            self._mirror = _tell_the_app(self._start_mirror, name, kind)
         self._trace_id, self._span_id, parent_id = self._otel_ids()
-        head = {
-            "traceId": self._trace_id,
-            "spanId": self._span_id,
-            "parentSpanId": parent_id,
-            "name": name,
-            "kind": number,
-            "startTimeUnixNano": str(self._start),
-        }
-        self._head = b'%s,"attributes":[%s' % (to_json(head)[:-1], encoded)
+        head = (
+            f'{{"traceId":"{self._trace_id}","spanId":"{self._span_id}",'
+            f'"parentSpanId":"{parent_id}","name":%s,"kind":{number},'
+            f'"startTimeUnixNano":"{self._start}","attributes":[%s'
+        )
+        self._head = head.encode() % (to_json(name), encoded)
         sink.journal.append(self._head + b"]}", durable=durable)
 
     def set(self, attributes: Attributes) -> None:
@@ -210,15 +210,13 @@ class Span:
 
     def _start_mirror(self, name: str, kind: trace.SpanKind) -> trace.Span | None:
         """The app's own copy of this span, or None if the app does no tracing."""
-        tracer = self.sink.tracer
-        # Until the app sets a provider, the global tracer stands in for one that does nothing.
-        if type(getattr(tracer, "_tracer", tracer)) is trace.NoOpTracer:
-            return None
         above = None
         if self.type in ("execution", "cached") and self.parent and self.parent._mirror:
             # An invocation is never made current: it would leak to whoever reads its stream.
             above = trace.set_span_in_context(self.parent._mirror)
-        mirror = tracer.start_span(name, above, kind, self.attributes, start_time=self._start)
+        mirror = self.sink.tracer.start_span(
+            name, above, kind, self.attributes, start_time=self._start
+        )
         if not mirror.get_span_context().is_valid:
             return None
         # A tracer that does nothing hands back its parent's context.

@@ -111,3 +111,17 @@ def test_the_rest_is_sent_and_the_status_is_the_apps(collector, tmp_path, monkey
     monkeypatch.setattr(_forward, "POLL_SECONDS", 60)
     assert in_child(lambda: app(lambda: twice.instrument(journal, forward=collector.url))) == status
     assert collector.files("[!.]*") == contents(journal) != {}
+
+
+def test_a_child_that_exits_does_not_wait_out_an_outage(collector, tmp_path, monkeypatch):
+    def job():
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(30)
+        twice.instrument(tmp_path / "journal", forward=collector.url)
+        with twice.effect("refund", "order-1"):
+            pass
+
+    monkeypatch.setattr(_forward, "FLUSH_SECONDS", 600)
+    collector.stop()
+    assert in_child(job) == 0
+    collector.start()

@@ -55,6 +55,7 @@ class Forwarder:
         # Each wakes the thread, which sets it after its next try. A signal handler may put one.
         self._calls: queue.SimpleQueue[threading.Event] = queue.SimpleQueue()
         self._closing = False
+        self._is_patient = True
         self._failures = 0
         self._rest_until = 0.0
         self._deadline = float("inf")
@@ -74,10 +75,12 @@ class Forwarder:
             if time.monotonic() - began > BRIEF_SECONDS:
                 self._rest_until = began + REST_SECONDS
 
-    def close(self) -> None:
+    def close(self, is_patient: bool = True) -> None:
         """Send what is left, for at most FLUSH_SECONDS. Call once the journal is closed."""
-        # The end of a child that was killed is its parent's to send.
-        self._backlog.adopt()
+        self._is_patient = is_patient
+        if is_patient:
+            # The end of a child that was killed is its parent's to send.
+            self._backlog.adopt()
         self._deadline = time.monotonic() + FLUSH_SECONDS
         self._closing = True
         self._calls.put(threading.Event())
@@ -122,7 +125,7 @@ class Forwarder:
                 is_hopeless = closing and isinstance(error, Misdirected)
                 if failures == 2 or (is_hopeless and failures == 1):
                     self._complain(error)
-                if is_hopeless:
+                if is_hopeless or (failures > 1 and not self._is_patient):
                     break
                 if failures == 1:
                     # It may only be a connection that the collector had let go.
@@ -170,9 +173,9 @@ def start(journal: Journal, to: Address) -> None:
     global _forwarder, _last_word
     journal.watcher = _forwarder = forwarder = waited_for(lambda: Forwarder(journal, to))
 
-    def send_the_rest() -> None:
+    def send_the_rest(is_patient: bool) -> None:
         journal.close_for_good()
-        forwarder.close()
+        forwarder.close(is_patient)
 
     _last_word = dying.LastWord(send_the_rest)
 

@@ -21,7 +21,8 @@ _forking = threading.local()
 
 
 class LastWord:
-    def __init__(self, say: Callable[[], object]) -> None:
+    def __init__(self, say: Callable[[bool], object]) -> None:
+        """`say` is told whether it may wait out a failure."""
         self._say = say
         self._patches = Patches()
         self._patches.wrap(os, "_exit", self._exit)
@@ -42,13 +43,14 @@ class LastWord:
         _set_handler(number, _signal.SIG_DFL)
         try:
             if self._patches.active:
-                self._say()
+                self._say(True)
         finally:
             os.kill(os.getpid(), number)
 
     def _exit(self, wrapped: Any, _: None, args: Args, keywords: Keywords) -> None:
         try:
-            self._say()
+            # A pool may end a child this way after every job.
+            self._say(False)
         finally:
             wrapped(*args, **keywords)
 

@@ -1,13 +1,17 @@
 """The span of one invocation: what it was given, and where in the thread it took up the work."""
 
+import dataclasses
 import time
+from collections.abc import Mapping
+from enum import Enum
 from functools import cache
+from hashlib import sha256
 from importlib import metadata
+from types import FunctionType, ModuleType
 from typing import Any
 
 from twice import _spans
 from twice._langgraph import graphs
-from twice._langgraph.inputs import input_digest
 from twice._outcomes import ending
 from twice._spans import Recorder, Span, never_raises
 from twice.formats import attributes as names
@@ -21,6 +25,11 @@ def langgraph_version() -> str:
         return metadata.version("langgraph")
     except metadata.PackageNotFoundError:
         return "(not installed)"
+
+
+_MAX_DEPTH = 32
+_MAX_VALUES = 200_000
+_SPELLED_BY_REPR = (str, bytes, int, float, Enum, type, FunctionType, ModuleType)
 
 
 class Invocation:
@@ -81,7 +90,7 @@ class Invocation:
                 names.GRAPH: graph,
                 names.NAMESPACE: loop.config["configurable"].get("checkpoint_ns") or "",
                 names.INPUT_KIND: kind,
-                names.INPUT_DIGEST: input_digest(loop.input) if digested else None,
+                names.INPUT_DIGEST: _input_digest(loop.input) if digested else None,
                 names.DURABILITY: loop.durability,
                 names.FIRST: checkpoint,
                 **(self._graph or {}),
@@ -147,3 +156,60 @@ def _input_kind(given: object) -> str:
     if type(given).__name__ != "Command":
         return "continue"
     return "command" if getattr(given, "resume", None) is None else "resume"
+
+
+class _TooBig(Exception):
+    pass
+
+
+def _input_digest(given: object) -> str | None:
+    """Tells the same input sent again from a new turn. None if it is too large or tangled."""
+    try:
+        text = _Spelling().of(given, 0)
+    except (_TooBig, RuntimeError):
+        return None
+    return sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
+
+
+class _Spelling:
+    """Spells a value the same way in every process, with message ids left out."""
+
+    def __init__(self) -> None:
+        self._values = 0
+
+    def of(self, value: object, depth: int) -> str:
+        self._values += 1
+        if depth > _MAX_DEPTH or self._values > _MAX_VALUES:
+            raise _TooBig
+        if type(value) is dict:
+            return self._of_fields(value, depth + 1)
+        if isinstance(value, _SPELLED_BY_REPR):
+            return repr(value)
+        if isinstance(value, list | tuple):
+            return f"[{','.join([self.of(item, depth + 1) for item in value])}]"
+        if isinstance(value, set | frozenset):
+            return f"<{','.join(sorted(self.of(item, depth + 1) for item in value))}>"
+        if hasattr(value, "tobytes"):
+            # The repr of a large array leaves out its middle.
+            return sha256(value.tobytes()).hexdigest()
+        if (fields := _fields(value)) is None:
+            return repr(value)
+        return self._of_fields(fields, depth + 1)
+
+    def _of_fields(self, fields: Mapping[object, object], depth: int) -> str:
+        is_message = "content" in fields and ("role" in fields or "type" in fields)
+        pairs = [
+            f"{name!r}:{self.of(item, depth)}"
+            for name, item in fields.items()
+            if not (is_message and name == "id")
+        ]
+        pairs.sort()
+        return f"{{{','.join(pairs)}}}"
+
+
+def _fields(value: object) -> Mapping[object, object] | None:
+    if isinstance(value, Mapping):
+        return value
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return getattr(value, "__dict__", None) or None
