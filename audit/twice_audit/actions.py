@@ -44,7 +44,6 @@ def collector(case: Path, host: str, port: int) -> "Server":
 
 def checkpointer(path: Path) -> "DrillSaver":
     """One that an audit can read, for sync and async graphs alike."""
-    from twice_audit._drill.overlap import Overlap
-    from twice_audit._drill.saver import DrillSaver
+    from twice_audit._drill.saver import DrillSaver, Overlap
 
     return DrillSaver(path, Overlap())

@@ -21,7 +21,7 @@ from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages import PAGES, Page
 from twice_report.formats import when
 
-_APP = Path(__file__).parent / "app"
+_HERE = Path(__file__).parent
 # How often to look for new evidence, in the case being read and in the others.
 _SECONDS_BETWEEN_LOOKS = 2
 _SECONDS_FOR_OTHERS = 20
@@ -143,4 +143,4 @@ def _account(email: str) -> Markup:
 
 @cache
 def _assets(pattern: str) -> str:
-    return "".join(file.read_text("utf-8") for file in sorted(_APP.parent.glob(pattern)))
+    return "".join(file.read_text("utf-8") for file in sorted(_HERE.glob(pattern)))

@@ -14,9 +14,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
-from twice_audit._drill.overlap import Overlap
 from twice_audit._drill.plan import Build
-from twice_audit._drill.saver import DrillSaver
+from twice_audit._drill.saver import DrillSaver, Overlap
 from twice_audit.model.errors import AuditError
 
 # With the default, what a kill loses depends on a race with LangGraph's background writer.

@@ -13,8 +13,8 @@ from twice import hooks
 from twice.formats import attributes as names
 from twice.hooks import FAULTS, Fault, Span, connection_refused
 from twice_audit._drill.hosts import may_write
-from twice_audit._drill.overlap import Overlap
 from twice_audit._drill.plan import Aim, Reached, Refusal, Struck, Trial, note, noted
+from twice_audit._drill.saver import Overlap
 from twice_audit._ids import stable_id
 from twice_audit.model.effects import Outcome
 

@@ -1,7 +1,10 @@
 """The checkpointer that BUILD is given: SQLite, for sync and async graphs alike."""
 
+import asyncio
 import sqlite3
+import threading
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +12,32 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from twice_audit._drill.overlap import Overlap
+# Workers that have gone different ways wait this long, once.
+_PATIENCE_SECONDS = 2
+
+
+class Overlap:
+    """Keeps two workers in step: after each load of a checkpoint and before each request."""
+
+    def __init__(self) -> None:
+        self._barrier = threading.Barrier(2)
+        self.end()
+
+    def begin(self) -> None:
+        self._barrier.reset()
+
+    def end(self) -> None:
+        self._barrier.abort()
+
+    def meet(self) -> None:
+        # Two tasks of one loop take turns as it is, and one that blocked would stop the other.
+        if asyncio._get_running_loop() is None:
+            with suppress(threading.BrokenBarrierError):
+                self._barrier.wait(_PATIENCE_SECONDS)
+
+    async def ameet(self) -> None:
+        if not self._barrier.broken:
+            await asyncio.to_thread(self.meet)
 
 
 class DrillSaver(SqliteSaver):
