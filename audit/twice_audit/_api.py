@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from twice_audit import _document
 from twice_audit._case import StrPath, find_case
-from twice_audit._opening import open_index
+from twice_audit._opening import open_index, refresh_in_child
 from twice_audit._reviews.overlay import read_reviews
-from twice_audit._worker import refresh_in_child
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -14,14 +14,13 @@ from twice_audit._history.state import ThreadState, open_state
 from twice_audit._index import groups, search
 from twice_audit._index.reading import Index
 from twice_audit._index.search import Listing
-from twice_audit._opening import Refresher, index_path, refresh_or_rebuild
+from twice_audit._opening import Refresher, index_path, refresh_in_child, refresh_or_rebuild
 from twice_audit._reviews import facts
 from twice_audit._reviews.overlay import Reviews, read_reviews
 from twice_audit._reviews.store import stamp
 from twice_audit._rules import RULES, rules_with
 from twice_audit._scope import Scope
 from twice_audit._settings import FILE_NAME, ProviderLogSettings, Settings
-from twice_audit._worker import refresh_in_child
 from twice_audit.model.history import History
 from twice_audit.model.progress import Progress, silent
 

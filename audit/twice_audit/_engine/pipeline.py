@@ -176,7 +176,7 @@ def _merged(one: History, other: History) -> History:
     checkpoints = {c.id: c for history in (lesser, fuller) for c in history.checkpoints}
     return replace(
         fuller,
-        checkpoints=tuple(checkpoints[id] for id in sorted(checkpoints)),
+        checkpoints=tuple(sorted(checkpoints.values(), key=attrgetter("time", "id"))),
         gaps=fuller.gaps + lesser.gaps,
     )
 

@@ -38,7 +38,8 @@ class Stage:
     # As progress is shown.
     doing: str
     inputs: tuple[Input, ...]
-    # Each table that it writes, and which rows there are those of the units in `outdated`.
+    # Each table that it writes, and which rows there are those of the units in `outdated`. No two
+    # units, of this stage or another, may write the same row.
     outputs: Mapping[str, str]
     # Sums that its inputs may refer to, as the table `sums`.
     sums: tuple[Input, ...] = ()
@@ -146,7 +147,7 @@ EFFECTS = Stage(
         Input("earlier_key_users", "effect", "start, key, body"),
         Input("circumstances", "effect", "body"),
         # These two move all the time, so they count only for an effect that consulted them.
-        Input("effects", "id", digest="1 + (lapse < :now)", where="lapse NOT NULL"),
+        Input("effects", "id", digest="lapse / 8 + (lapse < :now)", where="lapse NOT NULL"),
         Input("effects", "id", digest=":extent_of_logs", where="awaits_log"),
     ),
     {
@@ -165,7 +166,8 @@ GROUPS = Stage(
             "group_members",
             "name",
             "(SELECT body FROM effects WHERE id = effect)",
-            where="name IN (SELECT name FROM group_members GROUP BY name HAVING count(*) > 1)",
+            where="""name IN (SELECT name FROM group_members
+                GROUP BY name HAVING count(*) > 1 OR max(is_enough))""",
         ),
     ),
     _findings("group"),

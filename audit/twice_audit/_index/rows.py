@@ -147,7 +147,11 @@ class Rows:
         ]
 
     def add_effect(
-        self, effect: Effect, lapse: int | None, awaits_log: bool, groups: Iterable[str]
+        self,
+        effect: Effect,
+        lapse: int | None,
+        awaits_log: bool,
+        groups: Iterable[tuple[str, bool]],
     ) -> None:
         tables, id = self.tables, effect.id
         keys = [request.key for request in effect.requests if request.key]
@@ -159,7 +163,7 @@ class Rows:
         row = (id, effect.start, rank, weight, key_repeated, lapse, awaits_log, body)
         tables["effects"].append(row)
         digest = digest_of(body)
-        tables["group_members"] += [(group, id, digest) for group in groups]
+        tables["group_members"] += [(*group, id, digest) for group in groups]
         tables["excess"] += [
             (id, part.currency, str(part.confirmed), str(part.possible))
             for part in effect.excess

@@ -50,7 +50,7 @@ TABLES = {
     "excess": "effect TEXT, currency TEXT, confirmed TEXT, possible TEXT",
     "effect_threads": "thread TEXT, effect TEXT, PRIMARY KEY (thread, effect)",
     # The groups that rules across threads put each effect in.
-    "group_members": "name TEXT, effect TEXT, digest INTEGER",
+    "group_members": "name TEXT, is_enough INTEGER, effect TEXT, digest INTEGER",
     # `owner` is the thread, effect or group whose audit made it, as `level` says; or else the case.
     "findings": """id TEXT PRIMARY KEY, level TEXT, owner TEXT, rule TEXT, severity INTEGER,
         rank INTEGER, node TEXT, cause TEXT, time INTEGER, effect TEXT, weight REAL, body BLOB""",
@@ -76,7 +76,7 @@ _FIRST_INDEXES = (
     "effects_awaiting ON effects (id) WHERE awaits_log",
 )
 # Made once their tables are full, which is quicker than keeping them up row by row.
-GROUP_INDEXES = ("members_by_group ON group_members (name, digest)",)
+GROUP_INDEXES = ("members_by_group ON group_members (name, is_enough, digest)",)
 REQUEST_INDEXES = (
     "requests_by_thread ON requests (thread)",
     "requests_by_effect ON requests (effect, digest)",

@@ -1,6 +1,6 @@
 """Every rule, listed once. docs/findings.md describes them for users."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -60,7 +60,6 @@ _LISTED: tuple[Rule[Any], ...] = (
     orphan_record.RULE,
 )
 RULES = {rule.name: rule for rule in _LISTED}
-_KEYS = [(rule.name, rule.keys) for rule in _LISTED if rule.keys]
 
 
 @cache
@@ -73,15 +72,17 @@ def check(subject: Run | History | Effect | Orphan) -> Iterator[Finding]:
     """The findings of every rule that looks at such a thing. A run's include its history's."""
     if isinstance(subject, Effect) and _is_harmless(subject):
         return
-    for each in _checks(type(subject)):
-        yield from each(subject)
+    for rule in _looking_at(type(subject)):
+        yield from rule.check(subject)
     if isinstance(subject, Run):
         yield from check(subject.history)
 
 
-def groups_of(effect: Effect) -> list[str]:
-    """The name of each group in which a rule across threads wants it."""
-    return [f"{name} {key}" for name, keys in _KEYS for key in dict.fromkeys(keys(effect))]
+def groups_of(effect: Effect) -> Iterator[tuple[str, bool]]:
+    """Each group in which a rule across threads wants it, and whether even with no other."""
+    for rule in _looking_at(SharedKey):
+        for key in dict.fromkeys(rule.keys(effect)):
+            yield f"{rule.name} {key}", rule.even_alone(effect)
 
 
 def check_group(name: str, effects: Sequence[Effect]) -> Iterator[Finding]:
@@ -97,6 +98,5 @@ def _is_harmless(effect: Effect) -> bool:
 
 
 @cache
-def _checks(subject: type) -> list[Callable[[Any], Iterator[Finding]]]:
-    checks = [rule.check for rule in _LISTED if rule.looks_at is subject]
-    return checks + [rule.alone for rule in _LISTED if rule.alone and subject is Effect]
+def _looking_at(subject: type) -> tuple[Rule[Any], ...]:
+    return tuple(rule for rule in _LISTED if rule.looks_at is subject)

@@ -17,14 +17,9 @@ def key_collision(shared: SharedKey) -> Iterator[Finding]:
     """A provider answers a known key from memory, so the second effect may never have happened."""
     for effect in shared.effects:
         # An effect has one such finding, under the first of its keys that another had used.
-        for earlier in effect.earlier_key_users[:1]:
-            if earlier.key == shared.key:
-                yield from _collision(effect, earlier)
-
-
-def at_two_amounts(effect: Effect) -> Iterator[Finding]:
-    if not effect.earlier_key_users and (earlier := _other_amount(effect)):
-        yield from _collision(effect, earlier)
+        earlier = next(iter(effect.earlier_key_users), None) or _other_amount(effect)
+        if earlier and earlier.key == shared.key:
+            yield from _collision(effect, earlier)
 
 
 def _collision(effect: Effect, earlier: Request) -> Iterator[Finding]:
@@ -82,7 +77,7 @@ RULE = Rule(
     key_collision,
     looks_at=SharedKey,
     keys=keys,
-    alone=at_two_amounts,
+    even_alone=lambda effect: bool(_other_amount(effect)),
     nature="harm",
     exercised_by=when("sent"),
 )

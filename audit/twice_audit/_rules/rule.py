@@ -22,7 +22,7 @@ def extent(finding: Finding, effect: Effect | None) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class SharedKey:
-    """Two or more effects, from any threads, to which a rule's `keys` gave one key."""
+    """The effects, from any threads, to which a rule's `keys` gave one key."""
 
     key: str
     # Oldest first.
@@ -40,9 +40,9 @@ class Rule(Generic[Subject]):
     _: KW_ONLY
     looks_at: type[Subject]
     # Of a rule that looks at a `SharedKey`: an effect's keys. No two may give the same finding.
-    keys: Callable[[Effect], Iterable[str]] | None = None
-    # What such a rule finds in one effect by itself.
-    alone: Callable[[Effect], Iterator[Finding]] | None = None
+    keys: Callable[[Effect], Iterable[str]] = lambda _: ()
+    # Whether it wants to see an effect whose key no other shares.
+    even_alone: Callable[[Effect], bool] = lambda _: False
     nature: RuleNature
     figure: Figure | None = None
     # What has to happen again before its silence means anything. Each harm and weakness has one.

@@ -37,7 +37,7 @@ def test_a_rule_is_handed_each_group_once_until_it_changes(bench, monkeypatch):
 
     rule = Rule("by-letter", "", check, looks_at=SharedKey, keys=keys, nature="note")
     monkeypatch.setitem(_rules.RULES, rule.name, rule)
-    monkeypatch.setattr(_rules, "_KEYS", [(rule.name, keys)])
+    monkeypatch.setattr(_rules, "_looking_at", lambda subject: [rule] * (subject is SharedKey))
     for subjects in (["a1", "a2", "b1", "c1"], ["b2"]):
         for subject in subjects:
             declare(bench, subject, [(subject, subject, str)])

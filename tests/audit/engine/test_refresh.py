@@ -8,7 +8,7 @@ from threading import Thread
 from types import SimpleNamespace
 
 import pytest
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 
 import twice
 from tests.audit.engine.contents import contents
@@ -111,6 +111,27 @@ def test_a_parked_threads_key_expires_with_no_new_evidence(bench, monkeypatch):
         now = time.time_ns() + hours * 3600 * 10**9
         monkeypatch.setattr(pipeline, "time", SimpleNamespace(time_ns=lambda now=now: now))
         assert ("unsafe-to-resume" in bench.audit().rules) == is_unsafe
+
+
+def test_a_key_expires_though_an_earlier_key_of_its_effect_had(bench, monkeypatch):
+    def park(thread):
+        def pay(state):
+            with twice.effect("refund", "order-1", key=thread, provider="stripe"):
+                pass
+            interrupt("approve?")
+
+        bench.invoke(chain(pay), {}, thread)
+        return chain(pay)
+
+    def has_lapsed(at):
+        monkeypatch.setattr(pipeline, "time", SimpleNamespace(time_ns=lambda: at + 86_400 * 10**9))
+        return bench.audit("a").report.effects[0].key_lapsed
+
+    graph = park("a")
+    assert has_lapsed(between := time.time_ns())
+    bench.invoke(graph, Command(resume="yes"), "a")
+    park("b")
+    assert [has_lapsed(between), has_lapsed(time.time_ns())] == [False, True]
 
 
 def test_damage_falls_on_a_thread_that_was_at_work_since_an_earlier_part(bench, monkeypatch):

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.browsing import serving, visit
 from twice_audit._case import find_case
-from twice_audit._worker import refresh_in_child
+from twice_audit._opening import refresh_in_child
 
 
 def test_new_evidence_appears_and_the_reader_keeps_their_place(page, own_case):
