@@ -7,7 +7,7 @@ from typing import Any
 from twice_audit._index.reading import Index
 from twice_audit._reviews.overlay import Reviews
 from twice_audit.model.base import Controls, Money, Source
-from twice_audit.model.effects import Effect, Excess
+from twice_audit.model.effects import Effect, Excess, Inferred
 from twice_audit.model.findings import Finding
 from twice_audit.model.report import ThreadSummary, Totals
 from twice_audit.model.reviews import Standing
@@ -86,6 +86,16 @@ def effect_json(effect: Effect) -> Json:
             for match in effect.matches
         ],
         "excess": _excess(effect.excess),
+        "inferred": effect.inferred and _inferred_json(effect.inferred),
+    }
+
+
+def _inferred_json(found: Inferred) -> Json:
+    return {
+        "references": {field: value or None for field, value in found.references},
+        "amount_field": found.amount_field,
+        "figure": None if found.figure is None else f"{found.figure:f}",
+        "currency_field": found.currency_field,
     }
 
 
@@ -100,6 +110,8 @@ def finding_json(finding: Finding, standing: Standing | None) -> Json:
     }
     if finding.runs is not None:
         fields.update(runs=finding.runs, at_least=finding.at_least, causes=list(finding.causes))
+    elif finding.causes:
+        fields.update(causes=list(finding.causes))
     if finding.effect or finding.kind:
         fields.update(effect=finding.effect, kind=finding.kind, subject=finding.subject)
     return {

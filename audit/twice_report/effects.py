@@ -44,7 +44,7 @@ class EffectView(NamedTuple):
             return "warning" if effect.delivered.max > 1 else "inconclusive"
         if effect.delivered.max < 2:
             return None
-        return "critical" if effect.money and effect.nature != "presumed" else "warning"
+        return "critical" if effect.money and not effect.may_change_nothing else "warning"
 
     @property
     def no_record(self) -> str:

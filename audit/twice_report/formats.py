@@ -16,6 +16,8 @@ _CAUSES = {
     "concurrent": "two workers at once",
     "restart": "same input sent again",
     "double-trigger": "reached by two paths",
+    "redelivered": "same input delivered again",
+    "model-repeat": "the model asked again",
     "unknown": "cause unknown",
 }
 _KEY_ORIGINS = {"sdk": "made up by the SDK", "junk": "not a real key"}

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from twice_audit._effects import deliveries
 from twice_audit._effects.matching import CLOCK_SLACK, guard_of
-from twice_audit.model.effects import Effect, Match, Nature, Request
+from twice_audit.model.effects import Effect, Match, Nature, Request, is_doubtful
 from twice_audit.model.wording import money
 
 
@@ -24,9 +24,13 @@ def assemble(
     first = requests[0]
     if first.nature == "declared":
         requests = _linked(requests)
+    elif len(requests) > 1:
+        requests = _with_redeliveries(requests)
     requests = with_amounts(requests)
     nature: Nature = next((r.nature for r in requests if r.nature != "presumed"), "presumed")
-    claimed = deliveries.from_requests(_not_failed(requests, matches), window, earlier_key_users)
+    is_mirror = any(request.counted_with for request in requests[1:])
+    counted = [replace(r, money=None) if is_mirror and r.counted_with else r for r in requests]
+    claimed = deliveries.from_requests(_not_failed(counted, matches), window, earlier_key_users)
     matches = [match for match in matches if match.record.status == "done"]
     made = deliveries.with_records(claimed, requests, matches, covered)
     records = [match.record for match in matches if match.is_sure]
@@ -45,7 +49,7 @@ def assemble(
         requests=tuple(requests),
         matches=tuple(matches),
         delivered=deliveries.delivered(made),
-        excess=deliveries.excess(made, presumed=nature == "presumed"),
+        excess=deliveries.excess(made, presumed=is_doubtful(nature, requests)),
         covered=covered,
         earlier_key_users=tuple(earlier_key_users),
         key_window=window,
@@ -106,6 +110,27 @@ def key_lapse(requests: Sequence[Request], window: int | None) -> int | None:
     keys = {request.own_key for request in requests if request.pending} - {None}
     sent = [r.start for r in requests if r.own_key in keys and r.outcome != "refused"]
     return min(sent) + window if sent and window else None
+
+
+def _with_redeliveries(requests: Sequence[Request]) -> list[Request]:
+    """What the same input led to in another turn or thread is a try at the same change."""
+    first_turns: dict[str, tuple[str | None, str | None]] = {}
+    arrivals: dict[str, str] = {}
+    seen: set[tuple[str | None, str]] = set()
+    linked = []
+    for request in requests:
+        if request.input and request.arrival:
+            turn = request.thread, request.turn
+            is_again = first_turns.setdefault(request.input, turn) != turn
+            is_first_try = (request.thread, request.strand) not in seen
+            seen.add((request.thread, request.strand))
+            request = replace(
+                request,
+                strand=arrivals.setdefault(request.arrival, request.strand),
+                cause="redelivered" if is_again and is_first_try else request.cause,
+            )
+        linked.append(request)
+    return linked
 
 
 def _linked(requests: Sequence[Request]) -> list[Request]:

@@ -135,7 +135,7 @@ def _audit_threads(case: Case, profiles: Profiles, stores: Stores, units: list[U
         if thread == NO_THREAD:
             tree = SpanTree(spans.spans)
             rows.add_span_count(thread, len(tree.spans) + spans.unjoined)
-            rows.add_requests(thread, sort_calls(None, tree, (), profiles)[0], None)
+            rows.add_requests(thread, sort_calls(None, tree, (), {}, profiles)[0], None)
             rows.add_findings("thread", thread, (about_gap(gap, ()) for gap in spans.gaps))
             continue
         for namesake in tell_apart(thread, spans.spans, stored, stores.locations, profiles):

@@ -24,6 +24,8 @@ _THEN = {
     "concurrent": "a second worker ran the same step",
     "restart": "the same input was sent again",
     "double-trigger": "a second path reached the step",
+    "redelivered": "the same input arrived again",
+    "model-repeat": "the model asked for it again",
     "unknown": "the step ran again for an unknown cause",
     "resend": "it was sent again within the same run of the step",
     "other-thread": "another thread asked for it too",
@@ -148,6 +150,8 @@ def _sequels(work: Work) -> Iterator[tuple[str, int]]:
 
 
 def _link(before: Request, request: Request) -> str:
+    if request.cause in ("redelivered", "model-repeat"):
+        return request.cause
     if request.thread != before.thread:
         return "other-thread"
     if request.execution == before.execution:

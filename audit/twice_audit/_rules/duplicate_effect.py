@@ -7,7 +7,13 @@ from twice_audit._rules.findings import about_effect, own_keys
 from twice_audit._rules.rule import Rule, exact, extent
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding, amounts
-from twice_audit.model.phrases import key_advice, name_of, why_sent_again
+from twice_audit.model.phrases import (
+    key_advice,
+    name_of,
+    pricing_advice,
+    where_read,
+    why_sent_again,
+)
 from twice_audit.model.wording import counted, listed, money, sentence, times
 
 
@@ -17,7 +23,7 @@ def duplicate_effect(effect: Effect) -> Iterator[Finding]:
     if most < 2:
         return
     confirmed = least > 1
-    verb = "paid" if effect.money else "sent"
+    verb = "paid" if effect.money or (effect.inferred and effect.inferred.figure) else "sent"
     if not confirmed:
         happened = f"may have been {verb} {'up to ' * (most > 2)}{times(most)}"
     else:
@@ -30,9 +36,18 @@ def duplicate_effect(effect: Effect) -> Iterator[Finding]:
         certainty="confirmed" if confirmed else "possible",
         what=sentence(f"{name_of(effect)} {happened}{_cost(effect)}"),
         why=" ".join(
-            filter(None, (sentence(why_sent_again(effect)), _keys(effect), _proof(effect)))
+            filter(
+                None,
+                (
+                    sentence(why_sent_again(effect)),
+                    _keys(effect),
+                    _proof(effect),
+                    _counted(effect),
+                    where_read(effect),
+                ),
+            )
         ),
-        fix=_fix(effect),
+        fix=_fix(effect) + pricing_advice(effect),
         by_rerun=True,
     )
     yield replace(finding, excess=effect.excess)
@@ -53,6 +68,11 @@ def _cost(effect: Effect) -> str:
     if sure:
         return f": {sure} too much" + f", and perhaps {unsure} more" * bool(unsure)
     return f": perhaps {unsure} too much" * bool(unsure)
+
+
+def _counted(effect: Effect) -> str:
+    routes = [request.counted_with for request in effect.requests[1:] if request.counted_with]
+    return f"The same money went with {listed(routes)}, and is counted there." * bool(routes)
 
 
 def _keys(effect: Effect) -> str:
@@ -104,6 +124,8 @@ def _fix(effect: Effect) -> str:
         return "Find out what else sent it: another system, a person, or a run with no journal."
     if {request.own_key for request in effect.requests} == {effect.requests[0].own_key} != {None}:
         return "Check that the key reaches the provider, and for how long the provider keeps it."
+    if effect.requests[-1].cause in ("redelivered", "model-repeat"):
+        return f"{key_advice(effect)} A thread's or a tool call's id is new each time."
     if effect.requests[-1].cause == "interrupt-resume":
         move = "Send from a node of its own, before the one that pauses."
         return f"{move} {key_advice(effect)}"

@@ -29,7 +29,8 @@ def about_effect(
 
     `by_rerun` says that a re-run is its root cause. A key is missing whether or not there was one.
     """
-    if effect.nature == "presumed":
+    # References or money vouch for a duplicate. A weakness needs more.
+    if effect.may_change_nothing if rule.figure == "duplicates" else effect.nature == "presumed":
         severity, certainty = "warning" if severity == "critical" else severity, "possible"
     last = culprits[-1] if culprits else None
     threads = [request.thread for request in culprits] or effect.threads
@@ -38,14 +39,14 @@ def about_effect(
         *(match.record.pointer for match in effect.matches[:_MAX_POINTERS]),
     )
     return rule.finding(
-        effect.id,
+        effect.name,
         severity=severity,
         certainty=certainty,
         threads=tuple(dict.fromkeys(filter(None, threads))),
         node=last.node if last else None,
         what=what,
         why=why,
-        fix=fix + settle_advice(effect),
+        fix=fix + settle_advice(effect) * (rule.nature == "harm"),
         time=last.start if last else effect.matches[-1].record.time,
         evidence=pointers,
         causes=tuple(r.cause for r in culprits[1:] if r.cause) if by_rerun else (),

@@ -6,20 +6,13 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from twice.formats.inference.fields import looks_random
 from twice_audit._ids import stable_id
+from twice_audit._runs.effect_names import EffectNames, Write
 from twice_audit.model.effects import Request
-from twice_audit.model.spans import Span
 
 _FAILED = ("unknown", "refused")
-
-
-@dataclass(frozen=True)
-class Write:
-    request: Request
-    # A digest of what it said; None if its body could not be seen.
-    content: str | None
-    # The tool call that it was made in.
-    tool: Span | None
+_DAY = 86_400 * 10**9
 
 
 @dataclass(eq=False)
@@ -28,8 +21,10 @@ class _Strand:
 
     id: str
     effect: str
-    # Its place among the strands of its route in the execution that began it.
-    position: int
+    # What findings about its effect are named after, if it is the effect's first strand.
+    name: str
+    # The same for the write that the same input led to in another turn.
+    arrival: str | None
     writes: list[Write] = field(default_factory=list)
 
     @property
@@ -42,18 +37,27 @@ def group_writes(writes: list[Write]) -> list[Request]:
     by_execution: dict[str | None, list[Write]] = defaultdict(list)
     for write in writes:
         by_execution[write.request.execution].append(write)
-    grouper = _Grouper()
+    grouper = _Grouper({write.content for write in writes if not write.gist})
     for made in by_execution.values():
         grouper.add_execution(made)
     return [
-        replace(write.request, effect=strand.effect, strand=strand.id)
+        replace(
+            write.request,
+            effect=strand.effect,
+            strand=strand.id,
+            named=strand.name if strand.name != strand.effect else None,
+            arrival=strand.arrival,
+            cause="model-repeat"
+            if write.request.id in grouper.asked_again
+            else write.request.cause,
+        )
         for strand in grouper.strands
         for write in strand.writes
     ]
 
 
 class _Pairing:
-    """Finds the strand of each write that one execution made with one route and content."""
+    """Finds the strand of each write that one execution made with one route and sameness."""
 
     def __init__(self, alike: list[_Strand], execution: str | None) -> None:
         self._alike = alike
@@ -95,20 +99,27 @@ def _signs(write: Write) -> Iterator[object]:
 
 
 class _Grouper:
-    def __init__(self) -> None:
+    def __init__(self, unread: set[str | None]) -> None:
+        """`unread` are the contents of the writes whose fields the journal does not have."""
         self.strands: list[_Strand] = []
+        # The requests that a model asked for again, under a new call id.
+        self.asked_again: set[str] = set()
+        self._unread = unread
+        self._names = EffectNames()
         self._by_key: dict[tuple[object, ...], _Strand] = {}
         self._in_work: dict[tuple[object, ...], list[_Strand]] = defaultdict(list)
+        self._begun: Counter[tuple[object, ...]] = Counter()
         self._by_position: dict[tuple[object, ...], _Strand] = {}
         self._by_content: dict[tuple[object, ...], _Strand] = {}
+        self._by_tool: dict[tuple[object, ...], _Strand] = {}
 
     def add_execution(self, writes: list[Write]) -> None:
-        contents = {write.content for write in writes} - {None}
+        sent = {self._sameness(write) for write in writes} - {None}
         positions: Counter[str | None] = Counter()
         pairings: dict[tuple[object, ...], _Pairing] = {}
         for write in writes:
             request = write.request
-            place = request.work, request.route, write.content
+            place = request.work, request.route, self._sameness(write)
             if not (pairing := pairings.get(place)):
                 pairing = pairings[place] = _Pairing(self._in_work[place], request.execution)
             strand = self._by_key.get((request.route, request.key, write.content))
@@ -117,51 +128,131 @@ class _Grouper:
             position = positions[request.route]
             if not again:
                 positions[request.route] += 1
-            strand = strand or self._begin(write, position, contents)
+            strand = strand or self._place(write, position, sent)
             pairing.add(strand, write)
+            for sign in _tool_signs(write):
+                self._by_tool[sign] = strand
             if request.key and request.key_origin != "junk":
                 self._by_key[request.route, request.key, write.content] = strand
 
-    def _begin(self, write: Write, position: int, contents: set[str | None]) -> _Strand:
-        request = write.request
-        alike = self._in_work[request.work, request.route, write.content]
-        if request.own_key:
-            # Named without its thread, so that another thread's request under this key joins it.
-            id = stable_id("keyed", request.route, request.own_key, write.content)
-        else:
-            id = stable_id(
-                "captured", request.work or request.id, request.route, write.content, len(alike)
-            )
-        kin = (
-            None if request.guard else self._changed(write, position, contents) or self._twin(write)
-        )
-        # Another thread's request under another credential may be for another account.
-        credential = "" if request.guard else request.key_credential or ""
-        strand = _Strand(
-            id + credential * bool(request.own_key), kin.effect if kin else id, position
-        )
-        self.strands.append(strand)
-        alike.append(strand)
+    def _sameness(self, write: Write) -> str | None:
+        is_read = write.gist and write.content not in self._unread
+        return write.gist.sameness if write.gist and is_read else write.content
+
+    def _place(self, write: Write, position: int, sent: set[str | None]) -> _Strand:
+        """The strand of a write that is no plain repeat: a new one, unless it is surely a try."""
+        request, kin, is_sure = write.request, None, False
+        if not request.guard:
+            if kin := self._changed(write, position, sent):
+                is_sure = _pays_the_same(write, kin.last)
+            elif kin := self._called_before(write):
+                self.asked_again.add(request.id)
+                is_sure = _is_surely_asked_again(write, kin.last)
+            else:
+                kin = self._twin(write)
+        strand = kin if kin and is_sure else self._begin(write, kin)
+        self._in_work[request.work, request.route, self._sameness(write)].append(strand)
         self._by_position[request.work, request.route, position] = strand
         self._by_content[request.route, write.content] = strand
         return strand
 
-    def _changed(self, write: Write, position: int, contents: set[str | None]) -> _Strand | None:
+    def _begin(self, write: Write, kin: _Strand | None) -> _Strand:
+        request = write.request
+        place = request.work, request.route, write.content
+        if request.own_key:
+            # Named without its thread, so that another thread's request under this key joins it.
+            id = stable_id("keyed", request.route, request.own_key, write.content)
+        else:
+            id = stable_id("captured", request.work or request.id, *place[1:], self._begun[place])
+        self._begun[place] += 1
+        effect, name = (kin.effect, id) if kin else self._names.of(write, id)
+        # Another thread's request under another credential may be for another account.
+        credential = "" if request.guard else request.key_credential or ""
+        arrival = self._names.arrival(write, effect)
+        strand = _Strand(id + credential * bool(request.own_key), effect, name, arrival)
+        self.strands.append(strand)
+        return strand
+
+    def _changed(self, write: Write, position: int, sent: set[str | None]) -> _Strand | None:
         """What an earlier run of this work sent in this place, if this may be it reworded."""
         request = write.request
         strand = self._by_position.get((request.work, request.route, position))
-        if not strand or not request.work or strand.last.content in contents:
+        if not strand or not request.work or self._sameness(strand.last) in sent:
             return None
         before = strand.last.request
-        other_subject = request.subject and before.subject and request.subject != before.subject
-        return None if other_subject or before.execution == request.execution else strand
+        subjects = {request.subject or "", before.subject or ""} - {""}
+        # A reference that was inferred may be one that the node made up.
+        if len(subjects) > 1 and not (write.gist and all(map(looks_random, subjects))):
+            return None
+        gist, earlier = write.gist, strand.last.gist
+        if gist and earlier and gist.status != earlier.status and not gist.has_amount:
+            return None
+        return None if before.execution == request.execution else strand
+
+    def _called_before(self, write: Write) -> _Strand | None:
+        """What another call of the same tool sent, if this call asks for the same."""
+        found = (self._by_tool[sign] for sign in _tool_signs(write) if sign in self._by_tool)
+        return next((s for s in found if self._is_asked_again(write, s)), None)
+
+    def _is_asked_again(self, write: Write, strand: _Strand) -> bool:
+        before, gist = strand.last, write.gist
+        if not (gist and before.gist and write.tool and before.tool):
+            return False
+        if write.tool.tool_call == before.tool.tool_call or self._names.is_resent_input(write):
+            return False
+        if write.request.start - before.request.start > _DAY:
+            return False
+        is_reworded = gist.text != before.gist.text
+        if write.step == before.step:
+            # Calls made together were meant as several, unless nothing tells them apart.
+            return gist.whole == before.gist.whole and not is_reworded
+        if before.request.outcome in _FAILED:
+            return write.turn == before.turn or gist.has_amount or gist.is_one_off
+        if gist.whole != before.gist.whole or self._names.was_undone(write):
+            return False
+        if gist.has_amount:
+            return gist.is_one_off or write.turn == before.turn or not is_reworded
+        is_near = gist.is_one_off or write.turn == before.turn
+        return is_near and not is_reworded and not write.is_polling_after(before)
 
     def _twin(self, write: Write) -> _Strand | None:
         """The same content from other work, unless the app gave the two their own keys."""
         strand = self._by_content.get((write.request.route, write.content))
         if not strand or write.content is None:
             return None
-        return None if write.request.own_key and strand.last.request.own_key else strand
+        before = strand.last
+        if write.request.own_key and before.request.own_key:
+            return None
+        if not (gist := write.gist) or before.request.outcome == "unknown":
+            return strand
+        if gist.is_one_off:
+            # Its name will link it, where that is right.
+            return None
+        is_fan_out = write.step == before.step and write.request.work != before.request.work
+        is_apart = write.turn != before.turn or is_fan_out or write.is_polling_after(before)
+        return None if is_apart or self._names.was_undone(write) else strand
+
+
+def _tool_signs(write: Write) -> Iterator[tuple[object, ...]]:
+    if write.tool and (gist := write.gist):
+        yield write.tool.tool, gist.whole, gist.text
+        yield write.tool.tool, gist.whole
+        if gist.has_amount and gist.is_specific:
+            yield write.tool.tool, gist.core
+
+
+def _pays_the_same(write: Write, before: Write) -> bool:
+    gist, earlier = write.gist, before.gist
+    return bool(gist and earlier and gist.core == earlier.core) and write.is_priced_one_off
+
+
+def _is_surely_asked_again(write: Write, before: Write) -> bool:
+    """Nobody asked in between, and the model did not call it something else after a success."""
+    if not (write.gist and before.gist) or write.turn != before.turn or write.step == before.step:
+        return False
+    is_alike = write.gist.text == before.gist.text or before.request.outcome in _FAILED
+    is_effect = write.gist.has_amount or write.request.nature == "captured"
+    return is_alike and is_effect and write.gist.is_specific
 
 
 def _is_resend(write: Write, before: Write) -> bool:

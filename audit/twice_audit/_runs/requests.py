@@ -7,11 +7,16 @@ from typing import Literal, NamedTuple, cast, get_args
 
 from msgspec.structs import replace
 
+from twice.formats.inference.figures import UNSTATED
 from twice.formats.profiles import Profiles
 from twice_audit._ids import stable_id
-from twice_audit._runs.captured import Write, group_writes
+from twice_audit._runs.captured import group_writes
+from twice_audit._runs.effect_names import Write
+from twice_audit._runs.inferred import MESSAGES, changes_nothing, with_inference
 from twice_audit._runs.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
+from twice_audit._runs.mirrors import with_mirrors
 from twice_audit._runs.span_tree import SpanTree
+from twice_audit._runs.turns import Turn
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Nature, Outcome, Request
 from twice_audit.model.run import Call, Work
@@ -20,8 +25,6 @@ from twice_audit.model.spans import Span
 _OUTCOMES = frozenset(get_args(Outcome))
 _REDIRECTS = (307, 308)
 _JUNK_KEYS = frozenset({"none", "null", "nil", "undefined", "nan"})
-# What reaches a person is never a mere step on the way to something else.
-_MESSAGES = ("mail", "message", "call")
 _DONE = ("applied", "replayed")
 # An effect's kind and subject.
 _Name = tuple[str | None, str | None]
@@ -37,7 +40,9 @@ class _Parts(NamedTuple):
 
 def role_of(span: Span, profiles: Profiles) -> str:
     """Settings can settle a route after the fact."""
-    return profiles.settled_role(*span.destination) or span.role
+    if settled := profiles.settled_role(*span.destination):
+        return settled
+    return "read" if span.role == "presumed" and changes_nothing(span) else span.role
 
 
 def is_write(span: Span, profiles: Profiles) -> bool:
@@ -45,15 +50,26 @@ def is_write(span: Span, profiles: Profiles) -> bool:
 
 
 def sort_calls(
-    thread: str | None, tree: SpanTree, works: tuple[Work, ...], profiles: Profiles
+    thread: str | None,
+    tree: SpanTree,
+    works: tuple[Work, ...],
+    turns: Mapping[str, Turn],
+    profiles: Profiles,
 ) -> tuple[list[Request], list[Call]]:
-    return _Sorter(thread, tree, works, profiles).sort() if tree.spans else ([], [])
+    """`turns` has the turn of each execution."""
+    return _Sorter(thread, tree, works, turns, profiles).sort() if tree.spans else ([], [])
 
 
 class _Sorter:
     def __init__(
-        self, thread: str | None, tree: SpanTree, works: tuple[Work, ...], profiles: Profiles
+        self,
+        thread: str | None,
+        tree: SpanTree,
+        works: tuple[Work, ...],
+        turns: Mapping[str, Turn],
+        profiles: Profiles,
     ) -> None:
+        self._turns = turns
         self._thread = thread
         self._tree = tree
         self._profiles = profiles
@@ -71,6 +87,8 @@ class _Sorter:
                 self._ledger_calls[block.id].append(self._request(span, "declared"))
         for span in self._with_replays("request"):
             role = role_of(span, self._profiles)
+            if role != span.role == "presumed" and self._is_declared(span):
+                role = "presumed"
             if role in ("read", "model"):
                 self._call("model" if role == "model" else "read", span.route, span)
             elif span.outcome == "refused" and span.status in _REDIRECTS:
@@ -84,7 +102,7 @@ class _Sorter:
         if others := [span for parts in parted.values() for span in parts.others]:
             undeclared = sorted([*undeclared, *others], key=lambda span: span.start)
         writes = [self._write(span) for span in undeclared if self._thread]
-        requests = group_writes(writes) if writes else []
+        requests = group_writes(with_mirrors(writes)) if writes else []
         blocks_made: dict[tuple[str | None, str], int] = defaultdict(int)
         for block in blocks:
             effect = stable_id("declared", block.kind, block.subject)
@@ -103,12 +121,24 @@ class _Sorter:
         skipped = (span for span in map(stood_for, replays) if span.type == type)
         return sorted([*self._tree.of_type(type), *skipped], key=lambda span: span.start)
 
+    def _is_declared(self, span: Span) -> bool:
+        """A declaration overrules what a route's words suggest, and settings overrule both."""
+        is_settled = self._profiles.settled_role(*span.destination)
+        return not is_settled and self._tree.enclosing(span, "effect") is not None
+
     def _is_effect(self, span: Span) -> bool:
         return role_of(span, self._profiles) == "effect"
 
     def _write(self, span: Span) -> Write:
         request = self._request(span, "captured" if self._is_effect(span) else "presumed")
-        return Write(request, span.content, self._tree.inside_execution(span, "tool"))
+        request, gist = with_inference(request, span, self._profiles)
+        tool = self._tree.inside_execution(span, "tool")
+        if not request.execution:
+            return Write(request, span.content, tool, gist)
+        turn, step = self._turns.get(request.execution), self._runs[request.execution][1].checkpoint
+        if gist and turn and turn.input:
+            request = replace(request, turn=turn.id, input=turn.input)
+        return Write(request, span.content, tool, gist, turn, step)
 
     def _of_block(self, block: Span, parts: _Parts | None) -> list[Request]:
         """The block's requests on the wire; if none was seen, the block itself."""
@@ -169,7 +199,7 @@ class _Sorter:
             pointer=span.pointer,
             kind=span.kind or (span.route if on_wire else "effect"),
             subject=span.subject,
-            money=Money(Decimal(span.amount), span.currency or "XXX") if span.amount else None,
+            money=Money(Decimal(span.amount), span.currency or UNSTATED) if span.amount else None,
             provider=span.provider,
             provider_id=None if is_unread else span.provider_id,
             id_guessed=(on_wire and not span.provider)
@@ -260,13 +290,13 @@ def _part_writes(
         # A route that failed may be the effect's own, which the block then sent another way.
         passed = (span for span in (*steps, *others) if span.outcome in _DONE)
         side_routes[block.kind, block.subject].update(span.route for span in passed)
-        if tries[0].kind not in _MESSAGES:
+        if tries[0].kind not in MESSAGES:
             not_messages.add((block.kind, block.subject))
     for block in blocks:
         # Only a run that got further can tell that this one stopped short of the effect.
         name = block.kind, block.subject
         if block.outcome not in _DONE and all(
-            span.route in side_routes[name] or (span.kind in _MESSAGES and name in not_messages)
+            span.route in side_routes[name] or (span.kind in MESSAGES and name in not_messages)
             for span in writes[block.id]
         ):
             parted[block.id] = _around(None, writes[block.id])
@@ -293,7 +323,7 @@ def _parted(block: Span, writes: list[Span]) -> _Parts:
         return _Parts(writes, [], [])
 
     def likeness(span: Span) -> tuple[bool, ...]:
-        could_pay = not (block.amount and span.kind in _MESSAGES)
+        could_pay = not (block.amount and span.kind in MESSAGES)
         return bool(block.key) and span.key == block.key, could_pay, span.role == "effect"
 
     return _around(max(reversed(writes), key=likeness).route, writes)
@@ -305,7 +335,7 @@ def _around(route: str | None, writes: list[Span]) -> _Parts:
     for span in writes:
         if span.route == route:
             parts.tries.append(span)
-        elif span.kind in _MESSAGES or (parts.tries and span.route not in earlier):
+        elif span.kind in MESSAGES or (parts.tries and span.route not in earlier):
             parts.others.append(span)
         else:
             earlier.add(span.route)

@@ -17,6 +17,7 @@ from twice_audit._runs.other_tracers import unproven, with_other_tracers
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.resume_forecast import ThreadPosition, forecast
 from twice_audit._runs.span_tree import SpanTree, ending
+from twice_audit._runs.turns import turns_by_execution
 from twice_audit._runs.works import assign_turns, assign_works
 from twice_audit.model.base import Gap, Pointer
 from twice_audit.model.effects import Request
@@ -46,7 +47,8 @@ def join_in_full(
     assign_causes(tree, lineage, attempts)
     parked = forecast(lineage, turns, roots, attempts)
     works = _works(attempts, parked)
-    requests, calls = sort_calls(history.thread, tree, works, profiles)
+    inputs = turns_by_execution(lineage, turns, attempts) if tree.of_type("request") else {}
+    requests, calls = sort_calls(history.thread, tree, works, inputs, profiles)
     gaps: dict[str, Gap] = {}
     for gap in (
         *known_gaps,

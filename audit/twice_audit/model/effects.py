@@ -1,5 +1,6 @@
 """Effects, and the requests and records behind them."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Literal
 
@@ -17,6 +18,20 @@ Nature = Literal["declared", "captured", "presumed", "recorded"]
 Basis = Literal["id", "key", "subject", "amount-and-time"]
 # How providers refuse a known key with other content.
 _KEY_MISMATCH = (400, 409, 422)
+
+
+class Inferred(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where the references and the amount of an undeclared write were read."""
+
+    # Each field with its value, which is empty if the journal has only a digest of it.
+    references: tuple[tuple[str, str], ...] = ()
+    amount_field: str | None = None
+    # As it was written. The request has no money if the units cannot be told.
+    figure: Decimal | None = None
+    currency: str | None = None
+    currency_field: str | None = None
+    # Whether it has an amount, or names something other than a party.
+    is_telling: bool = False
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -72,6 +87,17 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     code: str | None = None
     # The other tracer whose word it is. Its content is then unknown.
     tracer: str | None = None
+    inferred: Inferred | None = None
+    # The route of the write whose money it only records, and under which that is counted.
+    counted_with: str | None = None
+    # What findings about its effect are named after, if not the effect's id. Settings and other
+    # threads can change that id.
+    named: str | None = None
+    # Its turn and a digest of that turn's input, if the input would show a redelivery. `arrival`
+    # is the same for two requests that the same input surely led to.
+    turn: str | None = None
+    input: str | None = None
+    arrival: str | None = None
 
     # None for a request made outside any node.
     thread: str | None = None
@@ -195,3 +221,21 @@ class Effect(Struct, frozen=True, kw_only=True):
     @property
     def route(self) -> str | None:
         return self.requests[0].route if self.requests else None
+
+    @property
+    def inferred(self) -> Inferred | None:
+        return next((request.inferred for request in self.requests if request.inferred), None)
+
+    @property
+    def may_change_nothing(self) -> bool:
+        return is_doubtful(self.nature, self.requests)
+
+    @property
+    def name(self) -> str:
+        """What findings about it are named after."""
+        return (self.requests[0].named if self.requests else None) or self.id
+
+
+def is_doubtful(nature: Nature, requests: Iterable[Request]) -> bool:
+    """Whether no key, profile, reference or money says that it is an effect at all."""
+    return nature == "presumed" and not any(r.inferred and r.inferred.is_telling for r in requests)

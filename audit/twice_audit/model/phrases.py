@@ -1,5 +1,6 @@
 """Effects, requests and causes, as rules and reports put them."""
 
+from twice.formats.inference.figures import UNSTATED
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.run import Cause
 from twice_audit.model.wording import listed, money
@@ -14,6 +15,8 @@ BECAUSE: dict[Cause, str] = {
     "concurrent": "two invocations worked on the thread at once",
     "restart": "the same input was sent again while the thread was unfinished",
     "double-trigger": "two paths of the graph reached it in one pass",
+    "redelivered": "the same input arrived again",
+    "model-repeat": "the model asked for the same call again, under a new call id",
     "unknown": "of something that the evidence does not show",
 }
 
@@ -73,10 +76,45 @@ def settle_advice(effect: Effect) -> str:
     if effect.nature != "presumed":
         return ""
     route = effect.route
+    if not effect.may_change_nothing:
+        return f' If it only reads, put `reads = ["{route}"]` under [routes] in twice.toml.'
     return (
         " Twice only presumes that this route changes something. To settle it, put "
         f'`effects = ["{route}"]` or `reads = ["{route}"]` under [routes] in twice.toml.'
     )
+
+
+def where_read(effect: Effect) -> str:
+    """Where its references and its amount were read, and what could not be told. May be empty."""
+    if not (found := effect.inferred):
+        return ""
+    read = [f"{value} from `{field}`" for field, value in found.references if value]
+    if effect.money and found.amount_field:
+        read.append(f"the amount from `{found.amount_field}`")
+    if effect.money and found.currency_field:
+        read.append(f"its currency from `{found.currency_field}`")
+    said = [f"Twice read {listed(read)}."] if read else []
+    if hidden := [f"`{field}`" for field, value in found.references if not value]:
+        said.append(f"It keeps only a digest of {listed(hidden)}.")
+    if found.amount_field and not effect.money:
+        figure = f"{found.figure:f} {found.currency or ''}".strip()
+        said.append(
+            f"`{found.amount_field}` says {figure}, but not whether in major or minor units, "
+            "so it is not priced."
+        )
+    elif effect.money and effect.money.currency == UNSTATED:
+        said.append("No field gives the currency.")
+    return " ".join(said)
+
+
+def pricing_advice(effect: Effect) -> str:
+    """How to say what a write does not."""
+    if not (found := effect.inferred) or not found.amount_field:
+        return ""
+    is_unstated = effect.money.currency == UNSTATED if effect.money else not found.currency
+    lacking = ["`units`"] * (not effect.money) + ["`currency`"] * is_unstated
+    place = f'a [[routes.fields]] table with `route = "{effect.route}"` in twice.toml'
+    return f" To price it, set {listed(lacking)} in {place}." if lacking else ""
 
 
 def why_sent_again(effect: Effect) -> str:
@@ -89,7 +127,12 @@ def why_sent_again(effect: Effect) -> str:
         return f"only one request is on record, from {sender(first)}"
     reasons = []
     for before, request in zip(effect.requests, later, strict=False):
-        if request.thread != before.thread:
+        if request.cause == "redelivered":
+            where = f", on threads {listed(effect.threads)}" * (request.thread != before.thread)
+            reasons.append(f"{BECAUSE['redelivered']}{where}")
+        elif request.cause == "model-repeat":
+            reasons.append(f"{BECAUSE['model-repeat']}{_after(before)}")
+        elif request.thread != before.thread:
             reasons.append(f"it was sent from threads {listed(effect.threads)}")
         elif request.execution and request.execution == before.execution:
             reasons.append(f"{sender(request)} sent it again within one run{_after(before)}")

@@ -6,6 +6,7 @@ from typing import Literal
 from babel.numbers import get_currency_precision
 from msgspec import Struct
 
+from twice.formats.inference.figures import UNSTATED
 from twice_audit.model.base import Money, Pointer
 
 # reversal: takes back some earlier record, and need not have its id.
@@ -47,14 +48,15 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
         """What the provider paid: what was asked for, if this is only a conversion or a part."""
         if not self.money or self.money == asked:
             return asked
-        is_telling = self.measure == "paid" or not asked or self.differs_from(asked)
+        is_unstated = not asked or asked.currency == UNSTATED
+        is_telling = self.measure == "paid" or is_unstated or (asked and self.differs_from(asked))
         return self.money if is_telling else asked
 
     def differs_from(self, asked: Money) -> bool:
         """Signs, conversion, instalments and rounding to the currency's unit are no difference."""
         if not (shown := self.money) or shown == asked:
             return False
-        if shown.currency != asked.currency:
+        if asked.currency not in (shown.currency, UNSTATED):
             return self.measure != "booked"
         over = shown.amount - abs(asked.amount)
         if not over or (over < 0 and self.measure == "part"):

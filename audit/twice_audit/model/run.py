@@ -17,6 +17,9 @@ Cause = Literal[
     "concurrent",
     "restart",
     "double-trigger",
+    # These two explain a request, whose work ran only once.
+    "redelivered",
+    "model-repeat",
     "unknown",
 ]
 # `open` has no end on record: the process was killed, or is still at work. `closed` is an

@@ -40,6 +40,7 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     langgraph: str | None = field(default=None, name=names.LANGGRAPH_VERSION)
     input_kind: str = field(default="continue", name=names.INPUT_KIND)
     input_digest: str | None = field(default=None, name=names.INPUT_DIGEST)
+    input_specific: bool = field(default=False, name=names.INPUT_SPECIFIC)
     durability: str | None = field(default=None, name=names.DURABILITY)
     checkpointer: str | None = field(default=None, name=names.CHECKPOINTER)
     database: str | None = field(default=None, name=names.DATABASE)

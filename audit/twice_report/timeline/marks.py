@@ -191,7 +191,7 @@ def _repeat(effect: Effect, among: int) -> Flag | None:
     """A later try is surely a duplicate only if every one of them took effect."""
     if effect.delivered.max < 2:
         return None
-    is_sure = effect.delivered.min >= among and effect.nature != "presumed"
+    is_sure = effect.delivered.min >= among and not effect.may_change_nothing
     return "duplicate" if is_sure else "possible duplicate"
 
 

@@ -15,6 +15,7 @@ from twice._langgraph import graphs
 from twice._outcomes import ending
 from twice._spans import Recorder, Span, never_raises
 from twice.formats import attributes as names
+from twice.formats.inference.inputs import is_specific
 from twice.formats.otlp import Value
 
 
@@ -90,7 +91,7 @@ class Invocation:
                 names.GRAPH: graph,
                 names.NAMESPACE: loop.config["configurable"].get("checkpoint_ns") or "",
                 names.INPUT_KIND: kind,
-                names.INPUT_DIGEST: _input_digest(loop.input) if digested else None,
+                **(_described_input(loop.input, kind) if digested else {}),
                 names.DURABILITY: loop.durability,
                 names.FIRST: checkpoint,
                 **(self._graph or {}),
@@ -162,13 +163,16 @@ class _TooBig(Exception):
     pass
 
 
-def _input_digest(given: object) -> str | None:
-    """Tells the same input sent again from a new turn. None if it is too large or tangled."""
+def _described_input(given: object, kind: str) -> dict[str, Value | None]:
+    """Nothing, for an input too large or too tangled to digest; it then equals no other."""
     try:
         text = _Spelling().of(given, 0)
     except (_TooBig, RuntimeError):
-        return None
-    return sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
+        return {}
+    return {
+        names.INPUT_DIGEST: sha256(text.encode(errors="backslashreplace")).hexdigest()[:32],
+        names.INPUT_SPECIFIC: (kind == "input" and is_specific(text)) or None,
+    }
 
 
 class _Spelling:

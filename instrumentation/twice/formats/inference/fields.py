@@ -46,6 +46,7 @@ _MOMENT = re.compile(
     r"(?:\d{4}-\d\d-\d\d[T ]|\w{3}, \d\d? \w{3} \d{4} )?\d\d:(\d\d)(?::(\d\d(?:[.,]\d+)?))?"
     r" ?(?:Z|UTC|GMT|[+-]\d\d:?\d\d)?"
 )
+_TERSE = v.CLOCK | {"status", "state", "stage", "type", "kind", "category", "action"}
 _EPOCH = re.compile(r"[12][0-9]{9}([0-9]{3}){0,3}(\.[0-9]+)?")
 
 
@@ -136,7 +137,7 @@ def _kept(name: Name, text: str) -> str | None:
     meaning = name.meaning
     if not text or meaning == "secret" or _is_stamp(name, text):
         return None
-    if meaning == "fresh":
+    if meaning == "fresh" or text.startswith(("call_", "toolu_")):
         return _digest(FRESH, text)
     if meaning == "currency" and (code := currency_code(text)):
         return code
@@ -154,7 +155,10 @@ def _kept(name: Name, text: str) -> str | None:
             return text
         if _UUID.fullmatch(text):
             return _digest(FRESH, text)
-        return _digest(TEXT if text.count(" ") > 2 else HIDDEN, text)
+        # Two words may be a date or a status.
+        is_wordy = text.count(" ") > 1 or (" " in text and not name.words & _TERSE)
+        is_text = is_wordy and not text.startswith("bytes ") and not name.words & v.APPOINTED
+        return _digest(TEXT if is_text else HIDDEN, text)
     token = text.removeprefix("#")
     return token if _is_shown(name, token) else _digest(HIDDEN, text)
 

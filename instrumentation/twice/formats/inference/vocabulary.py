@@ -111,9 +111,19 @@ CLOCK = _words("time timestamp ts at date datetime epoch zeit zeitstempel fecha 
 ASKING = _words("""
     search query lookup find get fetch list read retrieve describe poll check validate verify
     estimate preview calculate count exist filter autocomplete suggest geocode classify translate
-    embed embedding rerank suche recherche buscar
+    embed embedding rerank score assess evaluate simulate analyze analyse eligibility availability
+    suche recherche buscar
 """)
+# One that ends in one of these asks, if it sends nothing but ids.
+ASKED_FOR = _words("status state result progress info detail history balance profile")
+# Unless it has one of these.
+DOING = _words("""
+    create add insert set update upsert save send submit pay issue make place post apply book cancel
+    delete remove subscribe in out and or
+""")
+TELLING = _words("notify notification alert remind reminder mail email sms message")
 MONITORING = _words("""
     log logging metric telemetry analytic trace span heartbeat ping health healthcheck beacon
-    stat statsd track
+    stat statsd track serie
 """)
+MONITORED = MONITORING | _words("event ingest collect collector push batch bulk entry intake")

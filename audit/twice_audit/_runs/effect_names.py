@@ -1,0 +1,118 @@
+"""Naming an effect by what it is about, so that tries from any turn, thread or key meet in it."""
+
+import re
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from twice_audit._ids import stable_id
+from twice_audit._runs.inferred import Gist
+from twice_audit._runs.turns import Turn
+from twice_audit.model.effects import Request
+from twice_audit.model.spans import Span
+
+_DAY = 86_400 * 10**9
+_PERIOD = re.compile(r"20\d\d-?[01]\d")
+
+
+class Write(NamedTuple):
+    request: Request
+    # A digest of what it said; None if its body could not be seen.
+    content: str | None
+    # The tool call that it was made in.
+    tool: Span | None
+    # None if the journal has no fields of it.
+    gist: Gist | None = None
+    turn: Turn | None = None
+    # The checkpoint from which its task ran, as did those beside it.
+    step: str | None = None
+
+    @property
+    def is_priced_one_off(self) -> bool:
+        return bool(self.gist and self.gist.has_amount and self.gist.is_one_off)
+
+    @property
+    def has_lasting_key(self) -> bool:
+        """Whether another thread or call might send the same key."""
+        key = self.request.own_key or ""
+        fleeting = filter(None, (self.request.thread, self.tool and self.tool.tool_call))
+        return bool(key) and (bool(_PERIOD.search(key)) or not any(id in key for id in fleeting))
+
+    def is_polling_after(self, before: "Write") -> bool:
+        """Whether it asks the same again in one turn, with no sign that anything was made."""
+        request, earlier = self.request, before.request
+        if not self.gist or self.gist.has_amount or self.gist.text or request.nature != "presumed":
+            return False
+        is_loop = self.turn == before.turn and request.node == earlier.node
+        made = request.provider_id != earlier.provider_id or request.status == 201
+        return is_loop and earlier.outcome == "applied" and not made
+
+
+class EffectNames:
+    """Is told of a thread's writes in order: those that no re-run or repeated call explains."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[object, ...]] = Counter()
+        self._side_by_side: dict[tuple[object, ...], dict[object, int]] = defaultdict(dict)
+        # By what it is about: the last thing said of it.
+        self._latest: dict[str, Write] = {}
+        self._inputs: dict[tuple[str, str], Turn] = {}
+
+    def of(self, write: Write, own: str) -> tuple[str, str]:
+        """Its effect's id, and what findings about that are named after.
+
+        `own` is the id of its strand, which serves for both where nothing else could join it.
+        """
+        request, gist = write.request, write.gist
+        if not gist or request.guard:
+            return own, own
+        before = self._latest.get(gist.references)
+        is_said_again = before and before.gist and before.gist.whole == gist.whole
+        is_polling = bool(before and is_said_again and write.is_polling_after(before))
+        self._counts["changed", gist.whole] += self.was_undone(write)
+        self._counts["said", gist.whole] += 1
+        self._latest[gist.references] = write
+        if is_polling or (write.has_lasting_key and not write.is_priced_one_off):
+            return own, own
+        turn = write.turn if write.turn and write.turn.is_specific else None
+        if gist.is_one_off and (gist.has_amount or not (gist.text and turn)):
+            told_apart = self._among_siblings(write, gist) if gist.has_amount else gist.text
+            if told_apart and write.has_lasting_key:
+                # `own` may also name another thread's effect, which is not this one.
+                return (stable_id("apart", own),) * 2
+            changes = 0 if gist.has_amount else self._counts["changed", gist.whole]
+            return stable_id("inferred", gist.whole, told_apart, changes), own
+        if not turn:
+            return own, own
+        nth = self._nth(turn, gist.whole)
+        # A job that comes with the same input every day or month is not delivered again.
+        day = None if gist.is_one_off else request.start // _DAY
+        return stable_id("delivered", turn.input, gist.whole, nth, day), own
+
+    def arrival(self, write: Write, effect: str) -> str | None:
+        """The same for two writes that one input, delivered twice, surely led to."""
+        turn, gist = write.turn, write.gist
+        if not (turn and gist and turn.input):
+            return None
+        self._inputs.setdefault((turn.input, gist.whole), turn)
+        return stable_id(turn.input, gist.sameness, self._nth(turn, effect))
+
+    def is_resent_input(self, write: Write) -> bool:
+        turn, gist = write.turn, write.gist
+        first = self._inputs.get((turn.input, gist.whole)) if turn and turn.input and gist else None
+        return first is not None and first != turn
+
+    def was_undone(self, write: Write) -> bool:
+        """Whether it sets again what another write has changed since, as in open, shut, open."""
+        if not (gist := write.gist) or gist.has_amount or not self._counts["said", gist.whole]:
+            return False
+        latest = self._latest[gist.references].gist
+        return latest is not None and latest.whole != gist.whole
+
+    def _among_siblings(self, write: Write, gist: Gist) -> int:
+        """Two lines of one order may cost the same: one step sends both, with their own words."""
+        seen = self._side_by_side[write.step, gist.whole]
+        return seen.setdefault((gist.text, write.request.own_key), len(seen))
+
+    def _nth(self, turn: Turn, what: str) -> int:
+        self._counts[turn.id, what] += 1
+        return self._counts[turn.id, what]

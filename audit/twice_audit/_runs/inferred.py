@@ -1,0 +1,147 @@
+"""What an undeclared write is about, from the fields that the journal kept of it."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from twice.formats.inference import vocabulary
+from twice.formats.inference.choice import Chosen, Inference, Reference, infer
+from twice.formats.inference.figures import UNSTATED
+from twice.formats.inference.names import read_name, words_of
+from twice.formats.profiles import Profiles
+from twice_audit._ids import stable_id
+from twice_audit.model.base import Money
+from twice_audit.model.effects import Inferred, Request
+from twice_audit.model.spans import Span
+
+# What reaches a person may speak of money, and moves none.
+MESSAGES = ("mail", "message", "call")
+_VERSION_OR_ID = re.compile(r"\{id\}|\bv\d+\b|\.json$")
+_PAGING = {"page", "cursor", "offset", "pagination"}
+
+
+class Gist(NamedTuple):
+    """Digests of what a write says, without what changes between tries."""
+
+    # Of its references; of those and its amount; of those and its other lasting fields.
+    references: str
+    core: str
+    whole: str
+    # Of its free text, if it has any.
+    text: str | None
+    has_amount: bool
+    # Whether it names something other than a party.
+    is_specific: bool
+    # Whether it names something that is done once, so that any second write is a surprise.
+    is_one_off: bool
+    # Of the status that it sets, if it sets one.
+    status: str | None
+
+    @property
+    def sameness(self) -> str:
+        """What two tries agree on. Where little else tells two writes apart, their words do."""
+        return self.whole if self.has_amount or self.is_specific else f"{self.whole}{self.text}"
+
+
+def inference_of(span: Span, profiles: Profiles) -> Inference | None:
+    if span.fields is None:
+        return None
+    chosen = profiles.chosen_fields(span.destination) or Chosen()
+    profile = profiles.named(span.provider)
+    if not chosen.units and (profile.units == "minor" or any(w.amount for w in profile.effects)):
+        chosen = chosen._replace(units=profile.units)
+    if chosen.amount is None and (span.kind in MESSAGES or _tells_someone(span.path)):
+        chosen = chosen._replace(amount="")
+    found = infer(span.fields, span.path, chosen)
+    write = profile.write(*span.destination) if span.subject and not chosen.references else None
+    if write and span.subject and all(r.value != span.subject for r in found.references):
+        field = write.subject.partition("|")[0] or "path"
+        if read_name(field).meaning != "standing":
+            subject = Reference(field, span.subject, "one-off")
+            found = found._replace(references=(subject, *found.references))
+    return found
+
+
+def with_inference(request: Request, span: Span, profiles: Profiles) -> tuple[Request, Gist | None]:
+    """Settings overrule a profile, and a profile overrules inference."""
+    if not (found := inference_of(span, profiles)):
+        return request, None
+    chosen, amount = profiles.chosen_fields(span.destination), found.amount
+    amount = amount if amount and amount.figure else None
+    inferred = Money(amount.major, amount.currency or UNSTATED) if amount and amount.major else None
+    write = profiles.named(span.provider).write(*span.destination)
+    is_set = chosen is not None and any(each is not None for each in chosen[1:])
+    money = inferred if is_set or not (request.money or (write and write.amount)) else request.money
+    is_named = chosen is not None and chosen.references is not None
+    gist = _gist(found, span, has_amount=bool(amount or money))
+    told = Inferred(
+        references=tuple((r.field, r.value if r.is_shown else "") for r in found.references),
+        amount_field=amount.field if amount else None,
+        figure=amount.figure if amount else None,
+        currency=amount.currency if amount else None,
+        currency_field=amount.currency_field if amount else None,
+        is_telling=gist.has_amount or gist.is_specific,
+    )
+    subject = found.subject if is_named else request.subject or found.subject
+    return replace(request, subject=subject, money=money, inferred=told), gist
+
+
+def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
+    amount, weights = found.amount, {reference.weight for reference in found.references}
+    references = stable_id(span.route, sorted(each[:2] for each in found.references))
+    figure = amount and (str((amount.major or amount.figure).normalize()), amount.currency)
+    core = stable_id(references, figure)
+    status = [each for each in found.details if _words(each) & {"status", "state", "stage"}]
+    return Gist(
+        references,
+        core,
+        stable_id(core, found.details),
+        stable_id(found.texts) if found.texts else None,
+        has_amount,
+        is_specific=bool(weights - {"standing"}),
+        is_one_off="one-off" in weights or (has_amount and "other" in weights),
+        status=stable_id(status) if status else None,
+    )
+
+
+def changes_nothing(span: Span) -> bool:
+    """Whether a write that nothing vouches for is, by its words, a question or a log line."""
+    if span.fields is None:
+        return False
+    last = _last_words(span.path)
+    names = [_words(field) for field in span.fields]
+    if last and vocabulary.MONITORING.issuperset(last):
+        return True
+    if any(name & {"level", "metric"} for name in names) and vocabulary.MONITORED.intersection(
+        last
+    ):
+        return True
+    if span.status == 201 or vocabulary.DOING.intersection(last):
+        return False
+    if vocabulary.ASKING.intersection((*last[:1], *last[-1:])):
+        # POST /checks writes one.
+        return not span.path.rstrip("/").endswith(("checks", "lists", "estimates", "filters"))
+    if vocabulary.ASKED_FOR.intersection(last[-1:]):
+        # With nothing but ids, it has nothing to set.
+        found = infer(span.fields, span.path)
+        return not (found.details or found.texts or found.amount)
+    has_money = any(read_name(f.partition("=")[0]).amount_rank == 0 for f in span.fields)
+    is_search = any(name in ({"q"}, {"query"}, {"search"}) for name in names)
+    is_paged = any(name & _PAGING and "id" not in name for name in names)
+    return not has_money and (is_paged or (is_search and "#" not in span.path))
+
+
+def _words(field: str) -> frozenset[str]:
+    return read_name(field.partition("=")[0]).words
+
+
+@lru_cache(maxsize=1024)
+def _last_words(path: str) -> tuple[str, ...]:
+    segments = re.split("[/#:]", _VERSION_OR_ID.sub("", path).removesuffix("#mutation"))
+    return next(filter(None, map(words_of, reversed(segments))), ())
+
+
+def _tells_someone(path: str) -> bool:
+    return not vocabulary.TELLING.isdisjoint(_last_words(path))

@@ -1,0 +1,34 @@
+"""The input that each execution works on."""
+
+from typing import NamedTuple
+
+from twice_audit._runs.attempts import Attempt
+from twice_audit._runs.checkpoint_tree import CheckpointTree
+
+
+class Turn(NamedTuple):
+    id: str
+    # A digest of its input, if that would show a redelivery. A "yes" in mid-conversation would not.
+    input: str | None
+    # Whether its input names an order, an event or the like, as a scheduled job's does not.
+    is_specific: bool
+
+
+def turns_by_execution(
+    lineage: CheckpointTree, turns: dict[str, str], attempts: list[Attempt]
+) -> dict[str, Turn]:
+    """`turns` has the turn of each checkpoint."""
+    known: dict[str, Turn] = {}
+    found = {}
+    opening = None
+    for attempt in attempts:
+        id = turns[(attempt.holders()[-1] if attempt.parent else attempt).checkpoint]
+        if id not in known:
+            point = lineage[id]
+            given = point.maker if point.maker and point.maker.input_kind == "input" else None
+            digest = given.input_digest if given else None
+            is_specific = bool(given and digest and given.input_specific)
+            opening = opening or (digest if not point.parent else None)
+            known[id] = Turn(id, digest if is_specific or digest == opening else None, is_specific)
+        found[attempt.id] = known[id]
+    return found

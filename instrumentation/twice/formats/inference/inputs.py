@@ -1,0 +1,25 @@
+"""Whether a graph's input names one piece of work, as a scheduled job's or a "yes" does not."""
+
+import re
+
+from twice.formats.inference.names import read_name
+
+_READ = 2000
+_FIELD = re.compile(r"""'([\w-]+)':(?!None|''|[{[])('[^']*'|"[^"]*"|[^,}]*)""")
+# Such as Ev77, A-17, #12 or 104233, and no year, time or count.
+_ID = re.compile(r"[A-Za-z][-_]?[0-9]{2}|[A-Za-z][-_][0-9]|#[0-9]|(?!20[0-9]{2}\b)\b[0-9]{4}")
+
+
+def is_specific(spelled: str) -> bool:
+    """`spelled` has each field as 'name':value, with text in quotes."""
+    spelled = spelled[:_READ]
+    for name, value in _FIELD.findall(spelled):
+        read = read_name(name)
+        if read.meaning in ("one-off", "other-id", "bare-id", "run-id", "fresh"):
+            return True
+        if read.amount_rank is not None:
+            return True
+        if read.meaning in ("text", "detail") and value[:1] in "'\"" and _ID.search(value):
+            return True
+    # A message may be a bare string, or a role with its text.
+    return bool(_ID.search(_FIELD.sub("", spelled)))

@@ -1,0 +1,361 @@
+"""Unedited apps, each alarm beside its rightful twin, against what the provider received."""
+
+import time
+import uuid
+from datetime import UTC, datetime
+from itertools import count
+
+import pytest
+import requests
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command, RetryPolicy, Send, interrupt
+
+from tests.instrumentation.capture.wire import HANG_UP, Reply
+from twice_audit import audit
+
+RETRY = RetryPolicy(initial_interval=0, jitter=False, retry_on=Exception)
+
+
+class App:
+    def __init__(self, server, saver, case):
+        self.server, self.saver, self.case = server, saver, case
+        self._ids = count()
+
+    def post(self, path, body, key=None, answer=None):
+        self.server.replies.append(answer or Reply(body={"id": f"x_{next(self._ids)}"}))
+        headers = {"Idempotency-Key": key} if key else {}
+        requests.post(self.server.url + path, json=body, headers=headers)
+
+    def run(self, node, given, thread="t-1", **options):
+        builder = StateGraph(dict).add_node("act", node, **options).add_edge(START, "act")
+        builder.compile(self.saver).invoke(given, {"configurable": {"thread_id": thread}})
+
+    def retried(self, act, given=None):
+        """`act(attempt)` goes through, and then its node fails once."""
+        attempts = count()
+
+        def node(state):
+            act(attempt := next(attempts))
+            if not attempt:
+                raise ConnectionError
+
+        self.run(node, given or {"go": 1}, retry_policy=RETRY)
+
+    def converse(self, tool, said, *steps, thread="t-1"):
+        """The model makes each step's calls together."""
+        script = iter(steps)
+
+        def model(state):
+            calls = [{"name": "tool", "args": a, "id": uuid.uuid4().hex} for a in next(script, ())]
+            return {"messages": [AIMessage("", tool_calls=calls)]}
+
+        tool.__name__, tool.__doc__ = "tool", "Acts."
+        builder = StateGraph(MessagesState).add_node(model).add_edge(START, "model")
+        builder.add_node("tools", ToolNode([tool], handle_tool_errors=True))
+        builder.add_conditional_edges(
+            "model", lambda state: "tools" if state["messages"][-1].tool_calls else "__end__"
+        )
+        graph = builder.add_edge("tools", "model").compile(self.saver)
+        graph.invoke({"messages": [("user", said)]}, {"configurable": {"thread_id": thread}})
+
+    def audited(self, settings=""):
+        (self.case / "twice.toml").write_text(settings)
+        return audit(self.case).to_dict()
+
+
+@pytest.fixture
+def app(journal, server, tmp_path):
+    with SqliteSaver.from_conn_string(str(tmp_path / "checkpoints.sqlite")) as saver:
+        yield App(server, saver, tmp_path)
+
+
+def duplicates(document):
+    return [finding for finding in document["findings"] if finding["rule"] == "duplicate-effect"]
+
+
+def noise():
+    return {
+        "requestId": str(uuid.uuid4()),
+        "sentAt": datetime.now(UTC).isoformat(),
+        "ts": time.time(),
+        "note": f"reworded as {uuid.uuid4().hex}",
+    }
+
+
+def invoice_retried(app):
+    body = {"invoiceNumber": "INV-7", "payee": {"name": "Acme"}, "total": "$120.50"}
+    app.retried(lambda _: app.post("/ap/payments", body | noise() | {"id": str(uuid.uuid4())}))
+
+
+def german_transfer_above_a_gate(app):
+    def node(state):
+        app.post("/zahlungen", {"Rechnungsnr": "R-1", "Betrag": "1.200,00 €", **noise()})
+        interrupt("ok?")
+
+    app.run(node, {"go": 1})
+    app.run(node, Command(resume=True))
+
+
+def unknown_field_changes_in_a_retry(app):
+    body = {"amount_cents": 950, "currency": "gbp"}
+    app.retried(lambda n: app.post("/orders/A-17/refunds", body | {"zz": "ab"[n]}))
+
+
+def job_on_two_threads(app):
+    def node(state, config):
+        body = {"claim_ref": state["claim"], "sum": {"value": "80.00", "currency": "CHF"}}
+        app.post("/disburse", body | noise(), key=config["configurable"]["thread_id"])
+
+    for thread in ("a", "b"):
+        app.run(node, {"claim": "CL-9"}, thread)
+
+
+def top_up_delivered_twice(app):
+    def node(state):
+        app.post("/credits", {"customer": "Jane Doe", "amount_usd": 5, **noise()})
+
+    for _ in range(2):
+        app.run(node, {"event_id": "evt_1"})
+
+
+def payout(app):
+    def tool(order: str, amount: float, memo: str = ""):
+        app.post("/payouts", {"order": order, "amount": amount, "ccy": "EUR", "memo": memo})
+
+    return tool
+
+
+def model_asks_again(app):
+    call = {"order": "A-1", "amount": 42.0}
+    app.converse(payout(app), "pay", [call], [call])
+
+
+def payment_and_its_row(app):
+    def act(_):
+        app.post("/refunds", {"order": "A-1", "amount": "10.00", "currency": "USD"})
+        app.post("/books/entries", {"order": "A-1", "amount": "-10.00", "currency": "USD"})
+
+    app.retried(act)
+
+
+@pytest.mark.parametrize(
+    ("story", "subject", "cause", "excess"),
+    [
+        (invoice_retried, "INV-7", "retry", ("USD", "120.50")),
+        (german_transfer_above_a_gate, "R-1", "interrupt-resume", ("EUR", "1200.00")),
+        (unknown_field_changes_in_a_retry, "A-17", "retry", ("GBP", "9.50")),
+        (job_on_two_threads, "CL-9", "redelivered", ("CHF", "80.00")),
+        (top_up_delivered_twice, None, "redelivered", ("USD", "5.00")),
+        (model_asks_again, "A-1", "model-repeat", ("EUR", "42.00")),
+        (payment_and_its_row, "A-1", "retry", ("USD", "10.00")),
+    ],
+)
+def test_a_duplicate_is_confirmed_and_priced(app, story, subject, cause, excess):
+    story(app)
+    document = app.audited()
+    found = duplicates(document)
+    assert len(app.server.received) == 2 * len(found)
+    told = {(f["severity"], f["certainty"], f["subject"], *f["causes"]) for f in found}
+    assert told == {("critical", "confirmed", subject, cause)}
+    assert document["totals"]["excess"] == {excess[0]: {"confirmed": excess[1], "possible": "0.00"}}
+
+
+def two_conversations(app):
+    for thread in ("a", "b"):
+        app.converse(
+            payout(app), f"{thread} broke", [{"order": "A-1", "amount": 4.0}], thread=thread
+        )
+
+
+def asked_again_in_a_later_turn(app):
+    for said in ("pay", "did you?"):
+        app.converse(payout(app), said, [{"order": "A-1", "amount": 4.0, "memo": said}])
+
+
+def answer_lost_and_asked_again(app):
+    def tool(memo: str):
+        body = {"booking": "XKCDQP", "fare": "4.00 EUR", "memo": memo}
+        app.post("/rebates", body, answer=HANG_UP if memo == "first" else None)
+
+    app.converse(tool, "pay", [{"memo": "first"}], [{"memo": "again"}])
+
+
+@pytest.mark.parametrize(
+    "story", [two_conversations, asked_again_in_a_later_turn, answer_lost_and_asked_again]
+)
+def test_a_repeat_that_nothing_settles_is_possible(app, story):
+    story(app)
+    document = app.audited()
+    assert [finding["certainty"] for finding in duplicates(document)] == ["possible"]
+    assert document["totals"]["excess"] == {"EUR": {"confirmed": "0.00", "possible": "4.00"}}
+
+
+def each_on_a_thread(path, *bodies, given=None):
+    def story(app):
+        for n, body in enumerate(bodies):
+            app.run(lambda _, body=body: app.post(path, body), given or {"n": n}, f"t-{n}")
+
+    return story
+
+
+def each_in_a_turn(path, *bodies, given=None):
+    def story(app):
+        for n, body in enumerate(bodies):
+            app.run(lambda _, body=body: app.post(path, body), given or {"n": n})
+
+    return story
+
+
+def in_one_node(path, *bodies):
+    same = Reply(body={"state": "running"})
+    return lambda app: app.run(lambda _: [app.post(path, b, answer=same) for b in bodies], {"a": 1})
+
+
+def in_a_retried_node(path, body):
+    return lambda app: app.retried(lambda _: app.post(path, body))
+
+
+def fan_out(app):
+    builder = StateGraph(dict).add_node("act", lambda item: app.post("/refunds", item))
+    lines = [{"order": "A-1", "amount": 5.0, "description": name} for name in ("hat", "cap")]
+    builder.add_conditional_edges(START, lambda _: [Send("act", line) for line in lines])
+    builder.compile(app.saver).invoke({"order": "A-1"}, {"configurable": {"thread_id": "t"}})
+
+
+def two_items_in_one_message(app):
+    calls = [{"order": "A-1", "amount": 4.0, "memo": memo} for memo in ("left", "right")]
+    app.converse(payout(app), "both broke", calls)
+
+
+def yes_twice(app):
+    for order in ("A-1", "A-2"):
+        app.converse(payout(app), "yes", [{"order": order, "amount": 4.0}])
+
+
+def thanks_on_many_threads(app):
+    def tool(text: str):
+        app.post("/chat", {"channel": "C1", "text": text})
+
+    for thread in "aab":
+        app.converse(tool, "thanks", [{"text": "You are welcome."}], thread=thread)
+
+
+def model_polls(app):
+    def tool(shipment: str):
+        app.post("/carrier/where", {"shipment": shipment}, answer=Reply(body={"at": "depot"}))
+
+    app.converse(tool, "where?", *[[{"shipment": "S-1"}]] * 3)
+
+
+def write_below_its_gate(app):
+    def node(state):
+        app.post("/risk/score", {"order": "A-1", "amount": 5.0})
+        interrupt("ok?")
+        app.post("/refunds", {"order": "A-1", "amount": 5.0})
+
+    app.run(node, {"order": "A-1"})
+    app.run(node, Command(resume=True))
+
+
+FIVE = {"amount": "5.00", "currency": "USD"}
+RIGHTFUL = {
+    "two orders with one amount": each_on_a_thread("/r", FIVE | {"order": 1}, FIVE | {"order": 2}),
+    "one customer's orders": each_in_a_turn(
+        "/r", *(FIVE | {"customer_id": "c1", "orderId": str(uuid.uuid4())} for _ in "ab")
+    ),
+    "two partial refunds": each_in_a_turn("/orders/7/refunds", FIVE, FIVE | {"amount": "6.00"}),
+    "instalments": each_in_a_turn("/r", *(FIVE | {"invoice": 7, "instalment": n} for n in (1, 2))),
+    "a subscription with its period": each_on_a_thread(
+        "/charges",
+        *(FIVE | {"subscription": "S-1", "period": month} for month in ("2026-01", "2026-02")),
+        given={"subscription_id": "S-1", "amount": 5},
+    ),
+    "a subscription without": each_on_a_thread("/charges", *[FIVE | {"member_id": "M-1"}] * 2),
+    "a subscription on one thread": each_in_a_turn("/charges", *[FIVE | {"customer": "c1"}] * 2),
+    "two payees of one order": each_in_a_turn(
+        "/payouts", *(FIVE | {"order": 7, "to": f"{name}@example.com"} for name in "ab")
+    ),
+    "a status that goes back": each_in_a_turn(
+        "/tickets/7", *({"status": status} for status in ("open", "closed", "open"))
+    ),
+    "comments on a ticket": each_in_a_turn("/tickets/7/comments", {"body": "a"}, {"body": "b"}),
+    "a scheduled job": each_on_a_thread(
+        "/digest", *[{"channel": "C100", "text": "All quiet"}] * 2, given={"channel": "C100"}
+    ),
+    "a batch with one input": each_on_a_thread(
+        "/r", FIVE | {"order": 1}, FIVE | {"order": 2}, given={"batch_id": "B-17"}
+    ),
+    "two lines of an invoice": in_one_node(
+        "/invoices/7/lines", *(FIVE | {"description": name} for name in "ab")
+    ),
+    "polling": in_one_node("/exports/wait", *[{"export_id": 12}] * 3),
+    "a search": in_a_retried_node("/api/findOrders", {"order": "A-1"}),
+    "a page": in_a_retried_node("/api/orders", {"customer": "c1", "cursor": "abc"}),
+    "a status": in_a_retried_node("/orders/7/status", {}),
+    "a log line": in_a_retried_node("/v1/logs", FIVE | {"order": "A-1", "message": "refunding"}),
+    "a metric": in_a_retried_node("/ingest", {"metric": "refunds", "value": 1}),
+    **{
+        story.__name__: story
+        for story in (
+            fan_out,
+            two_items_in_one_message,
+            yes_twice,
+            thanks_on_many_threads,
+            model_polls,
+            write_below_its_gate,
+        )
+    },
+}
+
+
+@pytest.mark.parametrize("story", RIGHTFUL)
+def test_a_rightful_repeat_raises_nothing(app, story):
+    RIGHTFUL[story](app)
+    document = app.audited()
+    assert len(app.server.received) > 1
+    assert [f["message"] for f in document["findings"] if f["severity"] != "info"] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/orders/7/status", {"status": "shipped"}),
+        ("/checks", FIVE | {"payee": "Acme"}),
+        ("/verify-and-pay", FIVE | {"order": 7}),
+        ("/time-logs", {"ticket": 7, "hours": 2}),
+    ],
+)
+def test_a_write_that_sounds_like_a_read_is_still_found(app, path, body):
+    in_a_retried_node(path, body)(app)
+    assert [finding["certainty"] for finding in duplicates(app.audited())] == ["confirmed"]
+
+
+def test_a_mail_that_speaks_of_money_pays_none(app):
+    in_a_retried_node("/notifications", FIVE | {"order": "A-1"})(app)
+    document = app.audited()
+    assert [finding["severity"] for finding in duplicates(document)] == ["warning"]
+    assert document["totals"]["excess"] == {}
+
+
+def test_settings_correct_what_was_recorded_earlier_and_the_finding_keeps_its_id(app):
+    in_a_retried_node("/pay", {"order": "A-1", "zz": "RMA-12", "amount": 4200, "qq": 7})(app)
+    (before,) = duplicates(app.audited())
+    assert before["severity"] == "warning"
+    assert "A-1 from `order`" in before["message"]
+    assert "`amount` says 4200, but not whether in major or minor units" in before["message"]
+
+    table = '[[routes.fields]]\nroute = "POST 127.0.0.1/pay"\ncurrency = "eur"\n'
+    document = app.audited(table + 'units = "minor"')
+    assert document["totals"]["excess"]["EUR"]["confirmed"] == "42.00"
+    document = app.audited(table + 'units = "major"\namount = "qq"\nreferences = ["zz"]')
+    (after,) = duplicates(document)
+    assert (after["id"], after["subject"], after["severity"]) == (
+        before["id"],
+        "RMA-12",
+        "critical",
+    )
+    assert document["totals"]["excess"]["EUR"]["confirmed"] == "7.00"
+    assert not duplicates(app.audited('[routes]\nreads = ["POST 127.0.0.1/pay"]'))
