@@ -86,7 +86,7 @@ def effect_json(effect: Effect) -> Json:
             for match in effect.matches
         ],
         "excess": _excess(effect.excess),
-        "inferred": effect.inferred and _inferred_json(effect.inferred),
+        **({"inferred": _inferred_json(effect.inferred)} if effect.inferred else {}),
     }
 
 

@@ -26,6 +26,7 @@ LINES = [{"unit_price": 5.0, "qty": 2}, {"unit_price": 2.5, "qty": 1}]
         ({"claim": "A-1", "amount": 4200, "currency": "JPY"}, "4200", "JPY"),
         ({"claim": "A-1", "amount": 4200, "currency": "USD"}, None, "USD"),
         ({"where.order_id": "A-1", "balance_change": -0.1 - 0.2}, "-0.3", None),
+        ({"iban": "X", "amount": "1.00", "memo": "Jane: invoice A-1, thanks"}, "1.00", None),
         (graphql_literals(MUTATION), "12.50", "USD"),
     ],
 )
@@ -72,7 +73,7 @@ def test_other_numbers_are_no_money(values):
 def test_what_may_be_personal_is_only_a_digest(name, value):
     (field,) = safe_fields({name: value})
     assert value not in field
-    assert safe_fields({name: value[:-1] + "7"}) != (field,)
+    assert safe_fields({name: value[:-1] + "0"}) != (field,)
 
 
 def test_secrets_and_keys_that_are_data_are_not_kept():

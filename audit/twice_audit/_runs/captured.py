@@ -1,6 +1,6 @@
 """Which of a thread's undeclared writes are tries at one effect."""
 
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -59,11 +59,15 @@ def group_writes(writes: list[Write]) -> list[Request]:
 class _Pairing:
     """Finds the strand of each write that one execution made with one route and sameness."""
 
-    def __init__(self, alike: list[_Strand], execution: str | None) -> None:
+    def __init__(self, alike: list[_Strand], execution: str | None, texts: set[str | None]) -> None:
+        """`texts` are the digests of the free text in all those writes."""
         self._alike = alike
-        self._of_earlier_runs: Iterator[_Strand] = (
-            strand for strand in alike if strand.last.request.execution != execution
-        )
+        self._execution = execution
+        # By their text, or `...` if this execution has none with the same.
+        self._of_earlier_runs: dict[object, deque[_Strand]] = defaultdict(deque)
+        for strand in alike:
+            text = strand.last.text
+            self._of_earlier_runs[text if text in texts else ...].append(strand)
         # The strands that a later write may send again, by each sign that it would look for.
         self._open: dict[object, OrderedDict[_Strand, None]] = defaultdict(OrderedDict)
 
@@ -81,7 +85,11 @@ class _Pairing:
         candidates = (strand for sign in signs for strand in self._open[sign])
         resent = (strand for strand in candidates if _is_resend(write, strand.last))
         # A re-run: each of its writes pairs off with one of an earlier run's.
-        return next(self._of_earlier_runs, None) or next(resent, None)
+        for waiting in (self._of_earlier_runs[write.text], self._of_earlier_runs[...]):
+            while waiting:
+                if (strand := waiting.popleft()).last.request.execution != self._execution:
+                    return strand
+        return next(resent, None)
 
     def add(self, strand: _Strand, write: Write) -> None:
         for sign in _signs(strand.last) if strand.writes else ():
@@ -115,13 +123,14 @@ class _Grouper:
 
     def add_execution(self, writes: list[Write]) -> None:
         sent = {self._sameness(write) for write in writes} - {None}
+        texts = {write.text for write in writes}
         positions: Counter[str | None] = Counter()
         pairings: dict[tuple[object, ...], _Pairing] = {}
         for write in writes:
             request = write.request
             place = request.work, request.route, self._sameness(write)
             if not (pairing := pairings.get(place)):
-                pairing = pairings[place] = _Pairing(self._in_work[place], request.execution)
+                pairing = pairings[place] = _Pairing(self._in_work[place], request.execution, texts)
             strand = self._by_key.get((request.route, request.key, write.content))
             strand = strand or pairing.same(write)
             again = strand is not None and strand.last.request.execution == request.execution
@@ -229,7 +238,9 @@ class _Grouper:
             # Its name will link it, where that is right.
             return None
         is_fan_out = write.step == before.step and write.request.work != before.request.work
-        is_apart = write.turn != before.turn or is_fan_out or write.is_polling_after(before)
+        # A party may be paid or told the same again, as in a subscription.
+        is_routine = write.turn != before.turn and (gist.has_references or not gist.has_amount)
+        is_apart = is_routine or is_fan_out or write.is_polling_after(before)
         return None if is_apart or self._names.was_undone(write) else strand
 
 

@@ -27,6 +27,10 @@ class Write(NamedTuple):
     step: str | None = None
 
     @property
+    def text(self) -> str | None:
+        return self.gist.text if self.gist else None
+
+    @property
     def is_priced_one_off(self) -> bool:
         return bool(self.gist and self.gist.has_amount and self.gist.is_one_off)
 
@@ -34,7 +38,7 @@ class Write(NamedTuple):
     def has_lasting_key(self) -> bool:
         """Whether another thread or call might send the same key."""
         key = self.request.own_key or ""
-        fleeting = filter(None, (self.request.thread, self.tool and self.tool.tool_call))
+        fleeting = filter(None, (self.request.thread, self.tool.tool_call if self.tool else None))
         return bool(key) and (bool(_PERIOD.search(key)) or not any(id in key for id in fleeting))
 
     def is_polling_after(self, before: "Write") -> bool:

@@ -32,6 +32,7 @@ class Gist(NamedTuple):
     # Of its free text, if it has any.
     text: str | None
     has_amount: bool
+    has_references: bool
     # Whether it names something other than a party.
     is_specific: bool
     # Whether it names something that is done once, so that any second write is a surprise.
@@ -42,7 +43,8 @@ class Gist(NamedTuple):
     @property
     def sameness(self) -> str:
         """What two tries agree on. Where little else tells two writes apart, their words do."""
-        return self.whole if self.has_amount or self.is_specific else f"{self.whole}{self.text}"
+        is_told = self.is_specific or (self.has_amount and self.has_references)
+        return self.whole if is_told else f"{self.whole}{self.text}"
 
 
 def inference_of(span: Span, profiles: Profiles) -> Inference | None:
@@ -100,6 +102,7 @@ def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
         stable_id(core, found.details),
         stable_id(found.texts) if found.texts else None,
         has_amount,
+        has_references=bool(weights),
         is_specific=bool(weights - {"standing"}),
         is_one_off="one-off" in weights or (has_amount and "other" in weights),
         status=stable_id(status) if status else None,

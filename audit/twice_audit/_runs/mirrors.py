@@ -22,7 +22,7 @@ def with_mirrors(writes: list[Write]) -> list[Write]:
         request = write.request
         amount = request.money.amount if request.money else Decimal(0)
         tries[request.work, write.gist] += 1
-        signs = [
+        signs: list[tuple[object, ...]] = [
             (request.execution, abs(amount), request.subject),
             (request.execution, abs(amount)),
         ]

@@ -7,10 +7,12 @@ from contextlib import suppress
 from decimal import Decimal
 
 import pytest
+import requests
 from langgraph.types import Command, interrupt
 
 import twice
 from tests.bench import RETRY, chain, die, in_child
+from tests.instrumentation.capture.wire import Http, Reply, Server
 from twice_audit.model.effects import Excess
 
 
@@ -242,6 +244,11 @@ class TestParkedThreads:
 
 
 class TestCaptured:
+    @pytest.fixture
+    def server(self):
+        with Server(Http) as server:
+            yield server
+
     def failing_once(self, send):
         runs = Counter()
 
@@ -256,8 +263,9 @@ class TestCaptured:
         bench.invoke(once(lambda: bench.send("order-1")), {})
         assert (bench.audit().verdict, len(bench.audit().report.effects)) == ("clean", 1)
 
-    def test_the_finding_gives_the_line_that_settles_a_presumed_route(self, bench):
-        bench.invoke(self.failing_once(lambda run: bench.send("order-1")), {})
+    def test_the_finding_gives_the_line_that_settles_a_presumed_route(self, bench, server):
+        server.replies.extend(Reply(body={"id": id}) for id in "ab")
+        bench.invoke(self.failing_once(lambda run: requests.post(server.url)), {})
         finding = bench.audit().finding("duplicate-effect")
         assert (finding.severity, finding.certainty) == ("warning", "possible")
         effects, reads = finding.fix.split("`")[-4::2]
@@ -284,5 +292,11 @@ class TestCaptured:
     def test_the_same_content_under_its_own_keys_is_two_effects(self, bench):
         keys = map(str, itertools.count())
         for item in "ab":
-            bench.invoke(once(lambda: bench.send("order-1", key=next(keys))), {"item": item})
+            bench.invoke(once(lambda: bench.send("top-up", key=next(keys))), {"item": item})
         assert (bench.audit().verdict, len(bench.audit().report.effects)) == ("clean", 2)
+
+    def test_the_same_order_and_amount_under_two_keys_is_possible(self, bench):
+        keys = map(str, itertools.count())
+        for item in "ab":
+            bench.invoke(once(lambda: bench.send("order-1", key=next(keys))), {"item": item})
+        assert list(bench.audit().delivered.values()) == [(1, 2)]

@@ -73,13 +73,13 @@ def test_a_mail_above_an_interrupt_is_sent_twice(mail_server, saver, tmp_path):
 
 def test_a_presumed_route_is_settled_by_the_line_that_its_finding_gives(server, saver, tmp_path):
     def ship(state):
-        requests.post(f"{server.url}/orders/7/ship")
+        requests.post(f"{server.url}/ship")
         if len(server.received) == 1:
             raise TimeoutError
 
     server.replies.extend([Reply(body={"id": "s-1"}), Reply(body={"id": "s-2"})])
     graph_of(ship, retry_policy=RETRY).compile(saver).invoke({}, THREAD)
-    line = 'effects = ["POST 127.0.0.1/orders/{id}/ship"]'
+    line = 'effects = ["POST 127.0.0.1/ship"]'
     presumed = audited(tmp_path)[1]["duplicate-effect"]
     assert presumed["certainty"] == "possible"
     assert line in presumed["message"]

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from twice.formats.inference import vocabulary as v
-from twice.formats.inference.fields import FRESH, HIDDEN, TEXT, looks_random
+from twice.formats.inference.fields import FRESH, HIDDEN, MENTIONED, TEXT, looks_random
 from twice.formats.inference.figures import DECIMALS, UNSTATED, Figure, currency_code, read_figure
 from twice.formats.inference.names import currency_in, read_name, words_of
 
@@ -66,6 +66,7 @@ def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = 
     chosen = chosen or Chosen()
     values = dict(field.partition("=")[::2] for field in fields)
     values = {name: value for name, value in values.items() if value}
+    mentions = {name: values.pop(name) for name in list(values) if name.endswith(MENTIONED)}
     amount = _amount(values, chosen)
     if amount:
         values = {n: x for n, x in values.items() if n not in (amount.field, amount.currency_field)}
@@ -76,8 +77,11 @@ def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = 
     # The app may have made these up for this one try.
     doubtful = {name for name, value in values.items() if _may_be_new(name, value, own)}
     references = sorted((each for each in found if each.field not in doubtful), key=_order)
+    if amount and all(each.weight == "standing" for each in references):
+        references[:0] = (Reference(*each, "one-off") for each in sorted(mentions.items())[:1])
     if chosen.references is not None:
-        references = [Reference(n, values[n], "one-off") for n in chosen.references if n in values]
+        known = values | mentions
+        references = [Reference(n, known[n], "one-off") for n in chosen.references if n in known]
     if references and references[0].weight == "one-off":
         left_out = doubtful if amount else {name for name in doubtful if "*" not in name}
     else:

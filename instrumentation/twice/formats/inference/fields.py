@@ -24,6 +24,8 @@ from twice.formats.otlp import Attributes
 HIDDEN, TEXT, FRESH = "#", "~", "?"
 # The name of the field that stands for all those beyond `MAX_FIELDS`.
 REST = "..."
+# Ends the name of an order or invoice that a payment's free text mentions.
+MENTIONED = " (text)"
 MAX_FIELDS = 32
 _MAX_VALUES = 5000
 _MAX_DEPTH = 12
@@ -41,6 +43,12 @@ _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE
 _NEVER_SHOWN = re.compile(
     r"[2-6][0-9]{3}(-?[0-9]){11,15}|[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}|[0-9]{3}-[0-9]{2}-[0-9]{4}"
     r"|(sk|rk|pk|whsec|tok|ghp|xox.)[-_].*|.*_secret_.*|eyJ.*|AKIA.*"
+)
+_NOUNS = "order|invoice|inv|booking|claim|return|rma|rechnung|facture|factura|pedido"
+_MENTION = re.compile(
+    rf"\b((?:{_NOUNS})[-_][0-9][0-9-]{{0,15}})(?![\w@])"
+    rf"|\b(?:{_NOUNS}) (?:no\.? |#)?((?:[a-z]{{1,4}}-?)?[0-9][0-9-]{{0,11}})(?![\w@]|[.,][0-9])",
+    re.IGNORECASE,
 )
 _MOMENT = re.compile(
     r"(?:\d{4}-\d\d-\d\d[T ]|\w{3}, \d\d? \w{3} \d{4} )?\d\d:(\d\d)(?::(\d\d(?:[.,]\d+)?))?"
@@ -68,11 +76,14 @@ def safe_fields(
         return None
     columns: dict[str, list[tuple[str, str]]] = defaultdict(list)
     strays = []
+    mentions = {}
     for place, text in found:
         name, has_data = _safe_name(place)
         if (kept := _kept(read_name(name), text)) is not None:
             columns[name].append((place, kept))
             strays += [place] * has_data
+            if kept[0] == TEXT and (mention := _MENTION.search(text, 0, 200)):
+                mentions[f"{name}{MENTIONED}"] = mention[1] or mention[2]
     quantities = {
         place.rpartition(".")[0]: kept
         for name, column in columns.items()
@@ -80,6 +91,8 @@ def safe_fields(
         for place, kept in column
     }
     fields = [(name, _folded(name, column, quantities)) for name, column in columns.items()]
+    if any(read_name(name).amount_rank is not None for name in columns):
+        fields += (each for each in mentions.items() if not _NEVER_SHOWN.fullmatch(each[1]))
     if len(fields) > MAX_FIELDS:
         fields.sort(key=_worth)
         strays += (f"{n}={kept}" for n, kept in fields[MAX_FIELDS:] if kept[0] not in TEXT + FRESH)
