@@ -41,6 +41,7 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     input_kind: str = field(default="continue", name=names.INPUT_KIND)
     input_digest: str | None = field(default=None, name=names.INPUT_DIGEST)
     input_specific: bool = field(default=False, name=names.INPUT_SPECIFIC)
+    notices: bool = field(default=False, name=names.NOTICES)
     durability: str | None = field(default=None, name=names.DURABILITY)
     checkpointer: str | None = field(default=None, name=names.CHECKPOINTER)
     database: str | None = field(default=None, name=names.DATABASE)
@@ -65,6 +66,8 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
 
     tool: str | None = field(default=None, name=names.TOOL)
     tool_call: str | None = field(default=None, name=names.TOOL_CALL)
+    client: str | None = field(default=None, name=names.CLIENT)
+    hosts_tools: bool = field(default=False, name=names.HOSTS_TOOLS)
 
     kind: str | None = field(default=None, name=names.KIND)
     subject: str | None = field(default=None, name=names.SUBJECT)

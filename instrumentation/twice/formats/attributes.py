@@ -33,6 +33,7 @@ LANGGRAPH_VERSION = "twice.langgraph.version"
 INPUT_KIND = "twice.input.kind"
 INPUT_DIGEST = "twice.input.digest"
 INPUT_SPECIFIC = "twice.input.specific"
+NOTICES = "twice.notices"
 DURABILITY = "twice.durability"
 CHECKPOINTER = "twice.checkpointer"
 DATABASE = "twice.checkpointer.path"
@@ -59,6 +60,9 @@ OTHER_THREADS = "twice.other_threads"
 # Of tool calls.
 TOOL = "gen_ai.tool.name"
 TOOL_CALL = "gen_ai.tool.call.id"
+
+# Of work that could not be read, beside its CHANNEL.
+CLIENT = "twice.unread.client"
 
 # Of declared effects and of requests on the wire.
 KIND = "twice.effect.kind"
@@ -97,6 +101,7 @@ KEY_EXPECTED = "twice.key.expected"
 # Of model calls.
 MODEL_PROVIDER = "gen_ai.provider.name"
 MODEL = "gen_ai.request.model"
+HOSTS_TOOLS = "twice.request.hosts_tools"
 RESPONSE_MODEL = "gen_ai.response.model"
 INPUT_TOKENS = "gen_ai.usage.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
