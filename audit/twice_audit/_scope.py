@@ -69,6 +69,9 @@ class Scope:
             excess=total_excess(part for effect in self.effects() for part in effect.excess),
             verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
             severities={severity: severities[severity] for severity in SEVERITIES},
+            gaps=sum(finding.nature == "gap" for finding in self.findings()),
+            unpriced=sum(finding.is_unpriced for finding in self.findings()),
+            wrong_amounts=sum(finding.figure == "wrong-amounts" for finding in self.findings()),
         )
 
     def period(self) -> tuple[int | None, int | None]:

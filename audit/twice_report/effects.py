@@ -29,6 +29,14 @@ class EffectView(NamedTuple):
         return sentence(priced(self.effect)).removesuffix(".")
 
     @property
+    def unpriced_figure(self) -> str | None:
+        """Its amount as it was written, if the units cannot be told."""
+        found = self.effect.inferred
+        if self.effect.money or not found or not found.figure:
+            return None
+        return " ".join(filter(None, (f"{found.figure:f}", found.currency, "(units unknown)")))
+
+    @property
     def happened(self) -> str:
         """Such as "Twice" or "1 to 2 times"."""
         least, most = self.effect.delivered.min, self.effect.delivered.max

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from twice_audit.cases import Reviews
 from twice_audit.model.base import Money, summed
 from twice_audit.model.findings import Finding
@@ -71,6 +73,16 @@ class ReviewView(NamedTuple):
 
 def finding_view(finding: Finding, reviews: Reviews) -> FindingView:
     return FindingView(finding, reviews.of(finding))
+
+
+def advised_once(views: Iterable[FindingView]) -> Iterator[FindingView]:
+    """A finding loses its advice if an earlier one of its group gave the same."""
+    given = set()
+    for view in views:
+        finding = view.finding
+        advice = finding.group, finding.fix.replace(f":{finding.subject}`", "`")
+        yield view._replace(finding=replace(finding, fix="")) if advice in given else view
+        given.add(advice)
 
 
 def group_views(groups: Iterable[FindingGroup], reviews: Reviews) -> Iterator[GroupView]:

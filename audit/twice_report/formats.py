@@ -5,7 +5,7 @@ from babel.numbers import format_currency
 from twice_audit.cases import RULES
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Request
-from twice_audit.model.wording import as_datetime, counted, moment
+from twice_audit.model.wording import as_datetime, counted, currency_name, moment
 
 _CAUSES = {
     "retry": "automatic retry",
@@ -25,9 +25,10 @@ _KEY_ORIGINS = {"sdk": "made up by the SDK", "junk": "not a real key"}
 
 def money(value: Money) -> str:
     """With the currency's decimals and its code, since many share a sign. Never rounded."""
-    return format_currency(
-        value.amount, value.currency, "#,##0.00 ¤¤", locale="en", decimal_quantization=False
+    figure = format_currency(
+        value.amount, value.currency, "#,##0.00", locale="en", decimal_quantization=False
     )
+    return f"{figure} {currency_name(value.currency)}"
 
 
 def when(time: int | None) -> str:

@@ -5,12 +5,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from twice_audit.cases import AuditedCase, Reviews, rules_with
+from twice_audit.cases import AuditedCase, Reviews
 from twice_audit.model.base import Money, Source
 from twice_audit.model.findings import Finding, amounts
 from twice_audit.model.report import Totals
-from twice_audit.model.summary import Summary
-from twice_audit.model.wording import counted
+from twice_audit.model.wording import counted, listed
 from twice_report.findings import counts_words
 
 _MOST_THREADS = 3
@@ -27,7 +26,7 @@ class Balance(NamedTuple):
 
 
 class Nothing(NamedTuple):
-    """That no money was overpaid, at each length that a layout has room for."""
+    """That no overpayment was counted, at each length that a layout has room for."""
 
     figure: str
     phrase: str
@@ -56,6 +55,12 @@ class Headline(NamedTuple):
         ]
 
     @property
+    def caveat(self) -> str:
+        """What the amounts leave out, as a sentence; empty if nothing."""
+        left_out = _left_out(self.totals)
+        return f"Not in these amounts: {left_out}." if left_out and self.totals.excess else ""
+
+    @property
     def is_history_alone(self) -> bool:
         return bool(self.totals.checkpoints) and not self.totals.spans
 
@@ -70,7 +75,6 @@ def headline(
     totals: Totals,
     reviews: Reviews | None = None,
     among: Container[str] | None = None,
-    gaps: int = 0,
 ) -> Headline:
     """`among` holds the ids of the findings whose reviews count."""
     return Headline(
@@ -80,26 +84,34 @@ def headline(
         recovered=reviews.recovered(among) if reviews else (),
         reviewed=counts_words(reviews.counts(among)) if reviews else "",
         verdicts={verdict: count for verdict, count in totals.verdicts.items() if count},
-        nothing=_nothing(totals.effects, gaps),
+        nothing=_nothing(totals),
     )
 
 
-def _nothing(effects: int, gaps: int) -> Nothing:
-    """With no effect on record, a plain "none" would claim more than the evidence shows."""
-    if not effects:
+def _left_out(totals: Totals) -> str:
+    parts = (
+        (totals.wrong_amounts, "payment", "of a wrong amount"),
+        (totals.unpriced, "duplicate", "with no price"),
+        (totals.gaps, "gap", "in the evidence"),
+    )
+    return listed(f"{counted(count, noun)} {rest}" for count, noun, rest in parts if count)
+
+
+def _nothing(totals: Totals) -> Nothing:
+    """A plain "none" is a claim: that there were effects, and that nothing is left out."""
+    if (left_out := _left_out(totals)) and (totals.effects or totals.wrong_amounts):
+        unknown = f"How much was overpaid is not known, with {left_out}."
+        return Nothing("Not known", f"not known, with {left_out}", "Overpaid: not known", unknown)
+    if not totals.effects:
         unknown = "No effect is on record, so this says nothing of what was paid or sent."
         return Nothing("No effect seen", "no effect was seen", "No effect was seen", unknown)
-    seen = counted(effects, "effect")
+    seen = counted(totals.effects, "effect")
     return Nothing(
-        "None found" if gaps else "None",
+        "None",
         f"none in the {seen} seen",
         f"Nothing paid twice in {seen}",
         f"No money was found paid twice in the {seen} on record.",
     )
-
-
-def gap_count(summary: Summary) -> int:
-    return sum(group.count for group in summary.groups if group.rule in rules_with("gap"))
 
 
 def worst_threads(audited: AuditedCase) -> dict[str, list[Finding]]:

@@ -18,7 +18,7 @@ from twice_audit.model.wording import counted, listed, money
 from twice_cli import evidence
 from twice_cli.terminal import console, graded, plain, print_finding, print_review_totals, table
 from twice_report import exports
-from twice_report.findings import finding_view
+from twice_report.findings import advised_once, finding_view
 from twice_report.overview import Headline, SourceView, headline, source_views
 
 FailOn = Literal["critical", "warning", "info", "never"]
@@ -117,7 +117,9 @@ def _print_totals(out: Console, name: str, told: Headline) -> None:
         label = f"Perhaps overpaid{' as well' * bool(told.overpaid)}: "
         out.print(Text.assemble(label, plain(listed(map(money, told.perhaps)), "yellow")))
     if not totals.excess:
-        out.print(f"Overpaid by duplicates: {told.nothing.phrase}")
+        out.print(f"Overpaid: {told.nothing.phrase}")
+    elif told.caveat:
+        out.print(told.caveat)
 
 
 def _print_controls(out: Console, view: SourceView, controls: Controls) -> None:
@@ -133,9 +135,9 @@ def _print_controls(out: Console, view: SourceView, controls: Controls) -> None:
 
 def _print_group(out: Console, group: FindingGroup, most_critical: int, reviews: Reviews) -> None:
     shown = group.examples[: most_critical if group.severity == "critical" else 1]
-    for finding in shown:
+    for view in advised_once(finding_view(finding, reviews) for finding in shown):
         out.print()
-        print_finding(out, finding_view(finding, reviews))
+        print_finding(out, view)
     if more := group.count - len(shown):
         told = {thread for finding in shown for thread in finding.threads}
         others = [t for finding in group.examples for t in finding.threads if t not in told][:3]

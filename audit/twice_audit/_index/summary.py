@@ -39,6 +39,7 @@ def totals(db: sqlite3.Connection) -> Totals:
     severities = dict(db.execute("SELECT severity, count(*) FROM findings GROUP BY severity"))
     checkpoints, gaps = db.execute("SELECT sum(checkpoints), sum(gaps) FROM threads").fetchone()
     excess = db.execute("SELECT currency, confirmed, possible FROM excess")
+    all_gaps = count(db, f"findings WHERE {_IS_GAP}")
     return Totals(
         threads=sum(verdicts.values()),
         checkpoints=checkpoints,
@@ -50,7 +51,11 @@ def totals(db: sqlite3.Connection) -> Totals:
         ),
         verdicts={name: verdicts.get(rank, 0) for rank, name in enumerate(VERDICTS)},
         severities={name: severities.get(rank, 0) for rank, name in enumerate(SEVERITIES)},
-        case_gaps=count(db, f"findings WHERE {_IS_GAP}") - gaps,
+        case_gaps=all_gaps - gaps,
+        gaps=all_gaps,
+        # As `Finding.is_unpriced`.
+        unpriced=count(db, f"findings WHERE {of_rules('duplicates')} AND severity AND NOT weight"),
+        wrong_amounts=count(db, f"findings WHERE {of_rules('wrong-amounts')}"),
     )
 
 

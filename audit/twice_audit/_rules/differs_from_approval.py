@@ -51,5 +51,6 @@ RULE = Rule(
     differs_from_approval,
     looks_at=Run,
     nature="harm",
+    figure="wrong-amounts",
     exercised_by=when("policed"),
 )

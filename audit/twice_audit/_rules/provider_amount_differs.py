@@ -71,5 +71,6 @@ RULE = Rule(
     provider_amount_differs,
     looks_at=Effect,
     nature="harm",
+    figure="wrong-amounts",
     exercised_by=when("logged"),
 )

@@ -17,7 +17,9 @@ Verdict = Literal["incident", "at-risk", "inconclusive", "clean"]
 # guard-held: something stopped a harm. gap: evidence is missing. note: it only explains.
 RuleNature = Literal["harm", "weakness", "guard-held", "gap", "note"]
 # A figure or list of the case's, to which a rule's findings add.
-Figure = Literal["duplicates", "reruns", "unsafe-threads", "missing-keys", "unknown-outcomes"]
+Figure = Literal[
+    "duplicates", "reruns", "unsafe-threads", "missing-keys", "unknown-outcomes", "wrong-amounts"
+]
 
 # Both worst first.
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
@@ -66,6 +68,11 @@ class Finding(Struct, frozen=True, kw_only=True):
         """By severity. Within one, what has happened comes before what could."""
         is_duplicate, is_sure = self.figure == "duplicates", self.certainty == "confirmed"
         return SEVERITIES.index(self.severity) * 4 + (not is_duplicate) * 2 + (not is_sure)
+
+    @property
+    def is_unpriced(self) -> bool:
+        """A critical duplicate has a price, even if its money is counted with another."""
+        return self.figure == "duplicates" and self.severity != "critical" and not self.weight
 
     @property
     def weight(self) -> float:

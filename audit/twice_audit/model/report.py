@@ -25,6 +25,10 @@ class Totals(Struct, frozen=True, kw_only=True):
     severities: dict[str, int]
     # Gaps that belong to no one thread.
     case_gaps: int
+    # The findings that keep `excess` from being the whole story.
+    gaps: int = 0
+    unpriced: int = 0
+    wrong_amounts: int = 0
 
 
 class ThreadSummary(Struct, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cache
 
+from twice.formats.inference.figures import UNSTATED
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Excess
 from twice_audit.model.findings import Certainty, amounts
@@ -21,7 +22,11 @@ def plain_amount(amount: Decimal, currency: str) -> str:
 
 
 def money(value: Money) -> str:
-    return f"{plain_amount(value.amount, value.currency)} {value.currency}"
+    return f"{plain_amount(value.amount, value.currency)} {currency_name(value.currency)}"
+
+
+def currency_name(code: str) -> str:
+    return "(currency unknown)" if code == UNSTATED else code
 
 
 def excess_words(

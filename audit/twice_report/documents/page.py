@@ -5,6 +5,7 @@ from typing import BinaryIO
 
 from twice_report.documents.contents import Contents
 from twice_report.documents.templating import render
+from twice_report.findings import advised_once
 from twice_report.story import story
 from twice_report.timeline.facts import Moments
 
@@ -21,7 +22,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
     lists = {
         name: list(islice(rows, MOST_ROWS + 1))
         for name, rows in (
-            ("findings", contents.findings()),
+            ("findings", advised_once(contents.findings())),
             ("gaps", contents.gaps()),
             ("threads", scope.threads()),
             ("review_log", contents.review_log()),

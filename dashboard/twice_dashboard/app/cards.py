@@ -6,13 +6,14 @@ from markupsafe import Markup
 
 from twice_audit.model.effects import Match, Request
 from twice_audit.model.findings import Finding
+from twice_audit.model.phrases import where_read
 from twice_audit.model.wording import counted, in_words
 from twice_dashboard.app.components import badge, table, thread_links
 from twice_dashboard.app.markup import Content, joined, prose, tag
 from twice_dashboard.app.theme import GRADES
 from twice_dashboard.app.view import Links, View
 from twice_report.effects import BASES, OUTCOMES, EffectView, keys_of
-from twice_report.findings import FindingView, GroupView, finding_view
+from twice_report.findings import FindingView, GroupView, advised_once, finding_view
 from twice_report.formats import cause_label, instant, money, when
 from twice_report.overview import Headline
 
@@ -46,7 +47,7 @@ def finding_card(told: FindingView, view: View, *, with_threads: bool = True) ->
 
 
 def finding_cards(findings: Iterable[Finding], view: View, *, with_threads: bool = True) -> Content:
-    told = (finding_view(finding, view.reviews) for finding in findings)
+    told = advised_once(finding_view(finding, view.reviews) for finding in findings)
     return [finding_card(each, view, with_threads=with_threads) for each in told]
 
 
@@ -82,7 +83,9 @@ def requests_and_records(told: EffectView, links: Links) -> Content:
         map(_record, matches[:_MOST_ROWS]),
         numbers=("Amount",),
     )
+    read = where_read(told.effect)
     return (
+        (tag("h3", "What Twice inferred"), tag("p", prose(read))) if read else None,
         _caption(len(requests), "request"),
         tries,
         (_caption(len(matches), "provider record"), records)

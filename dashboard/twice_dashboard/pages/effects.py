@@ -108,12 +108,12 @@ def _row(view: View, effect: Effect, opened: bool) -> tuple[Content, ...]:
     return (
         (
             name,
-            tag("div.quiet", "presumed to be an effect") if effect.nature == "presumed" else None,
+            tag("div.quiet", "presumed to be an effect") if effect.may_change_nothing else None,
         ),
         tag("span.id", thread_links(effect.threads, view.links) or "Outside any thread"),
         delivered_badge(told),
         len(effect.requests),
         tag("span.id", keys_text(effect.requests)),
-        money(effect.money) if effect.money else None,
+        money(effect.money) if effect.money else told.unpriced_figure,
         excess_text(effect.excess),
     )

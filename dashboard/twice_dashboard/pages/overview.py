@@ -24,7 +24,7 @@ from twice_dashboard.app.view import Links, View
 from twice_dashboard.charts.over_time import findings_over_time
 from twice_report.findings import GroupView, group_views
 from twice_report.formats import cause_label, money, period, verdict_count, when
-from twice_report.overview import Headline, gap_count, headline, worst_threads
+from twice_report.overview import Headline, headline, worst_threads
 
 _MOST_GROUPS = 15
 _MOST_RERUNS = 7
@@ -32,7 +32,7 @@ _MOST_RERUNS = 7
 
 def show(view: View) -> None:
     totals, summary, links = view.index.totals(), view.index.summary(), view.links
-    told = headline(totals, view.reviews, gaps=gap_count(summary))
+    told = headline(totals, view.reviews)
     scope = (
         tag("a", counted(totals.threads, "thread"), href=links.to("threads")),
         tag("a", counted(totals.effects, "effect"), href=links.to("effects")),
@@ -43,6 +43,7 @@ def show(view: View) -> None:
         tag("div.title", tag("h1", view.case.name), tag("p.lead", joined(" · ", scope))),
         _history_alone(links) if told.is_history_alone else None,
         _key_figures(told, summary, links),
+        tag("p.toned.warn", note) if (note := _left_out(told)) else None,
         review_totals(told, links),
         _worst(view),
     )
@@ -155,17 +156,25 @@ def _key_figures(told: Headline, summary: Summary, links: Links) -> Markup:
     sure, unsure, nothing = told.overpaid, told.perhaps, told.nothing.figure
     unsafe = summary.threads_by_rule.get(unsafe_rule, 0)
     parked = _count(unsafe, "thread", links.to("threads", rule=unsafe_rule))
-    missing = _count(gap_count(summary), "gap", links.to("evidence"))
+    none_parked = "None found" if told.totals.effects else nothing
+    missing = _count(told.totals.gaps, "gap", links.to("evidence"))
     return tag(
         "div.figures",
         _tile("bad", "Overpaid by duplicates", _amounts(sure, links), nothing, "Confirmed"),
         _tile(
             "warn", "Perhaps overpaid", _amounts(unsure, links), nothing, "Possible, in addition"
         ),
-        _tile("warn", "Unsafe to resume", parked, nothing, "Parked, and would send again"),
+        _tile("warn", "Unsafe to resume", parked, none_parked, "Parked, and would send again"),
         _tile("note", "Missing evidence", missing, "None", "A gap may hide a duplicate"),
         tag("section.card", tag("h3", "Threads by verdict"), _verdicts(told.totals, links)),
     )
+
+
+def _left_out(told: Headline) -> str:
+    """Gaps have a tile of their own."""
+    if not (told.totals.unpriced or told.totals.wrong_amounts):
+        return ""
+    return told.caveat or told.nothing.sentence
 
 
 def _tile(tone: str, label: str, figures: Sequence[Markup], none: str, note: str) -> Markup:
