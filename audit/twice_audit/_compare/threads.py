@@ -90,7 +90,11 @@ def _deliveries(left: Side, right: Side, kinds: list[str]) -> Iterator[str]:
 def _money(left: Side, right: Side) -> Iterator[str]:
     def excess(side: Side) -> str:
         total = total_excess(part for effect in side.report.effects for part in effect.excess)
-        return listed(excess_words(total)) or "nothing"
+        is_open = any(
+            f.is_unpriced or f.nature == "gap" or f.figure == "wrong-amounts"
+            for f in side.report.findings
+        )
+        return listed(excess_words(total)) or ("an unknown amount" if is_open else "nothing")
 
     if (ours := excess(left)) != (theirs := excess(right)):
         yield f"Overpaid: {_against(left, ours, right, theirs)}"

@@ -145,8 +145,9 @@ class _Grouper:
                 self._by_key[request.route, request.key, write.content] = strand
 
     def _sameness(self, write: Write) -> str | None:
-        is_read = write.gist and write.content not in self._unread
-        return write.gist.sameness if write.gist and is_read else write.content
+        """What two tries agree on."""
+        gist = None if write.content in self._unread else write.gist
+        return f"{gist.whole}{gist.wording}" if gist else write.content
 
     def _place(self, write: Write, position: int, sent: set[str | None]) -> _Strand:
         """The strand of a write that is no plain repeat: a new one, unless it is surely a try."""
@@ -239,7 +240,10 @@ class _Grouper:
             return None
         is_fan_out = write.step == before.step and write.request.work != before.request.work
         # A party may be paid or told the same again, as in a subscription.
-        is_routine = write.turn != before.turn and (gist.has_references or not gist.has_amount)
+        is_to_a_party = (
+            gist.has_references or not gist.has_amount
+        ) and write.request.kind != "mail"
+        is_routine = is_to_a_party and write.turn != before.turn
         is_apart = is_routine or is_fan_out or write.is_polling_after(before)
         return None if is_apart or self._names.was_undone(write) else strand
 
@@ -247,14 +251,16 @@ class _Grouper:
 def _tool_signs(write: Write) -> Iterator[tuple[object, ...]]:
     if write.tool and (gist := write.gist):
         yield write.tool.tool, gist.whole, gist.text
-        yield write.tool.tool, gist.whole
+        yield write.tool.tool, gist.lasting
         if gist.has_amount and gist.is_specific:
             yield write.tool.tool, gist.core
 
 
 def _pays_the_same(write: Write, before: Write) -> bool:
     gist, earlier = write.gist, before.gist
-    return bool(gist and earlier and gist.core == earlier.core) and write.is_priced_one_off
+    if not (gist and earlier and gist.has_amount and gist.has_references):
+        return False
+    return gist.core == earlier.core if gist.is_one_off else gist.lasting == earlier.lasting
 
 
 def _is_surely_asked_again(write: Write, before: Write) -> bool:

@@ -87,22 +87,24 @@ class EffectNames:
             return stable_id("inferred", gist.whole, told_apart, changes), own
         if not turn:
             return own, own
-        nth = self._nth(turn, gist.whole)
+        nth = self._nth(turn, gist.lasting)
         # A job that comes with the same input every day or month is not delivered again.
         day = None if gist.is_one_off else request.start // _DAY
-        return stable_id("delivered", turn.input, gist.whole, nth, day), own
+        return stable_id("delivered", turn.input, gist.lasting, nth, day), own
 
     def arrival(self, write: Write, effect: str) -> str | None:
         """The same for two writes that one input, delivered twice, surely led to."""
         turn, gist = write.turn, write.gist
         if not (turn and gist and turn.input):
             return None
-        self._inputs.setdefault((turn.input, gist.whole), turn)
-        return stable_id(turn.input, gist.sameness, self._nth(turn, effect))
+        self._inputs.setdefault((turn.input, gist.lasting), turn)
+        return stable_id(turn.input, gist.lasting, gist.wording, self._nth(turn, effect))
 
     def is_resent_input(self, write: Write) -> bool:
         turn, gist = write.turn, write.gist
-        first = self._inputs.get((turn.input, gist.whole)) if turn and turn.input and gist else None
+        first = (
+            self._inputs.get((turn.input, gist.lasting)) if turn and turn.input and gist else None
+        )
         return first is not None and first != turn
 
     def was_undone(self, write: Write) -> bool:

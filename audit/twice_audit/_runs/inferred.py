@@ -29,6 +29,8 @@ class Gist(NamedTuple):
     references: str
     core: str
     whole: str
+    # The same, without ids that may have been made up, if it has references to go by.
+    lasting: str
     # Of its free text, if it has any.
     text: str | None
     has_amount: bool
@@ -41,10 +43,10 @@ class Gist(NamedTuple):
     status: str | None
 
     @property
-    def sameness(self) -> str:
-        """What two tries agree on. Where little else tells two writes apart, their words do."""
+    def wording(self) -> str | None:
+        """Where little else tells two writes apart, their words do."""
         is_told = self.is_specific or (self.has_amount and self.has_references)
-        return self.whole if is_told else f"{self.whole}{self.text}"
+        return None if is_told else self.text
 
 
 def inference_of(span: Span, profiles: Profiles) -> Inference | None:
@@ -100,6 +102,9 @@ def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
         references,
         core,
         stable_id(core, found.details),
+        stable_id(
+            core, [each for each in found.details if not (weights and each in found.doubtful)]
+        ),
         stable_id(found.texts) if found.texts else None,
         has_amount,
         has_references=bool(weights),

@@ -1,5 +1,6 @@
 """Unedited apps, each alarm beside its rightful twin, against what the provider received."""
 
+import re
 import time
 import uuid
 from datetime import UTC, datetime
@@ -23,15 +24,20 @@ class App:
     def __init__(self, server, saver, case):
         self.server, self.saver, self.case = server, saver, case
         self._ids = count()
+        # Begins each path and thread, so that one audit can judge many stories.
+        self.story = ""
 
     def post(self, path, body, key=None, answer=None):
         self.server.replies.append(answer or Reply(body={"id": f"x_{next(self._ids)}"}))
         headers = {"Idempotency-Key": key} if key else {}
-        requests.post(self.server.url + path, json=body, headers=headers)
+        requests.post(self.server.url + self.story + path, json=body, headers=headers)
+
+    def config(self, thread):
+        return {"configurable": {"thread_id": self.story + thread}}
 
     def run(self, node, given, thread="t-1", **options):
         builder = StateGraph(dict).add_node("act", node, **options).add_edge(START, "act")
-        builder.compile(self.saver).invoke(given, {"configurable": {"thread_id": thread}})
+        builder.compile(self.saver).invoke(given, self.config(thread))
 
     def retried(self, act, given=None):
         """`act(attempt)` goes through, and then its node fails once."""
@@ -59,7 +65,7 @@ class App:
             "model", lambda state: "tools" if state["messages"][-1].tool_calls else "__end__"
         )
         graph = builder.add_edge("tools", "model").compile(self.saver)
-        graph.invoke({"messages": [("user", said)]}, {"configurable": {"thread_id": thread}})
+        graph.invoke({"messages": [("user", said)]}, self.config(thread))
 
     def audited(self, settings=""):
         (self.case / "twice.toml").write_text(settings)
@@ -115,10 +121,16 @@ def job_on_two_threads(app):
 
 def top_up_delivered_twice(app):
     def node(state):
-        app.post("/credits", {"customer": "Jane Doe", "amount_usd": 5, **noise()})
+        body = {"id": str(uuid.uuid4()), "customer": "Jane Doe", "amount_usd": 5}
+        app.post("/credits", body | noise())
 
     for _ in range(2):
         app.run(node, {"event_id": "evt_1"})
+
+
+def credit_with_a_new_id_retried(app):
+    body = {"user_id": 12, "amount": "3.00 USD"}
+    app.retried(lambda _: app.post("/credits", body | {"id": str(uuid.uuid4())}))
 
 
 def payout(app):
@@ -149,6 +161,7 @@ def payment_and_its_row(app):
         (unknown_field_changes_in_a_retry, "A-17", "retry", ("GBP", "9.50")),
         (job_on_two_threads, "CL-9", "redelivered", ("CHF", "80.00")),
         (top_up_delivered_twice, None, "redelivered", ("USD", "5.00")),
+        (credit_with_a_new_id_retried, "12", "retry", ("USD", "3.00")),
         (model_asks_again, "A-1", "model-repeat", ("EUR", "42.00")),
         (payment_and_its_row, "A-1", "retry", ("USD", "10.00")),
     ],
@@ -222,7 +235,7 @@ def fan_out(app):
     builder = StateGraph(dict).add_node("act", lambda item: app.post("/refunds", item))
     lines = [{"order": "A-1", "amount": 5.0, "description": name} for name in ("hat", "cap")]
     builder.add_conditional_edges(START, lambda _: [Send("act", line) for line in lines])
-    builder.compile(app.saver).invoke({"order": "A-1"}, {"configurable": {"thread_id": "t"}})
+    builder.compile(app.saver).invoke({"order": "A-1"}, app.config("t"))
 
 
 def two_items_in_one_message(app):
@@ -311,11 +324,12 @@ RIGHTFUL = {
 }
 
 
-@pytest.mark.parametrize("story", RIGHTFUL)
-def test_a_rightful_repeat_raises_nothing(app, story):
-    RIGHTFUL[story](app)
+def test_rightful_repeats_raise_nothing(app):
+    for name, story in RIGHTFUL.items():
+        app.story, sent = f"/{re.sub('[ _]', '/', name)}", len(app.server.received)
+        story(app)
+        assert len(app.server.received) > sent + 1, name
     document = app.audited()
-    assert len(app.server.received) > 1
     assert [f["message"] for f in document["findings"] if f["severity"] != "info"] == []
 
 

@@ -13,6 +13,7 @@ Units = Literal["major", "minor"]
 # How much a reference says: of a thing that is done once, of an unknown thing, or of a party.
 Weight = Literal["one-off", "other", "standing"]
 _WEIGHTS: tuple[Weight, ...] = ("one-off", "other", "standing")
+_TRANSACTION = frozenset({"transaction", "txn", "tx"})
 _PLACE_OF = {noun: place for place, noun in enumerate(v.ONE_OFF)}
 
 
@@ -55,6 +56,8 @@ class Inference(NamedTuple):
     # The other fields that stay the same between tries, and those of free text.
     details: tuple[str, ...]
     texts: tuple[str, ...]
+    # Those of the details that are ids which the app may have made up for this one try.
+    doubtful: tuple[str, ...] = ()
 
     @property
     def subject(self) -> str | None:
@@ -77,6 +80,9 @@ def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = 
     # The app may have made these up for this one try.
     doubtful = {name for name, value in values.items() if _may_be_new(name, value, own)}
     references = sorted((each for each in found if each.field not in doubtful), key=_order)
+    if all(each.weight == "standing" for each in references):
+        # With nothing else to go by, a transaction's id is that of what is being paid back.
+        references[:0] = (each for each in found if _is_of_another(each, own))
     if amount and all(each.weight == "standing" for each in references):
         references[:0] = (Reference(*each, "one-off") for each in sorted(mentions.items())[:1])
     if chosen.references is not None:
@@ -96,7 +102,13 @@ def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = 
         amount,
         tuple(f"{name}={value}" for name, value in rest if value[0] != TEXT),
         tuple(f"{name}={value}" for name, value in rest if value[0] == TEXT),
+        tuple(f"{name}={value}" for name, value in rest if name in doubtful),
     )
+
+
+def _is_of_another(reference: Reference, own: tuple[str, ...]) -> bool:
+    words = read_name(reference.field).words
+    return reference.is_shown and bool(words & _TRANSACTION) and words.isdisjoint(own)
 
 
 def _reference(field: str, value: str, own: tuple[str, ...]) -> Reference | None:
@@ -123,7 +135,7 @@ def _may_be_new(field: str, value: str, own: tuple[str, ...]) -> bool:
     # A payout's own id, as against that of the order which it pays.
     is_own = name.meaning == "bare-id" or (
         name.meaning in ("one-off", "other-id")
-        and name.words - v.IDENTIFIER <= {*own[-1:], "transaction", "txn", "tx", "client"}
+        and name.words - v.IDENTIFIER <= {*own[-1:], *_TRANSACTION, "client"}
         and bool(name.words & v.IDENTIFIER)
     )
     return is_own and (value[0] == HIDDEN or looks_random(value))
