@@ -5,8 +5,16 @@ from typing import Literal, NamedTuple
 
 from twice_audit.cases import item_lines
 from twice_audit.model.history import History, Task
-from twice_audit.model.state import Approval, FieldChange, Message, Origin, TreeRow, Value
-from twice_audit.model.wording import duration, listed
+from twice_audit.model.state import (
+    Approval,
+    Conversation,
+    FieldChange,
+    Message,
+    Origin,
+    TreeRow,
+    Value,
+)
+from twice_audit.model.wording import counted, duration, listed
 from twice_report.timeline.marks import START
 
 CALL_OUTCOMES = {
@@ -38,10 +46,29 @@ class Line(NamedTuple):
 
 def made_by(row: TreeRow) -> str:
     """Why a checkpoint was saved."""
+    if row.missing and row.checkpoint.source == "loop":
+        is_exit = row.missing.cause == "exit"
+        return 'saved on exit (durability="exit")' if is_exit else "after deleted checkpoints"
     if row.made_by == (START,):
         return "input applied"
     nodes = listed(f"`{node}`" for node in row.made_by)
     return f"after {nodes}" if nodes else _SOURCES.get(row.checkpoint.source, "saved")
+
+
+def missing_steps(row: TreeRow) -> str | None:
+    if not (missing := row.missing):
+        return None
+    if missing.count is None:
+        return "The checkpoints before this one were pruned or lost."
+    return (
+        'The graph ran with durability="exit", which saves only where it stops, so this holds the'
+        f" changes of {counted(missing.count, 'earlier step')} too, and their writers are unknown."
+    )
+
+
+def conversation_name(conversation: Conversation) -> str:
+    within = " > ".join(conversation.within)
+    return f"`{conversation.field}`" + f" of `{within}`" * bool(within)
 
 
 def place_of(row: TreeRow) -> str:

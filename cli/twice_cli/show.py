@@ -151,7 +151,7 @@ def print_state(state: ThreadState, history: History) -> None:
     for row in abridged(out, state.tree(), _MOST_ITEMS, lambda row: row.starts_branch):
         _print_step(out, row, state.step(row.checkpoint.id))
     for conversation in state.conversations():
-        print_heading(out, "Conversation", f"in `{conversation.field}`")
+        print_heading(out, "Conversation", f"in {words.conversation_name(conversation)}")
         for message in abridged(out, conversation.messages, _MOST_ITEMS):
             _print_message(out, message)
 
@@ -177,6 +177,7 @@ def _print_step(out: Console, row: TreeRow, step: StepDetail) -> None:
             print_indented(out, plain(f"... and {more:,} more", "dim"), f"{rails}      ")
     kept = [change.field for change in step.fields if change.merge == "unchanged"]
     notes = (
+        words.missing_steps(row),
         step.unreadable and f"unreadable: {step.unreadable}",
         step.input and f"input: {step.input.line}",
         changed and kept and f"unchanged: {listed(kept)}",

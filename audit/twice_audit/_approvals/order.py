@@ -53,7 +53,7 @@ class Order:
             for saved in (*state.approvals(), *self._continued(state, gate)):
                 approval = replace(saved, node=self._nodes.get(saved.task or "", saved.node))
                 place = (approval.checkpoint, approval.task)
-                is_known = approval.task is None and turns[place]
+                is_known = approval.task is None and turns[place] and not self._is_edit(approval)
                 if not is_known and self._is_at(gate, approval) and _was_answered(approval):
                     answer = Answer(approval, state, self._left_at(approval), turns[place])
                     found.setdefault((*place, turns[place]), answer)
@@ -90,7 +90,9 @@ class Order:
             return self._precedes_from_within(answer, past)
         if following := past.steps[approval.checkpoint]:
             # An edit or a fork from the gate's checkpoint goes around the answer that it had.
-            return following.source == ("update" if self._is_edit(approval) else "loop")
+            if self._is_edit(approval):
+                return following.id == approval.led_to
+            return following.source == "loop"
         if approval.kind == "breakpoint":
             return not self._is_edit(approval)
         is_current = any(e.checkpoint == approval.checkpoint for e in past.executions)
@@ -116,6 +118,9 @@ class Order:
         resumed = self._resumed(answer.approval.task or "")
         if answer.turn < len(resumed):
             return resumed[answer.turn].start
+        runs = self._by_task.get(answer.approval.task or "")
+        if runs and not resumed and self._follows_edit(answer.approval):
+            return runs[0].start  # It was asked before an edit.
         return answer.approval.answered or answer.approval.asked
 
     def _resumed(self, task: str) -> list[Execution]:
@@ -181,14 +186,20 @@ class Order:
 
     def _is_edit(self, approval: Approval) -> bool:
         """By `update_state`, which makes a checkpoint, and not by a `Command`."""
-        edit = self._lineage.checkpoints.get(
-            (approval.namespace, self._edits.get(approval.checkpoint, ""))
-        )
-        return approval.how == "edit" and edit is not None and edit.time == approval.answered
+        return approval.how == "edit" and self._source(approval, approval.led_to) == "update"
+
+    def _follows_edit(self, approval: Approval) -> bool:
+        return approval.how == "resume" and self._source(approval, approval.checkpoint) == "update"
+
+    def _source(self, approval: Approval, checkpoint: str | None) -> str | None:
+        found = self._lineage.checkpoints.get((approval.namespace, checkpoint or ""))
+        return found.source if found else None
 
     def _left_at(self, approval: Approval) -> str:
-        checkpoint = approval.checkpoint
-        for _ in self._edits if self._is_edit(approval) else ():
+        if not self._is_edit(approval):
+            return approval.checkpoint
+        checkpoint = str(approval.led_to)
+        for _ in self._edits:
             checkpoint = self._edits.get(checkpoint, checkpoint)
         return checkpoint
 

@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Any
 
-from twice_audit._history.archive import Archive
+from twice_audit._history.archive import UNSAVED, Archive
 from twice_audit._history.channels import NULL_TASK, START, graph_of, is_field, overwrite
 from twice_audit._history.merges import ABSENT, came_and_went, merge_of, message_changes
 from twice_audit._history.readable import loaded, shown
@@ -61,6 +61,7 @@ def _change(archive: Archive, checkpoint: Checkpoint, field: str) -> FieldChange
                 archive.origin(row, checkpoint),
                 shown(overwrite(loaded(row.value))[1], field),
                 later,
+                row.index != UNSAVED,
             )
             for row in rows
         ),
@@ -77,7 +78,8 @@ def _observe(archive: Archive, checkpoint: Checkpoint, field: str) -> tuple[Any,
     before, after = archive.value(parent, field), archive.value(checkpoint, field)
     # Across unsaved steps, the rows explain only a part of the change.
     is_next = parent is not None and parent.step + 1 == checkpoint.step
-    writes = [loaded(row.value) for row in archive.rows_into(checkpoint, field) if is_next]
+    rows = archive.rows_into(checkpoint, field) if is_next else ()
+    writes = [loaded(row.value) for row in rows if row.index != UNSAVED]
     return before, after, merge_of(before, after, writes)
 
 
@@ -109,7 +111,7 @@ def _overwritten_by(archive: Archive, checkpoint: Checkpoint, field: str) -> Ori
     for _ in archive.history.checkpoints:
         if not (children := archive.children(checkpoint)):
             break
-        checkpoint = children[-1]
+        checkpoint = max(children, key=lambda child: archive.newest[child.id])
         if rows := archive.rows_into(checkpoint, field):
             before, after, merge = _observe(archive, checkpoint, field)
             carried_on = isinstance(after, list) and not came_and_went(before, after)[1]

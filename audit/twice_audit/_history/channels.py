@@ -42,6 +42,12 @@ def graph_of(namespace: str) -> str:
     return "|".join(part.partition(":")[0] for part in namespace.split("|"))
 
 
+def holders_of(namespace: str) -> tuple[str, ...]:
+    """The nodes that hold a subgraph, outermost first."""
+    parts = graph_of(namespace).split("|") if namespace else []
+    return (*parts[:1], *(part for part in parts[1:] if not part.isdigit()))
+
+
 def owner_of(namespace: str) -> tuple[str, str] | None:
     """The node and id of the task that a subgraph ran in. `checkpointer=True` leaves no id."""
     parts = namespace.split("|")

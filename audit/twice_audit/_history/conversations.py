@@ -1,16 +1,17 @@
 """A list of messages as a conversation: each tool call with its result, pruned messages too."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from twice_audit._history.archive import Archive
+from twice_audit._history.channels import holders_of
 from twice_audit._history.merges import is_conversation
 from twice_audit._history.messages import hides_failure, message_id, role, text, tool_calls
 from twice_audit._history.readable import line, loaded, shown
 from twice_audit._history.trail import entries_of
 from twice_audit.model.history import Checkpoint
-from twice_audit.model.state import Conversation, Message, Origin, ToolCall
+from twice_audit.model.state import Conversation, Message, Origin, ToolCall, TreeRow
 
 
 class _Written(NamedTuple):
@@ -20,13 +21,28 @@ class _Written(NamedTuple):
     is_removed: bool = False
 
 
+def latest_conversations(archive: Archive, tree: Sequence[TreeRow]) -> Iterator[Conversation]:
+    """On the main branch: the graph's own, and each subgraph's that says more than its holders'."""
+    ends = {row.checkpoint.namespace: row.checkpoint for row in tree if not row.branch}
+    told: dict[str, set[str]] = {}
+    for namespace, checkpoint in ends.items():
+        parts = namespace.split("|") if namespace else []
+        outer = [told.get("|".join(parts[:depth]), set()) for depth in range(len(parts))]
+        for conversation in read_conversations(archive, checkpoint):
+            said = {each.id or f"{each.role}:{each.content.line}" for each in conversation.messages}
+            told.setdefault(namespace, set()).update(said)
+            if any(all(name not in known for known in outer) for name in said):
+                yield conversation
+
+
 def read_conversations(archive: Archive, checkpoint: Checkpoint) -> Iterator[Conversation]:
     for field in archive.fields(checkpoint):
         held = archive.value(checkpoint, field)
         if is_conversation(held) or (held == [] and field == "messages"):
             said = _with_removed(held, _written(archive, checkpoint, field))
             if said:
-                yield Conversation(field, tuple(_paired(said)))
+                within = holders_of(checkpoint.namespace)
+                yield Conversation(field, tuple(_paired(said)), checkpoint.id, within)
 
 
 def _written(archive: Archive, checkpoint: Checkpoint, field: str) -> dict[str, _Written]:

@@ -1,7 +1,10 @@
 """One pass over a thread's checkpoints, from stored rows to its `History`."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from twice_audit._history.channels import NULL_TASK, RESUME, START, graph_of, owner_of
 from twice_audit._history.conflicts import find_conflicts
@@ -14,6 +17,7 @@ from twice_audit._history.steps import (
     Key,
     Step,
     group_writes,
+    missing_steps,
     pointer,
     step_of,
     walk,
@@ -28,7 +32,7 @@ from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import items, obstacle, problem_with
 from twice_audit.model.base import Gap
 from twice_audit.model.history import Checkpoint, History, IgnoredAnswer
-from twice_audit.model.wording import counted
+from twice_audit.model.wording import counted, listed
 
 _MOST_POINTERS = 5
 _FIXES = {
@@ -36,12 +40,28 @@ _FIXES = {
     "encrypted": "Audit a decrypted copy to see these values.",
     "damaged": "Audit a backup of the database.",
 }
+_UNSAVED = {
+    "deleted": "checkpoints were pruned or lost",
+    "exit": 'the graph ran with durability="exit", which saves only where it stops',
+}
 _OTHER_FIX = f"Twice reads JSON and msgpack values of up to {MAX_BYTES >> 20} MB."
 
 
 def read_history(stored: StoredThread, settings: StateSettings) -> History:
     """Call it while the store is open: large values are loaded as the pass reaches them."""
     return read_linear(stored, settings.trail) or read_in_full(stored, settings)
+
+
+def merged(one: History, other: History) -> History:
+    """Of a thread that is in a database and its copy, or whose subgraph has one of its own."""
+    if not one.checkpoints and not one.gaps:
+        return other
+    fuller, lesser = sorted((one, other), key=lambda history: -len(history.checkpoints))
+    known = {checkpoint.id for checkpoint in fuller.checkpoints}
+    rest = (checkpoint for checkpoint in lesser.checkpoints if checkpoint.id not in known)
+    # Each keeps its own order, which follows parents where ids and clocks do not.
+    checkpoints = heapq.merge(fuller.checkpoints, rest, key=lambda checkpoint: checkpoint.time)
+    return replace(fuller, checkpoints=tuple(checkpoints), gaps=fuller.gaps + lesser.gaps)
 
 
 def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
@@ -112,7 +132,7 @@ class _GapWatch:
         self._stored = stored
         # The checkpoints that have unreadable state, by reason.
         self._unreadable: dict[str, dict[Key, None]] = {}
-        self._unsaved: list[Key] = []
+        self._unsaved: dict[Key, str] = {}
         for row in stored.writes:
             if row.value.type != "null" and (problem := problem_with(row.value)):
                 self._note(problem, (row.namespace, row.checkpoint))
@@ -125,13 +145,10 @@ class _GapWatch:
             for blob in snapshot.values.values():
                 if problem := obstacle(blob):
                     self._note(problem, (row.namespace, row.id))
-        if parent is None:
-            # Numbered from -1, or from -2 where a `DeltaChannel` needed a place for its writes.
-            starts_late = snapshot.step > (0 if snapshot.source == "update" else -1)
-            if row.parent or starts_late:
-                self._unsaved.append((row.namespace, row.id))
-        elif snapshot.step > parent.step + 1 and not parent.problem:
-            self._unsaved.append((row.namespace, row.id))
+        before = parent.step if parent else None
+        missing = missing_steps(snapshot.source, snapshot.step, row.parent, before)
+        if missing and not (parent and parent.problem):
+            self._unsaved[row.namespace, row.id] = missing.cause
 
     def gaps(self, steps: dict[Key, Step]) -> Iterator[Gap]:
         yield from self._stored.gaps
@@ -144,12 +161,13 @@ class _GapWatch:
                 evidence=tuple(map(pointer, sorted(keys)[:_MOST_POINTERS])),
             )
         if self._unsaved:
+            why = listed(_UNSAVED[cause] for cause in sorted(set(self._unsaved.values())))
             yield Gap(
                 "unsaved-steps",
                 f"The steps that led to {counted(len(self._unsaved), 'checkpoint')} are not in"
-                ' the database: they were pruned, or the graph ran with durability="exit".',
+                f" the database: {why}.",
                 'Keep the whole history of threads that may be audited, with durability="sync".',
-                evidence=tuple(map(pointer, self._unsaved[:_MOST_POINTERS])),
+                evidence=tuple(map(pointer, list(self._unsaved)[:_MOST_POINTERS])),
             )
         if self._stored.writes and not steps:
             yield Gap(

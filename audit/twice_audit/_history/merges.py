@@ -7,7 +7,14 @@ from math import isclose
 from typing import Any, TypeVar
 
 from twice_audit._history.channels import overwrite
-from twice_audit._history.messages import REMOVE_ALL, is_message, message_id, role
+from twice_audit._history.messages import (
+    REMOVE_ALL,
+    is_message,
+    message_id,
+    messages_in,
+    role,
+    text,
+)
 from twice_audit._history.readable import identity
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable
 from twice_audit._sources.checkpoints.values import appended, decode_or, items
@@ -47,8 +54,28 @@ def merge_of(before: Any, after: Any, writes: list[Any]) -> Merge:
     return "added" if _is_sum(before, after, writes) else "merged"
 
 
+def explains(writes: list[Any], before: Any, after: Any) -> bool:
+    """Whether some usual reducer makes `after` of `before` and these writes."""
+    if not writes:
+        return bool(before == after)
+    if overwrite(writes[-1])[1] == after or _is_sum(before, after, writes):
+        return True
+    if is_conversation(after):
+        # The reducer has made messages of them, with ids.
+        said = [each for write in writes for each in messages_in(write)]
+        came, went = came_and_went(before, after)
+        kept = [gist(each) for each in said if role(each) != "remove"]
+        return bool(came or went) and not without(list(map(gist, came)), kept, str)
+    return isinstance(after, list | dict) and bool(replay(before, writes) == after)
+
+
 def is_conversation(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(map(is_message, value))
+
+
+def gist(message: dict[Any, Any]) -> str:
+    """Who said what, in whichever form it was written."""
+    return f"{role(message)}:{identity(text(message))}"
 
 
 def came_and_went(before: Any, after: Any) -> tuple[Any, Any]:

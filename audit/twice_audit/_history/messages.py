@@ -19,6 +19,24 @@ def is_message(value: Any) -> bool:
     return "role" in value or value.get("type") in _TYPES or _class_of(value).endswith("Message")
 
 
+def messages_in(write: Any) -> list[dict[Any, Any]]:
+    """What `add_messages` would take a write for: it also accepts a text, or a role and a text."""
+    found = []
+    for entry in write if isinstance(write, list) and not _is_pair(write) else [write]:
+        if is_message(entry):
+            found.append(entry)
+        elif isinstance(entry, str):
+            found.append({"role": "user", "content": entry})
+        elif _is_pair(entry):
+            found.append({"role": entry[0], "content": entry[1]})
+    return found
+
+
+def _is_pair(value: Any) -> bool:
+    speakers = ("user", "assistant", "developer", *_TYPES)
+    return isinstance(value, list | tuple) and len(value) == 2 and value[0] in speakers
+
+
 def essentials(message: dict[Any, Any]) -> dict[Any, Any]:
     """Without the empty fields that every message carries."""
     return {key: item for key, item in message.items() if item or key == "content"}

@@ -1,20 +1,18 @@
 """A thread's state for people: everything here is loaded when it is asked for."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import count
 
 from msgspec.structs import replace
 
 from twice_audit._history.approvals import read_approvals
 from twice_audit._history.archive import Archive
 from twice_audit._history.changes import step_detail
-from twice_audit._history.channels import graph_of, is_field, owner_of
-from twice_audit._history.conversations import read_conversations
+from twice_audit._history.channels import is_field
+from twice_audit._history.conversations import latest_conversations, read_conversations
 from twice_audit._history.merges import ABSENT, came_and_went, difference, message_changes
 from twice_audit._history.readable import WHOLE, loaded, shown
-from twice_audit._history.steps import CheckpointIndex
+from twice_audit._history.tree import tree_of
 from twice_audit._sources.checkpoints import open_store
 from twice_audit._sources.checkpoints.rows import Blob, StoredThread, Unreadable
 from twice_audit._sources.checkpoints.values import length, unwrapped
@@ -49,18 +47,31 @@ class ThreadState:
         return ThreadState(self._archive.stored, replace(history, checkpoints=checkpoints))
 
     def tree(self) -> tuple[TreeRow, ...]:
-        return _tree(self.history)
+        return tree_of(self._archive)
+
+    def branches(self) -> dict[int, Checkpoint]:
+        """Where each branch outside any subgraph ends, by its number in the tree."""
+        ends = {row.branch: row.checkpoint for row in self.tree() if not row.checkpoint.namespace}
+        return dict(sorted(ends.items()))
+
+    def line(self, checkpoint: str | None = None) -> list[Checkpoint]:
+        """A checkpoint, by default the thread's latest, after all that led to it on its branch."""
+        line = self._outermost[-1:] if checkpoint is None else [self._archive.find(checkpoint)]
+        line = self._archive.ancestry(line[0]) if line else []
+        if line and line[-1].parent:
+            # Its parent was deleted, so what came before can be told only by its step.
+            first = line[-1]
+            alike = (c for c in self.history.checkpoints if c.namespace == first.namespace)
+            line += reversed([c for c in alike if c.step < first.step and c.time < first.time])
+        return line[::-1]
 
     def step(self, checkpoint: str) -> StepDetail:
         return step_detail(self._archive, self._archive.find(checkpoint))
 
     def fields_written(self, checkpoint: Checkpoint) -> list[str]:
         """On the way to a checkpoint, by nodes or from outside. Only an edit loads values."""
-        if checkpoint.source == "update":
-            # LangGraph does not save an edit's writes where a task's are already.
-            return [
-                each.field for each in self.step(checkpoint.id).fields if each.merge != "unchanged"
-            ]
+        if checkpoint.source in ("update", "fork"):
+            return [each.field for each in self.step(checkpoint.id).fields if each.writes]
         archive = self._archive
         parent = archive.lineage.parent(checkpoint)
         if parent is None:
@@ -87,15 +98,18 @@ class ThreadState:
         return None
 
     def conversations(self, checkpoint: str | None = None) -> tuple[Conversation, ...]:
-        """Each list of messages at a checkpoint; by default, at the thread's latest."""
-        at = [self._archive.find(checkpoint)] if checkpoint else self._outermost[-1:]
-        return tuple(read_conversations(self._archive, at[0])) if at else ()
+        """Each list of messages at a checkpoint; by default the latest, with nested agents'."""
+        if checkpoint:
+            return tuple(read_conversations(self._archive, self._archive.find(checkpoint)))
+        return tuple(latest_conversations(self._archive, self.tree()))
 
     def approvals(self) -> tuple[Approval, ...]:
         return tuple(read_approvals(self._archive))
 
-    def trail_steps(self, start: int = 0, limit: int = 100) -> tuple[TrailStep, ...]:
-        """The trail beside `messages`, for a page of the checkpoints outside any subgraph."""
+    def trail_steps(
+        self, start: int = 0, limit: int = 100, end: str | None = None
+    ) -> tuple[TrailStep, ...]:
+        """The trail beside `messages`, for a page of the `line` that leads to `end`."""
         entries: dict[str, list[TrailEntry]] = {}
         for entry in self.history.trail:
             entries.setdefault(entry.checkpoint, []).append(entry)
@@ -107,7 +121,7 @@ class ThreadState:
                 self._length(checkpoint, _MESSAGES),
                 self._message_changes(checkpoint),
             )
-            for checkpoint in self._outermost[start:][:limit]
+            for checkpoint in self.line(end)[start:][:limit]
         )
 
     def _length(self, checkpoint: Checkpoint, field: str) -> int | None:
@@ -134,70 +148,6 @@ class ThreadState:
         except Unreadable:
             return None
         return blob if blob and length(blob) is not None else None
-
-
-def _tree(history: History) -> tuple[TreeRow, ...]:
-    """After each checkpoint: the subgraphs that ran from it, its side branches, then the rest."""
-    lineage = CheckpointIndex(history.checkpoints)
-    children: defaultdict[str, list[Checkpoint]] = defaultdict(list)
-    inner: defaultdict[str | None, list[Checkpoint]] = defaultdict(list)
-    homes = {task.id: found.id for found in history.checkpoints for task in found.tasks}
-    last_due: dict[str, str] = {}
-    for checkpoint in history.checkpoints:
-        if (parent := lineage.parent(checkpoint)) and not _returns(checkpoint, parent):
-            children[parent.id].append(checkpoint)
-        else:
-            inner[_holder(checkpoint, homes, last_due)].append(checkpoint)
-        last_due.update(dict.fromkeys(checkpoint.due, checkpoint.id))
-    # The newest checkpoint that each one leads to.
-    newest: dict[str, int] = {}
-    for age, checkpoint in reversed(list(enumerate(history.checkpoints))):
-        below = (newest.get(child.id, age) for child in children[checkpoint.id])
-        newest[checkpoint.id] = max(below, default=age)
-
-    rows: list[TreeRow] = []
-    branches = count(1)
-    # A checkpoint, its branch (None for a new one) and its indent.
-    stack: list[tuple[Checkpoint, int | None, int]] = [(c, 0, 0) for c in reversed(inner[None])]
-    while stack:
-        checkpoint, branch, indent = stack.pop()
-        starts_branch = branch is None
-        branch = next(branches) if branch is None else branch
-        rows.append(_row(checkpoint, lineage, branch, starts_branch, indent))
-        following = sorted(children[checkpoint.id], key=lambda child: newest[child.id])
-        stack += [(child, branch, indent) for child in following[-1:]]
-        stack += [(child, None, indent + 1) for child in reversed(following[:-1])]
-        stack += [(first, branch, indent + 1) for first in reversed(inner[checkpoint.id])]
-    return tuple(rows)
-
-
-def _returns(checkpoint: Checkpoint, parent: Checkpoint) -> bool:
-    """Whether a subgraph that keeps its state begins another call here."""
-    return bool(parent.namespace) and checkpoint.source == "input"
-
-
-def _holder(first: Checkpoint, homes: dict[str, str], last_due: dict[str, str]) -> str | None:
-    """The checkpoint that a subgraph started from: its task's, else the last to have it due."""
-    if not first.namespace:
-        return None
-    owner = owner_of(first.namespace)
-    return (owner and homes.get(owner[1])) or last_due.get(_nodes(first)[-1])
-
-
-def _nodes(checkpoint: Checkpoint) -> list[str]:
-    """The nodes that hold a checkpoint's subgraph, outermost first."""
-    parts = graph_of(checkpoint.namespace).split("|") if checkpoint.namespace else []
-    return parts[:1] + [part for part in parts[1:] if not part.isdigit()]
-
-
-def _row(
-    checkpoint: Checkpoint, lineage: CheckpointIndex, branch: int, starts_branch: bool, indent: int
-) -> TreeRow:
-    nodes = _nodes(checkpoint)
-    parent = lineage.parent(checkpoint)
-    made_by = parent.due if parent and checkpoint.source == "loop" else ()
-    subgraph = nodes[-1] if nodes else None
-    return TreeRow(checkpoint, len(nodes), subgraph, branch, starts_branch, indent, made_by)
 
 
 @contextmanager

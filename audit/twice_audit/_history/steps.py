@@ -27,7 +27,7 @@ from twice_audit._sources.checkpoints.rows import (
 from twice_audit._sources.checkpoints.snapshots import SENDS, Snapshot, open_snapshot
 from twice_audit._sources.checkpoints.values import decode_or, decoders_for, items, parse
 from twice_audit.model.base import Pointer
-from twice_audit.model.history import Checkpoint
+from twice_audit.model.history import Checkpoint, MissingSteps
 
 # A checkpoint's namespace and id.
 Key = tuple[str, str]
@@ -65,14 +65,10 @@ class Step(Struct, gc=False):
         if row.path.startswith(_EDIT_PATH) or row.task == NULL_TASK:
             return True
         if row.task.startswith(("0000", "ffffffff-")):
-            return row.task.startswith((f"{self.number + 1:08d}-", "ffffffff-"))
-        return not row.path and row.task[14:15] == "5" and row.task in self._derived_ids()
-
-    def _derived_ids(self) -> list[str]:
-        try:
-            return [str(uuid5(UUID(self.id), name)) for name in (INTERRUPT, "__input__")]
-        except ValueError:
-            return []
+            # A copy's id begins with its step: the next, or the one after where new input came.
+            steps = (f"{self.number + ahead:08d}-" for ahead in (1, 2))
+            return row.task.startswith((*steps, "ffffffff-"))
+        return _sender(row) is not None
 
 
 def group_writes(stored: StoredThread) -> dict[Key, list[WriteRow]]:
@@ -185,12 +181,59 @@ def send_target(send: Blob) -> str:
 
 
 def applied(writes: list[WriteRow], source: str, field: str) -> list[WriteRow]:
-    """Of the rows on a parent, those that went into a field of its child, in LangGraph's order."""
-    others = _EDIT_PATH if source == "loop" else "~__pregel"
-    rows = [row for row in writes if row.channel == field and not row.path.startswith(others)]
+    """Of the rows on a parent, those that may have gone into a field of a child of this source."""
+    return [row for row in written_to(writes, field) if _goes_to(row, source)]
+
+
+def written_to(writes: list[WriteRow], field: str) -> list[WriteRow]:
+    """In LangGraph's order. A `DeltaChannel` replays them all, whichever branch wrote them."""
+    rows = [row for row in writes if row.channel == field]
     if len(rows) > 1:
         rows.sort(key=lambda row: (row.path, row.task, row.index))
     return rows
+
+
+def _goes_to(row: WriteRow, source: str) -> bool:
+    if row.path.startswith("~__pregel"):
+        return source == "loop"
+    if row.task == NULL_TASK:
+        return source != "update"
+    sender = _sender(row)
+    # With no path, an edit's rows may lie under the id of a task that was due.
+    return source == sender if sender else source in ("loop", "update")
+
+
+def _sender(row: WriteRow) -> str | None:
+    """The source of the checkpoint that a row was written for, if an edit or an input wrote it."""
+    if row.path.startswith(_EDIT_PATH):
+        return "update"
+    if row.path or row.task[14:15] != "5":
+        return None
+    try:
+        home = UUID(row.checkpoint)
+    except ValueError:
+        return None
+    ids = {str(uuid5(home, INTERRUPT)): "update", str(uuid5(home, "__input__")): "input"}
+    return ids.get(row.task)
+
+
+def arrival(source: str, step: int, parent_step: int) -> str:
+    """A checkpoint's source. A copy of one stands beside it, and has what the same step wrote."""
+    return "loop" if source == "fork" and step > parent_step + 1 else source
+
+
+def missing_steps(
+    source: str, step: int, parent: str | None, parent_step: int | None
+) -> MissingSteps | None:
+    """`parent_step` is None if the parent is not in the database."""
+    if parent and parent_step is None:
+        return MissingSteps("deleted", None)
+    if source == "fork":
+        return None  # It is a copy, whose original tells.
+    # Numbered from -1, or from -2 where a `DeltaChannel` needed a place for its writes.
+    first = 0 if source == "update" else -1
+    count = step - (first if parent_step is None else parent_step + 1)
+    return MissingSteps("exit", count) if count > 0 else None
 
 
 def has_output(writes: list[WriteRow]) -> bool:
@@ -234,9 +277,18 @@ class CheckpointIndex:
             yield checkpoint
             checkpoint = self.parent(checkpoint)
 
+    def arrival(self, checkpoint: Checkpoint) -> str:
+        parent = self.parent(checkpoint)
+        return arrival(checkpoint.source, checkpoint.step, (parent or checkpoint).step)
+
+    def main_line(self) -> set[str]:
+        """The ids of the thread's latest checkpoint outside any subgraph, and of its ancestors."""
+        head = next((key for key in reversed(self.checkpoints) if not key[0]), ("", ""))
+        return {checkpoint.id for checkpoint in self.ancestry(head)}
+
     def author(self, checkpoint: Checkpoint, task: str | None) -> str | None:
         """The node whose write arrived in a checkpoint; None for the input or a state edit."""
-        if checkpoint.source != "loop":
+        if self.arrival(checkpoint) != "loop":
             return None
         if task is not None:
             node = self.tasks[task].node if task in self.tasks else None

@@ -198,6 +198,8 @@ def lone_task(rows: list[WriteRow]) -> Task | None:
         return None
     task, path = rows[0].task, rows[0].path
     channels = [row.channel for row in rows if row.task == task and row.path == path]
+    if task.startswith("0000"):
+        return None  # Perhaps a `DeltaChannel`'s copy.
     if len(channels) == len(rows) and (output := _plain_output(path, *channels)):
         node, routes, fields = output
         return Task(task, node, "node", 0, True, (), routes, fields)
@@ -234,7 +236,7 @@ def _of_step(
 def _task_rows(step: Step) -> dict[str, list[WriteRow]]:
     grouped: dict[str, list[WriteRow]] = {}
     for row in step.writes:
-        if row.path.startswith("~__pregel") or not step.is_outside_write(row):
+        if not step.is_outside_write(row):
             grouped.setdefault(row.task, []).append(row)
     if "update" in step.followed_by and "loop" not in step.followed_by:
         # `update_state` files its writes under the waiting task's id, and once gave them no path.

@@ -8,7 +8,7 @@ from twice_audit._history.channels import START, graph_of, is_field, overwrite
 from twice_audit._history.merges import Placed, difference, starts_with, writers_of
 from twice_audit._history.messages import is_message
 from twice_audit._history.readable import line_of
-from twice_audit._history.steps import CheckpointIndex, Key, applied, pointer
+from twice_audit._history.steps import CheckpointIndex, Key, applied, arrival, pointer, written_to
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import (
@@ -126,11 +126,16 @@ class TrailWatch:
     ) -> None:
         before = (parent.values.get(field) if parent else None) or _EMPTY
         after = snapshot.values.get(field)
-        rows = applied(writes, snapshot.source, field)
+        source = arrival(snapshot.source, snapshot.step, (parent or snapshot).step)
+        rows = applied(writes, source, field)
         if after is None:
-            added = [entry for row in rows for entry in entries_of(row.value)]
+            added = [entry for row in written_to(writes, field) for entry in entries_of(row.value)]
             after = extended(unwrapped(before), added)
         after = unwrapped(after)
+        if source != snapshot.source:
+            # It may be a copy of an edit.
+            held = items(after) or []
+            rows = [row for row in rows if all(each in held for each in entries_of(row.value))]
         followed = self.lists.get((graph, field))
         if length(after) is None:
             if followed is None:
@@ -174,13 +179,15 @@ class Trail:
 
     def entries(self) -> Iterator[TrailEntry]:
         """Of the graph itself: a subgraph's entries arrive there under the node that holds it."""
-        for change in self._lists[""].changes if "" in self._lists else ():
+        if "" not in self._lists:
+            return
+        main_line = self._lineage.main_line()
+        for change in self._lists[""].changes:
             checkpoint = self._lineage.checkpoints[change.key]
+            place = checkpoint.id, checkpoint.time, checkpoint.id not in main_line
             for (position, entry), task in zip(change.came, change.authors, strict=True):
                 node = self._lineage.author(checkpoint, task)
-                yield TrailEntry(
-                    position, line_of(entry), node, node and task, checkpoint.id, checkpoint.time
-                )
+                yield TrailEntry(position, line_of(entry), node, node and task, *place)
 
     def rewrites(self) -> Iterator[Rewrite]:
         if self.is_guess:

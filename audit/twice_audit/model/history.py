@@ -53,6 +53,14 @@ class Checkpoint(Struct, frozen=True, array_like=True, gc=False):
     paused: bool | None = None
 
 
+class MissingSteps(Struct, frozen=True):
+    """The checkpoints between one and the last before it in the database."""
+
+    # exit: they were never saved, as durability="exit" saves only where an invocation stops.
+    cause: Literal["exit", "deleted"]
+    count: int | None
+
+
 class TrailEntry(Struct, frozen=True, array_like=True, gc=False):
     """One entry of the append-only trail, where it first arrived."""
 
@@ -64,6 +72,8 @@ class TrailEntry(Struct, frozen=True, array_like=True, gc=False):
     task: str | None
     checkpoint: str
     time: int
+    # Whether it is on a branch that does not lead to the thread's latest state.
+    is_left_behind: bool = False
 
 
 class Echo(Struct, frozen=True):

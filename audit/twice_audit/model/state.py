@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from twice_audit.model.history import Checkpoint, TrailEntry
+from twice_audit.model.history import Checkpoint, MissingSteps, TrailEntry
 
 # As observed, since the reducer itself is not stored. set: a first value; added: to a number or
 # text; messages: by id; merged: by some other reducer; changed: by writes that were not saved.
@@ -57,6 +57,8 @@ class Write(Struct, frozen=True):
     origin: Origin
     value: Value
     overwritten_by: Origin | None = None
+    # If not, `value` is what it left: the entries that it added to a list, or the field's value.
+    is_saved: bool = True
 
 
 class MessageChanges(Struct, frozen=True):
@@ -109,6 +111,7 @@ class TreeRow(Struct, frozen=True):
     indent: int
     # The nodes whose step made it.
     made_by: tuple[str, ...]
+    missing: MissingSteps | None = None
 
 
 class TrailStep(Struct, frozen=True):
@@ -145,6 +148,9 @@ class Conversation(Struct, frozen=True):
     field: str
     # A tool's result is with its call, and stands alone only if the call is not there.
     messages: tuple[Message, ...]
+    # The checkpoint that it is as of, and the nodes that hold its subgraph, outermost first.
+    checkpoint: str
+    within: tuple[str, ...]
 
 
 class Approval(Struct, frozen=True):
@@ -165,3 +171,5 @@ class Approval(Struct, frozen=True):
     # Writes have no time: these are of the checkpoints before the question and after the answer.
     asked: int
     answered: int | None
+    # The checkpoint that the answer or the edit made, which tells its branch.
+    led_to: str | None = None

@@ -101,12 +101,14 @@ def show_step(row: TreeRow, step: StepDetail, address: Address) -> None:
         tag("code", checkpoint.id),
         address.mark_link(checkpoint.id, "in the timeline"),
     )
+    missing = words.missing_steps(row)
     title = joined(", ", (prose(words.made_by(row)), prose(words.place_of(row))))
     put(
         tag(
             "div.step",
             tag("div", tag("h2", f"Step {checkpoint.step}: ", title), _quiet(*about)),
             notice("inconclusive", "Unreadable", step.unreadable) if step.unreadable else None,
+            notice("inconclusive", "Steps are missing", missing) if missing else None,
             _input(step.input, here) if step.input else None,
             (_change(change, here) for change in changed),
             None if changed or step.input else tag("p", "No field changed in this step."),

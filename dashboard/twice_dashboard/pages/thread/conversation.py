@@ -11,6 +11,7 @@ from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.pages.thread.address import Address
 from twice_report import saved_state as words
 
+_CONVERSATIONS_A_PAGE = 10
 _MESSAGES_A_PAGE = 50
 _GRADES = {"ok": "clean", "error": "warning", "hidden-error": "warning"}
 
@@ -19,11 +20,15 @@ def show(state: ThreadState, _: History, address: Address) -> None:
     conversations = state.conversations()
     if not conversations:
         put(empty("This thread has no conversation", "No field of its state holds chat messages."))
-    for number, conversation in enumerate(conversations):
+    some, others = address.page(len(conversations), _CONVERSATIONS_A_PAGE, "conversations")
+    put(others)
+    for number, conversation in enumerate(conversations[some], some.start):
         messages = conversation.messages
         removed = sum(message.is_removed for message in messages)
         pruned = f", with {counted(removed, 'message')} since removed" if removed else ""
-        section(conversation.field, f"As of the latest checkpoint{pruned}.")
+        latest = "that subgraph's last" if conversation.within else "the latest"
+        name = " > ".join((*conversation.within, conversation.field))
+        section(name, f"As of {latest} checkpoint{pruned}.")
         part, steps = address.page(len(messages), _MESSAGES_A_PAGE, f"page{number or ''}")
         put(steps, (_message(message, address) for message in messages[part]), steps)
 

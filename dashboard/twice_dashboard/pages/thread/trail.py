@@ -16,9 +16,10 @@ _MOST_ENTRIES = 50
 
 
 def show(state: ThreadState, history: History, address: Address) -> None:
-    count = sum(not checkpoint.namespace for checkpoint in history.checkpoints)
-    part, pages = address.page(count, _STEPS_A_PAGE)
-    steps = state.trail_steps(part.start, _STEPS_A_PAGE)
+    ends = {number: end.id for number, end in state.branches().items()}
+    end = address.at if address.at in ends.values() else ends.get(0)
+    part, pages = address.page(len(state.line(end)), _STEPS_A_PAGE)
+    steps = state.trail_steps(part.start, _STEPS_A_PAGE, end)
     has_messages = any(step.messages_length is not None for step in steps)
     if not history.trail_field:
         way_out = "If it keeps one, name the field as `trail` under [state] in twice.toml."
@@ -30,8 +31,18 @@ def show(state: ThreadState, history: History, address: Address) -> None:
     lead = f"The trail is {trail_name(history)}: what the graph noted as it went, in its own words."
     put(
         tag("div.bar", tag("p.quiet", prose(lead)), pages),
+        _branches(ends, end, address) if len(ends) > 1 else None,
         tag("div.trail", table(headers, rows)),
     )
+
+
+def _branches(ends: dict[int, str], chosen: str | None, address: Address) -> Content:
+    def choice(number: int, end: str) -> Content:
+        name = f"side branch {number}" if number else "the main branch"
+        return tag("strong", name) if end == chosen else tag("a", name, href=address.url(at=end))
+
+    choices = joined(" · ", (choice(*each) for each in ends.items()))
+    return tag("p.quiet", "The thread forked, and each branch has its own trail: ", choices)
 
 
 def _row(step: TrailStep, address: Address) -> list[Content]:
