@@ -1,4 +1,4 @@
-"""The face for acting on a case: review, sign, pack, verify, collect, drill.
+"""The face for acting on a case: review, sign, correct, pack, verify, collect, drill.
 
 What needs a web server or LangGraph imports it when it is called, so that the rest stays quick.
 """
@@ -6,6 +6,7 @@ What needs a web server or LangGraph imports it when it is called, so that the r
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from twice_audit._corrections import correct_fields, correct_role, settings_file
 from twice_audit._drill import run_drill
 from twice_audit._drill.hosts import CANNOT_BLOCK
 from twice_audit._files import replacing
@@ -24,11 +25,14 @@ __all__ = [
     "Reports",
     "checkpointer",
     "collector",
+    "correct_fields",
+    "correct_role",
     "digest",
     "is_pack",
     "replacing",
     "review",
     "run_drill",
+    "settings_file",
     "sign_off",
     "verify_pack",
     "writable_folder",

@@ -11,7 +11,7 @@ from twice_audit._compare.rules import Group, compare_rules, rule_counts_of
 from twice_audit._compare.threads import compare_threads
 from twice_audit._history.readable import item_lines
 from twice_audit._history.state import ThreadState, open_state
-from twice_audit._index import groups, search
+from twice_audit._index import destinations, groups, search
 from twice_audit._index.reading import Index
 from twice_audit._index.search import Listing
 from twice_audit._opening import Refresher, index_path, refresh_in_child, refresh_or_rebuild
@@ -68,6 +68,8 @@ class AuditedCase(Index):
     group_named = groups.group_named
     members = groups.members
     findings_named = groups.findings_named
+    routes = destinations.routes
+    destination = destinations.destination
     matters = facts.matters
 
     @cached_property

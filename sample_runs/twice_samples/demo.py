@@ -11,12 +11,15 @@ import msgspec
 from twice_audit.model.errors import AuditError
 from twice_samples.controls import record_controls
 from twice_samples.desk_runs import record_desk
+from twice_samples.payables.morning import INVOICES, record_morning
 from twice_samples.recording import CHECKPOINTS, JOURNAL, PROVIDER_LOG, SETTINGS, recording
 from twice_samples.state import SAMPLES
 from twice_samples.state.runner import Runner
 from twice_samples.traffic import demo_traffic
 
 RECEIPT = ".twice-demo.json"
+# Any twice.toml in this case holds a reader's corrections, which a later demo keeps.
+_WITHOUT_SETTINGS = "undeclared"
 
 
 def record_demo(cases_dir: Path, progress: Callable[[str], None]) -> list[Path]:
@@ -28,6 +31,10 @@ def record_demo(cases_dir: Path, progress: Callable[[str], None]) -> list[Path]:
         "guarded": ("the same refunds with guards on", partial(refunds, guards=True)),
         "state": (f"{len(SAMPLES)} graphs that show how state merges", _record_state),
         "controls": ("refunds that keys do not protect", record_controls),
+        _WITHOUT_SETTINGS: (
+            f"{len(INVOICES)} jobs of an app that declares nothing",
+            record_morning,
+        ),
     }
     try:
         # Every case is checked before any is touched, so that a refusal changes nothing.
@@ -52,7 +59,7 @@ def record_demo(cases_dir: Path, progress: Callable[[str], None]) -> list[Path]:
 
 
 def _record_state(folder: Path) -> None:
-    with recording(folder, provider_log=False) as checkpointer:
+    with recording(folder) as checkpointer:
         for thread, sample in SAMPLES.items():
             sample(Runner(checkpointer, thread))
 
@@ -88,12 +95,8 @@ def _replaceable_files(case: Path) -> list[Path]:
 
 
 def _evidence_digests(case: Path) -> dict[str, str]:
-    paths = [
-        case / SETTINGS,
-        case / CHECKPOINTS,
-        case / PROVIDER_LOG,
-        *case.glob(f"{JOURNAL}/**/*"),
-    ]
+    paths = [case / CHECKPOINTS, case / PROVIDER_LOG, *case.glob(f"{JOURNAL}/**/*")]
+    paths += [case / SETTINGS] * (case.name != _WITHOUT_SETTINGS)
     # A reader leaves SQLite's write-ahead log empty; anything in it is a change to the database.
     paths += [log for log in case.glob(f"{CHECKPOINTS}-wal") if log.stat().st_size]
     return {path.relative_to(case).as_posix(): _digest(path) for path in paths if path.is_file()}

@@ -16,15 +16,18 @@ PROVIDER_LOG = "provider.csv"
 
 
 @contextmanager
-def recording(folder: Path, *, provider_log: bool) -> Iterator[SqliteSaver]:
+def recording(
+    folder: Path, *, provider_log: bool = False, settings: bool = True
+) -> Iterator[SqliteSaver]:
     """Record the graphs that run in the block, and give them the case's checkpointer."""
-    settings = f'[evidence]\ncheckpoints = ["{CHECKPOINTS}"]\n'
+    text = f'[evidence]\ncheckpoints = ["{CHECKPOINTS}"]\n'
     if provider_log:
-        settings += f'\n[[provider_log]]\npath = "{PROVIDER_LOG}"\n'
+        text += f'\n[[provider_log]]\npath = "{PROVIDER_LOG}"\n'
     folder.mkdir(parents=True, exist_ok=True)
     # A folder that is a case already must not have two recordings mixed in it.
-    with (folder / SETTINGS).open("x", encoding="utf-8") as file:
-        file.write(settings)
+    if settings:
+        with (folder / SETTINGS).open("x", encoding="utf-8") as file:
+            file.write(text)
     twice.instrument(journal=folder / JOURNAL)
     try:
         with SqliteSaver.from_conn_string(str(folder / CHECKPOINTS)) as checkpointer:

@@ -27,14 +27,17 @@ def paid(case):
 def test_a_second_demo_gives_the_same_cases_and_keeps_notes(cases, demo_cases):
     notes = cases / "guarded" / "notes.txt"
     notes.write_text("mine")
+    (corrections := cases / "undeclared" / "twice.toml").write_text("# Mine.")
     first = audit(cases / "unguarded").totals
     said = []
     recorded = record_demo(cases, said.append)
 
-    assert recorded == [cases / name for name in ("unguarded", "guarded", "state", "controls")]
-    assert len(said) == 4
+    names = ("unguarded", "guarded", "state", "controls", "undeclared")
+    assert recorded == [cases / name for name in names]
+    assert len(said) == 5
+    assert corrections.read_text() == "# Mine."
     assert notes.read_text() == "mine"
-    assert [len(list(case.glob("journal/*"))) for case in recorded] == [1, 1, 1, 1]
+    assert [len(list(case.glob("journal/*"))) for case in recorded] == [1] * 5
     for name in ("unguarded", "guarded"):
         assert paid(cases / name) == paid(demo_cases / name)
     assert audit(cases / "unguarded").totals == first

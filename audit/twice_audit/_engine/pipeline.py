@@ -36,6 +36,7 @@ from twice_audit._index.lookup import Lookup
 from twice_audit._index.rows import Rows, digest_of, unpack
 from twice_audit._index.writing import IndexWriter, writing
 from twice_audit._rules.evidence_gap import about_departures, about_gap, idle_settings
+from twice_audit._runs.destinations import destinations_of
 from twice_audit._runs.namesakes import Namesake, tell_apart
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.span_tree import SpanTree
@@ -165,6 +166,7 @@ def _audit_thread(
     rows.add_run(id, run, subjects, recorded)
     rows.add_span_count(name, len(tree.spans) + spans.unjoined * (name == id))
     rows.add_requests(name, requests, recorded.failing_since if recorded else None)
+    rows.add_destinations(destinations_of(name, tree, requests, profiles))
     rows.add_findings("thread", id, rules.check(run))
 
 

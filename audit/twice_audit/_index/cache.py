@@ -87,7 +87,9 @@ THREADS = Stage(
             ("threads", "runs", "requests", "recording_coverage", "unrecorded", "subjects"),
             _OF_THREADS,
         ),
-        **dict.fromkeys(("span_counts", "checkpoint_counts", "reruns"), _OF_THREADS),
+        **dict.fromkeys(
+            ("span_counts", "checkpoint_counts", "reruns", "destinations"), _OF_THREADS
+        ),
         "words": f"{_OF_THREADS} AND +effect IS NULL",
         **_findings("thread"),
         "namesakes": "id IN outdated",

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 from twice_audit._effects.matching import normal
 from twice_audit._effects.recording_coverage import RecordingCoverage
 from twice_audit._rules import rules_with
+from twice_audit.model.destinations import Example
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import SEVERITIES, Figure, Finding, RuleNature
 from twice_audit.model.history import History
@@ -138,6 +139,12 @@ class Rows:
             )
             for r in requests
             for body in [pack(r)]
+        ]
+
+    def add_destinations(self, found: Iterable[tuple[str, Example, int]]) -> None:
+        self.tables["destinations"] += [
+            (latest.thread, route, digest_of(latest.reading), requests, latest.time, pack(latest))
+            for route, latest, requests in found
         ]
 
     def add_earlier_key_users(self, key: str, found: Iterable[tuple[Request, Request]]) -> None:

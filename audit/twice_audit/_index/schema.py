@@ -32,6 +32,9 @@ TABLES = {
     "requests": """effect TEXT, start INTEGER, id TEXT, thread TEXT, key TEXT, provider_id TEXT,
         subject TEXT, kind TEXT, has_money INTEGER, is_bare INTEGER, outcome TEXT,
         failing_since INTEGER, digest INTEGER, body BLOB""",
+    # One row for each way in which a thread's requests to a route were read.
+    "destinations": """thread TEXT, route TEXT, reading INTEGER, requests INTEGER, last INTEGER,
+        body BLOB""",
     # These three hold each thread's `RecordingCoverage`.
     "recording_coverage": """thread TEXT PRIMARY KEY, first INTEGER, last INTEGER,
         is_unrecorded INTEGER, failing_since INTEGER""",
@@ -104,6 +107,8 @@ PAGE_INDEXES = (
     "finding_threads_by_node ON finding_threads (node, thread)",
     "excess_by_effect ON excess (effect, currency)",
     "reruns_by_cause ON reruns (cause, thread, node)",
+    "destinations_by_thread ON destinations (thread)",
+    "destinations_by_route ON destinations (route, reading, thread, requests, last)",
     "words_by_thread ON words (thread)",
     "words_by_effect ON words (effect)",
 )

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from twice_dashboard.app.view import View
 from twice_dashboard.pages import (
     compare,
+    destinations,
     effects,
     evidence,
     findings,
@@ -39,6 +40,7 @@ PAGES = (
     Page("Threads", "threads", threads.show),
     Page("Thread", "thread", thread.show, under="threads"),
     Page("Effects", "effects", effects.show),
+    Page("Destinations", "destinations", destinations.show),
     Page("Compare", "compare", compare.show),
     Page("Evidence", "evidence", evidence.show),
     Page("Reviews", "reviews", reviews.show),

@@ -4,7 +4,7 @@ Each form acts in a callback. Streamlit calls the one from the run that drew the
 is of what was on the screen, and not of what the evidence has become since.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import get_args
 
 import streamlit as st
@@ -18,7 +18,8 @@ from twice_audit.model.wording import counted, in_words
 from twice_dashboard.app.address import PAGE_SIZE, show_page
 from twice_dashboard.app.cards import finding_cards, group_place, review_totals
 from twice_dashboard.app.components import badge, empty, heading, notice, section, table
-from twice_dashboard.app.markup import Content, joined, prose, put, tag
+from twice_dashboard.app.markup import Content, joined, put, tag
+from twice_dashboard.app.outcome import attempt, show_outcome
 from twice_dashboard.app.view import View
 from twice_report.findings import (
     GroupView,
@@ -32,7 +33,6 @@ from twice_report.formats import rule_title
 from twice_report.overview import headline
 
 _MOST_ROWS = 200
-_OUTCOME = "review-outcome"
 _NAME = "reviewer"
 
 
@@ -130,14 +130,6 @@ def _log(view: View, reviews: Sequence[Review]) -> Content:
     return table(headers, map(row, reviews[:_MOST_ROWS]), numbers=("Findings",)), more
 
 
-def show_outcome() -> None:
-    # Always there, so that what follows keeps its place and what is typed into it.
-    with st.container():
-        place, outcome = st.session_state.get(_OUTCOME, (None, None))
-        if place == st.query_params.to_dict():
-            put(outcome)
-
-
 def review_form(view: View, id: str, seen: Sequence[Matter]) -> None:
     if not _is_writable(view):
         return
@@ -165,7 +157,7 @@ def review_form(view: View, id: str, seen: Sequence[Matter]) -> None:
         )
         st.text_area("Why", key=why, height=68)
         st.form_submit_button(
-            f"Save for {findings}", type="primary", on_click=_attempt, args=(save,)
+            f"Save for {findings}", type="primary", on_click=attempt, args=(save,)
         )
 
 
@@ -180,15 +172,7 @@ def sign_off_form(view: View, review: Review) -> None:
 
     with st.form(f"sign-off-{review.id}", enter_to_submit=False):
         _ask_name()
-        st.form_submit_button("Sign off", type="primary", on_click=_attempt, args=(sign,))
-
-
-def _attempt(action: Callable[[], str]) -> None:
-    try:
-        outcome = notice("clean", "Saved", action())
-    except AuditError as error:
-        outcome = notice("critical", "Not saved", prose(str(error)))
-    st.session_state[_OUTCOME] = st.query_params.to_dict(), outcome
+        st.form_submit_button("Sign off", type="primary", on_click=attempt, args=(sign,))
 
 
 def _is_writable(view: View) -> bool:

@@ -1,0 +1,188 @@
+"""Saving a person's word on a destination in `twice.toml`, with the rest left as it is."""
+
+import codecs
+import os
+import re
+import stat
+import threading
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.items import AoT, Comment, InlineTable
+
+from twice.formats import private_files
+from twice.formats.inference.choice import Chosen
+from twice.formats.inference.figures import currency_code
+from twice.formats.profiles import Place, Profiles, load_profiles
+from twice.formats.profiles.routes import Route
+from twice_audit._case import Case
+from twice_audit._files import replacing
+from twice_audit._settings import FILE_NAME, read_settings
+from twice_audit.model.destinations import Destination, SettledRole
+from twice_audit.model.errors import AuditError
+
+_LISTS: dict[SettledRole, str] = {"read": "reads", "effect": "effects"}
+# What a route cannot spell, or would take for something else.
+_UNSPELLABLE = re.compile(r"\?|\{subject\}|\s+$")
+_saving = threading.Lock()
+
+
+def settings_file(case: Case) -> Path:
+    """Raises AuditError if the case cannot take a correction."""
+    if case.pack:
+        raise AuditError("A pack cannot be changed. Correct the case that it was made from.")
+    if not case.folder:
+        raise AuditError(
+            f"Corrections are kept in the {FILE_NAME} of a case folder. "
+            "Name one; an empty folder will do."
+        )
+    path = Path(case.folder, FILE_NAME).resolve()
+    for each in (path, path.parent):
+        if each.exists() and not (os.access(each, os.W_OK) and each.stat().st_mode & 0o222):
+            raise AuditError(f"{each} cannot be written, so no correction can be saved.")
+    return path
+
+
+def correct_role(case: Case, destination: Destination, role: SettledRole | None) -> None:
+    """None takes back an earlier word."""
+    place = destination.usual.place
+    line, path = _line(place), settings_file(case)
+    with _editing(path) as settings:
+        routes = settings.setdefault("routes", tomlkit.table())
+        for each, name in _LISTS.items():
+            lines = routes.get(name, [])
+            own = [at for at, written in enumerate(lines) if _is_same(written, line)]
+            for at in reversed(own) if each != role else ():
+                del lines[at]
+            if each == role and not own:
+                routes.setdefault(name, tomlkit.array().multiline(not _is_inline(routes)))
+                routes[name].append(line)
+            elif own and not lines and "#" not in lines.as_string():
+                del routes[name]
+        if (found := _profiles(settings, path).settled_role(*place)) != role:
+            raise AuditError(
+                f"A line with a `*` under `{_LISTS[found or 'read']}` in {path} covers this "
+                "destination too. Change that line, or choose the opposite role here."
+            )
+
+
+def correct_fields(case: Case, destination: Destination, chosen: Chosen) -> None:
+    """What is None is left to inference."""
+    if chosen.currency and chosen.currency not in destination.fields:
+        if not (code := currency_code(chosen.currency.strip())):
+            raise AuditError(
+                f"“{chosen.currency}” is neither a currency's code, such as EUR, nor a field."
+            )
+        chosen = chosen._replace(currency=code)
+    place = destination.usual.place
+    line, path = _line(place), settings_file(case)
+    with _editing(path) as settings:
+        routes = settings.setdefault("routes", tomlkit.table())
+        tables = routes.setdefault("fields", tomlkit.array() if _is_inline(routes) else AoT([]))
+        own = [at for at, table in enumerate(tables) if _is_same(table["route"], line)]
+        if not own:
+            new = tomlkit.table() if isinstance(tables, AoT) else tomlkit.inline_table()
+            new["route"] = line
+            tables.append(new)
+        at = own[-1] if own else len(tables) - 1
+        table = tables[at]
+        for key, value in chosen._asdict().items():
+            written = list(value) if isinstance(value, tuple) else value
+            if value is None:
+                table.pop(key, None)
+            elif table.get(key) != written:
+                table[key] = written
+        # A table with only a route still shields it from a wider one, and holds its comments.
+        is_shield = sum(bool(Route.parse(each["route"]).match(*place)) for each in tables) > 1
+        has_comments = any(isinstance(item, Comment) for _, item in table.value.body)
+        if chosen == Chosen() and not is_shield and not has_comments:
+            del tables[at]
+        if not tables:
+            del routes["fields"]
+        if (_profiles(settings, path).chosen_fields(place) or Chosen()) != chosen:
+            raise AuditError(f"Another `[[routes.fields]]` in {path} overrules this. Change that.")
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[Any]:
+    with _saving:
+        before = b""
+        if path.exists():
+            found = read_settings(path)
+            _loaded(found.providers, found.routes, path)
+            before = path.read_bytes()
+        settings: Any = tomlkit.parse(before.decode("utf-8-sig"))
+        yield settings
+        if not settings["routes"] and "#" not in settings["routes"].as_string():
+            del settings["routes"]
+        text = tomlkit.dumps(settings)
+        if b"\r\n" in before:
+            text = re.sub(r"(?<!\r)\n", "\r\n", text)
+        after = codecs.BOM_UTF8 * before.startswith(codecs.BOM_UTF8) + text.encode()
+        if _apart_from_routes(after) != _apart_from_routes(before):
+            raise _by_hand(path)
+        if after != before:
+            with replacing(path, partial(_opened_like, path)) as file:
+                file.write(after)
+
+
+def _opened_like(original: Path, path: str, flags: int) -> int:
+    """The app reads the file too, perhaps under another account."""
+    descriptor = private_files.opener(path, flags)
+    with suppress(FileNotFoundError, PermissionError):
+        known = original.stat()
+        os.chmod(path, stat.S_IMODE(known.st_mode))
+        if hasattr(os, "chown"):
+            os.chown(path, -1, known.st_gid)
+            os.chown(path, known.st_uid, -1)
+    return descriptor
+
+
+def _line(place: Place) -> str:
+    verb, host, path = place
+    line = f"{re.sub(r'[^A-Za-z-]+', '*', verb)} {host}{_UNSPELLABLE.sub('*', path)}"
+    with suppress(ValueError):
+        if Route.parse(line).match(*place):
+            return line
+    raise AuditError(f"No route can spell this destination. Write one with a `*` in {FILE_NAME}.")
+
+
+def _is_same(written: str, line: str) -> bool:
+    one, other = (
+        (route.method.lower(), route.host.lower(), route.path.lower().rstrip("/"))
+        for route in map(Route.parse, (str(written), line))
+    )
+    return one == other
+
+
+def _is_inline(table: object) -> bool:
+    return isinstance(table, InlineTable)
+
+
+def _profiles(settings: Any, path: Path) -> Profiles:
+    """As the next reader of the file will find them."""
+    try:
+        written = tomllib.loads(tomlkit.dumps(settings))
+    except ValueError as error:
+        raise _by_hand(path) from error
+    return _loaded(written.get("providers", {}), written.get("routes", {}), path)
+
+
+def _loaded(providers: dict[str, Any], routes: dict[str, Any], path: Path) -> Profiles:
+    try:
+        return load_profiles(providers, routes)
+    except ValueError as error:
+        raise AuditError(f"{path}: {error}") from error
+
+
+def _apart_from_routes(written: bytes) -> dict[str, Any]:
+    return {**tomllib.loads(written.decode("utf-8-sig")), "routes": None}
+
+
+def _by_hand(path: Path) -> AuditError:
+    return AuditError(f"{path} is laid out in a way that Twice cannot add to. Edit it by hand.")

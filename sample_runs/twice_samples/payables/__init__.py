@@ -1,0 +1,1 @@
+"""An accounts-payable app that has never heard of Twice, and a morning of its work."""
