@@ -196,9 +196,6 @@ def _of_absence(rule: str, condition: Condition, after: Group) -> Note:
     threads = counted(after.counts.met[witness], "thread")
     example, told = after.counts.examples[witness], f"in {threads} of {after.name}"
     held = RULES[rule].when_fixed
-    if not held or condition.event == "logged":
-        unknown = "Twice cannot tell whether its cause came up again."
-        return Note("gone", f"{sentence(f'{told}, {condition.words()}')} {unknown}", example)
     return Note("fixed", sentence(f"{told}, {condition.words()}, {held}"), example)
 
 
@@ -208,7 +205,7 @@ def _ordered(problem: Problem) -> list[Condition]:
 
 def _witness(condition: Condition, counts: RuleCounts) -> Condition | None:
     """The commonest of the ways in which it was met."""
-    ways = [way for way in condition.met_by() if way in counts.met]
+    ways = [way for way in condition.met_by() if counts.met[way] >= way.threads]
     return max(ways, key=counts.met.__getitem__, default=None)
 
 
@@ -220,7 +217,6 @@ def _headline(changes: list[RuleChange], before: Group, after: Group) -> str:
         "new": ("is new", "are new"),
         "remains": ("remains", "remain"),
         "untested": ("is absent but was not exercised", "are absent but were not exercised"),
-        "gone": ("is no longer found", "are no longer found"),
         "fixed": ("is fixed, and the fix was exercised", "are fixed, and the fixes were exercised"),
     }
     parts = [(standings[each], words[each]) for each in STANDINGS if standings[each]]

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from twice_audit._rules.conditions import when
+from twice_audit._rules.conditions import Occasion
 from twice_audit._rules.findings import about_thread
 from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
 from twice_audit.model.history import History
+from twice_audit.model.report import ThreadReport
 from twice_audit.model.wording import listed
 
 
@@ -34,11 +35,20 @@ def ambiguous_write(history: History) -> Iterator[Finding]:
         )
 
 
+def _ran_in_parallel(report: ThreadReport) -> Iterator[str]:
+    checkpoints = report.run.history.checkpoints
+    passed = {each.parent for each in checkpoints if each.source == "loop"}
+    for checkpoint in checkpoints:
+        if checkpoint.id in passed and len(checkpoint.tasks) > 1:
+            yield from (task.node for task in checkpoint.tasks)
+
+
 RULE = Rule(
     "ambiguous-write",
     "Parallel steps disagreed, and the run stopped",
     ambiguous_write,
     looks_at=History,
     nature="harm",
-    exercised_by=when("saved"),
+    exercised_by=Occasion("`{}` ran in parallel with another task", _ran_in_parallel),
+    when_fixed="and the run went on",
 )

@@ -4,7 +4,8 @@ A problem that is no longer found is fixed only if the same thing has happened a
 an HTTP 503, say, proves nothing about a retry after a lost answer.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -41,9 +42,30 @@ _PLAIN = {
 }
 
 
+@dataclass(frozen=True)
+class Occasion:
+    """What brings on the findings of one rule. It is that rule's `exercised_by`."""
+
+    # Completes "There is no thread in which ...". `{}` is the finding's kind of effect, or node.
+    words: str
+    # The kinds or nodes for which it happened in a thread; "" for a finding that has neither.
+    topics: Callable[[ThreadReport], Iterable[str]] = field(repr=False)
+    # In how many threads it must happen.
+    threads: int = 1
+
+    def __call__(self, finding: Finding, effect: Effect | None) -> set["Condition"]:
+        return {Condition(self, topic_of(finding))}
+
+    def __post_init__(self) -> None:
+        _OCCASIONS.append(self)
+
+
+_OCCASIONS: list[Occasion] = []
+
+
 class Condition(NamedTuple):
-    # A key of _THEN, with `after`; or of _PLAIN.
-    event: str
+    # A key of _THEN, with `after`; or of _PLAIN; or a rule's own.
+    event: str | Occasion
     # An effect's kind, or a node.
     topic: str
     after: str = ""
@@ -51,9 +73,15 @@ class Condition(NamedTuple):
     node: str | None = None
 
     def words(self) -> str:
+        if isinstance(self.event, Occasion):
+            return (self.event.words.format(self.topic)).replace("``", "an input or an edit")
         if not self.after:
             return _PLAIN[self.event].format(self.topic or "graph")
         return f"the {self.topic} {_OUTCOMES[self.after]}, then {_THEN[self.event]}"
+
+    @property
+    def threads(self) -> int:
+        return self.event.threads if isinstance(self.event, Occasion) else 1
 
     def met_by(self) -> list["Condition"]:
         if not self.after:
@@ -101,9 +129,23 @@ def same_repeats(finding: Finding, effect: Effect | None) -> set[Condition]:
     return needed
 
 
+def _met_a_trail(report: ThreadReport) -> Iterator[str]:
+    """Nothing can repeat or lose the entries of a trail that has none yet."""
+    history = report.run.history
+    began = min((entry.time for entry in history.trail), default=None)
+    for checkpoint in history.checkpoints:
+        if began is not None and checkpoint.time >= began:
+            yield from (task.node for task in checkpoint.tasks if task.finished)
+            if checkpoint.source != "loop" and not checkpoint.namespace:
+                yield ""
+
+
+ON_A_TRAIL = Occasion("`{}` met a trail that had entries", _met_a_trail)
+
+
 def met_in(report: ThreadReport) -> set[Condition]:
     run = report.run
-    met: set[Condition] = set()
+    met = {Condition(each, topic) for each in _OCCASIONS for topic in each.topics(report)}
     if run.history.checkpoints:
         met.update(Condition("saved", node) for node in ("", *(work.node for work in run.works)))
     met.update(Condition("policed", clearance.kind) for clearance in run.clearances)

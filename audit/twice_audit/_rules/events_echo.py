@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from twice_audit._rules.conditions import when
+from twice_audit._rules.conditions import ON_A_TRAIL
 from twice_audit._rules.findings import about_thread
 from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
@@ -48,5 +48,5 @@ RULE = Rule(
     events_echo,
     looks_at=History,
     nature="weakness",
-    exercised_by=when("saved"),
+    exercised_by=ON_A_TRAIL,
 )

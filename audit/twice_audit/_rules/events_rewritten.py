@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from twice_audit._rules.conditions import when
+from twice_audit._rules.conditions import ON_A_TRAIL
 from twice_audit._rules.findings import about_thread
 from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
@@ -51,5 +51,5 @@ RULE = Rule(
     events_rewritten,
     looks_at=History,
     nature="harm",
-    exercised_by=when("saved"),
+    exercised_by=ON_A_TRAIL,
 )

@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.conditions import when
+from twice_audit._rules.conditions import Condition, Occasion
 from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule, SharedKey
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import Finding
 from twice_audit.model.phrases import key_advice, name_of, request_name
+from twice_audit.model.report import ThreadReport
 from twice_audit.model.wording import money, sentence
 
 
@@ -71,6 +72,26 @@ def _other_amount(effect: Effect) -> Request | None:
     return None
 
 
+def _keyed(report: ThreadReport) -> Iterator[str]:
+    return (e.kind for e in report.effects if any(request.key for request in e.requests))
+
+
+def _keyed_twice(report: ThreadReport) -> Iterator[str]:
+    kinds = set(_keyed(report))
+    return iter(kinds if len(list(_keyed(report))) > 1 else ())
+
+
+_ACROSS_THREADS = Occasion("the {} was sent under a key, as in another thread", _keyed, threads=2)
+_IN_ONE_THREAD = Occasion("the {} and another effect were sent under keys", _keyed_twice)
+
+
+def _as_close(finding: Finding, effect: Effect | None) -> set[Condition]:
+    """A key made of the thread's id is safe across threads, and collides within one."""
+    users, threads = (effect.earlier_key_users, effect.threads) if effect else ((), ())
+    is_across = users and all(user.thread not in threads for user in users)
+    return (_ACROSS_THREADS if is_across else _IN_ONE_THREAD)(finding, effect)
+
+
 RULE = Rule(
     "key-collision",
     "One key was used for different things",
@@ -79,5 +100,6 @@ RULE = Rule(
     keys=keys,
     even_alone=lambda effect: bool(_other_amount(effect)),
     nature="harm",
-    exercised_by=when("sent"),
+    exercised_by=_as_close,
+    when_fixed="and no two shared a key",
 )

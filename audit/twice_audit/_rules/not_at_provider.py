@@ -2,12 +2,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from twice_audit._rules.conditions import when
+from twice_audit._rules.conditions import Occasion
 from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
 from twice_audit.model.phrases import priced, sender
+from twice_audit.model.report import ThreadReport
 from twice_audit.model.wording import moment
 
 
@@ -47,11 +48,15 @@ def not_at_provider(effect: Effect) -> Iterator[Finding]:
     yield replace(finding, evidence=finding.evidence + failures)
 
 
+def _found_in_a_log(report: ThreadReport) -> Iterator[str]:
+    return (e.kind for e in report.effects if e.requests and any(m.is_sure for m in e.matches))
+
+
 RULE = Rule(
     "not-at-provider",
     "Reported as done, and not at the provider",
     not_at_provider,
     looks_at=Effect,
     nature="harm",
-    exercised_by=when("logged"),
+    exercised_by=Occasion("the {} was sent and found in the provider's log", _found_in_a_log),
 )

@@ -38,4 +38,5 @@ RULE = Rule(
     looks_at=Orphan,
     nature="harm",
     exercised_by=when("logged"),
+    when_fixed="and it held nothing that was not asked for",
 )

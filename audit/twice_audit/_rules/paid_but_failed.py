@@ -2,12 +2,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from twice_audit._rules.conditions import when
+from twice_audit._rules.conditions import Occasion
 from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
 from twice_audit.model.phrases import priced
+from twice_audit.model.report import ThreadReport
 from twice_audit.model.wording import listed
 
 
@@ -33,11 +34,22 @@ def paid_but_failed(effect: Effect) -> Iterator[Finding]:
     yield replace(finding, threads=effect.failed_threads)
 
 
+def _met_trouble(report: ThreadReport) -> Iterator[str]:
+    executions = (each for work in report.run.works for each in work.executions)
+    failed = max((each.end or 0 for each in executions if each.outcome == "failed"), default=0)
+    for effect in report.effects:
+        if effect.matches and any(
+            request.start < failed or request.outcome == "unknown" for request in effect.requests
+        ):
+            yield effect.kind
+
+
 RULE = Rule(
     "paid-but-failed",
     "Paid, though the run failed",
     paid_but_failed,
     looks_at=Effect,
     nature="harm",
-    exercised_by=when("sent"),
+    exercised_by=Occasion("the provider applied the {}, then something failed", _met_trouble),
+    when_fixed="and the run did not end there",
 )

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from twice_audit._rules.conditions import when
+from twice_audit._rules.conditions import Occasion
 from twice_audit._rules.findings import about_thread
 from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
 from twice_audit.model.history import History
+from twice_audit.model.report import ThreadReport
 
 
 def resume_ignored(history: History) -> Iterator[Finding]:
@@ -37,11 +38,17 @@ def resume_ignored(history: History) -> Iterator[Finding]:
         )
 
 
+def _answered(report: ThreadReport) -> Iterator[str]:
+    tasks = (task for each in report.run.history.checkpoints for task in each.tasks)
+    return ("" for task in tasks if task.finished and "interrupted" in task.stops)
+
+
 RULE = Rule(
     "resume-ignored",
     "An answer arrived and nothing happened",
     resume_ignored,
     looks_at=History,
     nature="harm",
-    exercised_by=when("saved"),
+    exercised_by=Occasion("a question was answered", _answered),
+    when_fixed="and the answer was acted on",
 )

@@ -47,11 +47,14 @@ class Rule(Generic[Subject]):
     figure: Figure | None = None
     # What has to happen again before its silence means anything. Each harm and weakness has one.
     exercised_by: Exercise | None = None
-    # Completes "In 3 threads, the refund was sent, ...". Only where to be exercised without a
-    # finding proves the fix: of the other rules, it is not known what brings them on.
-    when_fixed: str | None = None
+    # Completes "In 3 threads, the refund was sent, ...".
+    when_fixed: str = "and the fix held"
     # Its own part of `facts`.
     pins: Callable[[Finding, Effect | None], dict[str, str]] = extent
+
+    def __post_init__(self) -> None:
+        if self.nature in ("harm", "weakness") and not self.exercised_by:
+            raise TypeError(f"{self.name} needs `exercised_by`, or no fix of it can be shown.")
 
     def finding(self, *identity: object, **fields: Any) -> Finding:
         """`identity` tells it from the rule's other findings for good: reviews refer to it."""

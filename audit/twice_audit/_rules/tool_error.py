@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from twice_audit._rules.conditions import when
+from twice_audit._rules.conditions import Occasion
 from twice_audit._rules.findings import about_thread
 from twice_audit._rules.rule import Rule
 from twice_audit.model.findings import Finding
 from twice_audit.model.history import History
+from twice_audit.model.report import ThreadReport
 
 
 def tool_error(history: History) -> Iterator[Finding]:
@@ -27,11 +28,20 @@ def tool_error(history: History) -> Iterator[Finding]:
         )
 
 
+def _failed_openly(report: ThreadReport) -> Iterator[str]:
+    run = report.run
+    raised = {c.execution for c in run.calls if c.type == "tool" and c.outcome == "failed"}
+    for work in run.works if run.history.checkpoints else ():
+        if any(each.id in raised or each.outcome == "failed" for each in work.executions):
+            yield from (work.node, "")
+
+
 RULE = Rule(
     "tool-error",
     "A tool failed quietly",
     tool_error,
     looks_at=History,
     nature="weakness",
-    exercised_by=when("saved"),
+    exercised_by=Occasion("a tool failed in `{}`", _failed_openly),
+    when_fixed="and it was taken as a failure",
 )

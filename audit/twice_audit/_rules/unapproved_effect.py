@@ -1,10 +1,12 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.conditions import when
+from twice_audit._rules.conditions import Condition, Occasion
 from twice_audit._rules.findings import about_clearance, name_in
 from twice_audit._rules.rule import Rule
 from twice_audit.model.approvals import Standing
+from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding
+from twice_audit.model.report import ThreadReport
 from twice_audit.model.run import Run
 from twice_audit.model.wording import money, sentence
 
@@ -41,11 +43,31 @@ def unapproved_effect(run: Run) -> Iterator[Finding]:
         )
 
 
+def _gated(report: ThreadReport) -> Iterator[str]:
+    return (clearance.kind for clearance in report.run.clearances)
+
+
+def _turned_down(report: ThreadReport) -> Iterator[str]:
+    return ("" for decision in report.run.decisions if decision.is_accepted is False)
+
+
+_GATED = Occasion("an approval policy applied to the {}", _gated)
+_TURNED_DOWN = Occasion("an approver said no", _turned_down)
+
+
+def _same_lack(finding: Finding, effect: Effect | None) -> set[Condition]:
+    """No number of approvals shows that a rejection is heeded."""
+    if _LACKS["rejected"][0] in finding.why:
+        return {Condition(_TURNED_DOWN, "")}
+    return _GATED(finding, effect)
+
+
 RULE = Rule(
     "unapproved-effect",
     "Sent without the approval that it needs",
     unapproved_effect,
     looks_at=Run,
     nature="harm",
-    exercised_by=when("policed"),
+    exercised_by=_same_lack,
+    when_fixed="and nothing was sent unapproved",
 )

@@ -9,13 +9,12 @@ from twice_audit.model.findings import Severity
 from twice_audit.model.report import ThreadReport
 from twice_audit.model.run import Work
 
-Standing = Literal["new", "remains", "untested", "gone", "fixed"]
+Standing = Literal["new", "remains", "untested", "fixed"]
 # Worst first, each with its label.
 STANDINGS: dict[Standing, str] = {
     "new": "New",
     "remains": "Remains",
     "untested": "Not exercised",
-    "gone": "No longer found",
     "fixed": "Fixed",
 }
 

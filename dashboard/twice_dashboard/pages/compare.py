@@ -43,7 +43,6 @@ _GRADES = {
     "new": "critical",
     "remains": "critical",
     "untested": "inconclusive",
-    "gone": "info",
     "fixed": "clean",
 }
 

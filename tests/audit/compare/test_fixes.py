@@ -3,10 +3,15 @@
 from contextlib import suppress
 
 import pytest
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langgraph.errors import InvalidUpdateError
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 
 import twice
-from tests.bench import RETRY, chain
+from tests.bench import RETRY, State, chain
 from twice_audit._compare.rules import Group, compare_rules, count_rules, rule_counts_of
 from twice_audit.model.errors import AuditError
 
@@ -107,11 +112,52 @@ def test_a_fix_at_a_pause_is_exercised_by_a_resume(bench, guard, resumed):
     assert standings == {"fixed" if resumed else "untested"}
 
 
-def test_a_rule_with_no_known_fault_is_never_called_fixed(bench):
-    for thread, key in (("a", "same"), ("b", "same"), ("c", "own")):
+def test_a_shared_key_is_exercised_only_by_two_effects(bench):
+    for thread, key in (("a", "same"), ("b", "same"), ("c", "c"), ("d", "d")):
         with suppress(ValueError):
             refund(bench, thread, key=key, retry=None)
-    assert changes(bench, "ab", "c")["key-collision"].standing == "gone"
+    assert changes(bench, "ab", "c")["key-collision"].standing == "untested"
+    assert changes(bench, "ab", "cd")["key-collision"].standing == "fixed"
+
+
+def test_a_failure_after_paying_has_to_come_again(bench):
+    bench.provider.fail("a", "lost-response")
+    with suppress(ConnectionError):
+        bench.invoke(chain(lambda _: bench.pay("a", key="a")), {}, "a")
+    refund(bench, "b", key="b")
+    refund(bench, "c", "lost-response", key="c")
+    assert changes(bench, "a", "b")["paid-but-failed"].standing == "untested"
+    assert changes(bench, "a", "c")["paid-but-failed"].standing == "fixed"
+
+
+def test_parallel_writes_are_exercised_only_in_parallel(bench):
+    def fan(thread, field, nodes):
+        graph = StateGraph(State)
+        for node in nodes:
+            graph.add_node(node, lambda _: {field: ["x"]}).add_edge(START, node)
+        with suppress(InvalidUpdateError):
+            bench.invoke(graph, {}, thread)
+
+    fan("a", "item", "xy")
+    fan("b", "notes", "x")
+    fan("c", "notes", "xy")
+    assert changes(bench, "a", "b")["ambiguous-write"].standing == "untested"
+    assert changes(bench, "a", "c")["ambiguous-write"].standing == "fixed"
+
+
+def test_a_quiet_tool_failure_is_exercised_by_a_loud_one(bench):
+    def call(thread, act):
+        look = tool("look", description="Looks.")(lambda order: act())
+        graph = StateGraph(MessagesState).add_edge(START, "tools")
+        graph.add_node("tools", ToolNode([look], handle_tool_errors=True))
+        asked = AIMessage("", tool_calls=[{"id": "1", "name": "look", "args": {"order": "7"}}])
+        bench.invoke(graph, {"messages": [asked]}, thread)
+
+    call("a", lambda: "Error: no such order")
+    call("b", lambda: "found")
+    call("c", lambda: 1 / 0)
+    assert changes(bench, "a", "b")["tool-error"].standing == "untested"
+    assert changes(bench, "a", "c")["tool-error"].standing == "fixed"
 
 
 def test_what_two_threads_share_is_counted_once(bench):
