@@ -1,5 +1,7 @@
 """Wrappers around other libraries' functions, which can be taken off again."""
 
+import functools
+import gc
 import inspect
 from collections.abc import Callable, Mapping
 from types import ModuleType
@@ -36,6 +38,14 @@ class Patches:
         setattr(owner, name, wrapped)
         self._made.append((owner, name, original, wrapped))
 
+    def replace(self, owner: type, name: str, hook: Callable[[Any], Any]) -> None:
+        """Put `hook(original)` in a method's place, with no shield. The class may be C's."""
+        original = vars(owner)[name]
+        if callable(replacement := hook(original)):
+            functools.update_wrapper(replacement, original)
+        _set(owner, name, replacement)
+        self._made.append((owner, name, original, replacement))
+
     def when_imported(self, module: str, install: Callable[[ModuleType], object]) -> None:
         """Call `install` once the app has imported a module, which may be now or never."""
         guarded = never_raises(install)
@@ -58,8 +68,22 @@ class Patches:
         self.active = False
         for owner, name, original, wrapped in reversed(self._made):
             if inspect.getattr_static(owner, name) is wrapped:
-                setattr(owner, name, original)
+                _set(owner, name, original)
         self._made.clear()
+
+
+def _set(owner: object, name: str, value: object) -> None:
+    try:
+        setattr(owner, name, value)
+    except TypeError:
+        # A class written in C. A subclass in its place would show in `type()`, and would miss the
+        # objects that exist already.
+        import ctypes
+
+        modified = ctypes.pythonapi.PyType_Modified
+        (attributes,) = gc.get_referents(vars(owner))
+        attributes[name] = value
+        modified(ctypes.py_object(owner))
 
 
 class _Original:

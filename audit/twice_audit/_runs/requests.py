@@ -15,6 +15,7 @@ from twice_audit._runs.effect_names import Write
 from twice_audit._runs.inferred import MESSAGES, changes_nothing, with_inference
 from twice_audit._runs.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
 from twice_audit._runs.mirrors import with_mirrors
+from twice_audit._runs.repeats import with_harmful_repeats
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.turns import Turn
 from twice_audit.model.base import Money
@@ -102,6 +103,7 @@ class _Sorter:
         if others := [span for parts in parted.values() for span in parts.others]:
             undeclared = sorted([*undeclared, *others], key=lambda span: span.start)
         writes = [self._write(span) for span in undeclared if self._thread]
+        writes = with_harmful_repeats(writes, {span.id: span for span in undeclared})
         requests = group_writes(with_mirrors(writes)) if writes else []
         blocks_made: dict[tuple[str | None, str], int] = defaultdict(int)
         for block in blocks:
@@ -212,7 +214,7 @@ class _Sorter:
             key_credential=span.key_credential,
             key_expected=span.key_expected,
             keyless=keyless,
-            guard="method" if span.method in ("PUT", "DELETE") else None,
+            guard="method" if span.idempotent or span.method in ("PUT", "DELETE") else None,
             ledger_key=once.ledger_key if once else None,
             ledger_hit=once is not None and is_hit(once),
             route=span.route if on_wire else None,
@@ -324,7 +326,9 @@ def _parted(block: Span, writes: list[Span]) -> _Parts:
 
     def likeness(span: Span) -> tuple[bool, ...]:
         could_pay = not (block.amount and span.kind in MESSAGES)
-        return bool(block.key) and span.key == block.key, could_pay, span.role == "effect"
+        is_keyed = bool(block.key) and span.key == block.key
+        # A row beside a request most likely keeps the books of it.
+        return is_keyed, could_pay, span.channel != "sql", span.role == "effect"
 
     return _around(max(reversed(writes), key=likeness).route, writes)
 

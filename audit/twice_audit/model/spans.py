@@ -92,6 +92,7 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     # None in a journal that keeps none, and where the values could not be read.
     fields: tuple[str, ...] | None = field(default=None, name=names.FIELDS)
     keyless: bool = field(default=False, name=names.KEYLESS)
+    idempotent: bool = field(default=False, name=names.IDEMPOTENT)
     receipt: bool | None = field(default=None, name=names.RECEIPT)
     key_account: str | None = field(default=None, name=names.KEY_ACCOUNT)
     key_credential: str | None = field(default=None, name=names.KEY_CREDENTIAL)

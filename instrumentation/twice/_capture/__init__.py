@@ -10,10 +10,10 @@ types, and ends the request when the outcome is known, which may be as late as a
 that is carried by another sends inside `unrecorded()`. mail.py is the shortest example.
 """
 
-from twice._capture import http, mail, pools
+from twice._capture import http, mail, pools, sql
 from twice._patches import Patches
 
-CHANNELS = (http, mail)
+CHANNELS = (http, mail, sql)
 
 
 def install(patches: Patches) -> None:

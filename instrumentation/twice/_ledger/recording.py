@@ -23,7 +23,7 @@ _DESCRIBING = (
     *(names.KIND, names.SUBJECT, names.AMOUNT, names.CURRENCY, names.PROVIDER),
     *(names.CHANNEL, names.VERB),
     *(names.METHOD, names.HOST, names.PATH, names.ROLE, names.CONTENT, names.KEYLESS),
-    *(names.KEY, names.KEY_ORIGIN),
+    *(names.KEY, names.KEY_ORIGIN, names.IDEMPOTENT),
 )
 Description = dict[str, Any]
 

@@ -93,10 +93,16 @@ ROLE = "twice.request.role"
 CONTENT = "twice.request.content"
 FIELDS = "twice.request.fields"
 KEYLESS = "twice.request.keyless"
+IDEMPOTENT = "twice.request.idempotent"
 RECEIPT = "twice.request.receipt"
 KEY_ACCOUNT = "twice.key.account"
 KEY_CREDENTIAL = "twice.key.credential"
 KEY_EXPECTED = "twice.key.expected"
+
+# Of SQL statements.
+DATABASE_SYSTEM = "db.system.name"
+# The reply to an insert that would have skipped a row that was there.
+NEW_ROW = "new row"
 
 # Of model calls.
 MODEL_PROVIDER = "gen_ai.provider.name"

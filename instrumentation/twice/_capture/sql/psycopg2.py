@@ -1,0 +1,128 @@
+"""psycopg2. Its helpers, such as `execute_values`, end in these methods."""
+
+import io
+import sys
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from twice._capture.sql.blocking import closing, ending, recorded, recorded_rows
+from twice._capture.sql.transactions import Call, Driver, State, is_ignored, postgres_server
+from twice._capture.sql.writes import Server
+from twice._patches import Args, Keywords, Patches, argument
+from twice._spans import never_raises
+
+LIBPQ_STATES: dict[int, State] = {0: "idle", 1: "open", 2: "open", 3: "failed", 4: "closed"}
+_ENDINGS = {
+    **dict.fromkeys(("commit", "tpc_commit"), "COMMIT"),
+    **dict.fromkeys(("rollback", "tpc_rollback", "reset"), "ROLLBACK"),
+    "tpc_prepare": "PREPARE TRANSACTION",
+}
+
+
+class _Psycopg2(Driver):
+    def state(self, connection: Any) -> State:
+        return "closed" if connection.closed else LIBPQ_STATES[connection.get_transaction_status()]
+
+    def server(self, connection: Any) -> Server:
+        if connection.closed:
+            return Server("postgresql")
+        return postgres_server(connection.info.host, connection.info.port)
+
+    def cut_off(self, connection: Any) -> Exception:
+        connection.close()
+        closed = "server closed the connection unexpectedly"
+        error: Exception = sys.modules["psycopg2"].OperationalError(closed)
+        return error
+
+
+def install(patches: Patches) -> None:
+    patches.when_imported("psycopg2.extensions", partial(_install, patches))
+
+
+def _install(patches: Patches, module: ModuleType) -> None:
+    driver = _Psycopg2()
+    patches.replace(module.connection, "close", partial(closing, driver))
+    for name, sql in _ENDINGS.items():
+        patches.replace(module.connection, name, ending(driver, sql))
+    for name, describe in _DESCRIBERS.items():
+        patches.replace(module.cursor, name, partial(_statement, driver, describe))
+    patches.replace(module.cursor, "executemany", partial(_executemany, driver))
+
+
+def _text(cursor: Any, query: Any) -> str:
+    if isinstance(query, bytes):
+        return query.decode(errors="replace")
+    return str(query.as_string(cursor) if hasattr(query, "as_string") else query or "")
+
+
+def _execute(cursor: Any, args: Args, keywords: Keywords, call: Call) -> None:
+    query, parameters = argument(args, keywords, 0, "query"), argument(args, keywords, 1, "vars")
+    call.add(_text(cursor, query), parameters)
+
+
+def _callproc(cursor: Any, args: Args, keywords: Keywords, call: Call) -> None:
+    given = argument(args, keywords, 1, "parameters") or ()
+    is_named = isinstance(given, dict)
+    places = (f'"{each}" := %({each})s' if is_named else "%s" for each in given)
+    call.add(f"SELECT * FROM {argument(args, keywords, 0, 'procname')}({', '.join(places)})", given)
+
+
+def _copy_from(cursor: Any, args: Args, keywords: Keywords, call: Call) -> None:
+    sql = f'COPY "{argument(args, keywords, 1, "table")}" FROM STDIN'
+    call.copy(sql, held_in(argument(args, keywords, 0, "file")))
+
+
+def _copy_expert(cursor: Any, args: Args, keywords: Keywords, call: Call) -> None:
+    call.add(sql := _text(cursor, argument(args, keywords, 0, "sql")))
+    call.copy(sql, held_in(argument(args, keywords, 1, "file")))
+
+
+_DESCRIBERS = {
+    "execute": _execute,
+    "callproc": _callproc,
+    "copy_from": _copy_from,
+    "copy_expert": _copy_expert,
+}
+
+
+def held_in(source: object) -> str | bytes | None:
+    """The data of a COPY, if it can be had without reading it."""
+    if isinstance(source, io.StringIO | io.BytesIO) and not source.closed:
+        return source.getvalue()
+    return source if isinstance(source, bytes) else None
+
+
+def _count(cursor: Any) -> int | None:
+    # Of several statements, only the last one's rows are counted.
+    is_alone = b";" not in (cursor.query or b"").rstrip(b"; \n\t") or cursor.rowcount
+    return int(cursor.rowcount) if cursor.rowcount >= 0 and is_alone else None
+
+
+def _statement(driver: Driver, describe: Any, original: Any) -> Any:
+    def method(cursor: Any, /, *args: Any, **keywords: Any) -> Any:
+        if is_ignored(connection := cursor.connection, args[0] if args else None) or not connection:
+            return original(cursor, *args, **keywords)
+        return recorded(
+            driver,
+            connection,
+            partial(describe, cursor, args, keywords),
+            lambda: original(cursor, *args, **keywords),
+            partial(_count, cursor),
+            begins=not connection.autocommit,
+        )
+
+    return method
+
+
+def _executemany(driver: Driver, original: Any) -> Any:
+    def executemany(cursor: Any, /, *args: Any, **keywords: Any) -> Any:
+        query, rows = argument(args, keywords, 0, "query"), argument(args, keywords, 1, "vars_list")
+        is_skipped = is_ignored(connection := cursor.connection) or len(args) + len(keywords) != 2
+        if is_skipped or rows is None or not (sql := never_raises(_text)(cursor, query)):
+            return original(cursor, *args, **keywords)
+        send, count = partial(original, cursor, query), partial(_count, cursor)
+        begins = not connection.autocommit
+        return recorded_rows(driver, connection, sql, rows, send, count, begins=begins)
+
+    return executemany

@@ -1,0 +1,127 @@
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from twice._capture.sql.cells import bound
+from twice._capture.sql.statements import MAX_LENGTH, read
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "parameters", "values"),
+    [
+        ("sqlite", "insert into t([a b], `c`) values (?2, ?1)", (1, 2), {"a b": 2, "c": 1}),
+        ("sqlite", "insert into t values (@a, $b)", {"a": 1, "b": 2}, {"a": 1, "b": 2}),
+        (
+            "sqlite",
+            "/* ? */ insert into t(a, b) values ('it''s ?', ?) -- ?",
+            (1,),
+            {"a": "it's ?", "b": 1},
+        ),
+        (
+            "sqlite",
+            "insert into t(a, b) values (-4.50, round(?, 2))",
+            (1,),
+            {"a": Decimal("-4.50"), "b": 1},
+        ),
+        (
+            "sqlite",
+            "update t set a = ? where ? = id and b in (1, 2)",
+            (1, 2),
+            {"a": 1, "where.id": 2, "where.b": ["1", "2"]},
+        ),
+        ("sqlite", "update t set a = coalesce(a, 0) + ?", (5,), {"a_change": 5}),
+        ("sqlite", "update t set a = ? + a", (5,), {"a_change": 5}),
+        (
+            "postgresql",
+            'UPDATE t SET "a" = ("t"."a" - %s) WHERE "t"."id" = %s',
+            (5, 7),
+            {"a_change": -5, "where.id": 7},
+        ),
+        ("postgresql", "update t set (a, b) = ($2, $1)", (1, 2), {"a": 2, "b": 1}),
+        (
+            "postgresql",
+            "insert into t(a, b) values (%(x)s::numeric(9, 2), $q$ ' $q$)",
+            {"x": 1},
+            {"a": 1, "b": " ' "},
+        ),
+        (
+            "postgresql",
+            "insert into t(a)/* /* ' */ */ select %s where not exists (select from t where a = %s)",
+            (1, 1),
+            {"a": 1, "where.a": 1},
+        ),
+        (
+            "postgresql",
+            "with v(a) as (values ($1)) insert into t(a) select a from v",
+            (1,),
+            {"a": 1},
+        ),
+        ("postgresql", "select pay(invoice => $1, 5)", (1,), {"invoice": 1, "args.1": "5"}),
+    ],
+)
+def test_values_are_named_after_their_columns(dialect, sql, parameters, values):
+    (statement,) = read(sql, dialect)
+    assert [bound(row, parameters) for row in statement.rows] == [values]
+
+
+def test_the_parts_of_a_formula_are_no_amount():
+    (statement,) = read("insert into t(amount) values (? * 100)", "sqlite")
+    assert bound(statement.rows[0], (5,))["amount"].startswith("formula")
+
+
+@pytest.mark.parametrize(
+    ("sql", "repeat"),
+    [
+        ("insert into t(a) values (1)", None),
+        ("insert or ignore into t(a) values (1)", "skipped"),
+        ("replace into t(a) values (1)", "same"),
+        ("insert into t(a) values (1) on conflict (id) do update set a = excluded.a + 1", "same"),
+        ("insert into t(a) values (1) on conflict (id) do update set a = t.a + excluded.a", None),
+        ("update t set a = b + 1, version = version + 1", "same"),
+        ("update t set a = coalesce(1, a), b = case when c then 1 else b end", "same"),
+        ("update t set a = a || 'x'", None),
+        ("update t set a = not a", None),
+        ("update t set a = array_append(a, 1)", None),
+        ("delete from t where a = 1", "same"),
+        ("delete from t where id in (select id from t limit 1)", None),
+        ("merge into t using s on t.id = s.id when matched then update set a = s.a", "same"),
+        ("merge into t using s on t.id = s.id when matched then update set a = t.a + s.a", None),
+    ],
+)
+def test_what_a_repeat_does(sql, repeat):
+    assert [(s.kind, s.name, s.repeat) for s in read(sql, "postgresql")] == [("write", "t", repeat)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "kinds"),
+    [
+        ("select 'insert into t' from t for update", ["read"]),
+        ("select now(), pg_advisory_lock(1), get_balance(2)", ["read"]),
+        ("select * from pay(1)", ["unread"]),
+        ("do $$ begin delete from t; end $$", ["unread"]),
+        ("explain delete from t", []),
+        ("explain (analyze) delete from t", ["write"]),
+        ("with a as (delete from t returning *) select * from a", ["write", "read"]),
+        ("set x = 1; alter table t add b int; create index i on t (a)", []),
+        ("select 'unclosed", ["unread"]),
+        pytest.param("select " + "(" * 5000 + ")" * 5000, ["unread"], id="deep"),
+        pytest.param("select 1" + " " * MAX_LENGTH, ["unread"], id="long"),
+    ],
+)
+def test_what_cannot_be_read_is_never_a_read(sql, kinds):
+    assert [statement.kind for statement in read(sql, "postgresql")] == kinds
+
+
+WORDS = """insert into t values update set delete from where with as select merge using on when
+matched conflict do copy explain analyze create table prepare execute call ( ) () (a) (1,?) , ; = -
++ . ? $1 %s 'x' 1 "a" or not rollback to""".split()  # noqa: SIM905
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from(WORDS)).map(" ".join), st.sampled_from(["sqlite", "postgresql"]))
+def test_any_text_gives_a_result(sql, dialect):
+    for statement in read(sql, dialect):
+        assert statement.rows
+        assert all(isinstance(bound(row, (1,)), dict) for row in statement.rows)
