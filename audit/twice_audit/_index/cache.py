@@ -51,6 +51,7 @@ def _findings(level: str) -> dict[str, str]:
     theirs = f"level = '{level}' AND owner IN outdated"
     return {
         "finding_threads": f"finding IN (SELECT id FROM findings WHERE {theirs})",
+        "amounts": f"finding IN (SELECT id FROM findings WHERE {theirs})",
         "findings": theirs,
     }
 

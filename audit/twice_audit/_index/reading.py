@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from twice_audit._index.rows import get_fact, of_rules, unpack, unpack_all
-from twice_audit.model.base import Source
+from twice_audit._index.rows import get_fact, money_in, of_rules, unpack, unpack_all
+from twice_audit.model.accounts import AuditTest, RegisterEntry
+from twice_audit.model.base import Money, Source
 from twice_audit.model.effects import Effect
 from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import VERDICTS, Finding
@@ -54,6 +55,22 @@ class Index:
 
     def sources(self) -> list[Source]:
         return get_fact(self.db, "sources", list[Source])
+
+    def tests(self) -> list[AuditTest]:
+        return get_fact(self.db, "tests", list[AuditTest], [])
+
+    def register(self) -> Iterator[RegisterEntry]:
+        """Each request for an approval, oldest first."""
+        found = self.db.execute("SELECT body FROM register ORDER BY time, thread, body")
+        return (unpack(body, RegisterEntry) for (body,) in found)
+
+    def paid(self) -> Iterator[tuple[int, Money]]:
+        """The time and amount of each payment that the exports show, once, and none that failed."""
+        found = self.db.execute(
+            "SELECT time, money FROM records WHERE status = 'done' AND money NOT NULL "
+            "UNION ALL SELECT time, money FROM implied_records ORDER BY time"
+        )
+        return ((time, money_in(column)) for time, column in found)
 
     def noted_databases(self) -> tuple[str, ...]:
         """The checkpoint files that were found through the journal."""

@@ -2,14 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from decimal import Decimal
 
 import msgspec
 
 from twice_audit._effects.log_calibration import Sample
 from twice_audit._effects.record_folding import Held
 from twice_audit._effects.record_matches import Circumstances, Placed, SureMatch
-from twice_audit._index.rows import digest_of, pack, unpack
+from twice_audit._index.rows import digest_of, money_column, money_in, pack, unpack
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Match
 from twice_audit.model.provider import Record
@@ -68,7 +67,7 @@ class RecordTable:
             AND log NOT IN (SELECT log FROM sightings WHERE row = ?6)
             ORDER BY ifnull(subject != ?7, 0), abs(time - ?8), time, row""",
             (
-                *(_money_column(record.money), record.kind, earliest, latest),
+                *(money_column(record.money), record.kind, earliest, latest),
                 *(held.log, held.row, record.subject, record.time),
             ),
         )
@@ -78,7 +77,7 @@ class RecordTable:
         alike = self._where(
             "money = ? AND kind = ? AND time <= ? AND status = 'done' "
             "AND coalesce(subject = ?, 1) ORDER BY time DESC LIMIT 2",
-            _money_column(reversal.money),
+            money_column(reversal.money),
             reversal.kind,
             reversal.time + reversal.spread,
             reversal.subject,
@@ -157,8 +156,7 @@ class RecordTable:
             "FROM records r LEFT JOIN record_matches USING (row) "
             "WHERE status = 'done' GROUP BY r.log, money, has, placed"
         ):
-            amount, _, currency = (money or "").partition(" ")
-            yield log, Money(Decimal(amount), currency) if money else None, has, placed, count
+            yield log, money_in(money) if money else None, has, placed, count
 
     def _to_fold(self, condition: str) -> Iterator[Held]:
         """Each as it is when its turn comes."""
@@ -179,10 +177,5 @@ class RecordTable:
 def _changing(log: int, record: Record) -> tuple[object, ...]:
     others = msgspec.json.encode(record.references).decode() if record.references else None
     names, body = (record.entry, record.subject, record.key, others), pack(record)
-    money = _money_column(record.money)
+    money = money_column(record.money)
     return record.status, *names, record.time, money, digest_of(log, body), body
-
-
-def _money_column(money: Money | None) -> str | None:
-    """The same text for 42 and 42.00."""
-    return f"{money.amount.normalize()} {money.currency}" if money else None

@@ -3,6 +3,7 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
+from decimal import Decimal
 from functools import cache
 from typing import Any, Literal, TypeVar
 
@@ -12,7 +13,11 @@ from xxhash import xxh3_64_intdigest
 from twice_audit._effects.matching import normal
 from twice_audit._effects.recording_coverage import RecordingCoverage
 from twice_audit._rules import rules_with
+<<<<<<< HEAD
 from twice_audit.model.destinations import Example
+=======
+from twice_audit.model.base import Money
+>>>>>>> ac8e932 (Say what a finding's payment was for, and sum money over every rule)
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import SEVERITIES, Figure, Finding, RuleNature
 from twice_audit.model.history import History
@@ -47,6 +52,16 @@ def get_fact(db: sqlite3.Connection, name: str, type: type[T], default: T | None
 
 def count(db: sqlite3.Connection, source: str) -> int:
     return int(db.execute(f"SELECT count(*) FROM {source}").fetchone()[0])
+
+
+def money_column(money: Money | None) -> str | None:
+    """The same text for 42 and 42.00."""
+    return f"{money.amount.normalize():f} {money.currency}" if money else None
+
+
+def money_in(column: str) -> Money:
+    amount, _, currency = column.partition(" ")
+    return Money(Decimal(amount), currency)
 
 
 def of_rules(trait: RuleNature | Figure) -> str:
@@ -177,6 +192,7 @@ class Rows:
             if part.confirmed or part.possible
         ]
         ids = [r.provider_id for r in effect.requests] + [m.record.id for m in effect.matches]
+        ids += effect.about.names
         words = "\n".join(filter(None, dict.fromkeys((effect.kind, effect.subject, *keys, *ids))))
         for thread in effect.threads or (None,):
             tables["words"].append((thread, id, f"{thread or ''}\n{words}".casefold()))
@@ -196,14 +212,20 @@ class Rows:
                     severity,
                     finding.rank,
                     node,
-                    finding.causes[-1] if finding.causes else None,
-                    finding.time,
+                    finding.cause,
+                    finding.date,
                     finding.effect,
                     finding.weight,
+                    "\n".join((*finding.threads, *finding.about.names)).casefold(),
                     pack(finding),
                 )
             )
             tables["finding_threads"] += [(t, id, rule, node, severity) for t in finding.threads]
+            for sort, parts in (("excess", finding.excess), ("owed", finding.owed)):
+                tables["amounts"] += [
+                    (id, sort, part.currency, str(part.confirmed), str(part.possible))
+                    for part in parts
+                ]
             if finding.figure == "reruns":
                 tables["reruns"] += [(finding.threads[0], node, c) for c in finding.causes]
 

@@ -56,9 +56,15 @@ TABLES = {
     "group_members": "name TEXT, is_enough INTEGER, effect TEXT, digest INTEGER",
     # `owner` is the thread, effect or group whose audit made it, as `level` says; or else the case.
     "findings": """id TEXT PRIMARY KEY, level TEXT, owner TEXT, rule TEXT, severity INTEGER,
-        rank INTEGER, node TEXT, cause TEXT, time INTEGER, effect TEXT, weight REAL, body BLOB""",
+        rank INTEGER, node TEXT, cause TEXT, time INTEGER, effect TEXT, weight REAL, folded TEXT,
+        body BLOB""",
     "finding_threads": """thread TEXT, finding TEXT, rule TEXT, node TEXT, severity INTEGER,
         PRIMARY KEY (thread, finding)""",
+    # What each finding says was overpaid or is owed, as `sort` tells.
+    "amounts": "finding TEXT, sort TEXT, currency TEXT, confirmed TEXT, possible TEXT",
+    # Refunds that only a charge's sum shows.
+    "implied_records": "time INTEGER, money TEXT",
+    "register": "account TEXT, time INTEGER, thread TEXT, body BLOB",
     # What a search looks through: a thread's id, or the ids, keys and subject of an effect.
     "words": "thread TEXT, effect TEXT, folded TEXT",
 }
@@ -105,6 +111,7 @@ PAGE_INDEXES = (
     "findings_by_severity ON findings (severity, rank, weight DESC, time, id)",
     "finding_threads_by_rule ON finding_threads (rule, thread, node)",
     "finding_threads_by_node ON finding_threads (node, thread)",
+    "amounts_by_finding ON amounts (finding)",
     "excess_by_effect ON excess (effect, currency)",
     "reruns_by_cause ON reruns (cause, thread, node)",
     "destinations_by_thread ON destinations (thread)",

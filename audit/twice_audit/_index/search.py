@@ -113,6 +113,7 @@ def search_findings(
     *,
     thread: str | None = None,
     effect: str | None = None,
+    text: str | None = None,
     severity: str | None = None,
     nature: RuleNature | None = None,
     rule: str | None = None,
@@ -122,12 +123,16 @@ def search_findings(
     before: int | None = None,
     order: FindingOrder = "worst",
 ) -> Listing[Finding]:
-    """An empty `node` or `cause` asks for the findings that have none."""
+    """An empty `node` or `cause` asks for the findings that have none.
+
+    `text` is looked for in a finding's customer, order, charge, provider ids and threads.
+    """
     found = Listing(
         index, "findings", "body", _FINDING_ORDERS[order], lambda row: unpack(row[0], Finding)
     )
     found.where(
         ("effect = ?", effect),
+        _containing(text),
         ("severity = ?", _rank(severity, SEVERITIES)),
         ("rule = ?", rule),
         _with(nature),

@@ -38,7 +38,6 @@ def totals(db: sqlite3.Connection) -> Totals:
     verdicts = dict(db.execute("SELECT verdict, count(*) FROM threads GROUP BY verdict"))
     severities = dict(db.execute("SELECT severity, count(*) FROM findings GROUP BY severity"))
     checkpoints, gaps = db.execute("SELECT sum(checkpoints), sum(gaps) FROM threads").fetchone()
-    excess = db.execute("SELECT currency, confirmed, possible FROM excess")
     all_gaps = count(db, f"findings WHERE {_IS_GAP}")
     return Totals(
         threads=sum(verdicts.values()),
@@ -46,9 +45,8 @@ def totals(db: sqlite3.Connection) -> Totals:
         spans=db.execute("SELECT ifnull(sum(spans), 0) FROM span_counts").fetchone()[0],
         provider_records=count(db, "records WHERE status = 'done'"),
         effects=count(db, "effects"),
-        excess=total_excess(
-            Excess(code, Decimal(sure), Decimal(more)) for code, sure, more in excess
-        ),
+        excess=_sum(db, "excess"),
+        owed=_sum(db, "owed"),
         verdicts={name: verdicts.get(rank, 0) for rank, name in enumerate(VERDICTS)},
         severities={name: severities.get(rank, 0) for rank, name in enumerate(SEVERITIES)},
         case_gaps=all_gaps - gaps,
@@ -57,6 +55,11 @@ def totals(db: sqlite3.Connection) -> Totals:
         unpriced=count(db, f"findings WHERE {of_rules('duplicates')} AND severity AND NOT weight"),
         wrong_amounts=count(db, f"findings WHERE {of_rules('wrong-amounts')}"),
     )
+
+
+def _sum(db: sqlite3.Connection, sort: str) -> tuple[Excess, ...]:
+    parts = db.execute("SELECT currency, confirmed, possible FROM amounts WHERE sort = ?", (sort,))
+    return total_excess(Excess(code, Decimal(sure), Decimal(more)) for code, sure, more in parts)
 
 
 def summarise(db: sqlite3.Connection) -> Summary:
@@ -107,7 +110,7 @@ def _excess_by_group(db: sqlite3.Connection) -> dict[tuple[str, ...], list[Exces
     found = defaultdict(list)
     for *group, currency, confirmed, possible in db.execute(
         "SELECT rule, node, cause, currency, confirmed, possible "
-        f"FROM excess JOIN findings USING (effect) WHERE {of_rules('duplicates')}"
+        "FROM amounts JOIN findings ON id = finding WHERE sort = 'excess'"
     ):
         found[tuple(group)].append(Excess(currency, Decimal(confirmed), Decimal(possible)))
     return found

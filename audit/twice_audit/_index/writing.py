@@ -134,7 +134,8 @@ class IndexWriter:
         """In place of the last audit's: those that no unit of any stage makes."""
         theirs = "FROM findings WHERE level = 'case'"
         if not self.is_new:
-            self._db.execute(f"DELETE FROM finding_threads WHERE finding IN (SELECT id {theirs})")
+            for table in ("finding_threads", "amounts"):
+                self._db.execute(f"DELETE FROM {table} WHERE finding IN (SELECT id {theirs})")
             self._db.execute(f"DELETE {theirs}")
         rows = Rows()
         rows.add_findings("case", "", findings)

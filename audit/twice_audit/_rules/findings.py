@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from twice_audit._rules.rule import Rule
+from twice_audit.model.accounts import About
 from twice_audit.model.approvals import Clearance, Decision
 from twice_audit.model.base import Pointer
 from twice_audit.model.effects import Effect, Request
@@ -53,6 +54,8 @@ def about_effect(
         effect=effect.id,
         kind=effect.kind,
         subject=effect.subject,
+        about=effect.about,
+        paid_at=effect.paid_at,
     )
 
 
@@ -117,6 +120,8 @@ def about_clearance(
         effect=clearance.effect,
         kind=clearance.kind,
         subject=clearance.subject,
+        about=clearance.about or About(order=clearance.subject),
+        paid_at=clearance.time,
     )
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from twice_audit.model.accounts import About
 from twice_audit.model.base import Money, Pointer
 
 # none: no answer comes before it. elsewhere: there is one, but later or on another branch.
@@ -48,3 +49,4 @@ class Clearance(Struct, frozen=True, kw_only=True):
     node: str | None
     time: int
     pointer: Pointer
+    about: About | None = None

@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from twice.formats.inference.names import read_name
+from twice_audit.model.accounts import About
 from twice_audit.model.base import Money, Pointer
 from twice_audit.model.provider import Absence, Record
 from twice_audit.model.run import Cause, Ending
@@ -14,10 +16,12 @@ Outcome = Literal["applied", "replayed", "refused", "unknown"]
 # declared: by `twice.effect`. captured: a write on the wire that is known to be an effect.
 # presumed: a write on the wire that nothing speaks for or against.
 # recorded: known only from the provider's log, and so with no request.
-Nature = Literal["declared", "captured", "presumed", "recorded"]
+# saved: a tool call or a node's work that only checkpoint history shows.
+Nature = Literal["declared", "captured", "presumed", "recorded", "saved"]
 Basis = Literal["id", "key", "subject", "amount-and-time"]
 # How providers refuse a known key with other content.
 _KEY_MISMATCH = (400, 409, 422)
+CUSTOMER = frozenset(("customer", "cust", "client", "buyer", "shopper", "guest", "kunde", "user"))
 
 
 class Inferred(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -213,6 +217,29 @@ class Effect(Struct, frozen=True, kw_only=True):
     absences: tuple[Absence, ...] = ()
     # Those of its threads that ended in failure after it, unless a later try got further.
     failed_threads: tuple[str, ...] = ()
+    # What history and the exports' charges add to what its requests and records say.
+    known: About | None = None
+
+    @property
+    def about(self) -> About:
+        if self.known:
+            return self.known
+        records = [match.record for match in self.matches]
+        told = (r.provider_id for r in self.requests if r.outcome != "refused")
+        ids = filter(None, (*(record.id for record in records if record.has_id), *told))
+        charge = next((record.subject for record in records if record.provider), None)
+        fields = self.inferred.references if self.inferred else ()
+        return About(
+            next((v for field, v in fields if v and read_name(field).words & CUSTOMER), None),
+            self.subject if self.subject != charge else None,
+            charge,
+            tuple(dict.fromkeys(ids)),
+        )
+
+    @property
+    def paid_at(self) -> int:
+        """When its last payment was made, by the provider's clock if that is known."""
+        return self.matches[-1].record.time if self.matches else self.requests[-1].start
 
     @property
     def start(self) -> int:

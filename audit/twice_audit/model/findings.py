@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from twice_audit._ids import stable_id
+from twice_audit.model.accounts import About
 from twice_audit.model.base import Money, Pointer
 from twice_audit.model.effects import Excess
 
@@ -54,6 +55,20 @@ class Finding(Struct, frozen=True, kw_only=True):
     money: Money | None = None
     # What it says was overpaid. No two findings claim the same money.
     excess: tuple[Excess, ...] = ()
+    # What it says a customer is still owed.
+    owed: tuple[Excess, ...] = ()
+    # Of a finding about a payment: what that was for, and when it was made or should have been.
+    about: About = About()
+    paid_at: int | None = None
+
+    @property
+    def date(self) -> int | None:
+        """What puts it in a period."""
+        return self.paid_at or self.time
+
+    @property
+    def cause(self) -> str | None:
+        return self.causes[-1] if self.causes else None
 
     @property
     def message(self) -> str:
@@ -61,7 +76,7 @@ class Finding(Struct, frozen=True, kw_only=True):
 
     @property
     def group(self) -> str:
-        return group_id(self.rule, self.node, self.causes[-1] if self.causes else None)
+        return group_id(self.rule, self.node, self.cause)
 
     @property
     def rank(self) -> int:
@@ -77,7 +92,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     @property
     def weight(self) -> float:
         """Orders findings of one rank, the heavier first. It is no amount: it mixes currencies."""
-        return float(sum(part.confirmed + part.possible for part in self.excess))
+        return float(sum(part.confirmed + part.possible for part in (*self.excess, *self.owed)))
 
 
 def group_id(rule: str, node: str | None, cause: str | None) -> str:

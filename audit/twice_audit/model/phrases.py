@@ -17,6 +17,10 @@ BECAUSE: dict[Cause, str] = {
     "double-trigger": "two paths of the graph reached it in one pass",
     "redelivered": "the same input arrived again",
     "model-repeat": "the model asked for the same call again, under a new call id",
+    "hidden-retry": "one call was sent again, by a retry that history cannot show",
+    "second-conversation": "a second conversation asked for it too",
+    "agent-and-person": "the agent paid it, and so did a person or another system",
+    "person-twice": "it was paid by hand, or by another system, more than once",
     "unknown": "of something that the evidence does not show",
 }
 

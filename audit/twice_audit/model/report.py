@@ -25,6 +25,8 @@ class Totals(Struct, frozen=True, kw_only=True):
     severities: dict[str, int]
     # Gaps that belong to no one thread.
     case_gaps: int
+    # To customers. Like `excess`, it is the sum of the findings'.
+    owed: tuple[Excess, ...] = ()
     # The findings that keep `excess` from being the whole story.
     gaps: int = 0
     unpriced: int = 0

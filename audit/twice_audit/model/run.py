@@ -20,6 +20,11 @@ Cause = Literal[
     # These two explain a request, whose work ran only once.
     "redelivered",
     "model-repeat",
+    # These explain a payment that only history and the provider's log show.
+    "hidden-retry",
+    "second-conversation",
+    "agent-and-person",
+    "person-twice",
     "unknown",
 ]
 # `open` has no end on record: the process was killed, or is still at work. `closed` is an
