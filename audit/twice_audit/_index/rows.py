@@ -13,11 +13,8 @@ from xxhash import xxh3_64_intdigest
 from twice_audit._effects.matching import normal
 from twice_audit._effects.recording_coverage import RecordingCoverage
 from twice_audit._rules import rules_with
-<<<<<<< HEAD
-from twice_audit.model.destinations import Example
-=======
 from twice_audit.model.base import Money
->>>>>>> ac8e932 (Say what a finding's payment was for, and sum money over every rule)
+from twice_audit.model.destinations import Example
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import SEVERITIES, Figure, Finding, RuleNature
 from twice_audit.model.history import History
