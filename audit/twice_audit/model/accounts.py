@@ -1,4 +1,4 @@
-"""What a payment was about, who approved it, and which of an auditor's tests it has been through."""
+"""What a payment was about, who approved it, and which tests it has been through."""
 
 from typing import Literal
 

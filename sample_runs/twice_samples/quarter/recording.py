@@ -1,0 +1,47 @@
+"""Acting a quarter out. It needs LangChain, which Twice itself does not."""
+
+import random
+import sqlite3
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from twice_samples.quarter.apps import App
+from twice_samples.quarter.exports import write_exports
+from twice_samples.quarter.shop import BEGINNING, Order, Shop
+from twice_samples.quarter.stories import ORDINARY, UNUSUAL, Sale, Truth, limit_in
+from twice_samples.quarter.style import Style
+from twice_samples.recording import CHECKPOINTS, SETTINGS
+
+_POLICY = '\n[[approval]]\nkind = "refund"\nabove = "{}"\ncurrency = "{}"\n'
+
+
+class Told(NamedTuple):
+    story: str
+    order: Order
+    threads: tuple[str, ...]
+    truth: Truth
+
+
+def record_quarter(folder: Path, style: Style, *, ordinary: int = 0, seed: int = 0) -> list[Told]:
+    """Makes a case of every unusual story and so many ordinary ones, and returns the truth."""
+    chance, shop, told = random.Random(seed), Shop(), []
+    stories = [*UNUSUAL, *chance.choices(ORDINARY, k=ordinary)]
+    chance.shuffle(stories)
+    folder.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(folder / CHECKPOINTS, check_same_thread=False)) as database:
+        database.execute("PRAGMA synchronous = OFF")
+        app = App(shop, style, database)
+        for story in stories:
+            shop.now = BEGINNING + timedelta(seconds=chance.randrange(5 * 86_400, 82 * 86_400))
+            sale = Sale(shop, app, chance, chance.choice(style.currencies))
+            truth = story(sale) or Truth()
+            told.append(Told(story.__name__, sale.order, tuple(sale.threads), truth))
+        database.execute("PRAGMA journal_mode = DELETE")
+    settings = [f'[evidence]\ncheckpoints = ["{CHECKPOINTS}"]\n']
+    for name in write_exports(shop, style.export, folder):
+        settings.append(f'\n[[provider_log]]\npath = "{name}"\n')
+    settings += (_POLICY.format(limit_in(code), code) for code in style.currencies)
+    (folder / SETTINGS).write_text("".join(settings), "utf-8")
+    return told
