@@ -5,6 +5,7 @@ import pytest
 from twice.formats.http.outgoing import Outgoing, graphql_literals
 from twice.formats.inference.choice import infer
 from twice.formats.inference.fields import MAX_FIELDS, safe_fields
+from twice.formats.inference.inputs import is_specific
 
 MUTATION = 'mutation { refund(orderId: "A-1", amount: 12.50, currency: USD) { id } }'
 LINES = [{"unit_price": 5.0, "qty": 2}, {"unit_price": 2.5, "qty": 1}]
@@ -27,6 +28,8 @@ LINES = [{"unit_price": 5.0, "qty": 2}, {"unit_price": 2.5, "qty": 1}]
         ({"claim": "A-1", "amount": 4200, "currency": "USD"}, None, "USD"),
         ({"where.order_id": "A-1", "balance_change": -0.1 - 0.2}, "-0.3", None),
         ({"iban": "X", "amount": "1.00", "memo": "Jane: invoice A-1, thanks"}, "1.00", None),
+        ({"confirmationCode": "A-1", "fix": {"minorUnits": 250, "cur": "GBP"}}, "2.50", "GBP"),
+        ({"order": "A-1", "amount_to_refund": 300, "currency": "JPY"}, "300", "JPY"),
         (graphql_literals(MUTATION), "12.50", "USD"),
     ],
 )
@@ -90,3 +93,19 @@ def test_a_wide_write_keeps_its_money_and_still_differs_from_its_neighbour():
     assert len(fields) == MAX_FIELDS + 1
     assert infer(fields).amount.major == 5
     assert safe_fields(wide | {"fhr": -1}) != fields
+
+
+@pytest.mark.parametrize(
+    ("spelled", "expected"),
+    [
+        ("{'event_id':'abc'}", True),
+        ("{'customer':'c','amount':5}", True),
+        ("{'messages':[['user','refund A-1 please']]}", True),
+        ("{'messages':[{'content':'where is 104233?','role':'user'}]}", True),
+        ("{'messages':[['user','yes']]}", False),
+        ("{'channel':'C100','limit':5000,'order_id':None}", False),
+        ("{'prompt':'Post the top 10 of 2026 at 09:30'}", False),
+    ],
+)
+def test_whether_an_input_names_a_piece_of_work(spelled, expected):
+    assert is_specific(spelled) == expected

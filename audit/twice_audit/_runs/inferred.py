@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from twice.formats.inference import vocabulary
 from twice.formats.inference.choice import Chosen, Inference, Reference, infer
+from twice.formats.inference.fields import is_period
 from twice.formats.inference.figures import UNSTATED
 from twice.formats.inference.names import read_name, words_of
 from twice.formats.profiles import Profiles
@@ -97,6 +98,7 @@ def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
     references = stable_id(span.route, sorted(each[:2] for each in found.references))
     figure = amount and (str((amount.major or amount.figure).normalize()), amount.currency)
     core = stable_id(references, figure)
+    is_for_a_period = bool(weights) and any(is_period(d.partition("=")[2]) for d in found.details)
     status = [each for each in found.details if _words(each) & {"status", "state", "stage"}]
     return Gist(
         references,
@@ -109,7 +111,7 @@ def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
         has_amount,
         has_references=bool(weights),
         is_specific=bool(weights - {"standing"}),
-        is_one_off="one-off" in weights or (has_amount and "other" in weights),
+        is_one_off="one-off" in weights or (has_amount and ("other" in weights or is_for_a_period)),
         status=stable_id(status) if status else None,
     )
 

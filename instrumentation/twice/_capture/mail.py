@@ -13,6 +13,7 @@ from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
 from twice.formats import attributes as names
 from twice.formats.http.content import digest, mime_fields
+from twice.formats.inference.fields import describe
 from twice.formats.otlp import Attributes
 
 _ACCEPTED = 250
@@ -157,6 +158,8 @@ def _described(client: Any, message: object) -> Attributes:
     session = _session(client)
     host = session.host.lower()
     settled = _spans.recorder and _spans.recorder.profiles.settled_role("SMTP", host, "")
+    content = _content(session.recipients, message)
+    recipients = [str(address) for address in session.recipients]
     return {
         names.VERB: "SMTP",
         names.HOST: host,
@@ -166,7 +169,8 @@ def _described(client: Any, message: object) -> Attributes:
         names.PROVIDER: "smtp",
         names.KIND: "mail",
         names.KEYLESS: True,
-        names.CONTENT: _content(session.recipients, message),
+        names.CONTENT: content,
+        **(describe({"to": recipients, "text": content}) if content else {}),
     }
 
 

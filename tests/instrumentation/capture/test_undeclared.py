@@ -1,6 +1,7 @@
 """Unedited apps, each alarm beside its rightful twin, against what the provider received."""
 
 import re
+import smtplib
 import time
 import uuid
 from datetime import UTC, datetime
@@ -188,6 +189,10 @@ def asked_again_in_a_later_turn(app):
         app.converse(payout(app), said, [{"order": "A-1", "amount": 4.0, "memo": said}])
 
 
+def one_month_billed_twice(app):
+    each_on_a_thread("/bill", *[{"member_id": "M-1", "month": "2026-03", "fee": "€4"}] * 2)(app)
+
+
 def answer_lost_and_asked_again(app):
     def tool(memo: str):
         body = {"booking": "XKCDQP", "fare": "4.00 EUR", "memo": memo}
@@ -197,7 +202,13 @@ def answer_lost_and_asked_again(app):
 
 
 @pytest.mark.parametrize(
-    "story", [two_conversations, asked_again_in_a_later_turn, answer_lost_and_asked_again]
+    "story",
+    [
+        two_conversations,
+        asked_again_in_a_later_turn,
+        one_month_billed_twice,
+        answer_lost_and_asked_again,
+    ],
 )
 def test_a_repeat_that_nothing_settles_is_possible(app, story):
     story(app)
@@ -345,6 +356,17 @@ def test_rightful_repeats_raise_nothing(app):
 def test_a_write_that_sounds_like_a_read_is_still_found(app, path, body):
     in_a_retried_node(path, body)(app)
     assert [finding["certainty"] for finding in duplicates(app.audited())] == ["confirmed"]
+
+
+def test_a_redelivered_job_mails_twice_and_another_job_does_not(app, mail_server):
+    def node(state):
+        with smtplib.SMTP("127.0.0.1", mail_server.port, "localhost") as client:
+            client.sendmail("a@example.com", "b@example.com", "Subject: Shipped\n\nOn its way.")
+
+    for thread, order in enumerate(("A-1", "A-1", "A-2")):
+        app.run(node, {"order": order}, str(thread))
+    (found,) = duplicates(app.audited())
+    assert (found["threads"], found["causes"]) == (["0", "1"], ["redelivered"])
 
 
 def test_a_mail_that_speaks_of_money_pays_none(app):

@@ -185,7 +185,8 @@ def _amount_field(figures: Mapping[str, Figure], currencies: list[str]) -> str |
         name = read_name(field)
         rank = name.amount_rank
         is_whole = not figure.currency and figure.number.as_tuple().exponent == 0
-        if name.meaning == "one-off" and is_whole and not name.words & v.MINOR:
+        is_named_money = name.words & (v.MINOR | v.AMOUNT[0] | v.AMOUNT[1])
+        if name.meaning == "one-off" and is_whole and not is_named_money:
             # `charge=1042` is its number.
             continue
         if rank is not None:

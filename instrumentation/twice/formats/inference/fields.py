@@ -55,6 +55,7 @@ _MOMENT = re.compile(
     r" ?(?:Z|UTC|GMT|[+-]\d\d:?\d\d)?"
 )
 _TERSE = v.CLOCK | {"status", "state", "stage", "type", "kind", "category", "action"}
+_PERIOD = re.compile(r"20[0-9]{2}-(0[1-9]|1[0-2]|Q[1-4]|W[0-9]{2})")
 _EPOCH = re.compile(r"[12][0-9]{9}([0-9]{3}){0,3}(\.[0-9]+)?")
 
 
@@ -100,6 +101,10 @@ def safe_fields(
     if strays:
         fields.append((REST, _digest(HIDDEN, *strays)))
     return tuple(f"{name}={kept}" for name, kept in fields)
+
+
+def is_period(text: str) -> bool:
+    return bool(_PERIOD.fullmatch(text))
 
 
 def looks_random(text: str) -> bool:
@@ -164,7 +169,7 @@ def _kept(name: Name, text: str) -> str | None:
     if meaning == "detail":
         if figure and (figure.currency or _is_plain_number(name, figure, text)):
             return str(figure)
-        if _CODE.fullmatch(text) and not name.is_of_a_person:
+        if (_CODE.fullmatch(text) or is_period(text)) and not name.is_of_a_person:
             return text
         if _UUID.fullmatch(text):
             return _digest(FRESH, text)

@@ -4,10 +4,14 @@ import re
 
 from twice.formats.inference.names import read_name
 
+_OF_ONE_PIECE = ("one-off", "other-id", "bare-id", "run-id")
 _READ = 2000
 _FIELD = re.compile(r"""'([\w-]+)':(?!None|''|[{[])('[^']*'|"[^"]*"|[^,}]*)""")
 # Such as Ev77, A-17, #12 or 104233, and no year, time or count.
-_ID = re.compile(r"[A-Za-z][-_]?[0-9]{2}|[A-Za-z][-_][0-9]|#[0-9]|(?!20[0-9]{2}\b)\b[0-9]{4}")
+# It begins at a digit and looks back, since that is many times quicker on prose.
+_ID = re.compile(
+    r"[0-9](?:(?<=[A-Za-z].)[0-9]|(?<=[A-Za-z][-_].)|(?<=#.)|[0-9]{4}|[0-9]{3}(?<!20[0-9]{2}))"
+)
 
 
 def is_specific(spelled: str) -> bool:
@@ -15,9 +19,7 @@ def is_specific(spelled: str) -> bool:
     spelled = spelled[:_READ]
     for name, value in _FIELD.findall(spelled):
         read = read_name(name)
-        if read.meaning in ("one-off", "other-id", "bare-id", "run-id", "fresh"):
-            return True
-        if read.amount_rank is not None:
+        if read.meaning in _OF_ONE_PIECE or read.amount_rank is not None:
             return True
         if read.meaning in ("text", "detail") and value[:1] in "'\"" and _ID.search(value):
             return True

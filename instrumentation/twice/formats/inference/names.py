@@ -107,7 +107,7 @@ def _meaning(words: frozenset[str], head: tuple[str, ...], around: frozenset[str
         return _kind_of_id(words, around)
     if v.FREE_TEXT.intersection(head) or (around & {"block", "attachment"}):
         return "text"
-    return "personal" if around & v.PERSONAL - {"to", "from"} else "detail"
+    return "personal" if around & v.PERSONAL else "detail"
 
 
 def _kind_of_id(words: frozenset[str], around: frozenset[str]) -> Meaning:
@@ -115,9 +115,11 @@ def _kind_of_id(words: frozenset[str], around: frozenset[str]) -> Meaning:
         return "one-off"
     if around & v.PERSONAL:
         return "personal"
-    if words & v.STANDING:
+    # `client_reference` is the caller's own, and `end_to_end_id` has no recipient in it.
+    is_the_callers = "client" in words and words & {"ref", "reference"}
+    if words & v.STANDING and not is_the_callers and "end" not in words:
         return "standing"
-    if words & v.OF_THE_RUN:
+    if words & v.OF_THE_RUN or is_the_callers:
         return "run-id"
     if words & {"code", "key"} or (words & {"number", "no", "num"} and words & v.BESIDE_THE_AMOUNT):
         return "detail"

@@ -11,7 +11,7 @@ ONE_OFF = tuple(
     return rma claim invoice inv bill order ord po booking reservation pnr charge intent payment
     expense dispute chargeback purchase sale shipment ticket case incident issue quote receipt
     appointment application payslip timesheet trip ride rental parcel delivery tracking cart
-    checkout voucher transaction txn tx refund payout transfer reimbursement settlement
+    confirmation locator encounter checkout voucher transaction txn tx refund payout transfer reimbursement settlement
     rechnung bestellung bestell auftrag buchung beleg zahlung vorgang retoure sendung
     facture commande paiement dossier factura pedido reserva pago fatura pagamento boleto
     fattura ordine prenotazione factuur bestelling boeking betaling faktura zamowienie siparis
@@ -27,6 +27,7 @@ STANDING = _words("""
     account acct wallet ledger destination source method channel chat room queue topic hook device
     sensor meter product sku item variant price plan subscription sub membership contract lease
     loan policy mandate campaign template list group repo repository calendar property unit
+    line to from
     kunde kunden lieferant mitarbeiter empfanger vertrag abo artikel fournisseur abonnement
     cliente proveedor fornecedor usuario klant leverancier 客户 用户 顧客
 """)
@@ -37,6 +38,7 @@ IDENTIFIER = _words("""
 # An id with one of these names the run that made the write, as often as what the write is about.
 OF_THE_RUN = _words("""
     thread session conversation message msg event job task batch external operation op entry record
+    end instruction
 """)
 FRESH = _words("""
     idempotency idempotence idempotent dedupe dedup deduplication nonce trace traceparent span
@@ -62,7 +64,7 @@ PERSONAL = _words("""
     telephone tel mobile cell msisdn fax whatsapp address addr street city zip zipcode postcode
     postal lat latitude lon lng longitude ip birth birthday birthdate dob age gender ssn sin nino
     tin ein taxpayer national passport licence license plate mrn nhs iban bic swift bban routing
-    sort bank card pan cc bcc to from holder expiry exp social diagnosis
+    sort bank card pan cc bcc holder expiry exp social diagnosis
     vorname nachname telefon adresse strasse plz konto geburtsdatum nom prenom compte nombre
     apellido correo telefono direccion cuenta dni nif cpf nome conta clabe naam rekening bsn
 """)
@@ -78,7 +80,7 @@ AMOUNT = (
     _words("total gross sum summe gesamt brutto somme totale totaal valor money ttc 合計"),
     _words("""
         refund payout payment pay paid charge credit debit reimbursement compensation bonus salary
-        wage premium deposit donation rent due cent dollar euro pence
+        wage premium deposit donation rent due cent minor dollar euro pence
     """),
     _words("price cost fee fare net subtotal tip preis prix precio preco prezzo prijs gebuhr"),
 )
