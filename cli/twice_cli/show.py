@@ -25,7 +25,7 @@ from twice_cli.terminal import (
 )
 from twice_report import saved_state as words
 from twice_report.effects import EffectView, how_often
-from twice_report.findings import FindingView
+from twice_report.findings import FindingView, advised_once
 from twice_report.formats import key_of
 from twice_report.story import ThreadView, thread_view
 from twice_report.timeline.layout import Scale
@@ -76,7 +76,7 @@ def print_thread(view: ThreadView) -> None:
 
 def _print_findings(out: Console, findings: list[FindingView]) -> None:
     print_heading(out, "Findings")
-    for number, view in enumerate(findings[:_MOST_FINDINGS]):
+    for number, view in enumerate(advised_once(findings[:_MOST_FINDINGS])):
         if number:
             out.print()
         print_finding(out, view, with_threads=len(view.finding.threads) > 1)

@@ -76,7 +76,7 @@ def test_other_numbers_are_no_money(values):
 def test_what_may_be_personal_is_only_a_digest(name, value):
     (field,) = safe_fields({name: value})
     assert value not in field
-    assert safe_fields({name: value[:-1] + "6"}) != (field,)
+    assert safe_fields({name: value[:-1] + str(int(value[-1] != "1"))}) != (field,)
 
 
 def test_secrets_and_keys_that_are_data_are_not_kept():

@@ -88,7 +88,7 @@ def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = 
     if chosen.references is not None:
         known = values | mentions
         references = [Reference(n, known[n], "one-off") for n in chosen.references if n in known]
-    if references and references[0].weight == "one-off":
+    if references and references[0].weight in ("one-off", "other" if amount else None):
         left_out = doubtful if amount else {name for name in doubtful if "*" not in name}
     else:
         left_out = {name for name in values if read_name(name).meaning == "fresh"}

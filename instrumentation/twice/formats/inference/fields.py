@@ -51,7 +51,8 @@ _MENTION = re.compile(
     re.IGNORECASE,
 )
 _MOMENT = re.compile(
-    r"(?:\d{4}-\d\d-\d\d[T ]|\w{3}, \d\d? \w{3} \d{4} )?\d\d:(\d\d)(?::(\d\d(?:[.,]\d+)?))?"
+    r"(?:\d{1,4}[-./]\d\d?[-./]\d{1,4},?[T ]|\w{3}, \d\d? \w{3} \d{4} )?"
+    r"\d\d?:(\d\d)(?::(\d\d(?:[.,]\d+)?))?"
     r" ?(?:Z|UTC|GMT|[+-]\d\d:?\d\d)?"
 )
 _TERSE = v.CLOCK | {"status", "state", "stage", "type", "kind", "category", "action"}

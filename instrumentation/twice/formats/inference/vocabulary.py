@@ -11,7 +11,8 @@ ONE_OFF = tuple(
     return rma claim invoice inv bill order ord po booking reservation pnr charge intent payment
     expense dispute chargeback purchase sale shipment ticket case incident issue quote receipt
     appointment application payslip timesheet trip ride rental parcel delivery tracking cart
-    confirmation locator encounter checkout voucher transaction txn tx refund payout transfer reimbursement settlement
+    confirmation locator encounter checkout voucher
+    transaction txn tx refund payout transfer reimbursement settlement
     rechnung bestellung bestell auftrag buchung beleg zahlung vorgang retoure sendung
     facture commande paiement dossier factura pedido reserva pago fatura pagamento boleto
     fattura ordine prenotazione factuur bestelling boeking betaling faktura zamowienie siparis
