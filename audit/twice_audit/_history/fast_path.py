@@ -6,10 +6,14 @@ anything that could be a finding: those are for the full pass to judge.
 
 from functools import lru_cache
 
+from msgspec.structs import replace
+
+from twice_audit._history.archive import Archive
 from twice_audit._history.channels import START, is_field, target, triggers_among
 from twice_audit._history.merges import starts_with
 from twice_audit._history.naming import Wiring
 from twice_audit._history.readable import input_digest, line_of
+from twice_audit._history.repeats import brings_lists, find_repeats, has_equal_items
 from twice_audit._history.steps import CheckpointIndex, applied, has_output, step_of
 from twice_audit._history.tasks import due_at, lone_task, read_tasks
 from twice_audit._history.tool_failures import TOOL_MARK, ToolWatch
@@ -40,13 +44,25 @@ def read_linear(stored: StoredThread, named_trail: str | None) -> History | None
         return None
     has_tools = TOOL_MARK in plain.written
     failures = ToolWatch(stored.writes).failures(CheckpointIndex(checkpoints)) if has_tools else ()
-    return History(
+    history = History(
         stored.thread,
         tuple(checkpoints),
         field if trail or named_trail else None,
         trail=trail,
         tool_failures=tuple(failures),
     )
+    if not _may_repeat(plain):
+        return history
+    return replace(history, repeats=tuple(find_repeats(Archive(stored, history))))
+
+
+def _may_repeat(plain: Plain) -> bool:
+    if any(map(has_equal_items, plain.bodies[-1].channel_values.values())):
+        return True
+    if plain.sources.count("input") < 2:
+        return False
+    turns = zip(plain.sources[1:], plain.writes[1:], strict=True)
+    return any(brings_lists(rows) for source, rows in turns if source == "input")
 
 
 def _checkpoints(stored: StoredThread, plain: Plain) -> list[Checkpoint]:

@@ -6,12 +6,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from twice_audit._history.archive import Archive
 from twice_audit._history.channels import NULL_TASK, RESUME, START, graph_of, owner_of
 from twice_audit._history.conflicts import find_conflicts
 from twice_audit._history.fast_path import read_linear
 from twice_audit._history.merges import identity_of
 from twice_audit._history.naming import Wiring
 from twice_audit._history.readable import input_digest, line_of
+from twice_audit._history.repeats import RepeatWatch, find_repeats
+from twice_audit._history.side_turns import find_side_turns, has_branches
 from twice_audit._history.steps import (
     CheckpointIndex,
     Key,
@@ -70,7 +73,7 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
     digests: dict[Key, str | None] = {}
     wirings: defaultdict[str, Wiring] = defaultdict(Wiring)
     gap_watch, tool_watch = _GapWatch(stored), ToolWatch(stored.writes)
-    trail_watch = TrailWatch(settings.trail)
+    trail_watch, repeat_watch = TrailWatch(settings.trail), RepeatWatch()
 
     for snapshot, parent, is_last in walk(stored):
         row = snapshot.row
@@ -89,6 +92,7 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
             digests[key] = input_digest(snapshot.values[START], row.namespace)
         gap_watch.see(snapshot, parent)
         tool_watch.see(snapshot, parent, led_here)
+        repeat_watch.see(snapshot, parent, led_here, is_last)
         trail_watch.see(snapshot, parent, led_here)
 
     inner = {namespace for namespace, _ in steps if namespace}
@@ -112,7 +116,7 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
         for key, step in steps.items()
     )
     trail = Trail(trail_watch, settings.trail, lineage)
-    return History(
+    history = History(
         stored.thread,
         tuple(lineage.checkpoints.values()),
         trail.field,
@@ -124,6 +128,12 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
         tuple(find_conflicts(stored, steps, lineage)),
         tuple(_ignored_answers(stored, steps, lineage)),
         tuple(tool_watch.failures(lineage)),
+    )
+    if not repeat_watch.is_suspicious and not has_branches(history):
+        return history
+    archive = Archive(stored, history)
+    return replace(
+        history, repeats=tuple(find_repeats(archive)), side_turns=tuple(find_side_turns(archive))
     )
 
 

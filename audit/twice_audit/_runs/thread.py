@@ -21,7 +21,7 @@ from twice_audit._runs.turns import turns_by_execution
 from twice_audit._runs.works import assign_turns, assign_works
 from twice_audit.model.base import Gap, Pointer
 from twice_audit.model.effects import Request
-from twice_audit.model.history import Conflict, History, IgnoredAnswer
+from twice_audit.model.history import Conflict, History, IgnoredAnswer, SideTurn
 from twice_audit.model.run import Execution, Invocation, Run, Work
 from twice_audit.model.spans import Span
 
@@ -150,6 +150,7 @@ def _settle(
             replace(saved, paused=_paused(lineage[saved.id])) for saved in history.checkpoints
         ),
         conflicts=tuple(_real_conflicts(history, lineage)),
+        side_turns=tuple(_settled_turn(turn, lineage) for turn in history.side_turns),
         ignored_answers=(*history.ignored_answers, *_answers_with_no_row(history, roots, attempts)),
     )
 
@@ -162,6 +163,19 @@ def _paused(point: Point) -> bool | None:
         return False if any(a.invocation and a.invocation.end is None for a in before) else None
     went_on = maker.last != point.id or any(a.invocation is maker for a in point.attempts)
     return maker.outcome in ("interrupted", "closed") and not went_on
+
+
+def _settled_turn(turn: SideTurn, lineage: CheckpointTree) -> SideTurn:
+    """Spans know when each invocation ran, and whether its caller chose the checkpoint."""
+    one, other = lineage[turn.end.id].maker, lineage[turn.rival.id].maker
+    if not one or not other or one.tracer or other.tracer:
+        return turn
+    is_meant = max(one, other, key=lambda each: each.start).addressed
+    is_news = "input" in (one.input_kind, other.input_kind) and (
+        one.loaded != other.loaded or not one.input_digest or one.input_digest != other.input_digest
+    )
+    is_at_once = is_news and not is_meant and lineage.at_once(one, other)
+    return replace(turn, is_at_once=is_at_once, is_certain=True)
 
 
 def _real_conflicts(history: History, lineage: CheckpointTree) -> Iterator[Conflict]:

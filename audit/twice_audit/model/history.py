@@ -7,6 +7,8 @@ from msgspec import Struct
 from twice_audit.model.base import Gap, Pointer
 
 TaskKind = Literal["node", "send", "call", "handler"]
+# reducer: one write was applied twice. The others sent or handed back what the list held.
+RepeatCause = Literal["reducer", "input", "node", "subgraph"]
 
 
 class Task(Struct, frozen=True, array_like=True, gc=False):
@@ -132,6 +134,38 @@ class ToolFailure(Struct, frozen=True):
     time: int
 
 
+class Repeat(Struct, frozen=True):
+    """One write by which a list gained entries that it already had."""
+
+    field: str
+    # None for the input.
+    node: str | None
+    cause: RepeatCause
+    entries: int
+    first: str
+    at: Pointer
+    time: int
+
+
+class SideTurn(Struct, frozen=True, kw_only=True):
+    """An invocation or edit that ends on a side branch, since another left the same checkpoint."""
+
+    # Its first checkpoint's id, its last checkpoint, and the other's last.
+    began: str
+    end: Pointer
+    rival: Pointer
+    is_edit: bool
+    is_rival_an_edit: bool
+    # What the main branch lacks: the work of these nodes on these fields, and its last message.
+    nodes: tuple[str, ...]
+    fields: tuple[str, ...]
+    said: str | None
+    # Whether the two overlapped in time. If not, it is a fork that was meant.
+    is_at_once: bool
+    is_certain: bool
+    time: int
+
+
 class History(Struct, frozen=True, array_like=True, gc=False):
     thread: str
     # Of every namespace, oldest first.
@@ -145,3 +179,5 @@ class History(Struct, frozen=True, array_like=True, gc=False):
     conflicts: tuple[Conflict, ...] = ()
     ignored_answers: tuple[IgnoredAnswer, ...] = ()
     tool_failures: tuple[ToolFailure, ...] = ()
+    repeats: tuple[Repeat, ...] = ()
+    side_turns: tuple[SideTurn, ...] = ()
