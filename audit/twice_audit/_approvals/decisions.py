@@ -183,6 +183,12 @@ class Answer:
         return None
 
 
+def is_refusal(answer: Any) -> bool:
+    """Whether it plainly says no, and only no."""
+    words = set(map(_word, _verdicts(answer)))
+    return bool(words) and words <= _NO
+
+
 def _value(data: Any) -> Value:
     return Value(data, line(data))
 

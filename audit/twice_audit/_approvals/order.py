@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from twice_audit._approvals.decisions import Answer
 from twice_audit._history.state import ThreadState
 from twice_audit._history.steps import CheckpointIndex
+from twice_audit.model.approvals import Misapplied
 from twice_audit.model.effects import Request
 from twice_audit.model.history import Checkpoint
 from twice_audit.model.run import Execution, Run
@@ -97,6 +98,13 @@ class Order:
             return not self._is_edit(approval)
         is_current = any(e.checkpoint == approval.checkpoint for e in past.executions)
         return self._was_given_to(answer, past) if is_current else self._given(answer) <= past.start
+
+    def misapplied(self, answer: Answer) -> Iterator[Misapplied]:
+        """Where it was taken for a question that its giver had not seen."""
+        for each in self._run.misapplied:
+            is_last = each.place is None and answer.approval.question is not None
+            if each.task == answer.approval.task and (is_last or each.place == answer.turn):
+                yield each
 
     def is_in_own_task(self, answer: Answer, past: Past) -> bool:
         """Whether it was asked inside the very task that sent the request, such as one `Send`."""

@@ -151,6 +151,11 @@ class _Gate:
         for later in about[about.index(chosen) + 1 :]:
             if decisions[later].is_accepted is False and not _side_by_side(chosen, later):
                 return "rejected", later, later.saw == chosen.saw or later.names(request.subject)
+        # Another amount is for `differs-from-approval` to tell, where the policy can see it.
+        if decisions[chosen].amount in (None, request.money and request.money.amount):
+            for wrong in self._order.misapplied(chosen):
+                if request.subject not in wrong.seen_subjects:
+                    return "used-up", chosen, wrong.is_certain
         is_stale = chosen.approval.asked < past.turn_began and chosen not in self._users
         if is_stale and not chosen.names(request.subject):
             return "stale", chosen, False

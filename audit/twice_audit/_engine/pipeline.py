@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from twice.formats.profiles import Profiles
 from twice_audit import _rules as rules
+from twice_audit._approvals.misapplied import with_misapplied_answers
 from twice_audit._approvals.policy_check import with_approvals
 from twice_audit._case import Case
 from twice_audit._effects.coverage import Coverage
@@ -28,7 +29,7 @@ from twice_audit._engine.span_files import SpanFiles
 from twice_audit._engine.span_parts import NO_THREAD, ThreadSpans, joined, translate_traces
 from twice_audit._engine.stores import Stores
 from twice_audit._engine.workers import Workers, code_version, workers_for
-from twice_audit._history.history import read_history
+from twice_audit._history.history import merged, read_history
 from twice_audit._history.state import ThreadState
 from twice_audit._index import cache
 from twice_audit._index.cache import Stage, Unit
@@ -149,16 +150,19 @@ def _audit_thread(
     case: Case, profiles: Profiles, id: str, thread: Namesake, spans: ThreadSpans, rows: Rows
 ) -> None:
     settings, name = case.settings, thread.name
-    history, states = History(name), []
+    history, copies = History(name), []
     for store, saved in thread.stored.items():
         copy = read_history(saved, settings.state)
         rows.add_checkpoint_count(store, copy)
-        history = _merged(history, copy)
-        if settings.state.subject or settings.approval:
-            states.append(ThreadState(saved, copy))
+        history = merged(history, copy)
+        copies.append((saved, copy))
+    # Most threads need none of their state.
+    is_needed = settings.state.subject or settings.approval
+    states = [ThreadState(*each) for each in copies] if is_needed else []
 
     tree = SpanTree(thread.spans)
     run, requests = join_thread(tree, history, [*spans.gaps, *thread.gaps], profiles)
+    run = with_misapplied_answers(run, tree.spans, requests, copies)
     run = with_approvals(run, requests, states, settings.approval)
     subjects = subjects_in(states, settings.state)
     recorded = recording_coverage(run, subjects) if case.provider_logs else None
@@ -168,19 +172,6 @@ def _audit_thread(
     rows.add_requests(name, requests, recorded.failing_since if recorded else None)
     rows.add_destinations(destinations_of(name, tree, requests, profiles))
     rows.add_findings("thread", id, rules.check(run))
-
-
-def _merged(one: History, other: History) -> History:
-    """Of a thread that is in a database and its copy, or whose subgraph has one of its own."""
-    if not one.checkpoints and not one.gaps:
-        return other
-    fuller, lesser = sorted((one, other), key=lambda history: -len(history.checkpoints))
-    checkpoints = {c.id: c for history in (lesser, fuller) for c in history.checkpoints}
-    return replace(
-        fuller,
-        checkpoints=tuple(sorted(checkpoints.values(), key=attrgetter("time", "id"))),
-        gaps=fuller.gaps + lesser.gaps,
-    )
 
 
 def _find_earlier_key_users(units: list[Unit]) -> Rows:

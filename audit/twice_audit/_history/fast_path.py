@@ -14,6 +14,7 @@ from twice_audit._history.merges import starts_with
 from twice_audit._history.naming import Wiring
 from twice_audit._history.readable import input_digest, line_of
 from twice_audit._history.repeats import brings_lists, find_repeats, has_equal_items
+from twice_audit._history.reused_answers import may_be_reused
 from twice_audit._history.steps import CheckpointIndex, applied, has_output, step_of
 from twice_audit._history.tasks import due_at, lone_task, read_tasks
 from twice_audit._history.tool_failures import TOOL_MARK, ToolWatch
@@ -111,6 +112,8 @@ def _eventful_step(
     due = due_at(step, tasks, wirings)
     if goes_on and not has_output(writes):
         raise _NotLinear  # Its rows were not saved.
+    if goes_on and may_be_reused(writes):
+        raise _NotLinear
     if not goes_on and (len(tasks) > 1 or not due):
         raise _NotLinear  # Perhaps a conflict, or an answer that nothing waited for.
     return tasks, due

@@ -14,6 +14,7 @@ from twice_audit._history.merges import identity_of
 from twice_audit._history.naming import Wiring
 from twice_audit._history.readable import input_digest, line_of
 from twice_audit._history.repeats import RepeatWatch, find_repeats
+from twice_audit._history.reused_answers import find_reused_answers
 from twice_audit._history.side_turns import find_side_turns, has_branches
 from twice_audit._history.steps import (
     CheckpointIndex,
@@ -116,18 +117,21 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
         for key, step in steps.items()
     )
     trail = Trail(trail_watch, settings.trail, lineage)
+    gaps = tuple(gap_watch.gaps(steps))
     history = History(
         stored.thread,
         tuple(lineage.checkpoints.values()),
         trail.field,
         trail.is_guess,
         tuple(trail.entries()),
-        tuple(gap_watch.gaps(steps)),
+        gaps,
         tuple(trail.echoes(owners)),
         tuple(trail.rewrites()),
         tuple(find_conflicts(stored, steps, lineage)),
         tuple(_ignored_answers(stored, steps, lineage)),
         tuple(tool_watch.failures(lineage)),
+        # Under durability="exit", rows are saved together and their order says nothing.
+        reused_answers=() if gaps else tuple(find_reused_answers(stored.writes)),
     )
     if not repeat_watch.is_suspicious and not has_branches(history):
         return history

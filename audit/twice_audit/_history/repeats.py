@@ -39,7 +39,7 @@ class RepeatWatch:
             self.is_suspicious |= brings_lists(writes)
         # An edit may have taken the copies out again.
         ended = parent if snapshot.source in ("update", "fork") else None
-        for end in filter(None, (ended, is_last and snapshot)):
+        for end in filter(None, (ended, snapshot if is_last else None)):
             self.is_suspicious = self.is_suspicious or any(map(_has_repeats, end.values.values()))
 
 

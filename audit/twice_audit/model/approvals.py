@@ -50,3 +50,25 @@ class Clearance(Struct, frozen=True, kw_only=True):
     time: int
     pointer: Pointer
     about: About | None = None
+
+
+class Misapplied(Struct, frozen=True, kw_only=True):
+    """An answer that was taken for a question which its giver had not seen."""
+
+    # moved: the questions changed places. changed: the question did. reused: it answered two.
+    kind: Literal["moved", "changed", "reused"]
+    node: str
+    task: str
+    # Of the answer among its task's. None for the last.
+    place: int | None
+    # Each on one line, where it is known.
+    answer: str | None = None
+    seen: str | None = None
+    reached: str | None = None
+    # What only the question that was seen names.
+    seen_subjects: tuple[str, ...] = ()
+    is_refusal: bool = False
+    has_money: bool = False
+    is_certain: bool = True
+    time: int
+    evidence: tuple[Pointer, ...]

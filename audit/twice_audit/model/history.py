@@ -166,6 +166,15 @@ class SideTurn(Struct, frozen=True, kw_only=True):
     time: int
 
 
+class ReusedAnswer(Struct, frozen=True):
+    """A task took an answer that was sent before its question."""
+
+    task: str
+    # Whether the question was ever put to anyone.
+    was_asked: bool
+    at: Pointer
+
+
 class History(Struct, frozen=True, array_like=True, gc=False):
     thread: str
     # Of every namespace, oldest first.
@@ -181,3 +190,4 @@ class History(Struct, frozen=True, array_like=True, gc=False):
     tool_failures: tuple[ToolFailure, ...] = ()
     repeats: tuple[Repeat, ...] = ()
     side_turns: tuple[SideTurn, ...] = ()
+    reused_answers: tuple[ReusedAnswer, ...] = ()

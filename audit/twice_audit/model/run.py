@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from twice_audit.model.approvals import Clearance, Decision
+from twice_audit.model.approvals import Clearance, Decision, Misapplied
 from twice_audit.model.base import Gap, Pointer
 from twice_audit.model.history import History
 
@@ -121,3 +121,4 @@ class Run(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     # The answers at the gates of twice.toml's policies, and how each request stands with them.
     decisions: tuple[Decision, ...] = ()
     clearances: tuple[Clearance, ...] = ()
+    misapplied: tuple[Misapplied, ...] = ()

@@ -42,6 +42,7 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     input_digest: str | None = field(default=None, name=names.INPUT_DIGEST)
     input_specific: bool = field(default=False, name=names.INPUT_SPECIFIC)
     notices: bool = field(default=False, name=names.NOTICES)
+    input_parts: tuple[str, ...] = field(default=(), name=names.INPUT_PARTS)
     durability: str | None = field(default=None, name=names.DURABILITY)
     checkpointer: str | None = field(default=None, name=names.CHECKPOINTER)
     database: str | None = field(default=None, name=names.DATABASE)
@@ -62,6 +63,7 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     step: int = field(default=0, name=names.STEP)
     attempt: int = field(default=1, name=names.ATTEMPT)
     routes: tuple[str, ...] = field(default=(), name=names.ROUTES)
+    questions: tuple[str, ...] = field(default=(), name=names.QUESTIONS)
     other_threads: tuple[str, ...] = field(default=(), name=names.OTHER_THREADS)
 
     tool: str | None = field(default=None, name=names.TOOL)

@@ -6,6 +6,7 @@ from typing import Any
 from twice._code import code_location
 from twice._langgraph.graphs import node_code
 from twice._langgraph.invocations import Invocation
+from twice._langgraph.questions import watch_questions
 from twice._outcomes import ending
 from twice._spans import Span, SpanType, never_raises
 from twice.formats import attributes as names
@@ -22,6 +23,7 @@ class Attempts:
         self._task = task
         self._invocation = invocation
         self._count = 0
+        self._questions = watch_questions(task)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._task.proc, name)
@@ -78,6 +80,8 @@ class Attempts:
         if outcome == "finished":
             routes = _jumps(error) if error else _routes(self._task.writes)
             span.set({names.ROUTES: _distinct(routes)})
+        if self._questions:
+            self._questions.record(span, error)
         span.end(outcome, failure)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from twice import _spans
 from twice._langgraph.executions import Attempts, record_cache_hits
 from twice._langgraph.invocations import Invocation, langgraph_version
+from twice._langgraph.questions import note_command
 from twice._off_loop import awaited, waited_for
 from twice._patches import Args, Keywords, Patches, UnsupportedLangGraph
 from twice._spans import never_raises
@@ -114,6 +115,7 @@ class _Hooks:
         invocation.loaded(loop)
         result = wrapped(*args, **keywords)
         invocation.start(loop)
+        note_command(invocation.span, loop.input)
         return result
 
     def accept_push(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:

@@ -1,0 +1,57 @@
+"""A bare `Command(resume=...)` stays on its checkpoint, and LangGraph gives it out again."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from twice_audit._history.channels import CONTROL, INTERRUPT, NULL_TASK, RESUME, owner_of
+from twice_audit._history.merges import identity_of
+from twice_audit._history.steps import pointer
+from twice_audit._sources.checkpoints.rows import WriteRow
+from twice_audit._sources.checkpoints.values import items
+from twice_audit.model.history import ReusedAnswer
+
+
+def find_reused_answers(writes: Sequence[WriteRow]) -> Iterator[ReusedAnswer]:
+    """By the order in which the rows were saved: each new answer replaces the row of the last."""
+    if all(row.task != NULL_TASK for row in writes):
+        return
+    homes = {row.task: row.checkpoint for row in writes if not row.namespace}
+    by_step: defaultdict[str | None, list[WriteRow]] = defaultdict(list)
+    for row in writes:
+        outermost = owner_of(row.namespace.partition("|")[0])
+        by_step[homes.get(outermost[1]) if outermost else row.checkpoint].append(row)
+    for rows in by_step.values():
+        yield from _in_step(rows)
+
+
+def may_be_reused(rows: Sequence[WriteRow]) -> bool:
+    """Of one checkpoint's rows: whether a question came after the last answer."""
+    channels = [row.channel for row in rows if row.task == NULL_TASK or row.channel == INTERRUPT]
+    return len(channels) > 1 and channels[-1] == INTERRUPT
+
+
+def _in_step(rows: list[WriteRow]) -> Iterator[ReusedAnswer]:
+    sent = [place for place, row in enumerate(rows) if row.task == NULL_TASK]
+    # An answer that comes with an update replaces no row, so nothing dates it.
+    if len(sent) != 1 or rows[sent[0]].channel != RESUME:
+        return
+    answer, later = identity_of(rows[sent[0]].value), rows[sent[0] + 1 :]
+    asked = {row.task for row in rows if row.channel == INTERRUPT}
+    asked_since = {row.task for row in later if row.channel == INTERRUPT}
+    finished = {row.task for row in later if row.channel not in CONTROL}
+    takers = [
+        row
+        for row in later
+        if row.channel == RESUME and answer in map(identity_of, (items(row.value) or [])[-1:])
+    ]
+    holders = {owner[1] for row in rows if (owner := owner_of(row.namespace))}
+    for row in takers:
+        # After a kill or a retry, the same node takes it again under another id.
+        is_another = row.path != takers[0].path
+        if row.task in asked_since:
+            is_reused = row.task in finished and row.task not in holders
+        else:
+            is_reused = is_another and row.task not in asked
+        if is_reused:
+            at = pointer((row.namespace, row.checkpoint))
+            yield ReusedAnswer(row.task, row.task in asked, at)
