@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from twice._capture.sql.cells import Row, arguments, assignments, conditions, rows_of
 from twice._capture.sql.tokens import (
+    MAX_TOKENS,
     Dialect,
     Token,
     Tokens,
@@ -20,7 +21,7 @@ from twice._capture.sql.tokens import (
     tokenize,
 )
 
-MAX_LENGTH = 2**18
+MAX_LENGTH = 2**20
 _MAX_CACHED = 2**13
 
 Kind = Literal[
@@ -178,10 +179,13 @@ def _with(tokens: Tokens, dialect: Dialect) -> Iterator[Statement]:
         if token.inner and tokens[n - 1].key in ("AS", "MATERIALIZED"):
             inner = list(_statements(token.inner, dialect))
             yield from (_uncounted(each) for each in inner if each.kind != "read")
-            if all(each.kind == "read" for each in inner):
-                given += rows_of(token.inner, names_in(at(tokens, n - 2)))[:1]
-                given += rows_of(token.inner, ())[1:]
-    shared = tuple(each for row in given for each in row)
+            if token.inner[0].key in _QUERIES:
+                given += rows_of(token.inner, names_in(at(tokens, n - 2)))
+    shared = tuple(
+        each._replace(column=f"with.{n}.{each.column}") if len(given) > 1 else each
+        for n, row in enumerate(given)
+        for each in row
+    )
     for each in _statements(tokens[main:], dialect):
         yield each._replace(rows=tuple((*shared, *row) for row in each.rows[:1]) + each.rows[1:])
 
@@ -282,6 +286,8 @@ def _merge(name: str, rest: Tokens) -> Statement:
         inserted = clause[find(clause, "INSERT") + 1 :]
         shared += (*cells, *(_insert(name, inserted, "").rows[0] if inserted else ()))
         adds_up |= changes
+    if len(rows) * len(shared) > MAX_TOKENS:
+        raise Unreadable
     given = tuple((*row, *shared) for row in rows or [()])
     return Statement("write", name, "MERGE", given, None if adds_up else "same")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 Dialect = Literal["sqlite", "postgresql"]
+MAX_TOKENS = 50_000
 _MAX_DEPTH = 60
 
 
@@ -52,7 +53,9 @@ _CONSTANTS = {"TRUE": "True", "FALSE": "False", "NULL": ""}
 
 def tokenize(sql: str, dialect: Dialect) -> Tokens:
     levels: list[list[Token]] = [[]]
-    for token in _scanned(sql, dialect):
+    for number, token in enumerate(_scanned(sql, dialect)):
+        if number == MAX_TOKENS:
+            raise Unreadable
         level = levels[-1]
         if token.key in ("(", "["):
             if len(levels) > _MAX_DEPTH:
@@ -64,7 +67,7 @@ def tokenize(sql: str, dialect: Dialect) -> Tokens:
             inner = tuple(levels.pop())
             levels[-1].append(Token("group", inner=inner))
         elif (
-            token.kind == "name" and level[1:] and (level[-2].kind, level[-1].key) == ("name", ".")
+            token.kind == "name" and len(level) > 1 and (level[-2].kind, level[-1].key) == ("name", ".")
         ):
             level[-2:] = [Token("name", "", token.text, level[-2].text)]
         else:

@@ -72,8 +72,7 @@ class _Transaction:
         self.users = 0
 
     def take(self, start: int = 0) -> list[Write]:
-        taken = self.writes[start:]
-        del self.writes[start:]
+        self.writes, taken = self.writes[:start], self.writes[start:]
         self.savepoints = [each for each in self.savepoints if start and each[1] <= start]
         self.bulk = {}
         return taken
@@ -240,7 +239,7 @@ class Call:
     def _steer(self, statement: Statement) -> None:
         transaction, kind = self._transaction, statement.kind
         savepoints = transaction.savepoints
-        self._before = self._before or (transaction.writes.copy(), savepoints.copy())
+        self._before = self._before or (transaction.writes, savepoints.copy())
         self._only_writes = False
         places = [n for n, (name, _) in enumerate(savepoints) if name == statement.name]
         if kind in ("begin", "savepoint"):
@@ -317,7 +316,10 @@ class Call:
             transaction.writes += self._committing
             self._committing = []
         elif state == "idle":
-            # As when SQLite's outermost savepoint is released.
+            # As when SQLite's outermost savepoint is released. Unread text may have rolled back.
+            if any(write.statement.kind == "unread" for write in self._own):
+                for write in transaction.writes:
+                    write.outcome = "unknown"
             self._committing += transaction.take()
         self._finish(None)
 

@@ -112,8 +112,10 @@ def note_read(origin: Origin, server: Server, statement: Statement) -> None:
     if statement.name not in seen and len(seen) < _MAX_NOTES:
         seen.add(statement.name)
         described = {**_destination(origin, server, statement, "read"), names.ROLE: "read"}
-        if request := _request_with(()).begin(lambda: described):
-            request.end("applied")
+        # A read waits for no disk, and for no ledger that its own transaction may have locked.
+        with putting_off():
+            if request := _request_with(()).begin(lambda: described):
+                request.end("applied")
 
 
 def _notes_of(origin: Origin) -> _Notes:

@@ -107,6 +107,7 @@ def test_what_a_repeat_does(sql, repeat):
         ("set x = 1; alter table t add b int; create index i on t (a)", []),
         ("select 'unclosed", ["unread"]),
         pytest.param("select " + "(" * 5000 + ")" * 5000, ["unread"], id="deep"),
+        pytest.param("select 1" + ", 1" * 25_000, ["unread"], id="many-tokens"),
         pytest.param("select 1" + " " * MAX_LENGTH, ["unread"], id="long"),
     ],
 )
