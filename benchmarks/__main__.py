@@ -6,12 +6,13 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import audits, browser, large_threads, many_requests, nodes
+from benchmarks import audits, browser, large_threads, many_requests, nodes, statements
 from benchmarks.cases import Cases
 from benchmarks.results import Row, table
 
 BENCHMARKS = {
     "nodes": nodes.nodes,
+    "statements": statements.statements,
     "history": audits.history,
     "spans": audits.spans,
     "growth": audits.growth,

@@ -33,7 +33,11 @@ def with_harmful_repeats(writes: list[Write], spans: Mapping[str, Span]) -> list
 
 def _inserted_again(writes: list[Write]) -> set[str]:
     """As by INSERT OR IGNORE, where no constraint knows the row again."""
-    new = {w.request.id: (w.gist.lasting, w.gist.wording) for w in writes if w.gist and w.request.reply == NEW_ROW}
+    new = {
+        w.request.id: (w.gist.lasting, w.gist.wording)
+        for w in writes
+        if w.gist and w.request.reply == NEW_ROW
+    }
     times = Counter(new.values())
     return {id for id, gist in new.items() if times[gist] > 1}
 

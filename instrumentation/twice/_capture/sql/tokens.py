@@ -67,7 +67,9 @@ def tokenize(sql: str, dialect: Dialect) -> Tokens:
             inner = tuple(levels.pop())
             levels[-1].append(Token("group", inner=inner))
         elif (
-            token.kind == "name" and len(level) > 1 and (level[-2].kind, level[-1].key) == ("name", ".")
+            token.kind == "name"
+            and len(level) > 1
+            and (level[-2].kind, level[-1].key) == ("name", ".")
         ):
             level[-2:] = [Token("name", "", token.text, level[-2].text)]
         else:
