@@ -2,8 +2,10 @@
 
 import re
 import smtplib
+import sqlite3
 import time
 import uuid
+from contextlib import closing
 from datetime import UTC, datetime
 from itertools import count
 
@@ -367,6 +369,33 @@ def test_a_redelivered_job_mails_twice_and_another_job_does_not(app, mail_server
         app.run(node, {"order": order}, str(thread))
     (found,) = duplicates(app.audited())
     assert (found["threads"], found["causes"]) == (["0", "1"], ["redelivered"])
+
+
+def test_a_refund_and_its_rows_are_one_overpayment_and_other_purchases_are_none(app, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db", check_same_thread=False)) as db:
+        db.executescript("""
+            CREATE TABLE refunds (id, order_id, amount_cents, currency, created_at);
+            CREATE TABLE purses (id, balance); INSERT INTO purses VALUES (3, 100);
+            CREATE TABLE chat (session_id, role, content);
+        """)
+
+        def refund(_):
+            with db:
+                row = str(uuid.uuid4()), datetime.now(UTC).isoformat()
+                db.execute("INSERT INTO refunds VALUES (?, 'A-1', 500, 'USD', ?)", row)
+            app.post("/refunds", FIVE | {"order": "A-1"})
+
+        def buy(_):
+            with db:
+                db.execute("UPDATE purses SET balance = balance - ? WHERE id = ?", (2.5, 3))
+                db.execute("INSERT INTO chat VALUES (?, 'user', ?)", ("s-1", "yes"))
+
+        app.retried(refund)
+        for thread, order in zip("aab", "123", strict=True):
+            app.run(buy, {"order": order}, thread)
+    document = app.audited()
+    assert [(f["threads"], f["subject"]) for f in duplicates(document)] == [(["t-1"], "A-1")] * 2
+    assert document["totals"]["excess"] == {"USD": {"confirmed": "5.00", "possible": "0.00"}}
 
 
 def test_a_mail_that_speaks_of_money_pays_none(app):
