@@ -1,45 +1,52 @@
-"""Statements that read as harmless to repeat, and whose tries show that they were not."""
+"""Statements whose tries show that a repeat does more, or less, than their text says."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from twice.formats.attributes import NEW_ROW
+from twice.formats.attributes import NEW_ROW, NO_ROW
 from twice.formats.inference.figures import read_figure
 from twice.formats.inference.names import read_name
 from twice_audit._runs.effect_names import Write
+from twice_audit.model.effects import Request
 from twice_audit.model.spans import Span
 
 _RUNNING_TOTALS = frozenset(
     {"balance", "saldo", "solde", "stock", "quantity", "qty", "inventory", "credit", "point"}
     | {"points", "remaining", "available", "refunded", "spent"}
 )
+_ALREADY_THERE = ("IntegrityError", "UniqueViolation", "UniqueViolationError")
 
 
-def with_harmful_repeats(writes: list[Write], spans: Mapping[str, Span]) -> list[Write]:
-    """Takes the guard from those. `spans` has each write's, by its id."""
-    guarded = [w for w in writes if w.request.channel == "sql" and w.request.guard and w.gist]
-    if len(guarded) < 2:
-        return writes
-    harmful = _inserted_again(guarded) | _moved_again(guarded, spans)
+def with_proven_guards(writes: list[Write], spans: Mapping[str, Span]) -> list[Write]:
+    """`spans` has each write's, by its id."""
+    tries: dict[object, list[Request]] = defaultdict(list)
+    statements = [write for write in writes if write.request.channel == "sql"]
+    for write in statements:
+        if gist := write.gist:
+            tries[gist.lasting, gist.wording].append(write.request)
+    guarded = {r.id: True for alike in tries.values() if _was_stopped(alike) for r in alike}
+    for alike in tries.values():
+        # As by INSERT OR IGNORE, where no constraint knows the row again.
+        if len(new := [request.id for request in alike if request.reply == NEW_ROW]) > 1:
+            guarded |= dict.fromkeys(new, False)
+    guarded |= dict.fromkeys(_moved_again([w for w in statements if w.request.guard], spans), False)
     return [
-        write._replace(request=replace(write.request, guard=None))
-        if write.request.id in harmful
-        else write
-        for write in writes
+        w._replace(request=replace(w.request, guard="method" if guarded[w.request.id] else None))
+        if w.request.id in guarded
+        else w
+        for w in writes
     ]
 
 
-def _inserted_again(writes: list[Write]) -> set[str]:
-    """As by INSERT OR IGNORE, where no constraint knows the row again."""
-    new = {
-        w.request.id: (w.gist.lasting, w.gist.wording)
-        for w in writes
-        if w.gist and w.request.reply == NEW_ROW
-    }
-    times = Counter(new.values())
-    return {id for id, gist in new.items() if times[gist] > 1}
+def _was_stopped(tries: list[Request]) -> bool:
+    """Whether one took effect, and a constraint or a condition then kept the next from it."""
+    done = [number for number, request in enumerate(tries) if request.outcome != "refused"]
+    return len(done) == 1 and any(
+        later.reply == NO_ROW or (later.reply is None and later.error in _ALREADY_THERE)
+        for later in tries[done[0] + 1 :]
+    )
 
 
 def _moved_again(writes: list[Write], spans: Mapping[str, Span]) -> set[str]:

@@ -15,7 +15,7 @@ from twice_audit._runs.effect_names import Write
 from twice_audit._runs.inferred import MESSAGES, changes_nothing, with_inference
 from twice_audit._runs.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
 from twice_audit._runs.mirrors import with_mirrors
-from twice_audit._runs.repeats import with_harmful_repeats
+from twice_audit._runs.repeats import with_proven_guards
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.turns import Turn
 from twice_audit.model.base import Money
@@ -103,7 +103,7 @@ class _Sorter:
         if others := [span for parts in parted.values() for span in parts.others]:
             undeclared = sorted([*undeclared, *others], key=lambda span: span.start)
         writes = [self._write(span) for span in undeclared if self._thread]
-        writes = with_harmful_repeats(writes, {span.id: span for span in undeclared})
+        writes = with_proven_guards(writes, {span.id: span for span in undeclared})
         requests = group_writes(with_mirrors(writes)) if writes else []
         blocks_made: dict[tuple[str | None, str], int] = defaultdict(int)
         for block in blocks:

@@ -103,8 +103,8 @@ KEY_EXPECTED = "twice.key.expected"
 
 # Of SQL statements.
 DATABASE_SYSTEM = "db.system.name"
-# The reply to an insert that would have skipped a row that was there.
-NEW_ROW = "new row"
+# Replies: to an insert that would have skipped a row that was there, and to a write of none.
+NEW_ROW, NO_ROW = "new row", "no row"
 
 # Of model calls.
 MODEL_PROVIDER = "gen_ai.provider.name"

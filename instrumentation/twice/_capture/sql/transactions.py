@@ -20,7 +20,7 @@ from twice._capture.sql.writes import Server, Write, note_read
 from twice._faults import Fault
 from twice._off_loop import Job, soon, waited_for
 from twice._spans import innermost, never_raises
-from twice.formats.attributes import NEW_ROW
+from twice.formats.attributes import NEW_ROW, NO_ROW
 
 # Beyond this many in a transaction, the rows of each statement are recorded as one write.
 MAX_WRITES = 1000
@@ -301,7 +301,7 @@ class Call:
         counted = [write for write in self._own if write.statement.touches == "as-counted"]
         for write in counted:
             if count == 0:
-                write.outcome, write.reply = "refused", "no row"
+                write.outcome, write.reply = "refused", NO_ROW
             elif write.repeat == "skipped" and self._statements == 1 and count == len(counted):
                 write.reply = NEW_ROW
 

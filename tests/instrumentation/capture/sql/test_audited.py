@@ -47,7 +47,18 @@ def test_each_alarm_beside_its_rightful_twin(database, bench):
     debit = "UPDATE accounts SET balance = balance - 12.25 WHERE id = ?"
     with database.connect() as connection:
         run = connection.execute
+
+        def insert_unless_there():
+            try:
+                run("INSERT INTO orders (order_id) VALUES (?)", "A-7")
+            except Exception:
+                connection.rollback()
+
         works = {
+            "unique": insert_unless_there,
+            "condition": lambda: run(
+                "UPDATE orders SET status = coalesce(status, '') || 'x' WHERE status IS NULL"
+            ),
             "insert": lambda: run(REFUND, "A-1"),
             "debit": lambda: run(debit, 1),
             "upsert": lambda: run(f"{upsert} UPDATE SET status = excluded.status", "A-2"),
