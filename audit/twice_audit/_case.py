@@ -12,6 +12,8 @@ from twice_audit._settings import FILE_NAME, ProviderLogSettings, Settings, read
 from twice_audit._sources.checkpoints import is_server
 from twice_audit._sources.pack.archive import is_unsafe, unpacked
 from twice_audit._sources.pack.manifest import EVIDENCE, altered_files, is_pack, read_manifest
+from twice_audit._sources.removals import Removals
+from twice_audit._sources.spans.folder import journal_files
 from twice_audit.model.errors import AuditError
 from twice_audit.model.packs import Manifest
 
@@ -36,6 +38,10 @@ class Case(Struct, frozen=True, kw_only=True):
     only_stored: bool = False
     # If the folder is a pack, which is never written to.
     pack: Manifest | None = None
+
+    def removals(self) -> Removals:
+        places = map(Path, filter(None, (self.journal, *self.spans)))
+        return Removals(file for place in places for file in journal_files(place))
 
     def profiles(self) -> Profiles:
         try:

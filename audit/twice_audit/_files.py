@@ -9,6 +9,7 @@ from typing import BinaryIO
 from twice_audit.model.errors import AuditError
 
 PRIVATE = 0o600
+DRAFTS = ".twice-*.part"
 
 
 def _privately(path: str, flags: int) -> int:
@@ -18,7 +19,7 @@ def _privately(path: str, flags: int) -> int:
 @contextmanager
 def replacing(path: Path, opener: Callable[[str, int], int] = _privately) -> Iterator[BinaryIO]:
     """What is written takes the file's place only if the block ends normally."""
-    draft = path.with_name(f".twice-{os.urandom(8).hex()}.part")
+    draft = path.with_name(DRAFTS.replace("*", os.urandom(8).hex()))
     try:
         with open(draft, "xb", opener=opener) as file:
             try:

@@ -1,4 +1,4 @@
-"""The face for acting on a case: review, sign, correct, pack, verify, collect, drill.
+"""The face for acting: review, sign, correct, pack, verify, collect, drill, prune, forget.
 
 What needs a web server or LangGraph imports it when it is called, so that the rest stays quick.
 """
@@ -12,6 +12,7 @@ from twice_audit._drill.hosts import CANNOT_BLOCK
 from twice_audit._files import replacing
 from twice_audit._packs.packing import write_pack
 from twice_audit._packs.verifying import Reports, verify_pack
+from twice_audit._prune import forget, prune
 from twice_audit._reviews.deciding import review, sign_off, writable_folder
 from twice_audit._sources.pack.manifest import AUDIT, digest, is_pack
 
@@ -28,7 +29,9 @@ __all__ = [
     "correct_fields",
     "correct_role",
     "digest",
+    "forget",
     "is_pack",
+    "prune",
     "replacing",
     "review",
     "run_drill",

@@ -28,6 +28,8 @@ COMMANDS = {
     "verify": "Check a pack's digests and journal chains, audit it again, and compare.",
     "drill": "Run a graph under every fault, and count what reaches the outside world.",
     "collect": "Receive OTLP/HTTP spans and workers' journals into a case.",
+    "prune": "Compact a case's closed journals, and drop old threads that are settled.",
+    "forget": "Erase one thread from all that Twice holds.",
 }
 
 

@@ -16,7 +16,7 @@ from typing import IO, Protocol
 from twice._off_loop import before_sending, is_on_loop, soon, waited_for
 from twice.formats import attributes as names
 from twice.formats import private_files
-from twice.formats.journal import HEAD, SUFFIX, chain, loss_mark
+from twice.formats.journal import FILE, NEXT, PREVIOUS, SUFFIX, chained_line, loss_mark
 from twice.formats.otlp import Attributes, encode_attributes
 
 if sys.platform != "win32":
@@ -28,11 +28,11 @@ _MAX_LOSS_MARKS = 1000
 # Of the records that an event loop has left for a disk that does not answer.
 _MAX_WAITING = 50_000
 _LINES_BETWEEN_CHECKS = 128
+# A file is closed at this size or age, so that it can be compacted.
+FULL_BYTES = 16 * 2**20
+FULL_SECONDS = 24 * 3600
+_SECONDS_BETWEEN_TRIES = 60
 
-_TAIL = (
-    b'"}},{"key":"' + names.JOURNAL_LINE.encode() + b'","value":{"intValue":"%d"}},%s]},'
-    b'"scopeSpans":[{"scope":{"name":"twice"},"spans":[%s]}]}]}'
-)
 _sync = getattr(os, "fdatasync", os.fsync)
 
 
@@ -63,6 +63,7 @@ class _File:
             private_files.sync_folder(folder)
         self.hash = b""
         self.size = 0
+        self.full_size, self.full_time = FULL_BYTES, time.time() + FULL_SECONDS
         # How many lines are written, were last seen to be in their place, and are on disk.
         self.lines = self.checked = self.synced = 0
         self.latest: deque[bytes] = deque(maxlen=2 * _LINES_BETWEEN_CHECKS)
@@ -70,10 +71,8 @@ class _File:
         self.is_usable = True
         self.is_gone = False
 
-    def write(self, span: bytes) -> None:
-        tail = _TAIL % (self.lines + 1, self.resource, span)
-        digest = chain(self.hash, tail)
-        line = HEAD + digest + tail + b"\n"
+    def write(self, span: bytes, resource: bytes = b"") -> None:
+        digest, line = chained_line(self.hash, self.lines + 1, resource or self.resource, span)
         self.is_usable = False
         if self.file.write(line) != len(line):
             raise OSError("the disk took only part of a line")
@@ -82,6 +81,12 @@ class _File:
         self.lines += 1
         self.latest.append(span)
         self.is_usable = True
+
+    def link(self, way: str, other: "_File") -> None:
+        """A line with no span, so that the loss of either file shows in the other."""
+        link = encode_attributes({FILE: self.stem, way: other.stem})
+        self.write(b"", b"%s,%s" % (self.resource, link))
+        self.sync()
 
     def check(self) -> None:
         """Whether it was deleted, cut, moved or replaced. Only a look at the disk shows a move."""
@@ -103,7 +108,8 @@ class _File:
                 self.is_gone = True
 
     def unchecked(self) -> list[bytes]:
-        return list(self.latest)[self.checked - self.lines :] if self.lines > self.checked else []
+        lines = list(self.latest)[self.checked - self.lines :] if self.lines > self.checked else []
+        return list(filter(None, lines))
 
     def sync(self) -> None:
         """Requests that wait together share one sync."""
@@ -161,6 +167,11 @@ class Journal:
         self._write_waiting()
         if durable and self._writer != threading.get_ident():
             before_sending(self._secure)
+        file = self._file
+        if file and (file.size >= file.full_size or time.time() >= file.full_time):
+            file.full_size += FULL_BYTES
+            file.full_time = time.time() + _SECONDS_BETWEEN_TRIES
+            soon(lambda: self._rotate(file))
 
     def check(self) -> None:
         """If the file is gone, leave a mark, and write its latest records again in a new one."""
@@ -196,6 +207,35 @@ class Journal:
         with self._lock:
             self._report_losses()
             self._drop_file(sync=False)
+
+    def _rotate(self, old: _File) -> None:
+        """If no file can be made, the old one goes on."""
+        with self._lock:
+            if self._writer or self._file is not old:
+                return
+            self._writer = threading.get_ident()
+            try:
+                old.check()
+                with suppress(OSError):
+                    if self.is_open:
+                        self._go_on_after(old)
+            finally:
+                self._writer = None
+        self._write_waiting()
+
+    def _go_on_after(self, old: _File) -> None:
+        """The new file is on disk before the old one names it, so no kill looks like a loss."""
+        new = _File(self.folder, self._resource)
+        try:
+            new.link(PREVIOUS, old)
+            old.link(NEXT, new)
+        except OSError:
+            new.file.close()
+            raise
+        self._file, self._last_line = new, (new.stem, new.lines)
+        if self.watcher:
+            self.watcher.notice(new.file)
+        old.file.close()
 
     def _write_waiting(self) -> None:
         """A loop that finds the lock taken leaves its record to the holder, which looks again."""
@@ -296,14 +336,3 @@ class Journal:
                 if sync:
                     file.sync()
             self._file = None
-
-
-def is_abandoned(path: Path) -> bool:
-    """Whether a file's writer has closed it or died. False where that cannot be told."""
-    if sys.platform != "win32":
-        with suppress(OSError), path.open("rb", buffering=0) as file:
-            # An empty one may be about to be locked.
-            if os.fstat(file.fileno()).st_size:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                return True
-    return False

@@ -266,7 +266,7 @@ def test_a_copy_only_ever_grows(collector, bench):
     assert gaps(collector, bench)[1] == 1
     assert send(whole, progress="ended") == send(first) == len(whole)
     assert send(whole.replace(b"42.00", b"24.00")) == 409
-    later = first.replace(b'format","value":{"intValue":"1"', b'format","value":{"intValue":"2"')
+    later = first.replace(b'format","value":{"intValue":"1"', b'format","value":{"intValue":"3"')
     for unreadable in (later, b'{"x":' * 9999 + b"\n", first[:-9]):
         assert send(unreadable, len(whole)) == 400
     assert send(b"\x1f\x8b\n", name="1.jsonl") == send(first, offset=-1) == 400

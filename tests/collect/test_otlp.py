@@ -139,7 +139,7 @@ def nested(depth):
     return json.dumps(batch(span(1, x="?"))).replace('"?"', "[" * depth + "]" * depth).encode()
 
 
-LATER = {"attributes": [{"key": "twice.journal.format", "value": {"intValue": "2"}}]}
+LATER = {"attributes": [{"key": "twice.journal.format", "value": {"intValue": "3"}}]}
 REFUSED = {
     "not json": (400, lambda: b"{", {}),
     "not an object": (400, lambda: b"[]", {}),

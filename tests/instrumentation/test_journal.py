@@ -85,14 +85,14 @@ def test_children_forked_beside_a_busy_thread_get_their_own_files(tmp_path):
 
 def test_a_signal_handler_may_record_in_the_middle_of_a_write(tmp_path, monkeypatch):
     twice.instrument(tmp_path)
-    hash_line = _journal.chain
+    hash_line = _journal.chained_line
 
     def interrupted(*parts):
-        monkeypatch.setattr(_journal, "chain", hash_line)
+        monkeypatch.setattr(_journal, "chained_line", hash_line)
         os.kill(os.getpid(), signal.SIGUSR1)
         return hash_line(*parts)
 
-    monkeypatch.setattr(_journal, "chain", interrupted)
+    monkeypatch.setattr(_journal, "chained_line", interrupted)
     before = signal.signal(signal.SIGUSR1, lambda *_: declare("handler"))
     try:
         declare()

@@ -14,18 +14,23 @@ from twice.formats.forwarding import Progress
 from twice.formats.journal import SUFFIX, loss_mark
 from twice.formats.private_files import make_folder, opener, sync_folder, touch
 from twice_audit._collect import Refusal
-from twice_audit._sources.spans.folder import OPEN_SUFFIX, RECEIVED
+from twice_audit._sources.spans.compacted import is_erased, received_extent
+from twice_audit._sources.spans.folder import BATCHES, COLLECTOR_LOCK, OPEN_SUFFIX, RECEIVED
 from twice_audit.model.errors import AuditError
 
-# A file of batches is left at this size, so that old ones can be archived.
-_FULL_BYTES = 256 * 2**20
+# A file of batches is left at this size, so that it can be compacted.
+_FULL_BYTES = 16 * 2**20
+# `twice prune` takes the lock for a moment, to see whether a collector runs.
+_CLAIM_SECONDS = 0.2
 _LOCKS = 64
 
 
 class Store:
     def __init__(self, case: Path) -> None:
         self.folder = case.absolute() / "journal" / RECEIVED
-        self._claim = FileLock(self.folder / ".lock", timeout=0, mode=0o600, thread_local=False)
+        self._claim = FileLock(
+            self.folder / COLLECTOR_LOCK, _CLAIM_SECONDS, mode=0o600, thread_local=False
+        )
         try:
             make_folder(self.folder)
             self._claim.acquire()
@@ -54,7 +59,7 @@ class Store:
                 self.add_loss(loss_mark(known.stem))
                 known = None
             stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-            path = known or self.folder / f"otlp-{stamp}-{os.urandom(4).hex()}{SUFFIX}"
+            path = known or self.folder / f"{BATCHES}{stamp}-{os.urandom(4).hex()}{SUFFIX}"
             with open(path, "ab", buffering=0, opener=opener) as file:
                 size = self._batches_size = _append(file, line)
             if not known:
@@ -79,11 +84,14 @@ class Store:
                 if offset:
                     return 0
             with open(path, "a+b", buffering=0, opener=opener) as file:
-                size = file.seek(0, os.SEEK_END)
-                if offset > size:
+                compacted, taken = received_extent(file)
+                saved = compacted - taken
+                size = file.seek(0, os.SEEK_END) + saved
+                if offset > size or offset + len(lines) < compacted:
                     return size
-                file.seek(offset)
-                if not lines.startswith(held := file.read(len(lines))):
+                lines, offset = lines[max(compacted - offset, 0) :], max(offset, compacted)
+                file.seek(offset - saved)
+                if not _agree(held := file.read(len(lines)), lines):
                     raise Refusal(HTTPStatus.CONFLICT, f"{name} is here with other content.")
                 news = lines[len(held) :]
                 # Only news opens a journal: a repeat may arrive after the journal has ended.
@@ -93,13 +101,22 @@ class Store:
                 if name not in self._listed or (news and not is_marked):
                     sync_folder(self.folder)
                     self._listed.add(name)
-                size = _append(file, news)
+                size = _append(file, news) + saved
             if progress == "ended" and size == offset + len(lines):
                 mark.unlink(missing_ok=True)
                 # The audit reads a file again only if it has changed.
                 os.utime(path)
                 sync_folder(self.folder)
             return size
+
+
+def _agree(held: bytes, sent: bytes) -> bool:
+    """`twice forget` may have erased a line on either side, which leaves its length as it was."""
+    pairs = zip(held.split(b"\n"), sent[: len(held)].split(b"\n"), strict=False)
+    return sent.startswith(held) or all(
+        ours == theirs or (len(ours) == len(theirs) and (is_erased(ours) or is_erased(theirs)))
+        for ours, theirs in pairs
+    )
 
 
 def _append(file: IO[bytes], content: bytes) -> int:

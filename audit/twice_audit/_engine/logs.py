@@ -16,7 +16,9 @@ from twice_audit._index.writing import IndexWriter
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs import ProviderLog
 from twice_audit._sources.provider_logs.extract import open_log
+from twice_audit._sources.removals import Removals
 from twice_audit.model.progress import Progress, reported
+from twice_audit.model.provider import Record
 
 
 class _Ending(Struct, frozen=True):
@@ -39,6 +41,7 @@ def read_logs(
     index: IndexWriter,
     settings: Sequence[ProviderLogSettings],
     profiles: Profiles,
+    removals: Removals,
     progress: Progress,
 ) -> Logs:
     """One after another, from the end of the last reading if all before that is the same.
@@ -49,6 +52,11 @@ def read_logs(
     logs = index.fact("logs", Logs, Logs())
     if stamps == logs.stamps:
         return logs
+
+    def add(number: int, record: Record) -> None:
+        if not removals.has_forgotten(record):
+            folding.add(records, number, record)
+
     last, ending = settings[-1].path, logs.ending if stamps[:-1] == logs.stamps[:-1] else None
     if not ending or _digest(last, ending.size) != ending.digest:
         logs, ending = Logs(), None
@@ -62,7 +70,7 @@ def read_logs(
             logs.intakes.append(new_intake(log, settings[number]))
         intake = logs.intakes[number]
         rows = reported(rows, progress, f"Reading {intake.name}", None)
-        take_in(intake, log, rows, partial(folding.add, records, number))
+        take_in(intake, log, rows, partial(add, number))
 
     widest = max(intake.widest_spread for intake in logs.intakes)
     is_folded = len(settings) > 1 and folding.fold_twins(records, widest)

@@ -25,6 +25,7 @@ from twice_audit._effects.record_folding import Held
 from twice_audit._effects.record_matches import Circumstances, RemainingRecords, sure_matches
 from twice_audit._effects.recording_coverage import recording_coverage, subjects_in
 from twice_audit._engine.logs import read_logs
+from twice_audit._engine.removed import is_settled, off_threads, pruned_threads, take_out_removed
 from twice_audit._engine.span_files import SpanFiles
 from twice_audit._engine.span_parts import NO_THREAD, ThreadSpans, joined, translate_traces
 from twice_audit._engine.stores import Stores
@@ -42,6 +43,8 @@ from twice_audit._runs.namesakes import Namesake, tell_apart
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.thread import join_thread
+from twice_audit._sources.removals import Removals
+from twice_audit._sources.spans.locks import locked
 from twice_audit.model.effects import Effect, Match, Request
 from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import Finding
@@ -60,13 +63,21 @@ def refresh(
     settings = case.settings
     judging = settings.state, settings.approval, settings.providers, settings.routes
     evidence = case.journal, case.spans, case.provider_logs, case.only_stored
-    basis = digest_of(code_version(), ascii((judging, evidence)))
-    with workers_for(cluster) as workers, writing(path, basis) as index, ExitStack() as opened:
-        _audit(case, index, workers, opened, progress)
+    with locked(case.journal), workers_for(cluster) as workers:
+        removals = case.removals()
+        forgotten = [(each.thread, each.until) for each in removals.all_forgotten]
+        basis = digest_of(code_version(), ascii((judging, evidence)), forgotten)
+        with writing(path, basis) as index, ExitStack() as opened:
+            _audit(case, removals, index, workers, opened, progress)
 
 
 def _audit(
-    case: Case, index: IndexWriter, workers: Workers, opened: ExitStack, progress: Progress
+    case: Case,
+    removals: Removals,
+    index: IndexWriter,
+    workers: Workers,
+    opened: ExitStack,
+    progress: Progress,
 ) -> None:
     def work_out(stage: Stage, work: Callable[[list[Unit]], Rows], **context: int) -> None:
         total, units = index.cache.due(stage, **context)
@@ -80,17 +91,17 @@ def _audit(
     # Sources. Databases and logs come first, so that one which cannot be used is refused at once.
     stores = opened.enter_context(Stores(case.checkpoints, keep_open=workers.is_local))
     workers.start_if_large(index.is_new and stores.is_large)
-    logs = read_logs(index, case.provider_logs, profiles, progress)
-    spans = SpanFiles(case, index, workers, progress)
+    logs = read_logs(index, case.provider_logs, profiles, removals, progress)
+    spans = SpanFiles(case, index, workers, removals, progress)
     work_out(cache.TRACES, translate_traces)
     noted = () if case.checkpoints else tuple(spans.databases)
     gaps = stores.add_noted(noted)
-    stores.note_versions(index, workers)
+    stores.note_versions(index, workers, removals)
 
     # History and runs, and the rules about one thread.
-    work = partial(_audit_threads, replace(case, checkpoints=()), profiles, stores)
+    work = partial(_audit_threads, replace(case, checkpoints=()), profiles, stores, removals)
     work_out(cache.THREADS, work, only_stored=case.only_stored)
-    if not index.has_threads():
+    if not (index.has_threads() or removals.files):
         raise AuditError(
             "The evidence holds no thread. Run a graph with Twice instrumenting it, "
             "or name a database that has checkpoints with --checkpoints."
@@ -116,7 +127,11 @@ def _audit(
     # Rules across threads, and about the case.
     index.index_groups()
     work_out(cache.GROUPS, _audit_groups)
-    gaps += idle_settings(case.settings, runs.kinds.keys(), has_subjects=runs.has_subjects)
+    if index.has_threads():
+        gaps += idle_settings(case.settings, runs.kinds.keys(), has_subjects=runs.has_subjects)
+    if removals.files:
+        gone = {t for each in about_records for t in each.threads if not index.has_thread(t)}
+        about_records = list(off_threads(about_records, gone))
     departures = about_departures(case.pack.departures if case.pack else ())
     index.put_case_findings([*(about_gap(gap, ()) for gap in gaps), *departures, *about_records])
 
@@ -129,7 +144,9 @@ def _audit(
         spans.seen.note_shared(index.shared_alarms())
 
 
-def _audit_threads(case: Case, profiles: Profiles, stores: Stores, units: list[Unit]) -> Rows:
+def _audit_threads(
+    case: Case, profiles: Profiles, stores: Stores, removals: Removals, units: list[Unit]
+) -> Rows:
     rows = Rows()
     wanted = [(thread, [store for (store,) in held]) for thread, _, held in units]
     for (thread, chunks, _), stored in zip(units, stores.read(wanted), strict=True):
@@ -140,14 +157,22 @@ def _audit_threads(case: Case, profiles: Profiles, stores: Stores, units: list[U
             rows.add_requests(thread, sort_calls(None, tree, (), {}, profiles)[0], None)
             rows.add_findings("thread", thread, (about_gap(gap, ()) for gap in spans.gaps))
             continue
+        if (removed := take_out_removed(thread, spans, stored, removals, rows)) is None:
+            continue
         for namesake in tell_apart(thread, spans.spans, stored, stores.locations, profiles):
             if namesake.stored or not case.only_stored:
-                _audit_thread(case, profiles, thread, namesake, spans, rows)
+                _audit_thread(case, profiles, thread, namesake, spans, removed, rows)
     return rows
 
 
 def _audit_thread(
-    case: Case, profiles: Profiles, id: str, thread: Namesake, spans: ThreadSpans, rows: Rows
+    case: Case,
+    profiles: Profiles,
+    id: str,
+    thread: Namesake,
+    spans: ThreadSpans,
+    removed: str,
+    rows: Rows,
 ) -> None:
     settings, name = case.settings, thread.name
     history, copies = History(name), []
@@ -160,7 +185,7 @@ def _audit_thread(
     is_needed = settings.state.subject or settings.approval
     states = [ThreadState(*each) for each in copies] if is_needed else []
 
-    tree = SpanTree(thread.spans)
+    tree = SpanTree(thread.spans, removed)
     run, requests = join_thread(tree, history, [*spans.gaps, *thread.gaps], profiles)
     run = with_misapplied_answers(run, tree.spans, requests, copies)
     run = with_approvals(run, requests, states, settings.approval)
@@ -223,8 +248,12 @@ def _audit_effects(logs: list[Coverage], now: int, units: list[Unit]) -> Rows:
             effect, lapse, awaits_log = unrequested_effect(id, matches, known), None, False
         else:
             continue
+        if is_settled(effect):
+            continue
+        if gone := pruned_threads([effect]):
+            effect = replace(effect, threads=tuple(t for t in effect.threads if t not in gone))
         rows.add_effect(effect, lapse, awaits_log, rules.groups_of(effect))
-        rows.add_findings("effect", id, rules.check(effect))
+        rows.add_findings("effect", id, off_threads(rules.check(effect), gone))
     return rows
 
 
@@ -232,5 +261,6 @@ def _audit_groups(units: list[Unit]) -> Rows:
     rows = Rows()
     for name, bodies in units:
         effects = sorted((unpack(body, Effect) for (body,) in bodies), key=_oldest_first)
-        rows.add_findings("group", name, rules.check_group(name, effects))
+        found = rules.check_group(name, effects)
+        rows.add_findings("group", name, off_threads(found, pruned_threads(effects)))
     return rows

@@ -4,12 +4,14 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
 
 from twice_audit._case import Case
+from twice_audit._engine.removed import without_forgotten
 from twice_audit._engine.span_parts import (
     NO_THREAD,
     Batch,
@@ -30,8 +32,10 @@ from twice_audit._runs.gaps import outside_any_node
 from twice_audit._runs.requests import is_write
 from twice_audit._sources.abridged_journal import AbridgedJournal
 from twice_audit._sources.journal import JournalFile, ReaderState
+from twice_audit._sources.removals import Removals
 from twice_audit._sources.spans.documents import Stretch, can_be_split
 from twice_audit._sources.spans.folder import Damage, is_mark, is_received, journal_files
+from twice_audit._sources.spans.links import LinkedFile, missing_files
 from twice_audit._sources.spans.seen import Seen, chain_of
 from twice_audit._sources.spans.silent_workers import damage_of_marks
 from twice_audit.model.base import Source
@@ -79,12 +83,24 @@ class _File:
         self.size = os.path.getsize(self.path) if os.path.exists(self.path) else 0
 
 
+def _linked(file: _File) -> LinkedFile:
+    state, is_growing = file.reading.state, file.stamp != stamp_of([file.path, *file.marks])
+    return LinkedFile(file.path, state.links, state.read, is_growing)
+
+
 class SpanFiles:
     def __init__(
-        self, case: Case, index: IndexWriter, workers: Workers, progress: Progress
+        self,
+        case: Case,
+        index: IndexWriter,
+        workers: Workers,
+        removals: Removals,
+        progress: Progress,
     ) -> None:
         self._case, self._index, self._workers = case, index, workers
         self._profiles = case.profiles()
+        self._removals = removals
+        self._sift = partial(without_forgotten, removals=removals, is_back=index.has_spans)
         self._damage = Sorter()
         self._files = list(self._find())
         self.seen = Seen(Path(case.folder), may_write=not case.ad_hoc) if case.folder else None
@@ -96,8 +112,10 @@ class SpanFiles:
         for file in self._files:
             self._finish(file)
         self._find_losses()
+        for damage in missing_files(list(map(_linked, self._files)), in_a_pack=bool(case.pack)):
+            self._damage.add_damage(damage)
         index.drop_parts(_CASE)
-        index.put_chunks(_CASE, 0, chunks(self._damage.threads))
+        index.put_chunks(_CASE, 0, list(self._sift(chunks(self._damage.threads))))
 
     def _find(self) -> Iterator[_File]:
         case, done = self._case, set()
@@ -187,7 +205,7 @@ class SpanFiles:
         reading, outside = file.reading, Sorter()
         for span in batch.outsiders:
             self._place_outsider(span, reading.outsiders, outside)
-        threads = batch.threads + chunks(outside.threads)
+        threads = list(self._sift(batch.threads + chunks(outside.threads)))
         self._index.put_chunks(file.origin, part.number, threads, batch.traces)
         reading.databases = list(dict.fromkeys(reading.databases + batch.databases))
 
@@ -211,7 +229,9 @@ class SpanFiles:
         self.sources.append(file.reader.source())
         journal = self._case.journal
         if journal and file.path.is_relative_to(journal) and not is_received(file.path):
-            for database, relative in file.reading.databases:
+            # A record of a removal keeps those that only the erased lines named.
+            erased = self._removals.databases.get(file.path, ())
+            for database, relative in (*file.reading.databases, *erased):
                 # A copy of a case reads its own copy of the database, if it has one.
                 beside = [file.path.parent / relative] if relative else []
                 if path := next(filter(os.path.isfile, (*beside, Path(database))), None):

@@ -15,9 +15,9 @@ from twice_audit._index.rows import Rows, SpanChunk, pack, unpack
 from twice_audit._runs.traces import translate
 from twice_audit._sources.journal import Item, ReaderState
 from twice_audit._sources.journal_skimmer import JournalSkimmer
+from twice_audit._sources.spans.compacted import LINK
 from twice_audit._sources.spans.documents import MAX_DOCUMENT_BYTES, Stretch, opened
 from twice_audit._sources.spans.folder import Damage
-from twice_audit._sources.spans.seen import LINK
 from twice_audit.model.base import Gap
 from twice_audit.model.spans import ForeignSpan, Span
 
@@ -167,6 +167,7 @@ class PartResult(Struct):
             chained=own.chained,
             open=still_open | own.open,
             read=before.read + own.read,
+            links=before.links + own.links,
             first=min(filter(None, (before.first, own.first)), default=None),
             last=max(filter(None, (before.last, own.last)), default=None),
         )

@@ -13,6 +13,7 @@ from twice_audit._engine.workers import Workers
 from twice_audit._index.rows import digest_of
 from twice_audit._index.writing import IndexWriter
 from twice_audit._sources.checkpoints import Store, StoredThread, open_store
+from twice_audit._sources.removals import Removals, has_news
 from twice_audit.model.base import Gap
 from twice_audit.model.errors import AuditError
 
@@ -75,7 +76,7 @@ class Stores:
                 self.locations.append(path)
         return gaps
 
-    def note_versions(self, index: IndexWriter, workers: Workers) -> None:
+    def note_versions(self, index: IndexWriter, workers: Workers, removals: Removals) -> None:
         known = index.fact("stores", list[int | None], [])
         stamps = list(map(_settled_stamp, self._open))
         for number, (store, stamp) in enumerate(zip(self._open, stamps, strict=True)):
@@ -84,7 +85,7 @@ class Stores:
                 workers.start_if_large(is_huge)
                 work, jobs = partial(self._versions, number), _pages(store.threads())
                 found = workers.map(work, jobs) if is_huge else map(work, jobs)
-                index.put_versions(number, chain.from_iterable(found))
+                index.put_versions(number, _remembered(chain.from_iterable(found), store, removals))
         for number in range(len(stamps), len(known)):
             index.put_versions(number, ())
         index.put_fact("stores", stamps)
@@ -119,6 +120,19 @@ class Stores:
 @cache
 def _kept(address: str) -> Store:
     return _kept_open.enter_context(open_store(address))
+
+
+def _remembered(
+    versions: Iterable[tuple[str, int]], store: Store, removals: Removals
+) -> Iterator[tuple[str, int]]:
+    """Without the forgotten threads, unless one has gone on since."""
+    forgotten = []
+    for thread, version in versions:
+        if known := removals.forgotten(thread):
+            forgotten.append((thread, version, known.checkpoint))
+        else:
+            yield thread, version
+    yield from ((id, version) for id, version, last in forgotten if has_news(store.read(id), last))
 
 
 def _pages(threads: Iterator[str]) -> Iterator[list[str]]:

@@ -107,10 +107,7 @@ class Rows:
             self.tables["namesakes"].append((thread, id))
         self.tables["subjects"] += [(subject, thread) for subject in subjects]
         if coverage:
-            period = coverage.recorded or (None, None)
-            row = (thread, *period, bool(coverage.unrecorded), coverage.failing_since)
-            self.tables["recording_coverage"].append(row)
-            self.tables["unrecorded"] += [(time, thread) for time in coverage.unrecorded]
+            self.add_coverage(coverage)
         self.tables["runs"].append((run.thread, pack(run)))
         self.tables["threads"].append(
             (
@@ -128,6 +125,12 @@ class Rows:
             )
         )
         self.tables["words"].append((run.thread, None, run.thread.casefold()))
+
+    def add_coverage(self, coverage: RecordingCoverage) -> None:
+        thread, period = coverage.thread, coverage.recorded or (None, None)
+        row = (thread, *period, bool(coverage.unrecorded), coverage.failing_since)
+        self.tables["recording_coverage"].append(row)
+        self.tables["unrecorded"] += [(time, thread) for time in coverage.unrecorded]
 
     def add_requests(
         self, thread: str, requests: Iterable[Request], failing_since: int | None

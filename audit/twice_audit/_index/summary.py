@@ -37,7 +37,8 @@ def give_verdicts(db: sqlite3.Connection) -> None:
 def totals(db: sqlite3.Connection) -> Totals:
     verdicts = dict(db.execute("SELECT verdict, count(*) FROM threads GROUP BY verdict"))
     severities = dict(db.execute("SELECT severity, count(*) FROM findings GROUP BY severity"))
-    checkpoints, gaps = db.execute("SELECT sum(checkpoints), sum(gaps) FROM threads").fetchone()
+    sums = "SELECT ifnull(sum(checkpoints), 0), ifnull(sum(gaps), 0) FROM threads"
+    checkpoints, gaps = db.execute(sums).fetchone()
     all_gaps = count(db, f"findings WHERE {_IS_GAP}")
     return Totals(
         threads=sum(verdicts.values()),

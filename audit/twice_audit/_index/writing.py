@@ -117,6 +117,15 @@ class IndexWriter:
     def has_threads(self) -> bool:
         return bool(self._db.execute("SELECT 1 FROM threads").fetchone())
 
+    def has_thread(self, thread: str) -> bool:
+        return bool(
+            self._db.execute("SELECT 1 FROM threads WHERE thread = ?", (thread,)).fetchone()
+        )
+
+    def has_spans(self, thread: str) -> bool:
+        query = "SELECT 1 FROM spans_by_thread WHERE key = ? AND records"
+        return bool(self._db.execute(query, (thread,)).fetchone())
+
     def has_unstored_threads(self) -> bool:
         """Whether some have spans, and no checkpoints."""
         unstored = "spans_by_thread WHERE key NOT IN (SELECT thread FROM thread_versions)"

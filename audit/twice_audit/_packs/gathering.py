@@ -30,6 +30,7 @@ from twice_audit._sources.journal import Item, JournalFile
 from twice_audit._sources.pack.archive import safe_name
 from twice_audit._sources.pack.manifest import EVIDENCE
 from twice_audit._sources.provider_logs import ProviderLog, extract
+from twice_audit._sources.removals import Removals
 from twice_audit._sources.spans.folder import RECEIVED, is_mark, is_received, journal_files
 from twice_audit.model.provider import Record, RejectedRow, SkippedRow
 from twice_audit.model.spans import ForeignSpan, Span
@@ -56,6 +57,7 @@ class Gathering:
         )
         places = map(Path, filter(None, (case.journal, *case.spans)))
         self._span_files = {file: place for place in places for file in journal_files(place)}
+        self._removals = Removals(self._span_files)
         # With neither, journals and logs are copied byte for byte.
         is_part = scope.chosen or case.only_stored
         self._belonging = _Belonging(scope, self._threads, self._all_spans) if is_part else None
@@ -117,7 +119,10 @@ class Gathering:
                 threads = (
                     sorted(self._threads - others) if self._scope.chosen else list(store.threads())
                 )
-                rows = map(store.read, threads)
+                forgotten = self._removals.forgotten
+                rows = (
+                    store.read(id) for id in threads if id in self._threads or not forgotten(id)
+                )
                 packed.write_packed(
                     self._folder / name, map(self._masker.thread, rows) if self._masker else rows
                 )
@@ -168,6 +173,8 @@ class Gathering:
 
     def _row(self, row: extract.LogRow) -> extract.LogRow | None:
         """A record has none of its log's other columns, but its references may be anything."""
+        if isinstance(row, Record) and self._removals.has_forgotten(row):
+            return None
         part = self._belonging.part_of(row) if self._belonging and self._scope.chosen else row
         if self._masker and isinstance(part, Record):
             return replace(part, references=self._masker.value(part.references, "reference"))
@@ -221,7 +228,9 @@ class _Belonging:
             owners = self._owners[span.trace, span.id] or {unnamed_thread(span)}
             return owners <= self._threads
         if span.thread:
-            return span.thread in self._threads
+            return span.thread in self._threads or bool(
+                span.pruned and span.span_id in self._span_ids
+            )
         is_ours = (
             (bool(span.nearby_threads) and self._threads.issuperset(span.nearby_threads))
             or (not span.nearby_threads and span.span_id in self._span_ids)

@@ -17,6 +17,7 @@ from twice_audit._reviews.facts import changes, facts_of, matters
 from twice_audit._scope import Scope
 from twice_audit._sources.pack.archive import write_zip
 from twice_audit._sources.pack.manifest import FORMAT, write_manifest
+from twice_audit._sources.spans.locks import locked
 from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import Finding
 from twice_audit.model.packs import Manifest
@@ -44,7 +45,8 @@ def write_pack(
     )
     with TemporaryDirectory(prefix="twice-") as temporary:
         folder = Path(temporary).resolve()
-        Gathering(case, scope, folder, masked=masked).run()
+        with locked(case.journal):
+            Gathering(case, scope, folder, masked=masked).run()
         with open_index(packed := case_in(folder, manifest)) as index:
             broken = [f"`twice verify` will fail at {line}" for line in broken_chains(index)]
             if not (found := list(_departures(scope, index, masked))):

@@ -1,7 +1,8 @@
 """`reviews.jsonl`: one entry a line, each with a hash that covers all the entries before it."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -11,7 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from twice.formats import private_files
-from twice_audit._files import PRIVATE, replacing
+from twice_audit._files import DRAFTS, PRIVATE, replacing
 from twice_audit.model.errors import AuditError
 from twice_audit.model.reviews import Entry
 
@@ -59,6 +60,32 @@ def read_entries(folder: str | None) -> Sequence[Entry]:
 
 def append(folder: str, make: Callable[[], E]) -> E:
     """`make` is called when no one else can write, so what it checks still holds afterwards."""
+    with _alone(folder) as path:
+        entry = make()
+        written, _, last = _read(path) if stamp(folder) else (b"", (), "")
+        # A whole new file, so that no reader and no crash ever meets half a line.
+        with replacing(path, private_files.opener) as file:
+            file.write(written + encode([entry], last))
+    return entry
+
+
+def rewrite(folder: str, change: Callable[[Sequence[Entry]], Iterable[Entry]]) -> None:
+    """For `twice forget` alone. The entries that are left get a new chain."""
+    with _alone(folder) as path:
+        # A writer that was killed left a copy.
+        for draft in path.parent.glob(DRAFTS):
+            if draft.read_bytes().startswith(b'{"format":%d,"hash"' % FORMAT):
+                draft.unlink()
+        entries = read_entries(folder)
+        if not (left := list(change(entries))):
+            path.unlink(missing_ok=True)
+        elif left != list(entries):
+            with replacing(path, private_files.opener) as file:
+                file.write(encode(left))
+
+
+@contextmanager
+def _alone(folder: str) -> Iterator[Path]:
     # It imports asyncio, which reading has no use for.
     from filelock import FileLock
 
@@ -67,14 +94,9 @@ def append(folder: str, make: Callable[[], E]) -> E:
         # The lock is empty, and whoever may write to the folder must be able to take it.
         mode = 0o666 if path.parent.stat().st_mode & 0o020 else PRIVATE
         with FileLock(path.with_suffix(".lock"), _PATIENCE_SECONDS, mode=mode):
-            entry = make()
-            written, _, last = _read(path) if stamp(folder) else (b"", (), "")
-            # A whole new file, so that no reader and no crash ever meets half a line.
-            with replacing(path, private_files.opener) as file:
-                file.write(written + encode([entry], last))
+            yield path
     except OSError as error:
         raise AuditError(f"{path} cannot be written: {error.strerror or error}") from error
-    return entry
 
 
 def encode(entries: Iterable[Entry], previous: str = "") -> bytes:

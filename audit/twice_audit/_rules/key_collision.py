@@ -98,7 +98,7 @@ RULE = Rule(
     key_collision,
     looks_at=SharedKey,
     keys=keys,
-    even_alone=lambda effect: bool(_other_amount(effect)),
+    even_alone=lambda effect: bool(effect.earlier_key_users or _other_amount(effect)),
     nature="harm",
     exercised_by=_as_close,
     when_fixed="and no two shared a key",

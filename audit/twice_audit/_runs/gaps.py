@@ -24,7 +24,9 @@ def find_gaps(
     for gap in history.gaps:
         # Steps that the database skips are no gap if the journal has them.
         if gap.name != "unsaved-steps" or any(
-            point.saved and point.source == "loop" and not point.maker for point in lineage.ordered
+            point.saved and point.source == "loop" and not point.maker
+            for point in lineage.ordered
+            if point.id > tree.removed_until
         ):
             yield gap
     yield from _work_with_no_span(tree, history, lineage, attempts)
@@ -57,15 +59,17 @@ def history_alone(checkpoints: list[Pointer]) -> Gap:
 def _work_with_no_span(
     tree: SpanTree, history: History, lineage: CheckpointTree, attempts: list[Attempt]
 ) -> Iterator[Gap]:
-    unrecorded = [attempt for attempt in attempts if not attempt.span]
+    unrecorded = [a for a in attempts if not a.span and a.checkpoint > tree.removed_until]
     # Under `durability="exit"` a whole invocation can leave a checkpoint and no rows.
     unmade = [
         point
         for point in lineage.ordered
+        if point.id > tree.removed_until
         if point.saved and point.source == "loop" and point.parent and not point.namespace
         if not point.maker and not point.parent.attempts and not _passed_through(point.id, lineage)
     ]
-    if not unrecorded and not unmade and (tree.spans or not history.checkpoints):
+    is_recorded = tree.spans or tree.removed_until
+    if not unrecorded and not unmade and (is_recorded or not history.checkpoints):
         return
     checkpoints = {a.checkpoint: a.namespace for a in unrecorded} | {p.id: "" for p in unmade}
     pointers = [Pointer("checkpoint", id, namespace) for id, namespace in checkpoints.items()]

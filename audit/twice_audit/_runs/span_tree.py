@@ -15,7 +15,9 @@ _CUT_SHORT = ("open", "closed")
 
 
 class SpanTree:
-    def __init__(self, records: Iterable[Span]) -> None:
+    def __init__(self, records: Iterable[Span], removed_until: str = "") -> None:
+        # The last checkpoint whose spans were pruned or forgotten.
+        self.removed_until = removed_until
         by_id: dict[str, Span] = {}
         started: set[str] = set()
         for record in records:
@@ -42,7 +44,7 @@ class SpanTree:
 
     def with_spans(self, spans: Iterable[Span]) -> "SpanTree":
         """These spans in place of its own, with what is known to be lost of the journal."""
-        tree = SpanTree(spans)
+        tree = SpanTree(spans, self.removed_until)
         tree.strays = self.strays
         return tree
 

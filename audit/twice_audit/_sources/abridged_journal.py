@@ -97,7 +97,7 @@ class Abridger(JournalFile):
             if withheld or damage or (self._chained and not is_verbatim):
                 yield _note(withheld, hash if is_verbatim else None, chained, damage)
                 withheld, damage = 0, {}
-            yield line if is_verbatim else _only(text, kept, self._masks)
+            yield line if is_verbatim else only_spans(text, kept, self._masks)
         if withheld:
             self.is_relevant |= bool(damage)
             yield _note(withheld, self._hash, self._chained, damage)
@@ -120,7 +120,7 @@ def _note_in(line: bytes) -> _Withheld | None:
         return None
 
 
-def _only(text: bytes, kept: list[Span | ForeignSpan], masks: Masks | None) -> bytes:
+def only_spans(text: bytes, kept: list[Span | ForeignSpan], masks: Masks | None) -> bytes:
     """An exporter's document holds a batch of spans, which may be several threads'."""
     ids = {span.span_id if isinstance(span, Span) else span.id for span in kept}
 

@@ -10,8 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from twice.formats import attributes as names
-from twice.formats.journal import HASH_LENGTH, HEAD, chain
+from twice.formats.journal import FILE, HASH_LENGTH, HEAD, NEXT, PREVIOUS, REMOVED, chain
 from twice.formats.profiles import Profiles, load_profiles
+from twice_audit._sources.spans import compacted
 from twice_audit._sources.spans.documents import Stretch, decode, lines_of
 from twice_audit._sources.spans.folder import (
     Damage,
@@ -20,6 +21,7 @@ from twice_audit._sources.spans.folder import (
     journal_files,
     mark_gap,
 )
+from twice_audit._sources.spans.links import Link
 from twice_audit._sources.spans.otlp import Fields, RawSpan, hex_id
 from twice_audit._sources.spans.tracers import foreign_span
 from twice_audit.model.base import Gap, Pointer, Source
@@ -55,6 +57,7 @@ class ReaderState(Struct, frozen=True, kw_only=True):
     last: int | None = None
     notes: tuple[str, ...] = ()
     problem: str = ""
+    links: tuple[Link, ...] = ()
 
     @property
     def is_hopeless(self) -> bool:
@@ -89,6 +92,7 @@ class JournalFile:
         self._read, self._rejected, self._withheld = at.read, at.rejected, at.withheld
         self._breaks, self._notes, self._problem = list(at.breaks), list(at.notes), at.problem
         self._first, self._last = at.first, at.last
+        self._links = dict.fromkeys(at.links)
 
     def bookmark(self) -> ReaderState:
         return ReaderState(
@@ -103,6 +107,7 @@ class JournalFile:
             last=self._last,
             notes=tuple(self._notes),
             problem=self._problem,
+            links=tuple(self._links),
         )
 
     def source(self) -> Source:
@@ -155,6 +160,9 @@ class JournalFile:
         for resource, raws in contents:
             self._check_format(resource)
             follows = self._follows(text, resource)
+            for way in (PREVIOUS, NEXT, REMOVED):
+                if way in resource:
+                    self._links[Link(str(resource.get(FILE, "")), way, str(resource[way]))] = None
             spans = []
             for raw in raws:
                 try:
@@ -188,6 +196,8 @@ class JournalFile:
         # Line 1 starts a chain wherever it stands, so files that were joined still verify.
         previous = b"" if resource.get(names.JOURNAL_LINE) == 1 else self._hash
         self._hash = str(resource[names.JOURNAL_HASH]).encode()
+        if compacted.is_erased(text):
+            return previous is None or any(compacted.is_sealed(text, at) for at in (previous, b""))
         tail = text[len(HEAD) + HASH_LENGTH :]
         # With no previous hash the line before was unreadable, which is reported already.
         return previous is None or (text.startswith(HEAD) and chain(previous, tail) == self._hash)
@@ -232,7 +242,7 @@ class JournalFile:
 def is_newer(resource: Fields) -> bool:
     """Whether a later Twice wrote these spans, in a format that this one would misread."""
     version = resource.get(names.JOURNAL_FORMAT)
-    return isinstance(version, int) and version > names.FORMAT
+    return isinstance(version, int) and version > compacted.FORMAT
 
 
 def read_span(raw: RawSpan, at: str, chained: bool, profiles: Profiles) -> Span | ForeignSpan:

@@ -39,7 +39,10 @@ class Inferred(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One try at an effect, with what the rules need to know of the work that made it."""
+    """One try at an effect, with what the rules need to know of the work that made it.
+
+    `twice prune` stores these, so a field keeps its name and meaning, and a new one has a default.
+    """
 
     id: str
     effect: str
@@ -117,6 +120,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ahead: bool = False
     # Whether its work has since run to the end without sending it again.
     spared: bool = False
+    # If its thread was pruned, how many times its effect was then known to have happened.
+    pruned: int | None = None
 
     @property
     def answer(self) -> str | None:

@@ -10,6 +10,9 @@ from twice_audit.model.base import Pointer
 from twice_audit.model.history import TaskKind
 from twice_audit.model.run import Ending
 
+# No recorder writes it, and so no collector keeps it.
+PRUNED = "twice.pruned"
+
 
 class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     span_id: str
@@ -99,6 +102,9 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     key_account: str | None = field(default=None, name=names.KEY_ACCOUNT)
     key_credential: str | None = field(default=None, name=names.KEY_CREDENTIAL)
     key_expected: str | None = field(default=None, name=names.KEY_EXPECTED)
+
+    # What `twice prune` kept of the thread, as JSON.
+    pruned: str | None = field(default=None, name=PRUNED)
 
     def __post_init__(self) -> None:
         # A journal that names no channel has mail as a method and a status.

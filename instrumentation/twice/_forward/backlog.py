@@ -14,14 +14,12 @@ from pathlib import Path
 from typing import IO
 
 from twice._forward.collector import Collector, Refused
-from twice._journal import is_abandoned
 from twice.formats import forwarding as protocol
+from twice.formats.journal import FORWARDED, SENT_SUFFIX, is_abandoned
 
 log = logging.getLogger("twice")
 
 BATCH_BYTES = 2**20
-# An empty NAME.sent stands beside a file that the collector has to its end.
-_SENT = ".sent"
 
 
 @dataclass
@@ -44,6 +42,8 @@ class Backlog:
         """A file that this process has just opened. Safe from any thread."""
         path = Path(writer.name)
         self._feeds[path.name] = _Feed(path, writer)
+        with suppress(OSError):
+            (self._folder / FORWARDED).touch(0o600)
 
     def adopt(self) -> None:
         """Take on the marks of loss, and the files of processes that were killed."""
@@ -53,7 +53,7 @@ class Backlog:
             return
         for name in sorted(names - self._done - self._feeds.copy().keys()):
             path = self._folder / name
-            if name + _SENT not in names and (
+            if name + SENT_SUFFIX not in names and (
                 protocol.LOSS_NAME.fullmatch(name)
                 or (protocol.JOURNAL_NAME.fullmatch(name) and is_abandoned(path))
             ):
@@ -100,7 +100,7 @@ class Backlog:
         if progress == "ended" and feed.acknowledged >= end:
             self._drop(name)
             with suppress(OSError):
-                (self._folder / (name + _SENT)).touch(0o600)
+                (self._folder / (name + SENT_SUFFIX)).touch(0o600)
             return False
         return progress != "current" or feed.acknowledged < end
 

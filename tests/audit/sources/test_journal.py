@@ -103,6 +103,6 @@ def test_what_is_no_journal_is_refused(tmp_path, content, cause):
 
 def test_a_later_format_is_refused_not_misread(bench, journal):
     format = b'"twice.journal.format","value":{"intValue":"%d"}'
-    journal.write_bytes(journal.read_bytes().replace(format % 1, format % 2))
+    journal.write_bytes(journal.read_bytes().replace(format % 1, format % 3))
     with pytest.raises(AuditError, match="Upgrade Twice"):
         verdicts(bench)

@@ -14,13 +14,12 @@ import msgspec
 from msgspec import Raw, Struct
 
 from twice.formats.journal import HEAD
+from twice_audit._sources.spans.compacted import MAX_EXPANSION, expanded, is_block
 from twice_audit._sources.spans.jaeger import JaegerSpan
 from twice_audit._sources.spans.otlp import Fields, Group, RawSpan
 from twice_audit.model.errors import AuditError
 
 MAX_DOCUMENT_BYTES = 256 * 2**20
-# Spans shrink to a tenth or a fiftieth. Only padding gets near gzip's best, a thousandth.
-MAX_EXPANSION = 300
 _ALWAYS_UNPACKED = 8 * 2**20
 _GZIP = b"\x1f\x8b"
 _OPENING_BYTES = 2**20
@@ -82,7 +81,7 @@ def can_be_split(path: Path) -> bool:
         if isinstance(file, gzip.GzipFile):
             return False
         opening = file.read(_OPENING_BYTES)
-    if _CR_ONLY.match(opening):
+    if _CR_ONLY.match(opening) or is_block(opening):
         return False
     opening = opening.removeprefix(codecs.BOM_UTF8).lstrip()
     first_line, is_whole, _ = opening.partition(b"\n")
@@ -91,6 +90,10 @@ def can_be_split(path: Path) -> bool:
 
 def lines_of(path: Path, stretch: Stretch | None = None) -> Iterator[tuple[int, bytes]]:
     """Numbered lines. JSON that is laid out for reading comes as one, to the end of the file."""
+    return enumerate(expanded(_stored(path, stretch)), stretch.lines_before + 1 if stretch else 1)
+
+
+def _stored(path: Path, stretch: Stretch | None) -> Iterator[bytes]:
     with opened(path) as (file, most):
         number = read = 0
         begun = False
@@ -120,7 +123,7 @@ def lines_of(path: Path, stretch: Stretch | None = None) -> Iterator[tuple[int, 
                     f"{path}, line {number} begins a document of over {MAX_DOCUMENT_BYTES >> 20} "
                     "MiB, the limit for one. Export it in parts, or as JSON Lines."
                 )
-            yield number, line
+            yield line
 
 
 class _AnyLineEnd(BufferedIOBase):

@@ -9,6 +9,9 @@ from twice_audit.model.base import Gap, Pointer
 
 # The folder, inside a case's journal, that `twice collect` writes to.
 RECEIVED = "received"
+COLLECTOR_LOCK = ".lock"
+# How the name of a file of exporters' batches begins.
+BATCHES = "otlp-"
 # NAME.open stands there until the worker that forwards NAME.jsonl has sent the last of it. It
 # holds the time, in seconds, at which the copy last had all that the worker had written.
 OPEN_SUFFIX = ".open"

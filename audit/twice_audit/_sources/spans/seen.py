@@ -5,7 +5,6 @@ kept beside the index and not in it, since that may be deleted.
 """
 
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from twice.formats import private_files
-from twice.formats.journal import HASH_LENGTH, HEAD
+from twice_audit._sources.spans.compacted import LINK, OPENING_BYTES
 from twice_audit._sources.spans.documents import opened
 from twice_audit._sources.spans.folder import Damage
 from twice_audit.model.base import Gap, Pointer
@@ -21,7 +20,6 @@ from twice_audit.model.errors import AuditError
 
 FOLDER = "seen"
 FORMAT = 1
-LINK = re.compile(re.escape(HEAD) + b"([0-9a-f]{%d})" % HASH_LENGTH)
 _SHARED = "shared"
 
 
@@ -38,7 +36,7 @@ class _Note(Struct, omit_defaults=True):
 def chain_of(path: Path) -> str | None:
     """The hash of a journal's first line. It stays when the file is renamed, moved or gzipped."""
     with opened(path) as (file, _):
-        link = LINK.search(file.read(len(HEAD) + HASH_LENGTH + 3))
+        link = LINK.search(file.read(OPENING_BYTES))
     return link[1].decode() if link else None
 
 
@@ -80,6 +78,29 @@ class Seen:
             known[name] = sorted({*known.get(name, ()), *threads})
         if known != note.findings:
             self._write(_SHARED, _Note(FORMAT, findings=known))
+
+    def lower(self, chain: str, removed: Mapping[str, int]) -> None:
+        """Records of these threads are about to be pruned from a journal."""
+        if note := self._read(chain):
+            left = {thread: n - removed.get(thread, 0) for thread, n in note.records.items()}
+            self._cut(chain, note, {thread: n for thread, n in left.items() if n > 0}, {})
+
+    def forget(self, thread: str) -> None:
+        for draft in self._folder.glob(".*.part"):
+            draft.unlink(missing_ok=True)
+        for name in [path.stem for path in self._folder.glob("[!.]*.json")]:
+            if note := self._read(name):
+                records = {other: n for other, n in note.records.items() if other != thread}
+                findings = {id: each for id, each in note.findings.items() if thread not in each}
+                self._cut(name, note, records, findings)
+
+    def _cut(
+        self, name: str, note: _Note, records: dict[str, int], findings: dict[str, list[str]]
+    ) -> None:
+        if not (records or findings):
+            (self._folder / f"{name}.json").unlink(missing_ok=True)
+        elif (records, findings) != (note.records, note.findings):
+            self._write(name, _Note(FORMAT, note.file, records, findings))
 
     def _lost(self, chain: str, file: str, lost: set[str], *, is_gone: bool) -> Iterator[Damage]:
         how = "is gone, or was replaced" if is_gone else "has lost records"
