@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from twice.formats.inference.fields import looks_random
+from twice.formats.inference.fields import TEXT, looks_random
 from twice_audit._ids import stable_id
 from twice_audit._runs.effect_names import EffectNames, Write
 from twice_audit.model.effects import Request
+from twice_audit.model.spans import Span
 
 _FAILED = ("unknown", "refused")
 _DAY = 86_400 * 10**9
@@ -123,14 +124,17 @@ class _Grouper:
 
     def add_execution(self, writes: list[Write]) -> None:
         sent = {self._sameness(write) for write in writes} - {None}
-        texts = {write.text for write in writes}
+        texts: dict[tuple[object, ...], set[str | None]] = defaultdict(set)
+        for write in writes:
+            texts[write.request.route, self._sameness(write)].add(write.text)
         positions: Counter[str | None] = Counter()
         pairings: dict[tuple[object, ...], _Pairing] = {}
         for write in writes:
             request = write.request
             place = request.work, request.route, self._sameness(write)
             if not (pairing := pairings.get(place)):
-                pairing = pairings[place] = _Pairing(self._in_work[place], request.execution, texts)
+                pairing = _Pairing(self._in_work[place], request.execution, texts[place[1:]])
+                pairings[place] = pairing
             strand = self._by_key.get((request.route, request.key, write.content))
             strand = strand or pairing.same(write)
             again = strand is not None and strand.last.request.execution == request.execution
@@ -218,7 +222,9 @@ class _Grouper:
             return gist.whole == before.gist.whole and not is_reworded
         if before.request.outcome in _FAILED:
             return write.turn == before.turn or gist.has_amount or gist.is_one_off
-        if gist.whole != before.gist.whole or self._names.was_undone(write):
+        # An id that the model did not give is one that the tool made up.
+        is_alike = gist.lasting == before.gist.lasting and _ask_the_same(write.tool, before.tool)
+        if not (is_alike or gist.whole == before.gist.whole) or self._names.was_undone(write):
             return False
         if gist.has_amount:
             return gist.is_one_off or write.turn == before.turn or not is_reworded
@@ -240,12 +246,24 @@ class _Grouper:
             return None
         is_fan_out = write.step == before.step and write.request.work != before.request.work
         # A party may be paid or told the same again, as in a subscription.
-        is_to_a_party = (
-            gist.has_references or not gist.has_amount
-        ) and write.request.kind != "mail"
+        is_to_a_party = gist.has_references or not gist.has_amount
         is_routine = is_to_a_party and write.turn != before.turn
+        if write.request.kind == "mail":
+            is_routine = is_routine and _has_another_occasion(write, before)
         is_apart = is_routine or is_fan_out or write.is_polling_after(before)
         return None if is_apart or self._names.was_undone(write) else strand
+
+
+def _ask_the_same(*calls: Span) -> bool:
+    """Whether their arguments are known, and differ in free text at most."""
+    asked = {frozenset(f for f in call.fields or () if f"={TEXT}" not in f) for call in calls}
+    return len(asked) == 1 and all(asked)
+
+
+def _has_another_occasion(write: Write, before: Write) -> bool:
+    """Whether it comes a day later, or each is for a piece of work of its own."""
+    inputs = {each.turn.input for each in (write, before) if each.turn and each.turn.is_specific}
+    return len(inputs) > 1 or write.request.start - before.request.start > _DAY
 
 
 def _tool_signs(write: Write) -> Iterator[tuple[object, ...]]:

@@ -1,11 +1,12 @@
 """Which of a write's fields are its references and its money."""
 
+import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from twice.formats.inference import vocabulary as v
-from twice.formats.inference.fields import FRESH, HIDDEN, MENTIONED, TEXT, looks_random
+from twice.formats.inference.fields import FRESH, HIDDEN, MENTIONED, TEXT, is_period, looks_random
 from twice.formats.inference.figures import DECIMALS, UNSTATED, Figure, currency_code, read_figure
 from twice.formats.inference.names import currency_in, read_name, words_of
 
@@ -76,6 +77,8 @@ def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = 
     own = next(
         filter(None, map(words_of, reversed(destination.replace("{id}", "").split("/")))), ()
     )
+    # `words_of` makes a singular only of the nouns that it knows.
+    own = (*own[:-1], *(re.sub("(?<!s)s$", "", re.sub("ies$", "y", word)) for word in own[-1:]))
     found = [each for name in values if (each := _reference(name, values[name], own))]
     # The app may have made these up for this one try.
     doubtful = {name for name, value in values.items() if _may_be_new(name, value, own)}
@@ -88,7 +91,8 @@ def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = 
     if chosen.references is not None:
         known = values | mentions
         references = [Reference(n, known[n], "one-off") for n in chosen.references if n in known]
-    if references and references[0].weight in ("one-off", "other" if amount else None):
+    is_a_bill = bool(amount) and any(map(is_period, values.values()))
+    if references and (is_a_bill or references[0].weight in ("one-off", amount and "other")):
         left_out = doubtful if amount else {name for name in doubtful if "*" not in name}
     else:
         left_out = {name for name in values if read_name(name).meaning == "fresh"}

@@ -2,6 +2,7 @@
 
 import re
 
+from twice.formats.inference.fields import is_period
 from twice.formats.inference.names import read_name
 
 _OF_ONE_PIECE = ("one-off", "other-id", "bare-id", "run-id")
@@ -17,8 +18,13 @@ _ID = re.compile(
 def is_specific(spelled: str) -> bool:
     """`spelled` has each field as 'name':value, with text in quotes."""
     spelled = spelled[:_READ]
+    has_party = has_period = False
     for name, value in _FIELD.findall(spelled):
         read = read_name(name)
+        has_party |= read.meaning == "standing"
+        has_period |= is_period(value.strip("'\""))
+        if has_party and has_period:
+            return True
         if read.meaning in _OF_ONE_PIECE or read.amount_rank is not None:
             return True
         if read.meaning in ("text", "detail") and value[:1] in "'\"" and _ID.search(value):
