@@ -1,24 +1,28 @@
-"""The long run of the proof: python -m tests.proof GRAPHS [FIRST_SEED]"""
+"""The long run of a proof: python -m tests.proof PROOF SEEDS [--first SEED] [--keep FOLDER]"""
 
+import argparse
 import gc
 import sys
-import tempfile
-import traceback
 from collections import Counter
 from pathlib import Path
 
-from tests.proof.truth import check_graph
+from tests.proof.runs import PROOFS, chunks
 
-graphs, first = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
-totals = Counter()
+parser = argparse.ArgumentParser(prog="python -m tests.proof")
+parser.add_argument("proof", choices=PROOFS)
+parser.add_argument("seeds", type=int, help="how many")
+parser.add_argument("--first", type=int, default=0)
+parser.add_argument("--keep", type=Path, default=Path(".proof"), help="where the results go")
+asked = parser.parse_args()
+
 # Keeps the collector from copying every page of a forked child.
 gc.freeze()
-for seed in range(first, first + graphs):
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            totals += check_graph(seed, Path(folder))
-        except Exception:
-            totals["wrong"] += 1
-            print(f"seed {seed}: {traceback.format_exc(limit=-1)[-600:]}", flush=True)
-print(f"{totals.pop('wrong', 0)} wrong;", ", ".join(f"{n:,} {name}" for name, n in totals.items()))
-sys.exit(totals["graphs"] != graphs)
+counts, faults = Counter(), Counter()
+for chunk in chunks(asked.proof, range(asked.first, asked.first + asked.seeds), asked.keep):
+    counts.update(chunk.counts)
+    for seed, kind, words in chunk.faults:
+        faults[kind] += 1
+        print(f"seed {seed}: {kind}: {words}", flush=True)
+print("Compared:", ", ".join(f"{count:,} {name}" for name, count in counts.items()))
+print("Wrong:", ", ".join(f"{kind} {count:,}" for kind, count in faults.items()) or "none")
+sys.exit(bool(faults))

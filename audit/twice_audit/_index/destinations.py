@@ -6,8 +6,9 @@ from twice_audit.model.destinations import Destination, Example
 
 
 def routes(index: Index) -> list[str]:
-    """The busiest first."""
-    query = "SELECT route FROM destinations GROUP BY route ORDER BY sum(requests) DESC, route"
+    """The busiest first, and reads last."""
+    order = "min(is_read), sum(requests) DESC, route"
+    query = f"SELECT route FROM destinations GROUP BY route ORDER BY {order}"
     return [route for (route,) in index.db.execute(query)]
 
 

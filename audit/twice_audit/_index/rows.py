@@ -158,8 +158,9 @@ class Rows:
 
     def add_destinations(self, found: Iterable[tuple[str, Example, int]]) -> None:
         self.tables["destinations"] += [
-            (latest.thread, route, digest_of(latest.reading), requests, latest.time, pack(latest))
-            for route, latest, requests in found
+            (last.thread, route, digest_of(last.reading), is_read, requests, last.time, pack(last))
+            for route, last, requests in found
+            for is_read in [last.reading.role == "read"]
         ]
 
     def add_earlier_key_users(self, key: str, found: Iterable[tuple[Request, Request]]) -> None:

@@ -33,8 +33,8 @@ TABLES = {
         subject TEXT, kind TEXT, has_money INTEGER, is_bare INTEGER, outcome TEXT,
         failing_since INTEGER, digest INTEGER, body BLOB""",
     # One row for each way in which a thread's requests to a route were read.
-    "destinations": """thread TEXT, route TEXT, reading INTEGER, requests INTEGER, last INTEGER,
-        body BLOB""",
+    "destinations": """thread TEXT, route TEXT, reading INTEGER, is_read INTEGER,
+        requests INTEGER, last INTEGER, body BLOB""",
     # These three hold each thread's `RecordingCoverage`.
     "recording_coverage": """thread TEXT PRIMARY KEY, first INTEGER, last INTEGER,
         is_unrecorded INTEGER, failing_since INTEGER""",
@@ -115,7 +115,7 @@ PAGE_INDEXES = (
     "excess_by_effect ON excess (effect, currency)",
     "reruns_by_cause ON reruns (cause, thread, node)",
     "destinations_by_thread ON destinations (thread)",
-    "destinations_by_route ON destinations (route, reading, thread, requests, last)",
+    "destinations_by_route ON destinations (route, reading, thread, is_read, requests, last)",
     "words_by_thread ON words (thread)",
     "words_by_effect ON words (effect)",
 )

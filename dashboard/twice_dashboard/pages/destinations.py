@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import PurePath
 
 import streamlit as st
 from markupsafe import Markup
@@ -96,12 +97,13 @@ def _card(view: View, told: DestinationView, *, is_link: bool) -> Markup:
 def _reading(view: View, told: ReadingView, *, is_alone: bool) -> Markup:
     example = told.example
     thread = tag("a", example.thread, href=view.links.thread(example.thread))
+    code = example.code and tag("code", PurePath(example.code).name, title=example.code)
     amount = prose(told.amount)
     terms: dict[str, Content] = {
         "Role": told.role if is_alone else f"{told.role} ({counted(told.requests, 'request')})",
         "References": prose(told.references),
         "Amount": tag("span.toned.warn", amount) if told.is_unpriced else amount,
-        "Latest": joined(", from ", (thread, example.code and tag("code", example.code))),
+        "Latest": joined(", from ", (thread, code)),
     }
     return definitions(terms)
 

@@ -1,0 +1,57 @@
+"""Long runs of the proofs, in chunks whose results are kept, so that a run can be resumed."""
+
+import os
+import tempfile
+import traceback
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
+from tests.proof.truth import check_graph
+from tests.proof.undeclared.channels import Services
+from tests.proof.undeclared.truth import check_app
+from twice_audit._engine.workers import code_version
+
+CHUNK = 35
+# Each takes a seed, an empty folder and the services, and gives counts and (kind, words) of faults.
+PROOFS = {
+    "graphs": lambda seed, folder, _: (check_graph(seed, folder), []),
+    "undeclared": check_app,
+}
+
+
+class Chunk(msgspec.Struct):
+    counts: dict[str, int]
+    # Each with its seed and kind.
+    faults: list[tuple[int, str, str]]
+
+
+def chunks(proof, seeds, kept):
+    """Those that this code has already run are read from the folder `kept`."""
+    own = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
+    folder = kept / f"{proof}-{xxh3_64_hexdigest(code_version().encode() + own)}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with Services() as services:
+        for start in range(seeds.start - seeds.start % CHUNK, seeds.stop, CHUNK):
+            part = range(max(start, seeds.start), min(start + CHUNK, seeds.stop))
+            file = folder / f"{part[0]}-{part[-1]}.json"
+            if not file.exists():
+                draft = file.with_suffix(f".{os.getpid()}")
+                draft.write_bytes(msgspec.json.encode(_run(PROOFS[proof], part, services)))
+                draft.replace(file)
+            yield msgspec.json.decode(file.read_bytes(), type=Chunk)
+
+
+def _run(check, seeds, services):
+    totals, faults = Counter(), []
+    for seed in seeds:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                counts, found = check(seed, Path(folder), services)
+            except Exception:
+                counts, found = {}, [("failure", traceback.format_exc(limit=-1)[-600:])]
+        totals.update(counts)
+        faults += ((seed, *fault) for fault in found)
+    return Chunk(dict(totals), faults)
