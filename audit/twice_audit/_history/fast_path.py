@@ -15,7 +15,7 @@ from twice_audit._history.naming import Wiring
 from twice_audit._history.readable import input_digest, line_of
 from twice_audit._history.repeats import brings_lists, find_repeats, has_equal_items
 from twice_audit._history.reused_answers import may_be_reused
-from twice_audit._history.steps import CheckpointIndex, applied, has_output, step_of
+from twice_audit._history.steps import CheckpointIndex, has_output, step_of
 from twice_audit._history.tasks import due_at, lone_task, read_tasks
 from twice_audit._history.tool_failures import TOOL_MARK, ToolWatch
 from twice_audit._history.trail import DEFAULT_FIELD, entries_of
@@ -69,10 +69,11 @@ def _may_repeat(plain: Plain) -> bool:
 def _checkpoints(stored: StoredThread, plain: Plain) -> list[Checkpoint]:
     checkpoints: list[Checkpoint] = []
     bodies, sources = plain.bodies, plain.sources
+    last, latest = len(bodies) - 1, 0
     for place, row in enumerate(stored.checkpoints):
         body, source, writes = bodies[place], sources[place], plain.writes[place]
         values = body.channel_values
-        goes_on = place + 1 < len(bodies) and sources[place + 1] == "loop"
+        goes_on = place < last and sources[place + 1] == "loop"
         # With no `DeltaChannel`, only a resume changes the mark.
         mark = goes_on and bodies[place + 1].versions_seen.mark
         resumed = bool(mark) and mark != body.versions_seen.mark
@@ -86,8 +87,9 @@ def _checkpoints(stored: StoredThread, plain: Plain) -> list[Checkpoint]:
         given = values.get(START) if source == "input" else None
         digest = None if given is None else input_digest(Blob("msgpack", given), "")
         time = time_of(body.ts, row.id)
-        if checkpoints and time < checkpoints[-1].time:
+        if time < latest:
             raise _NotLinear  # A clock was behind.
+        latest = time
         checkpoints.append(
             Checkpoint(row.id, "", row.parent, place - 1, source, time, tasks, due, digest, resumed)
         )
@@ -121,13 +123,13 @@ def _eventful_step(
 
 def _additions(plain: Plain, field: str) -> list[tuple[int, int, list[bytes]]]:
     """Each place at which the trail grew, its length until then, and the entries that came."""
-    additions = []
+    additions, is_state = [], is_field(field)
     before, count, old = None, 0, b""
     for place, body in enumerate(plain.bodies):
         after = body.channel_values.get(field)
         if after == before:
             continue
-        array = None if after is None or not is_field(field) else array_of(after)
+        array = None if after is None or not is_state else array_of(after)
         if array is None or not array[1].startswith(old):
             raise _NotLinear
         came, tail = array[0] - count, array[1][len(old) :]
@@ -161,7 +163,7 @@ def _trail(
         checkpoint, tasks = checkpoints[place], checkpoints[place - 1].tasks
         if checkpoint.source != "loop" or len(tasks) != 1:
             raise _NotLinear
-        task, rows = tasks[0], applied(plain.writes[place - 1], "loop", field)
+        task, rows = tasks[0], [row for row in plain.writes[place - 1] if row.channel == field]
         if len(rows) != 1 or rows[0].task != task.id:
             raise _NotLinear
         if len(came) > 1 and 0 < position <= len(came):

@@ -115,6 +115,8 @@ def identity(value: Any, *, message_ids: bool = True, depth: int = 0) -> str:
         value = {key: item for key, item in essentials(value).items() if message_ids or key != "id"}
     parts = [
         f"{key!r}:{identity(item, message_ids=message_ids, depth=depth + 1)}"
+        if isinstance(item, _CONTAINERS)
+        else f"{key!r}:{item!r}"
         for key, item in value.items()
     ]
     return f"{{{','.join(sorted(parts))}}}"

@@ -182,7 +182,8 @@ def send_target(send: Blob) -> str:
 
 def applied(writes: list[WriteRow], source: str, field: str) -> list[WriteRow]:
     """Of the rows on a parent, those that may have gone into a field of a child of this source."""
-    return [row for row in written_to(writes, field) if _goes_to(row, source)]
+    rows = written_to(writes, field)
+    return [row for row in rows if _goes_to(row, source)] if rows else rows
 
 
 def written_to(writes: list[WriteRow], field: str) -> list[WriteRow]:

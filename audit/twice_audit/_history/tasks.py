@@ -197,10 +197,13 @@ def lone_task(rows: list[WriteRow]) -> Task | None:
     if not rows:
         return None
     task, path = rows[0].task, rows[0].path
-    channels = [row.channel for row in rows if row.task == task and row.path == path]
-    if task.startswith("0000"):
-        return None  # Perhaps a `DeltaChannel`'s copy.
-    if len(channels) == len(rows) and (output := _plain_output(path, *channels)):
+    channels = []
+    for row in rows:
+        if row.task != task or row.path != path:
+            return None
+        channels.append(row.channel)
+    # A `DeltaChannel`'s copy of a task's rows has an id that begins with its step.
+    if task[:4] != "0000" and (output := _plain_output(path, *channels)):
         node, routes, fields = output
         return Task(task, node, "node", 0, True, (), routes, fields)
     return None

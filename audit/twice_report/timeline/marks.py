@@ -108,6 +108,7 @@ def _history(history: History) -> Iterator[Mark]:
             id=f"entry-{number}",
             kind="trail entry",
             title=entry.text,
+            outcome="on a side branch" if entry.is_left_behind else "",
             start=entry.time,
             end=entry.time,
             pointer=Pointer("checkpoint", entry.checkpoint),

@@ -158,9 +158,8 @@ def test_one_person_may_answer_two_questions_alike(bench, graph, durability, how
     given = {"item": "order-1"}
     while waiting := bench.invoke(graph, given, durability=durability).get("__interrupt__"):
         answer = {waiting[0].id: "yes"} if how == "by id" else "yes"
-        given = Command(resume=answer, update={"lap": 1} if how == "with an update" else None)
-        if how == "with an update" and waiting[0].value["order"] == "order-1":
-            given = Command(resume=answer)
+        is_amended = how == "with an update" and waiting[0].value["order"] == "order-2"
+        given = Command(resume=answer, update={"lap": 1} if is_amended else None)
     assert not misapplied(bench) + misapplied(bench, "history")
 
 

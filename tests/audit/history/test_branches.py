@@ -6,6 +6,8 @@ from langgraph.graph import MessagesState
 from langgraph.types import Command, interrupt
 
 from tests.audit.history.graphs import CONFIG, chain, says, writes
+from twice_audit._history.history import merged
+from twice_audit.model.history import Checkpoint, History
 from twice_report.saved_state import conversation_name, made_by, missing_steps
 
 
@@ -121,3 +123,14 @@ def test_steps_that_durability_exit_did_not_save_are_told_where_they_are_missing
     assert all('durability="exit"' in made_by(row) + missing_steps(row) for row in rows)
     assert 'durability="exit"' in gap.what
     assert "pruned" not in gap.what
+
+
+def test_merged_histories_keep_their_order_whatever_the_ids_say():
+    def history(*checkpoints):
+        return History(
+            "t", tuple(Checkpoint(id, ns, None, 0, "loop", t) for id, ns, t in checkpoints)
+        )
+
+    graph, subgraph = history(("c", "", 1), ("a", "", 3)), history(("b", "inner", 2))
+    for both in (merged(graph, subgraph), merged(merged(subgraph, graph), graph)):
+        assert [checkpoint.id for checkpoint in both.checkpoints] == ["c", "b", "a"]
