@@ -16,11 +16,14 @@ _NOT_THE_APP = (_TWICE, os.path.dirname(inspect.__file__) + os.sep, "<frozen ")
 def app_location(frame: FrameType | None, node_file: object) -> Attributes:
     """The app's own line that led to `frame`. An installed app is known by its node's file."""
     while frame and not (file := frame.f_code.co_filename).startswith(_HOOKS):
-        installed = "site-packages" in file or "dist-packages" in file
-        if file == node_file or not (installed or file.startswith(_NOT_THE_APP)):
+        if file == node_file or is_the_apps(file):
             return frame_location(frame)
         frame = frame.f_back
     return {}
+
+
+def is_the_apps(file: str) -> bool:
+    return not ("site-packages" in file or "dist-packages" in file or file.startswith(_NOT_THE_APP))
 
 
 def frame_location(frame: FrameType) -> Attributes:

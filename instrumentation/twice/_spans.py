@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Literal, ParamSpec, TypeVar
 
 from opentelemetry import context, trace
@@ -21,10 +22,13 @@ from twice.formats.profiles import Profiles, load_profiles, profiles_of_case
 log = logging.getLogger("twice")
 
 SpanType = Literal[
-    "invocation", "execution", "cached", "tool", "effect", "request", "ledger", "replay"
+    "invocation", "execution", "cached", "tool", "effect", "request", "ledger", "replay", "unread"
 ]
 P = ParamSpec("P")
 R = TypeVar("R")
+
+# How many seconds a thread may outlive its node and still be working for it.
+_LONGEST_LOAN = 300
 
 # Each kind of span, with the number that OTLP gives it.
 _INTERNAL, _CLIENT = (trace.SpanKind.INTERNAL, 1), (trace.SpanKind.CLIENT, 3)
@@ -76,8 +80,8 @@ recorder: Recorder | None = None
 
 # The innermost of Twice's own spans. The app's spans may sit between it and the next.
 current: ContextVar["Span | None"] = ContextVar("twice_span", default=None)
-# In a worker of the app's own pool, the span whose code handed it the work.
-lender: ContextVar["Span | None"] = ContextVar("twice_lender", default=None)
+# In a thread of the app's own, the span whose code handed it the work.
+loan: ContextVar["Loan | None"] = ContextVar("twice_loan", default=None)
 
 # Not the global generator: the app may have seeded it, and may count on its sequence.
 _ids = random.Random()
@@ -130,7 +134,8 @@ class Span:
         self.thread: str | None = thread or (parent.thread if parent else None)
         # The audit goes by this id. The app's span ids repeat if it seeds `random`.
         self.id = new_id()
-        self.ended = False
+        # When, by the monotonic clock.
+        self.ended: float | None = None
         # Each is called once, just before the span ends.
         self.before_end: list[Callable[[], object]] = []
         self._later: dict[str, Value | None] = {}
@@ -191,7 +196,7 @@ class Span:
         """Write the end record, once. An error's text may hold secrets: only its type is kept."""
         if self.ended:
             return
-        self.ended = True
+        self.ended = time.monotonic()
         for callback in self.before_end:
             never_raises(callback)()
         end = at or time.time_ns()
@@ -236,13 +241,40 @@ class Span:
         return f"{mirrored.trace_id:032x}", f"{mirrored.span_id:016x}", parent_id
 
 
+@dataclass
+class Loan:
+    """Work that a span's code has handed to another thread."""
+
+    span: Span
+    # Whether its code may loop for ever, and so go on to serve other callers.
+    serves: bool = False
+    # Whether it came through a queue, to a worker that was there already.
+    is_queued: bool = False
+    takes_jobs: bool = False
+    has_returned: bool = False
+    is_done: bool = False
+
+    @property
+    def holds(self) -> bool:
+        if self.is_done or not self.span.ended:
+            return not self.is_done
+        is_recent = time.monotonic() - self.span.ended < _LONGEST_LOAN
+        return is_recent and not (self.serves or self.takes_jobs)
+
+
 def new_id() -> str:
     return _ids.getrandbits(64).to_bytes(8).hex()
 
 
 def innermost() -> Span | None:
-    """Work that outlives its lender may be a loop that serves every thread, so it is no one's."""
-    return current.get() or (span if (span := lender.get()) and not span.ended else None)
+    return current.get() or (lent.span if (lent := loan.get()) and lent.holds else None)
+
+
+def awaiting() -> Span | None:
+    """The same, if it may be waiting for the running code. Only then is a graph part of it."""
+    lent = loan.get()
+    is_awaited = lent and lent.holds and not (lent.span.ended or lent.is_queued or lent.takes_jobs)
+    return current.get() or (lent.span if lent and is_awaited else None)
 
 
 def enclosing(*types: SpanType) -> Span | None:

@@ -43,6 +43,7 @@ from twice_audit._runs.namesakes import Namesake, tell_apart
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.thread import join_thread
+from twice_audit._runs.unseen import with_older_recorder
 from twice_audit._sources.removals import Removals
 from twice_audit._sources.spans.locks import locked
 from twice_audit.model.effects import Effect, Match, Request
@@ -187,6 +188,9 @@ def _audit_thread(
 
     tree = SpanTree(thread.spans, removed)
     run, requests = join_thread(tree, history, [*spans.gaps, *thread.gaps], profiles)
+    # A pack of that release must still give the conclusions that it states.
+    if not (case.pack and case.pack.versions.get("twice", "").startswith("0.1.")):
+        run = with_older_recorder(run, tree, requests)
     run = with_misapplied_answers(run, tree.spans, requests, copies)
     run = with_approvals(run, requests, states, settings.approval)
     subjects = subjects_in(states, settings.state)

@@ -1,6 +1,5 @@
 """What a thread's evidence does not show."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from twice_audit._runs.attempts import Attempt
@@ -33,7 +32,6 @@ def find_gaps(
     if tree.spans:
         yield from _spans_with_no_history(tree, history, lineage)
         yield from _lost_records(tree, lineage, attempts)
-        yield from _unseen_reruns(tree, attempts)
 
 
 def outside_any_node(span: Span) -> Gap:
@@ -42,7 +40,8 @@ def outside_any_node(span: Span) -> Gap:
     return Gap(
         f"outside:{span.route}:{span.kind}",
         f"{name} was sent{where} outside any node, so no re-run can be tied to it.",
-        "If a node hands it to a thread of its own, run it in `contextvars.copy_context()`. "
+        "If a worker sends it for a node, hand over the job in a `queue.Queue`, or run it in "
+        "`contextvars.copy_context()`. "
         "If it changes nothing, list its route under `reads` in the [routes] table of twice.toml.",
         evidence=(span.pointer,),
     )
@@ -132,42 +131,3 @@ def _lost_records(
             "Give the audit every file of the journal, whole.",
             evidence=tuple(span.pointer for span in lost[:_MAX_POINTERS]),
         )
-
-
-def _unseen_reruns(tree: SpanTree, attempts: list[Attempt]) -> Iterator[Gap]:
-    """Re-runs that may have sent something again by a way that Twice does not see."""
-    works: dict[str, list[Attempt]] = defaultdict(list)
-    for attempt in attempts:
-        if attempt.span and not attempt.cached:
-            works[attempt.work].append(attempt)
-    works = {work: runs for work, runs in works.items() if len(runs) > 1}
-    if not works:
-        return
-    sent = (*tree.of_type("request"), *tree.of_type("effect"))
-    calling = {holder.id for span in sent for holder in tree.above(span)}
-    broke = ("failed", "cancelled", "open")
-    # A caller that only passed on its subgraph's failure adds nothing to that node's own gap.
-    passed_on = {a.parent.id for a in attempts if a.parent and a.outcome in broke}
-    for work, runs in works.items():
-        spans = [run.span for run in runs if run.span]
-        node, pointers = runs[0].node, tuple(span.pointer for span in spans[:_MAX_POINTERS])
-        failed = any(run.outcome in broke and run.id not in passed_on for run in runs[:-1])
-        if failed and not any(run.id in calling for run in runs):
-            yield Gap(
-                f"no-call:{work}",
-                f"`{node}` failed and ran again, and no call was seen beneath it. If it writes to "
-                "a database, a queue or a file, it may have done so twice.",
-                "Wrap what it changes in `twice.effect(...)`.",
-                node,
-                pointers,
-            )
-        if len({span.other_threads for span in spans} - {()}) > 1:
-            others = listed(thread for span in spans for thread in span.other_threads)
-            yield Gap(
-                f"other-threads:{work}",
-                f"`{node}` ran again and each time ran a graph on another thread ({others}). "
-                "Requests that were neither declared nor keyed are not compared across threads.",
-                "Wrap those requests in `twice.effect(...)`, or call the graph as a subgraph.",
-                node,
-                pointers,
-            )

@@ -17,7 +17,9 @@ from twice_audit._runs.other_tracers import unproven, with_other_tracers
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.resume_forecast import ThreadPosition, forecast
 from twice_audit._runs.span_tree import SpanTree, ending
+from twice_audit._runs.tool_calls import with_tool_calls
 from twice_audit._runs.turns import turns_by_execution
+from twice_audit._runs.unseen import unseen_repeats
 from twice_audit._runs.works import assign_turns, assign_works
 from twice_audit.model.base import Gap, Pointer
 from twice_audit.model.effects import Request
@@ -39,6 +41,7 @@ def join_in_full(
 ) -> tuple[Run, list[Request]]:
     tree, history, unordered = on_one_clock(tree, history)
     tree = with_other_tracers(tree, history)
+    tree = with_tool_calls(tree, profiles)
     attempts = collect_attempts(tree, history)
     lineage = CheckpointTree(tree, history, attempts)
     roots = tree.root_invocations()
@@ -47,7 +50,8 @@ def join_in_full(
     assign_causes(tree, lineage, attempts)
     parked = forecast(lineage, turns, roots, attempts)
     works = _works(attempts, parked)
-    inputs = turns_by_execution(lineage, turns, attempts) if tree.of_type("request") else {}
+    has_sent = tree.of_type("request") or tree.of_type("unread")
+    inputs = turns_by_execution(lineage, turns, attempts) if has_sent else {}
     requests, calls = sort_calls(history.thread, tree, works, inputs, profiles)
     gaps: dict[str, Gap] = {}
     for gap in (
@@ -55,6 +59,7 @@ def join_in_full(
         *unordered,
         *unproven(tree, requests),
         *find_gaps(tree, history, lineage, attempts),
+        *unseen_repeats(tree, attempts, inputs),
     ):
         # Of those with one name, the first stands, in the place of the last.
         gaps[gap.name] = gaps.pop(gap.name, gap)

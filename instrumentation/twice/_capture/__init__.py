@@ -7,16 +7,17 @@ A channel is a module or a package here, with a line in CHANNELS. It supplies:
 
 Its wrapper begins a request before a byte leaves, acts out `request.fault` in the client's own
 types, and ends the request when the outcome is known, which may be as late as a commit. A channel
-that is carried by another sends inside `unrecorded()`. mail.py is the shortest example.
+that is carried by another sends inside `unrecorded()`. celery.py is the shortest example.
 """
 
-from twice._capture import http, mail, pools, sql
+from twice._capture import celery, http, mail, mcp, redis, sql, threads, unread
 from twice._patches import Patches
 
-CHANNELS = (http, mail, sql)
+CHANNELS = (http, mail, sql, mcp, redis, celery)
 
 
 def install(patches: Patches) -> None:
     for channel in CHANNELS:
         channel.install(patches)
-    pools.install(patches)
+    threads.install(patches)
+    unread.install(patches)

@@ -1,4 +1,4 @@
-"""Mail, through `smtplib`. One mail is one request."""
+"""Mail, through `smtplib` or `aiosmtplib`. One mail is one request."""
 
 import re
 import sys
@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from twice import _spans
-from twice._capture.request import Request
+from twice._capture.request import Request, begun
 from twice._faults import FAULTS, connection_refused
-from twice._patches import Args, Keywords, Patches, argument
+from twice._patches import Args, Keywords, Patches, argument, for_the_app
 from twice._spans import never_raises
 from twice.formats import attributes as names
 from twice.formats.http.content import digest, mime_fields
@@ -17,6 +17,7 @@ from twice.formats.inference.fields import describe
 from twice.formats.otlp import Attributes
 
 _ACCEPTED = 250
+_SMTP_PORT = 25
 _QUEUE_ID = re.compile(rb"queued as ([\w.-]{1,80})(?:\s|$)")
 
 
@@ -48,6 +49,16 @@ def install(patches: Patches) -> None:
             "SMTP.mail": _mail,
             "SMTP.rcpt": _rcpt,
             "SMTP.data": _data,
+        },
+    )
+    patches.on_import(
+        "aiosmtplib",
+        {
+            "SMTP.connect": _prepare_async,
+            "SMTP.login": _prepare_async,
+            "SMTP.mail": _mail,
+            "SMTP.rcpt": _rcpt,
+            "SMTP.data": _data_async,
         },
     )
 
@@ -118,6 +129,48 @@ def _data(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
         raise
     _answered(request, *reply)
     return reply
+
+
+async def _prepare_async(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
+    try:
+        return await wrapped(*args, **keywords)
+    except Exception as error:
+        if _spans.enclosing("effect") and (request := await _begun(client, None)):
+            request.failed(error, sent=False)
+        raise
+
+
+async def _data_async(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
+    library = sys.modules["aiosmtplib"]
+    if not client.is_connected or not (
+        request := await _begun(client, argument(args, keywords, 0, "message"))
+    ):
+        return await wrapped(*args, **keywords)
+    try:
+        if request.fault == "refused":
+            await client.rset()
+            raise request.refused(connection_refused())
+        if request.fault == "503":
+            request.withheld()
+            raise for_the_app(library.SMTPDataError(451, "4.3.0 Try again later"))
+        reply = await wrapped(*args, **keywords)
+        if request.loses_answer:
+            client.close()
+            raise request.lost("applied", None, library.SMTPServerDisconnected("Connection lost"))
+    except library.SMTPDataError as error:
+        _answered(request, error.code, b"")
+        raise
+    except BaseException as error:
+        request.failed(error, sent=True)
+        raise
+    _answered(request, int(reply.code), reply.message.encode(errors="replace"))
+    return reply
+
+
+async def _begun(client: Any, message: object) -> Request | None:
+    session = _session(client)
+    session.host, session.port = client.hostname or "", client.port or _SMTP_PORT
+    return await begun(lambda: _Mail.begin(lambda: _described(client, message)))
 
 
 def _unsent(client: Any, request: Request) -> tuple[int, bytes] | None:

@@ -41,7 +41,7 @@ class Invocation:
         self.span: Span | None = None
         # Taken before the checkpoint is loaded: two workers overlap from that moment on.
         self._started = time.time_ns()
-        self._parent = _spans.innermost()
+        self._parent = _spans.awaiting()
         self._facts: dict[str, Value | None] = {
             names.ADDRESSED: not loop.is_nested and _names_a_checkpoint(loop.config),
             names.LANGGRAPH_VERSION: langgraph_version() if loop.is_nested else None,
@@ -92,6 +92,7 @@ class Invocation:
                 names.NAMESPACE: loop.config["configurable"].get("checkpoint_ns") or "",
                 names.INPUT_KIND: kind,
                 **(_described_input(loop.input, kind) if digested else {}),
+                names.NOTICES: None if loop.is_nested else True,
                 names.DURABILITY: loop.durability,
                 names.FIRST: checkpoint,
                 **(self._graph or {}),

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextvars
+import functools
 import operator
+import queue
 import shutil
 import threading
 import uuid
@@ -15,6 +17,7 @@ from langgraph.types import Command, interrupt
 
 import twice
 from tests.bench import RETRY, Bench, chain, config
+from twice.formats import attributes as names
 
 
 def gate(state):
@@ -82,21 +85,31 @@ def test_a_failed_node_with_no_call_beneath_it(bench):
     assert bench.audit().finding("evidence-gap").node == "store"
 
 
-def test_a_write_from_a_nodes_own_thread(bench):
-    def run(start):
+def test_a_write_from_a_thread_that_no_node_handed_it_to(bench):
+    def run(start, item):
+        jobs = queue.SimpleQueue()
+        worker = threading.Thread(target=lambda: jobs.get()())
+
         def pay(state):
-            worker = threading.Thread(target=start(), args=[lambda: bench.pay(item, item)])
-            item = state["item"]
-            worker.start()
+            jobs.put(functools.partial(start(), bench.pay, item, item))
             worker.join()
 
+        worker.start()
         return chain(pay)
 
-    bench.invoke(run(lambda: operator.call), {"item": "a"}, "lost")
-    bench.invoke(run(lambda: contextvars.copy_context().run), {"item": "b"}, "carried")
+    bench.invoke(run(lambda: operator.call, "a"), {}, "lost")
+    bench.invoke(run(lambda: contextvars.copy_context().run, "b"), {}, "carried")
     lost = bench.audit("lost")
     assert (set(gaps(lost)), lost.delivered) == ({"outside"}, {"a": (1, 1)})
     assert bench.audit("carried").verdict == "clean"
+
+
+def test_an_older_recorder_cannot_vouch_for_a_rerun(bench, monkeypatch):
+    monkeypatch.setattr(names, "NOTICES", "twice.unheard_of")
+    bench.invoke(chain(done), {}, "once")
+    for given in ({}, Command(resume="yes")):
+        bench.invoke(chain(gate), given)
+    assert (gaps(bench.audit()), bench.audit("once").verdict) == (["older-recorder"], "clean")
 
 
 def test_a_shared_pool_works_for_each_node_in_turn(bench):
@@ -135,11 +148,16 @@ def test_graphs_that_a_node_runs_in_a_pool_are_its_own(bench, runs):
     assert bool(result.reruns) == (runs == 2)
 
 
-def test_pooled_work_that_outlives_its_node_is_not_charged_to_it(bench):
+def test_a_pooled_loop_that_outlives_its_node_is_not_charged_to_it(bench):
     ended = threading.Event()
 
+    def serve():
+        while not ended.wait(0.01):
+            pass
+        bench.pay()
+
     def start(state):
-        pool.submit(lambda: ended.wait(10) and bench.pay())
+        pool.submit(serve)
 
     with ThreadPoolExecutor() as pool:
         bench.invoke(chain(start), {})

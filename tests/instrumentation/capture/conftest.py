@@ -1,3 +1,5 @@
+import os
+import shutil
 import ssl
 
 import pytest
@@ -5,7 +7,9 @@ import trustme
 
 import twice
 from tests.instrumentation.capture.clients import CLIENTS
-from tests.instrumentation.capture.wire import Http, Journal, Server, Smtp
+from tests.instrumentation.capture.repeats import FirstWrite
+from tests.instrumentation.capture.wire import Http, Journal, Server, Smtp, free_port, serving
+from twice import hooks
 
 
 @pytest.fixture(autouse=True)
@@ -55,3 +59,23 @@ def send(request, certificates):
         return CLIENTS[request.param](method, url, body, headers, authority)
 
     return send
+
+
+@pytest.fixture
+def strike():
+    def strike(fault):
+        hooks.inject(injector := FirstWrite(fault))
+        return injector
+
+    yield strike
+    hooks.inject(hooks.Injector())
+
+
+@pytest.fixture(scope="session")
+def redis_port(tmp_path_factory):
+    if not shutil.which("redis-server"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("redis-server is not on PATH.")
+    port = free_port()
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with serving(command, port, cwd=tmp_path_factory.mktemp("redis")):
+        yield port

@@ -2,9 +2,12 @@ import smtplib
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 
+import aiosmtplib
 import pytest
 
 import twice
+from tests.bench import RETRY, chain
+from tests.instrumentation.capture.repeats import counts, gaps, gated
 from tests.instrumentation.capture.wire import HANG_UP, in_node, unheard_port
 from twice.formats import attributes as names
 
@@ -85,3 +88,30 @@ def test_a_mail_sent_by_hand_is_the_same_mail_and_arrives_unchanged(mail_server,
     first, second = journal.column(names.CONTENT)
     assert first == second
     assert mail_server.received == [mail_server.received[0]] * 3
+
+
+def send_async(server, text="Your refund is on its way."):
+    async def send():
+        options = {"hostname": "127.0.0.1", "port": server.port, "local_hostname": "localhost"}
+        await aiosmtplib.send(text, sender="a@example.com", recipients=["b@example.com"], **options)
+
+    return send
+
+
+def test_aiosmtplib_above_and_below_a_gate(bench, mail_server):
+    result = gated(bench, send_async(mail_server))
+    assert (len(mail_server.received), counts(result), gaps(result)) == (2, [(2, 2)], [])
+    assert gated(bench, send_async(mail_server, "Hello."), "below", below=True).verdict == "clean"
+
+
+@pytest.mark.parametrize(
+    ("fault", "mails", "counted"),
+    [("refused", 1, (1, 1)), ("503", 1, (1, 1)), ("response-lost", 2, (1, 2))],
+)
+def test_aiosmtplib_under_a_fault(bench, mail_server, strike, fault, mails, counted):
+    async def notify(state):
+        await send_async(mail_server)()
+
+    strike(fault)
+    bench.ainvoke(chain(notify, retry_policy=RETRY), {})
+    assert (len(mail_server.received), counts(bench.audit())) == (mails, [counted])

@@ -3,8 +3,11 @@
 import json
 import select
 import socket
+import subprocess
 import threading
+import time
 from collections import deque
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from socketserver import StreamRequestHandler, ThreadingTCPServer
@@ -187,3 +190,24 @@ def graph_of(node, **options):
 
 def in_node(action):
     return graph_of(lambda state: {"result": action()}).compile().invoke({})["result"]
+
+
+def free_port():
+    with unheard_port() as held:
+        return held.getsockname()[1]
+
+
+@contextmanager
+def serving(command, port, **options):
+    """Runs a server's process, from when it listens."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
+        try:
+            while True:
+                with socket.socket() as probe:
+                    if not probe.connect_ex(("127.0.0.1", port)):
+                        break
+                assert process.poll() is None
+                time.sleep(0.05)
+            yield
+        finally:
+            process.kill()

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from twice import _spans
+from twice._capture.callers import is_called_by
 from twice._capture.http import sdk_keys
+from twice._capture.http.hosted import record_hosted_calls
 from twice._capture.request import Request, current_sink, is_wanted
 from twice._faults import FAULTS
 from twice._patches import E
@@ -110,8 +112,10 @@ class HttpRequest(Request):
     def received(self, chunk: bytes) -> None:
         if chunk and not self.span.ended:
             self._heard_at = time.time_ns()
-            self._body += chunk[: MAX_RESPONSE - len(self._body)]
-            if len(self._body) >= MAX_RESPONSE:
+            # A tool's call may come anywhere in a model's answer.
+            most = MAX_BODY if self._reading.hosts_tools else MAX_RESPONSE
+            self._body += chunk[: most - len(self._body)]
+            if len(self._body) >= most:
                 self.finish()
 
     @never_raises
@@ -122,7 +126,10 @@ class HttpRequest(Request):
         if self._status is None:
             self.end("unknown")
             return
-        fields = self._response_fields() or Fields()
+        body = self._plain_body() or b""
+        fields = never_raises(response_fields)(body) or Fields()
+        if self._reading.role == "model":
+            record_hosted_calls(self.span, body, self._reading)
         outcome = self._reading.outcome(self._status, self._headers, fields)
         # OpenTelemetry's conventions make an error of any 4xx or 5xx answer.
         error = str(self._status) if self._status >= 400 else None
@@ -147,9 +154,9 @@ class HttpRequest(Request):
         return self.lost(outcome, str(found) if found else None, error)
 
     @never_raises
-    def _response_fields(self) -> Fields:
+    def _plain_body(self) -> bytes:
         body, self._body = self._unframe(bytes(self._body)), bytearray()
-        return response_fields(decompressed(body, self._headers.get("content-encoding", "")))
+        return decompressed(body, self._headers.get("content-encoding", ""))
 
 
 @never_raises
@@ -160,7 +167,11 @@ def begin_http(describe: Callable[[], Outgoing]) -> HttpRequest | None:
     effect = _spans.enclosing("effect")
     declared_key = effect.attributes.get(names.KEY) if effect else None
     key = str(declared_key) if declared_key else None
-    reading = Reading(describe(), sink.profiles, key, sdk_keys.made_up.get())
+    outgoing = describe()
+    # The MCP channel has the call. The rest of that client's talk only keeps up its session.
+    if (outgoing.is_rpc or "mcp-session-id" in outgoing.headers) and is_called_by("mcp.client."):
+        return None
+    reading = Reading(outgoing, sink.profiles, key, sdk_keys.made_up.get())
     return HttpRequest(sink, reading) if is_wanted(reading.role) else None
 
 

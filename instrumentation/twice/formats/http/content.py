@@ -82,11 +82,16 @@ def response_fields(body: bytes) -> Fields:
         return Fields(fields)
     if body.lstrip().startswith(b"<"):
         return Fields(_XML_LEAF.findall(body.decode(errors="replace")))
-    sent = (event[5:].replace(b"\ndata:", b"") for event in _SERVER_SENT_EVENT.findall(body))
-    events = [event for event in list(sent) or body.splitlines() if b"{" in event]
+    events = json_events(body)
     # The first event names the model, and the last few count its tokens.
     ends = reversed(events[:1] + events[-3:])
     return Fields(pair for event in ends for pair in _json_fields(event) or ())
+
+
+def json_events(body: bytes) -> list[bytes]:
+    """Those of a server-sent stream, or else its lines."""
+    sent = (event[5:].replace(b"\ndata:", b"") for event in _SERVER_SENT_EVENT.findall(body))
+    return [event for event in list(sent) or body.splitlines() if b"{" in event]
 
 
 def form_fields(text: str) -> list[tuple[str, object]]:

@@ -28,6 +28,7 @@ _ROUTES = [
         (r"/v[12]/chat$", "chat", "cohere"),
     )
 ]
+_TOOL = re.compile(r"tools\.\d+\.type")
 _MODEL_NAME = re.compile(r"[\w.:/@-]{1,200}")
 _TOKENS = {
     names.INPUT_TOKENS: "*usage.input_tokens|usage.prompt_tokens|usage.inputTokens"
@@ -48,6 +49,16 @@ def model_call(request: Outgoing) -> Attributes | None:
                     names.MODEL: _model_name(model or ""),
                 }
     return None
+
+
+def offers_remote_tools(request: Outgoing) -> bool:
+    """Whether it names an MCP server, other than for its read-only tools."""
+    if b"mcp" not in (request.body or b"") and "content-encoding" not in request.headers:
+        return False
+    fields = request.fields
+    servers = (name for name, value in fields.pairs if value == "mcp" and _TOOL.fullmatch(name))
+    limits = (fields.get(f"{name.removesuffix('type')}allowed_tools.read_only") for name in servers)
+    return any(limit != "True" for limit in limits) or bool(fields.get("mcp_servers.0.url"))
 
 
 def model_answer(fields: Fields) -> Attributes:

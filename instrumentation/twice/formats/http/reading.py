@@ -9,7 +9,7 @@ from functools import cached_property
 from twice.formats import attributes as names
 from twice.formats.http.answers import Verdict, payload, verdict
 from twice.formats.http.content import Fields, digest, mime_fields
-from twice.formats.http.models import model_answer, model_call
+from twice.formats.http.models import model_answer, model_call, offers_remote_tools
 from twice.formats.http.outgoing import Outgoing, graphql_literals
 from twice.formats.inference.fields import describe
 from twice.formats.otlp import Attributes
@@ -81,6 +81,11 @@ class Reading:
             return "read"
         return "effect" if self._key_on_the_wire or self._key_like else "presumed"
 
+    @cached_property
+    def hosts_tools(self) -> bool:
+        """Whether it is a model call in which the provider may run a tool that writes."""
+        return self.role == "model" and offers_remote_tools(self.request)
+
     @property
     def writes(self) -> bool:
         return self.role in ("effect", "presumed")
@@ -96,6 +101,7 @@ class Reading:
             names.PROVIDER: self._provider,
             names.CONTENT: None if request.body is None else digest(self._content()),
             **(self._model or {}),
+            names.HOSTS_TOOLS: self.hosts_tools or None,
             **({**self._key(), **self._effect(), **self._fields()} if self.writes else {}),
         }
 

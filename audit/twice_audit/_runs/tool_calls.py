@@ -1,0 +1,113 @@
+"""A tool call as evidence: it stands for work that was not seen, and prices work that was."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from twice.formats.inference.choice import Inference
+from twice.formats.profiles import Profiles
+from twice.formats.tools import acts, only_asks
+from twice_audit._runs.inferred import MESSAGES, inference_of
+from twice_audit._runs.requests import is_write, role_of
+from twice_audit._runs.span_tree import SpanTree
+from twice_audit.model.spans import Span
+
+_REPLIES = ("applied", "refused", "unknown")
+
+
+def with_tool_calls(tree: SpanTree, profiles: Profiles) -> SpanTree:
+    """With a request for each call that is judged, in place of the unread work beneath it."""
+    # An older journal has nothing of a call but its name.
+    tools = [span for span in tree.of_type("tool") if span.content]
+    if not tools:
+        return tree
+    beneath: dict[str, list[Span]] = defaultdict(list)
+    for span in tree.spans:
+        if tool := tree.inside_execution(span, "tool"):
+            beneath[tool.id].append(span)
+    # Where a tool's work shows at all, a call with nothing beneath it did nothing.
+    showing = {tool.tool for tool in tools if beneath[tool.id]}
+    spans = dict(tree.by_id)
+    for tool in tools:
+        call, inside = _as_request(tool, tree), beneath[tool.id]
+        unread = [span for span in inside if span.type == "unread"]
+        settled = profiles.settled_role(*call.destination)
+        is_read = settled == "read" if settled else only_asks(tool.tool or "")
+        found = inference_of(call, profiles)
+        if not is_read and found:
+            writes = [s for s in inside if s.type == "request" and is_write(s, profiles)]
+            spans |= {span.id: span for span in _priced(writes, found, profiles)}
+        if is_read:
+            is_judged = bool(unread) or not inside
+            call = replace(call, role="read")
+        elif unread or tool.tool in showing:
+            is_judged = bool(unread)
+        else:
+            is_judged = tool.outcome != "interrupted" and bool(settled or _is_a_deed(tool, found))
+        if is_judged:
+            spans[call.id] = call
+            if is_read or role_of(call, profiles) != "read":
+                for span in unread:
+                    del spans[span.id]
+        if not tool.tool_call:
+            # No model asked for it, so its requests are told apart as the node's own are.
+            spans[tool.id] = replace(tool, type="function")
+    return tree.with_spans(spans.values())
+
+
+def _as_request(tool: Span, tree: SpanTree) -> Span:
+    execution = tree.enclosing(tool, "execution") or tool
+    outcome = tool.reply if tool.reply in _REPLIES else "applied" if tool.reply else "unknown"
+    return replace(
+        tool,
+        id=f"{tool.id}/call",
+        type="request",
+        parent=tool.id,
+        channel="tool",
+        verb="TOOL",
+        path=f"/{tool.tool}",
+        role="effect" if acts(tool.tool or "") else "presumed",
+        outcome=outcome,
+        reply=None,
+        keyless=not tool.key,
+        code_file=execution.code_file,
+        code_line=execution.code_line,
+    )
+
+
+def _is_a_deed(tool: Span, found: Inference | None) -> bool:
+    """Of a tool that touched nothing outside. Most such only compute, or change the state."""
+    has_amount = bool(found and found.amount)
+    names_one_thing = bool(found and any(each.weight == "one-off" for each in found.references))
+    if tool.reply == "command":
+        return has_amount and acts(tool.tool or "")
+    return acts(tool.tool or "") or names_one_thing
+
+
+def _priced(writes: list[Span], given: Inference, profiles: Profiles) -> Iterator[Span]:
+    """The tries at the one write that the tool's amount stands for, unless a write has its own."""
+    if not given.amount or not given.amount.major:
+        return
+    said = [
+        (span, inference_of(span, profiles))
+        for span in writes
+        if span.kind not in MESSAGES and not span.idempotent
+    ]
+    if not said or any(s.amount or (f and f.amount and f.amount.major) for s, f in said):
+        return
+    # One that has a figure in unknown units, or else the first.
+    route = min(said, key=lambda pair: not (pair[1] and pair[1].amount))[0].route
+    tries = [(span, found) for span, found in said if span.route == route]
+    if len({found[:3] if found else span.content for span, found in tries}) > 1:
+        return
+    for span, found in tries:
+        own = found.amount if found else None
+        if own and abs(own.figure / given.amount.major) not in (1, 100, 1000):
+            continue
+        yield replace(
+            span,
+            amount=f"{given.amount.major:f}",
+            currency=(own.currency if own else None) or given.amount.currency,
+            subject=span.subject or (None if found and found.subject else given.subject),
+        )

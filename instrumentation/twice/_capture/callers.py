@@ -1,0 +1,55 @@
+"""Who is calling: the app, or the machinery around it."""
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+
+# What these write is never an effect of the app's, even if it passes through the app's code.
+_BOOKKEEPERS = tuple(
+    f"{module}."
+    for module in """
+    langgraph.checkpoint langgraph.store langgraph.cache langgraph_runtime_inmem
+    twice._journal twice._forward twice._ledger.store
+    logging loguru._handler structlog._output importlib._bootstrap _frozen_importlib
+    opentelemetry.exporter opentelemetry.sdk langsmith.client langsmith.env
+    sentry_sdk.transport ddtrace.internal.writer statsd.client datadog.dogstatsd
+    kombu celery.backends celery.events celery.app.control
+    langchain_community.cache langchain_redis.cache cachelib aiocache.backends
+    django.core.cache django_redis limits.storage pyrate_limiter.buckets
+    redis.lock redis.asyncio.lock redis_lock redlock filelock fasteners.process_lock
+    """.split()  # noqa: SIM905
+)
+_KEEPERS = frozenset({"BaseCheckpointSaver", "BaseStore", "BaseCache"})
+
+
+def callers() -> Iterator[FrameType]:
+    """Outwards, as far as the node or the tool. The frames of capture itself are left out."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not (module := module_of(frame)).startswith("twice._langgraph."):
+        if not module.startswith(("twice._capture.", "twice._patches.", "twice._spans.", "wrapt.")):
+            yield frame
+        frame = frame.f_back
+
+
+def module_of(frame: FrameType) -> str:
+    """With a dot at its end, so that a package's name with a dot is a prefix of it."""
+    return f"{frame.f_globals.get('__name__')}."
+
+
+def is_called_by(*packages: str) -> bool:
+    """Each name ends in a dot."""
+    return any(module_of(frame).startswith(packages) for frame in callers())
+
+
+def is_bookkeeping() -> bool:
+    """Whether the caller is a checkpointer, store, cache, lock, logger, exporter or import."""
+    return any(module_of(each).startswith(_BOOKKEEPERS) or _is_keeper(each) for each in callers())
+
+
+def _is_keeper(frame: FrameType) -> bool:
+    """The app may have written its own. To look at `self` would keep the frame's locals alive."""
+    owner = frame.f_globals.get(frame.f_code.co_qualname.partition(".")[0])
+    return issubclass(type(owner), type) and any(
+        base.__name__ in _KEEPERS and base.__module__.startswith(("langgraph", "langchain"))
+        for base in getattr(owner, "__mro__", ())
+    )

@@ -1,0 +1,158 @@
+"""Tool calls through the MCP SDK's client, on any transport. One call is one request."""
+
+import sys
+import weakref
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from types import ModuleType
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from twice import _spans
+from twice._capture.request import Request, begun, current_sink, is_wanted, unrecorded
+from twice._patches import Args, Keywords, Patches, argument, shielded
+from twice._spans import never_raises
+from twice.formats import attributes as names
+from twice.formats.tools import ToolCall
+
+_CONNECTION_CLOSED = -32000
+_MAX_HINTS = 10_000
+_NEVER_SENT = ("ConnectError", "ConnectTimeout", "SessionNotFoundError")
+
+# A session knows only its streams. By the stream that it writes to: its server's URL.
+_urls: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+# By session: that stream, and the name that its server gave itself.
+_streams: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+_servers: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+# By server and tool. An adapter may list the tools in one session and call each in another.
+_hints: dict[tuple[str, str], dict[str, Any]] = {}
+
+
+class _Call(Request):
+    channel = "mcp"
+    faults = ("refused", "response-lost", "killed")
+
+    def __init__(self, sink: _spans.Recorder, call: ToolCall, attributes: Any) -> None:
+        super().__init__(sink, attributes)
+        self.call = call
+
+
+def install(patches: Patches) -> None:
+    def wrap(module: ModuleType) -> None:
+        session = module.ClientSession
+        patches.wrap(session, "__init__", shielded(_new_session))
+        # From version 2 of the SDK, not every request passes through `send_request`.
+        sender = "_request_raw" if hasattr(session, "_request_raw") else "send_request"
+        patches.wrap(session, sender, shielded(_send))
+
+    patches.when_imported("mcp.client.session", wrap)
+    patches.on_import(
+        "mcp.client.streamable_http", {"StreamableHTTPTransport.post_writer": _post_writer}
+    )
+
+
+def _new_session(wrapped: Any, session: Any, args: Args, keywords: Keywords) -> Any:
+    _streams[session] = argument(args, keywords, 1, "write_stream")
+    return wrapped(*args, **keywords)
+
+
+def _post_writer(wrapped: Any, transport: Any, args: Args, keywords: Keywords) -> Any:
+    _urls[_inner(argument(args, keywords, 3, "write_stream"))] = str(transport.url)
+    return wrapped(*args, **keywords)
+
+
+def _inner(stream: Any) -> Any:
+    """The SDK's wrapper of a stream allows no weak reference."""
+    return getattr(stream, "_inner", stream)
+
+
+async def _send(wrapped: Any, session: Any, args: Args, keywords: Keywords) -> Any:
+    message = _plain(args[0] if args else keywords.get("data") or keywords.get("request"))
+    if message.get("method") == "tools/call":
+        return await _call_tool(lambda: wrapped(*args, **keywords), session, message["params"])
+    result = await wrapped(*args, **keywords)
+    if message.get("method") in ("initialize", "tools/list"):
+        _learn(session, _plain(result))
+    return result
+
+
+async def _call_tool(send: Callable[[], Awaitable[Any]], session: Any, params: Any) -> Any:
+    if not (request := await begun(lambda: _begin(session, params))):
+        return await send()
+    if request.fault == "refused":
+        raise request.refused(_closed())
+    try:
+        # A server in this process runs the tool in the caller's context.
+        with nullcontext() if request.span.attributes[names.ROLE] == "read" else unrecorded():
+            result = await send()
+    except BaseException as error:
+        code = getattr(getattr(error, "error", None), "code", None)
+        outcome = request.call.answered({"error": {"code": code}})[0] if code else "unknown"
+        request.failed(error, sent=outcome != "refused" and type(error).__name__ not in _NEVER_SENT)
+        raise
+    plain = _plain(result)
+    outcome, told = request.call.answered({"result": plain})
+    if plain.get("resultType") == "input_required":
+        outcome, told = "refused", {}
+    elif "task" in plain or plain.get("resultType") == "task":
+        told = {names.RECEIPT: True}
+    if request.loses_answer:
+        found = told.get(names.PROVIDER_ID)
+        raise request.lost(outcome, str(found) if found else None, _closed())
+    request.span.set(told)
+    request.end(outcome)
+    return result
+
+
+@never_raises
+def _begin(session: Any, params: dict[str, Any]) -> _Call | None:
+    if not (sink := current_sink()):
+        return None
+    name, server = str(params.get("name")), _server(session)
+    effect = _spans.enclosing("effect")
+    key = effect.attributes.get(names.KEY) if effect else None
+    url = urlsplit(server)
+    call = ToolCall(
+        name,
+        params.get("arguments") or {},
+        sink.profiles,
+        path=f"{url.path}?{url.query}",
+        host=url.hostname or "",
+        port=url.port,
+        declared_key=str(key) if key else None,
+    )
+    attributes = call.attributes(_hints.get((server, name), {}))
+    return _Call(sink, call, attributes) if is_wanted(str(attributes[names.ROLE])) else None
+
+
+def _server(session: Any) -> str:
+    """Its URL; or else, as a path, the name that it gave itself."""
+    stream = _streams.get(session)
+    if stream is not None and (url := _urls.get(_inner(stream))):
+        return url
+    name = getattr(getattr(session, "server_info", None), "name", None) or _servers.get(session)
+    return f"/{quote(name or '', safe='')}"
+
+
+def _learn(session: Any, result: dict[str, Any]) -> None:
+    if name := result.get("serverInfo", {}).get("name"):
+        _servers[session] = name
+    if len(_hints) > _MAX_HINTS:
+        _hints.clear()
+    for tool in result.get("tools", ()):
+        _hints[_server(session), tool["name"]] = tool.get("annotations") or {}
+
+
+def _plain(message: Any) -> dict[str, Any]:
+    if isinstance(message, dict):
+        return message
+    return dict(message.model_dump(by_alias=True, mode="json", exclude_none=True))
+
+
+def _closed() -> Exception:
+    errors, text = sys.modules["mcp.shared.exceptions"], "Connection closed"
+    failure = getattr(errors, "ConnectionClosedError", None) or getattr(errors, "MCPError", None)
+    if failure:
+        return failure(_CONNECTION_CLOSED, text)  # type: ignore[no-any-return]
+    data = sys.modules["mcp.types"].ErrorData(code=_CONNECTION_CLOSED, message=text)
+    return errors.McpError(data)  # type: ignore[no-any-return]

@@ -1,0 +1,143 @@
+"""Redis, through redis-py. Each try at a command is one request, in a pipeline too."""
+
+import functools
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from twice import _spans
+from twice._capture.callers import is_bookkeeping
+from twice._capture.redis.commands import Command, read_commands, remember_script
+from twice._capture.request import Request, begun, current_sink
+from twice._off_loop import putting_off, waited_for
+from twice._patches import Args, Keywords, Patches, argument, shielded
+from twice._spans import never_raises
+from twice.formats import attributes as names
+
+_SINGLE = "_send_command_parse_response"
+# With these, a transaction did not begin or a script was not run.
+_NOT_RUN = ("WatchError", "ExecAbortError", "NoScriptError", "AuthenticationError")
+
+
+class _Write(Request):
+    channel = "redis"
+    faults = ("refused", "response-lost", "killed")
+
+
+class _Batch:
+    """The commands that leave together."""
+
+    def __init__(self, connection: Any, commands: Sequence[Args], *, is_single: bool) -> None:
+        self._connection = connection
+        self._commands = commands
+        self._is_single = is_single
+        self._requests: list[tuple[int, Command, Request]] = []
+
+    @never_raises
+    def begin(self) -> None:
+        host, port = (getattr(self._connection, name, None) for name in ("host", "port"))
+        place = {names.HOST: host and str(host).lower(), names.PORT: port and int(port)}
+        for number, command in read_commands(self._commands):
+            attributes = {**place, **command.attributes}
+            if request := _Write.begin(attributes.copy):
+                self._requests.append((number, command, request))
+
+    def refuse_if_due(self) -> None:
+        for _, _, request in self._requests:
+            if request.fault == "refused":
+                error = request.refused(_disconnected("Connection refused."))
+                self.failed(error, sent=False)
+                raise error
+
+    def failed(self, error: BaseException, *, sent: bool = True) -> None:
+        is_answer = isinstance(error, sys.modules["redis.exceptions"].ResponseError)
+        for _, command, request in self._requests:
+            is_refusal = is_answer and self._is_single and not command.is_script
+            was_run = sent and not is_refusal and type(error).__name__ not in _NOT_RUN
+            request.failed(error, sent=was_run)
+
+    def answered(self, result: Any) -> None:
+        replies = [result] if self._is_single else result
+        outcomes = {
+            request: command.outcome(replies[number]) for number, command, request in self._requests
+        }
+        if unlucky := next((request for request in outcomes if request.loses_answer), None):
+            error = unlucky.lost(outcomes[unlucky], None, _disconnected("Connection closed."))
+            self.failed(error)
+            raise error
+        for request, outcome in outcomes.items():
+            request.end(outcome)
+
+
+def install(patches: Patches) -> None:
+    def wrap(wrapper: Any, module: ModuleType) -> None:
+        patches.wrap(module.Redis, _SINGLE, shielded(functools.partial(wrapper, True)))
+        for name in ("_execute_transaction", "_execute_pipeline"):
+            patches.wrap(module.Pipeline, name, shielded(functools.partial(wrapper, False)))
+
+    patches.when_imported("redis.client", functools.partial(wrap, _send))
+    patches.when_imported("redis.asyncio.client", functools.partial(wrap, _send_async))
+    patches.on_import(
+        "redis.commands.core",
+        {
+            "Script.__call__": _call_script,
+            "AsyncScript.__call__": _call_script,
+            "ScriptCommands.script_load": _load_script,
+        },
+    )
+
+
+def _send(is_single: bool, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+    if not (batch := _batch(is_single, args)):
+        return wrapped(*args, **keywords)
+    # One wait for the disk serves the whole pipeline.
+    with putting_off() as jobs:
+        batch.begin()
+    for job in jobs:
+        waited_for(job)
+    batch.refuse_if_due()
+    try:
+        result = wrapped(*args, **keywords)
+    except BaseException as error:
+        batch.failed(error)
+        raise
+    batch.answered(result)
+    return result
+
+
+async def _send_async(is_single: bool, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+    if not (batch := _batch(is_single, args)):
+        return await wrapped(*args, **keywords)
+    sent = False
+    try:
+        await begun(batch.begin)
+        batch.refuse_if_due()
+        sent = True
+        result = await wrapped(*args, **keywords)
+    except BaseException as error:
+        batch.failed(error, sent=sent)
+        raise
+    batch.answered(result)
+    return result
+
+
+def _batch(is_single: bool, args: Args) -> _Batch | None:
+    if not _spans.innermost() or not current_sink() or is_bookkeeping():
+        return None
+    commands = [args[2:]] if is_single else [command for command, _ in args[1]]
+    return _Batch(args[0], commands, is_single=is_single)
+
+
+def _call_script(wrapped: Any, script: Any, args: Args, keywords: Keywords) -> Any:
+    remember_script(script.script)
+    return wrapped(*args, **keywords)
+
+
+def _load_script(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+    remember_script(argument(args, keywords, 0, "script"))
+    return wrapped(*args, **keywords)
+
+
+def _disconnected(text: str) -> Exception:
+    return sys.modules["redis.exceptions"].ConnectionError(text)  # type: ignore[no-any-return]

@@ -1,0 +1,168 @@
+"""Keeping with a node the work that it hands to a thread, a pool or a queue's worker.
+
+Only Twice's own span goes along. To copy the whole context would change what the app's code sees.
+"""
+
+import dis
+import functools
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any
+
+from twice import _spans
+from twice._capture import unread
+from twice._capture.callers import callers, module_of
+from twice._capture.request import is_muted
+from twice._code import code_location, code_of, is_the_apps
+from twice._patches import Args, Keywords, Patches, argument
+from twice._spans import Loan, Span
+from twice.formats import attributes as names
+
+_POOLS = "concurrent.futures.thread"
+
+# By queue, and by the id of an item that waits in it: who put it there, each time.
+_queued: weakref.WeakKeyDictionary[Any, dict[int, deque[Span | None]]] = weakref.WeakKeyDictionary()
+
+
+def install(patches: Patches) -> None:
+    patches.on_import(_POOLS, {"ThreadPoolExecutor.submit": _submit})
+    patches.on_import("threading", {"Thread.start": _start})
+    patches.on_import("queue", {"Queue.put": _put, "Queue.get": _get})
+    takers = ("apply_async", "_map_async", "imap", "imap_unordered")
+    patches.on_import("multiprocessing.pool", {f"ThreadPool.{name}": _map for name in takers})
+
+
+def _submit(wrapped: Any, pool: Any, args: Args, keywords: Keywords) -> Any:
+    # A subclass may carry the context itself, as LangChain's does, or pickle what it is given.
+    if type(pool).__module__ != _POOLS:
+        return wrapped(*args, **keywords)
+    return _map(wrapped, pool, args, keywords)
+
+
+def _map(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+    if not args or not (span := _lender()):
+        return wrapped(*args, **keywords)
+    work = functools.partial(_on_loan, _loan(span, code_of(args[0])), args[0])
+    return wrapped(work, *args[1:], **keywords)
+
+
+def _start(wrapped: Any, thread: Any, args: Args, keywords: Keywords) -> Any:
+    # A library's own thread, such as a pool's or an exporter's, will serve every caller.
+    if (span := _lender()) and not thread.ident and _is_the_nodes(_caller("threading.")):
+        code = code_of(getattr(thread, "_target", None) or thread.run)
+        loan, run, own = _loan(span, code), thread.run, vars(thread).get("run")
+
+        def lent() -> None:
+            del thread.run
+            if own:
+                thread.run = own
+            _on_loan(loan, run)
+
+        thread.run = lent
+    return wrapped(*args, **keywords)
+
+
+def _put(wrapped: Any, queue: Any, args: Args, keywords: Keywords) -> Any:
+    item = argument(args, keywords, 0, "item")
+    span = _lender() if item is not None else None
+    if span and not _is_the_nodes(_caller("queue.")):
+        span = None
+    if not span and id(item) not in _queued.get(queue, ()):
+        return wrapped(*args, **keywords)
+    _queued.setdefault(queue, {}).setdefault(id(item), deque()).append(span)
+    try:
+        return wrapped(*args, **keywords)
+    except BaseException:
+        _taken(queue, item, deque.pop)
+        raise
+
+
+def _get(wrapped: Any, queue: Any, args: Args, keywords: Keywords) -> Any:
+    """A worker that comes for its next job is done with the last, and with whoever started it."""
+    loan = _spans.loan.get()
+    if loan and not loan.is_done and _is_serving(_caller("queue.")):
+        # While its node runs, a helper may be emptying a queue that was filled for it.
+        loan.is_done = loan.is_queued or bool(loan.span.ended)
+        loan.takes_jobs = True
+    item = wrapped(*args, **keywords)
+    span = _taken(queue, item, deque.popleft)
+    is_worker = span and threading.current_thread() is not threading.main_thread()
+    if span and is_worker and _is_serving(_caller("queue.")):
+        _spans.loan.set(Loan(span, is_queued=True))
+    return item
+
+
+def _taken(queue: Any, item: object, take: Callable[[Any], Span | None]) -> Span | None:
+    waiting = _queued.get(queue, {})
+    if not (senders := waiting.get(id(item))):
+        return None
+    span = take(senders)
+    if not senders:
+        waiting.pop(id(item), None)
+    return span
+
+
+def _lender() -> Span | None:
+    span = _spans.innermost()
+    return span if span and not is_muted() else None
+
+
+def _loan(span: Span, code: CodeType | None) -> Loan:
+    loan = Loan(span, serves=bool(code and _may_run_for_ever(code)))
+    if loan.serves:
+
+        def note_if_at_work() -> None:
+            if not (loan.takes_jobs or loan.has_returned):
+                unread.record(span, "thread", dict(code_location(code)))
+
+        span.before_end.append(note_if_at_work)
+    return loan
+
+
+def _on_loan(loan: Loan, work: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+    token = _spans.loan.set(loan)
+    try:
+        return work(*args, **named)
+    finally:
+        loan.has_returned = True
+        _spans.loan.reset(token)
+
+
+def _caller(beyond: str) -> FrameType | None:
+    return next((frame for frame in callers() if not module_of(frame).startswith(beyond)), None)
+
+
+def _is_the_nodes(frame: FrameType | None) -> bool:
+    """An installed app is known by the folder of its node's file."""
+    if not frame or is_the_apps(file := frame.f_code.co_filename):
+        return frame is not None
+    execution = _spans.enclosing("execution")
+    node_file = str(execution.attributes.get(names.CODE_FILE)) if execution else ""
+    return os.path.dirname(file) == os.path.dirname(node_file) and "langgraph" not in node_file
+
+
+def _is_serving(frame: FrameType | None) -> bool:
+    """A library's worker, such as a web server's, gets its callers' context in its own way."""
+    if not frame or not _may_run_for_ever(frame.f_code):
+        return False
+    return not module_of(frame).startswith(("anyio.", "langgraph.", "logging.", "opentelemetry."))
+
+
+@functools.lru_cache(maxsize=1024)
+def _may_run_for_ever(code: CodeType) -> bool:
+    """Whether it has a `while` loop, or one over `iter(jobs.get, None)`."""
+    steps = list(dis.get_instructions(code))
+    # A jump to a long instruction lands on its prefix.
+    lands_on, name = {}, ""
+    for step in reversed(steps):
+        name = lands_on[step.offset] = name if step.opname == "EXTENDED_ARG" else step.opname
+    loops = {
+        lands_on.get(step.argval)
+        for step in steps
+        if "JUMP_BACKWARD" in step.opname and "NO_INTERRUPT" not in step.opname
+    }
+    return bool(loops - {"FOR_ITER", "GET_ANEXT"} or (loops and "iter" in code.co_names))

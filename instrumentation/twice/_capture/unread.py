@@ -1,0 +1,208 @@
+"""Noticing what cannot be read: a subprocess, a socket, a file that is opened for appending.
+
+Its span says only that it happened. The audit makes a gap of it if it happened again.
+"""
+
+import functools
+import os
+import sys
+import weakref
+from types import ModuleType
+from typing import Any, Literal
+
+from twice import _spans
+from twice._capture.callers import callers, is_bookkeeping, is_called_by, module_of
+from twice._capture.request import is_muted, unrecorded
+from twice._code import app_location, is_the_apps
+from twice._patches import Args, Keywords, Patches, Wrapper, shielded
+from twice._spans import Span, never_raises
+from twice.formats import attributes as names
+from twice.formats.tools import only_asks
+
+Way = Literal["process", "socket", "file", "thread"]
+
+# Python's audit events. Unlike a wrapper, they leave `open` and `os.system` what they are.
+_EVENTS: dict[str, Way] = {
+    "open": "file",
+    "subprocess.Popen": "process",
+    "os.system": "process",
+    "os.posix_spawn": "process",
+    "os.spawn": "process",
+    "os.exec": "process",
+    "socket.sendto": "socket",
+    "socket.sendmsg": "socket",
+}
+# These start a program only to ask it something, or to speak a protocol that a channel reads.
+_HARMLESS_STARTERS = (
+    *("platform.", "uuid.", "ctypes.util.", "multiprocessing.resource_tracker.", "mcp.client."),
+    *("google.auth.", "botocore.credentials.", "azure.identity."),
+)
+_PLUMBING = ("socket.", "ssl.", "asyncio.", "anyio.", "trio.", "blockbuster.", "sentry_sdk.")
+# The clients that a channel reads, and those that only look up a name.
+_READ = (
+    *("http.client.", "urllib3.", "httpcore.", "httpcore2.", "aiohttp.", "socks."),
+    *("smtplib.", "aiosmtplib.", "redis.", "psycopg.", "psycopg2.", "asyncpg.", "dns."),
+)
+_UNREAD_PARTS = ("redis.cluster.", "redis.asyncio.cluster.", "aiohttp.client_ws.")
+_MONGO_READS = frozenset(
+    {"find_one", "next", "__next__", "__anext__", "to_list", "count_documents", "distinct"}
+)
+# Clients that send from C, or from a thread or a task of their own.
+_SENDERS = {
+    "kafka": ("KafkaProducer.send",),
+    "aiokafka": ("AIOKafkaProducer.send", "AIOKafkaProducer.send_batch"),
+}
+# The same, where the class itself is written in C.
+_NATIVE_SENDERS = {
+    "pycurl": ("Curl", ("perform", "perform_rb", "perform_rs")),
+    "confluent_kafka": ("Producer", ("produce",)),
+}
+_GRPC_CALLS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
+
+# Once for each way and client is enough.
+_noticed: weakref.WeakKeyDictionary[Span, set[tuple[Way, str | None]]] = weakref.WeakKeyDictionary()
+
+
+def install(patches: Patches) -> None:
+    patches.when_imported("langgraph.pregel", lambda _: _hear_audit_events())
+    patches.on_import("socket", {"socket.send": _send, "socket.sendall": _send})
+    patches.on_import("ssl", {"SSLSocket.send": _send, "SSLSocket.write": _send})
+    # Under uvloop, these reach no socket or subprocess of Python's.
+    patches.on_import("asyncio", {"StreamWriter.write": _send, "StreamWriter.writelines": _send})
+    patches.on_import("asyncio.subprocess", {"Process.__init__": _noticing("process")})
+    patches.on_import("multiprocessing.process", {"BaseProcess.start": _noticing("process")})
+    patches.on_import(
+        "concurrent.futures.process", {"ProcessPoolExecutor.submit": _noticing("process")}
+    )
+    for module in (*_SENDERS, *_NATIVE_SENDERS):
+        patches.when_imported(module, functools.partial(_wrap_sender, patches))
+    for module in ("grpc._channel", "grpc.aio._channel"):
+        patches.when_imported(module, functools.partial(_wrap_grpc, patches))
+
+
+@never_raises
+def notice(way: Way, client: str | None = None) -> None:
+    """Call before the work. `client` is the library that does it."""
+    holder = _holder()
+    if not holder or (way, client) in _noticed.get(holder, ()) or is_bookkeeping():
+        return
+    if way != "process" or not is_called_by(*_HARMLESS_STARTERS):
+        execution = _spans.enclosing("execution")
+        node_file = execution.attributes.get(names.CODE_FILE) if execution else None
+        record(holder, way, {names.CLIENT: client, **app_location(sys._getframe(), node_file)})
+
+
+def record(holder: Span, way: Way, attributes: dict[str, Any]) -> None:
+    _noticed.setdefault(holder, set()).add((way, attributes.get(names.CLIENT)))
+    described = {names.CHANNEL: way, **attributes}
+    with unrecorded():
+        Span(holder.sink, "unread", f"unread {way}", described, parent=holder).end("finished")
+
+
+def _holder() -> Span | None:
+    """A declared effect says what its block does."""
+    holder = _spans.innermost()
+    if not holder or holder.sink is not _spans.recorder or is_muted():
+        return None
+    return None if _spans.enclosing("effect") else holder
+
+
+@functools.cache
+def _hear_audit_events() -> None:
+    """Python cannot take such a hook off again. With no recorder it does nothing."""
+
+    def hear(event: str, args: Args) -> None:
+        if event in _EVENTS and (event != "open" or _appends(*args)):
+            _heard(_EVENTS[event])
+
+    sys.addaudithook(hear)
+
+
+def _appends(path: object = None, _mode: object = None, flags: object = 0, *_: object) -> bool:
+    if not isinstance(flags, int) or not flags & os.O_APPEND:
+        return False
+    return str(path) not in (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty", "1", "2")
+
+
+def _heard(way: Way) -> None:
+    if way == "socket":
+        _notice_sending()
+    else:
+        notice(way)
+
+
+def _send(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+    _notice_sending()
+    return wrapped(*args, **keywords)
+
+
+@never_raises
+def _notice_sending() -> None:
+    if not _spans.innermost():
+        return
+    for frame in callers():
+        module, function = module_of(frame), frame.f_code.co_name
+        # A loop wakes itself, or flushes what it was given earlier.
+        if function in ("_write_to_self", "_run") and module.startswith("asyncio."):
+            return
+        if not module.startswith(_PLUMBING):
+            break
+    else:
+        return
+    if module.startswith(_READ):
+        if not module.startswith(("redis.", "aiohttp.")) or not is_called_by(*_UNREAD_PARTS):
+            return
+    elif module.startswith("pymongo.") and _is_mongo_read():
+        return
+    notice("socket", None if is_the_apps(frame.f_code.co_filename) else module.partition(".")[0])
+
+
+def _is_mongo_read() -> bool:
+    *_, called = (frame for frame in callers() if module_of(frame).startswith("pymongo."))
+    return called.f_code.co_name in _MONGO_READS
+
+
+def _noticing(way: Way, client: str | None = None) -> Wrapper:
+    def wrapper(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+        notice(way, client)
+        return wrapped(*args, **keywords)
+
+    return wrapper
+
+
+def _wrap_sender(patches: Patches, module: ModuleType) -> None:
+    """The app may have a module of its own under such a name."""
+    client = module.__name__
+    for place in _SENDERS.get(client, ()):
+        name, _, method = place.partition(".")
+        if hasattr(found := getattr(module, name, None), method):
+            patches.wrap(found, method, _noticing("socket", client))
+    name, methods = _NATIVE_SENDERS.get(client, ("", ()))
+    for method in methods:
+        owners = getattr(getattr(module, name, None), "__mro__", ())
+        if owner := next((each for each in owners if method in vars(each)), None):
+            patches.replace(owner, method, functools.partial(_noticed_first, client))
+
+
+def _noticed_first(client: str, original: Any) -> Any:
+    def send(*args: Any, **keywords: Any) -> Any:
+        notice("socket", client)
+        return original(*args, **keywords)
+
+    return send
+
+
+def _wrap_grpc(patches: Patches, module: ModuleType) -> None:
+    for kind in _GRPC_CALLS:
+        for name in (f"_{kind}MultiCallable", f"{kind}MultiCallable"):
+            owner = getattr(module, name, None)
+            for method in ("__call__", "with_call", "future"):
+                if owner and method in vars(owner):
+                    patches.wrap(owner, method, shielded(_call_grpc))
+
+
+def _call_grpc(wrapped: Any, call: Any, args: Args, keywords: Keywords) -> Any:
+    method = getattr(call, "_method", b"")
+    if not only_asks(os.fsdecode(method).rpartition("/")[2]):
+        notice("socket", "grpc")
+    return wrapped(*args, **keywords)

@@ -1,0 +1,151 @@
+"""A call of a tool, wherever it runs: what its name, its arguments and its result say."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from twice.formats import attributes as names
+from twice.formats.http.content import digest, request_fields, response_fields
+from twice.formats.http.outgoing import Outgoing
+from twice.formats.http.reading import Reading
+from twice.formats.inference import vocabulary
+from twice.formats.inference.fields import describe
+from twice.formats.inference.names import words_of
+from twice.formats.otlp import Attributes
+from twice.formats.profiles import Profiles
+
+_ASKS = vocabulary.ASKING | frozenset(
+    words_of(
+        """
+        look show view browse load inspect review count compute convert format parse extract
+        summarize summarise explain compare detect determine predict think ask is has can grep
+        download scrape crawl select watch wait health recommend
+        """
+    )
+)
+_ACTS = frozenset(
+    words_of(
+        """
+        create insert send submit pay issue make place post apply book reserve cancel subscribe
+        refund charge transfer wire credit debit reimburse disburse payout withdraw deposit buy sell
+        purchase ship dispatch notify email mail publish schedule enqueue append record grant award
+        redeem capture register invite provision trigger increment decrement deduct add write
+        """
+    )
+)
+_LONGEST_RESULT = 2**16
+_MODEL_METHOD = re.compile(r"(Stream)?GenerateContent|(Stream)?(Raw)?Predict")
+# How a tool that returns plain text says no.
+_REFUSAL = re.compile(
+    r"\W*(error|failed|sorry|cannot|could not|unable|denied|declined|rejected|invalid|skipp)"
+    r"|[^.!;,(\n]{0,80}"
+    r"\b(already|not found|no such|not eligible|not allowed|was (declined|rejected))\b",
+    re.IGNORECASE,
+)
+
+
+def acts(name: str) -> bool:
+    """Whether it is named for a deed, as `issue_refund` is, and `refund_policy` or `add` is not."""
+    words = words_of(name)
+    if "and" in words:
+        words = words[words.index("and") + 1 :]
+    elif only_asks(name):
+        return False
+    return words != ("add",) and not _ACTS.isdisjoint(words)
+
+
+def only_asks(name: str) -> bool:
+    """The first verb decides: `stripe_list_refunds` asks, and `send_check` does not."""
+    words = words_of(name)
+    if _MODEL_METHOD.fullmatch(name):
+        return True
+    if {"and", "or", "in", "out"}.intersection(words) and not _ASKS.issuperset(words[-1:]):
+        return False
+    verbs = [word for word in words if word in _ASKS or word in _ACTS or word in vocabulary.DOING]
+    is_noun = bool(verbs) and verbs[0] in (*vocabulary.ONE_OFF, "email", "mail", "credit")
+    if verbs and (verbs[0] in _ASKS or not is_noun):
+        return verbs[0] in _ASKS
+    # As in `refund_status` and `payment_search`.
+    return bool(words) and (words[-1] in _ASKS or words[-1] in {*vocabulary.ASKED_FOR, "policy"})
+
+
+class ToolCall:
+    """It is read as the JSON-RPC message that MCP would send for it."""
+
+    def __init__(
+        self,
+        name: str,
+        arguments: object,
+        profiles: Profiles,
+        *,
+        path: str = "/",
+        host: str = "",
+        port: int | None = None,
+        declared_key: str | None = None,
+    ) -> None:
+        self._name = name
+        self._arguments = arguments if isinstance(arguments, Mapping) else {"input": arguments}
+        params = {"name": name, "arguments": arguments}
+        body = _json({"jsonrpc": "2.0", "method": "tools/call", "params": params})
+        request = Outgoing("POST" if host else "MCP", host, port, path, (), body)
+        self._reading = Reading(request, profiles, declared_key)
+        self._settled = profiles.settled_role(request.method, host, request.template)
+
+    def said(self) -> Attributes:
+        """What the journal keeps of its arguments."""
+        found = self._reading.attributes()
+        kept = {name: found.get(name) for name in (names.CONTENT, names.KEY, names.KEY_ORIGIN)}
+        return {**kept, **describe(self._arguments)}
+
+    def attributes(self, hints: Mapping[str, Any]) -> Attributes:
+        """Those of its request. `hints` are the annotations that its server gave the tool."""
+        found = dict(self._reading.attributes())
+        if not found[names.HOST]:
+            found |= {names.VERB: found.pop(names.METHOD), names.HOST: None}
+        if hints.get("readOnlyHint") is True:
+            role = "read"
+        elif hints.get("readOnlyHint") is False or acts(self._name):
+            role = "effect"
+        else:
+            role = "read" if only_asks(self._name) else str(found[names.ROLE])
+        return {
+            **found,
+            **describe(self._arguments),
+            names.ROLE: self._settled or role,
+            names.IDEMPOTENT: hints.get("idempotentHint") is True or None,
+        }
+
+    def answered(self, response: Mapping[str, object]) -> tuple[str, Attributes]:
+        """Its outcome, and what its end record adds. `response` has a `result` or an `error`."""
+        fields = response_fields(_json(response))
+        outcome = self._reading.outcome(200, {}, fields)
+        return outcome, self._reading.answer({}, fields) if outcome == "applied" else {}
+
+    def returned(self, result: object, *, is_error: bool = False) -> tuple[str, Attributes]:
+        """The same, from a result that is plain text, data, or a list of content blocks."""
+        if not isinstance(result, list) or not all(isinstance(each, dict) for each in result):
+            text = (result if isinstance(result, str) else _json(result).decode())[:_LONGEST_RESULT]
+            is_error = is_error or (text[:1] not in "{[" and bool(_REFUSAL.match(text)))
+            result = [{"type": "text", "text": text}]
+        return self.answered({"result": {"content": result[:1], "isError": is_error}})
+
+
+def digest_of(arguments: object) -> str:
+    return digest(request_fields(_json(arguments), ""))
+
+
+def _json(value: object) -> bytes:
+    try:
+        return json.dumps(value, default=_plain, skipkeys=True).encode()
+    except (ValueError, RecursionError):
+        return b"null"
+
+
+def _plain(value: object) -> object:
+    """A number, a date or an id by its text; a model by its fields; anything else by its class."""
+    if type(value).__module__ in ("decimal", "datetime", "uuid", "builtins"):
+        return str(value)
+    is_data = hasattr(value, "__pydantic_fields__") or hasattr(value, "__dataclass_fields__")
+    is_runtime = type(value).__module__.startswith("langgraph")
+    return getattr(value, "__dict__", None) if is_data and not is_runtime else type(value).__name__
