@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import random
+import weakref
 from typing import Annotated, TypedDict
 
 from langgraph.graph import END, START, StateGraph
@@ -31,11 +32,12 @@ class Diary:
 
     def __init__(self, path):
         self.path = path
-        path.touch()
+        # Not in a node, where Twice would rightly take it for a write that it cannot read.
+        self._file = path.open("ab", buffering=0)
+        weakref.finalize(self, self._file.close)
 
     def add(self, **entry):
-        with self.path.open("a") as file:
-            file.write(json.dumps(entry) + "\n")
+        self._file.write(json.dumps(entry).encode() + b"\n")
 
     def entries(self):
         # A parallel node may be half-way through writing the last line.

@@ -8,8 +8,10 @@ from types import FrameType
 _BOOKKEEPERS = tuple(
     f"{module}."
     for module in """
-    langgraph.checkpoint langgraph.store langgraph.cache langgraph_runtime_inmem
-    twice._journal twice._forward twice._ledger.store
+    langgraph.checkpoint langgraph.store langgraph.cache
+    langgraph_runtime_inmem langgraph_runtime_postgres
+    django.db.migrations alembic
+    twice._journal twice._forward twice._ledger.store twice_audit._drill.plan
     logging loguru._handler structlog._output importlib._bootstrap _frozen_importlib
     opentelemetry.exporter opentelemetry.sdk langsmith.client langsmith.env
     sentry_sdk.transport ddtrace.internal.writer statsd.client datadog.dogstatsd
@@ -20,6 +22,11 @@ _BOOKKEEPERS = tuple(
     """.split()  # noqa: SIM905
 )
 _KEEPERS = frozenset({"BaseCheckpointSaver", "BaseStore", "BaseCache"})
+_KEEPING = frozenset(
+    prefix + name
+    for name in "put put_writes get_tuple list delete_thread batch set update".split()  # noqa: SIM905
+    for prefix in ("", "a")
+)
 
 
 def callers() -> Iterator[FrameType]:
@@ -41,15 +48,15 @@ def is_called_by(*packages: str) -> bool:
     return any(module_of(frame).startswith(packages) for frame in callers())
 
 
-def is_bookkeeping() -> bool:
+def is_bookkeeping(*others: str) -> bool:
     """Whether the caller is a checkpointer, store, cache, lock, logger, exporter or import."""
-    return any(module_of(each).startswith(_BOOKKEEPERS) or _is_keeper(each) for each in callers())
+    packages = _BOOKKEEPERS + others
+    return any(module_of(each).startswith(packages) or _is_keeper(each) for each in callers())
 
 
 def _is_keeper(frame: FrameType) -> bool:
-    """The app may have written its own. To look at `self` would keep the frame's locals alive."""
-    owner = frame.f_globals.get(frame.f_code.co_qualname.partition(".")[0])
-    return issubclass(type(owner), type) and any(
+    """The app may have written its own."""
+    return frame.f_code.co_name in _KEEPING and any(
         base.__name__ in _KEEPERS and base.__module__.startswith(("langgraph", "langchain"))
-        for base in getattr(owner, "__mro__", ())
+        for base in type(frame.f_locals.get("self")).__mro__
     )

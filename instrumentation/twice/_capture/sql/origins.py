@@ -7,33 +7,12 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from twice import _spans
+from twice._capture.callers import is_bookkeeping
 from twice._capture.request import current_sink
 from twice._code import app_location
 from twice.formats import attributes as names
 
 R = TypeVar("R")
-
-_MACHINERY = (
-    *("langgraph.checkpoint.", "langgraph.store.", "langgraph.cache.", "langgraph_runtime"),
-    *("langchain_community.cache", "twice._ledger.store", "django.db.migrations.", "alembic."),
-    # Its thread serves every caller. A node's statement comes there with its origin.
-    "aiosqlite.core",
-)
-_SAVERS = frozenset({"BaseCheckpointSaver", "BaseStore", "BaseCache"})
-_SAVING = frozenset(
-    prefix + name
-    for name in (
-        "put",
-        "put_writes",
-        "get_tuple",
-        "list",
-        "delete_thread",
-        "batch",
-        "set",
-        "update",
-    )
-    for prefix in ("", "a")
-)
 
 _carried: ContextVar["Origin | None"] = ContextVar("sql_origin", default=None)
 
@@ -64,29 +43,13 @@ class Origin:
 
 
 @_spans.never_raises
-def find_origin(beyond: str = "") -> Origin | None:
-    """None outside any node, and for the machinery. The module `beyond` is passed over."""
+def find_origin(*, is_aiosqlites: bool = False) -> Origin | None:
+    """None outside any node, and for the machinery."""
     if not (span := _spans.innermost()) or not current_sink():
         return None
     if carried := _carried.get():
         return carried
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        module = str(frame.f_globals.get("__name__"))
-        if module == "twice._langgraph.executions":
-            break
-        if module.startswith(_MACHINERY) and module != beyond:
-            return None
-        if frame.f_code.co_name in _SAVING and _is_a_savers(frame):
-            return None
-        frame = frame.f_back
+    # aiosqlite's thread serves every caller. A node's statement comes there with its origin.
+    if is_bookkeeping(*() if is_aiosqlites else ("aiosqlite.core.",)):
+        return None
     return Origin(span, sys._getframe(1))
-
-
-def _is_a_savers(frame: FrameType) -> bool:
-    """The app may have written its own."""
-    owner = type(frame.f_locals.get("self"))
-    return any(
-        base.__name__ in _SAVERS and base.__module__.startswith(("langgraph", "langchain"))
-        for base in owner.__mro__
-    )

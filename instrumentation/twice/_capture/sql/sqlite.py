@@ -225,7 +225,7 @@ def _setting(driver: Driver, commits: object, original: Any) -> property:
 
 def _hand_over(original: Any) -> Any:
     async def _execute(connection: Any, work: Any, /, *args: Any, **keywords: Any) -> Any:
-        if innermost() and (origin := find_origin("aiosqlite.core")):
+        if innermost() and (origin := find_origin(is_aiosqlites=True)):
             return await original(connection, partial(origin.run, work), *args, **keywords)
         return await original(connection, work, *args, **keywords)
 
