@@ -118,3 +118,18 @@ def reports(odd_case, demo_cases):
         with open_case(case) as index:
             found[name] = {row.thread: index.thread(row.thread) for row in index.threads()}
     return found
+
+
+@pytest.fixture(scope="session")
+def wrong_amounts(tmp_path_factory):
+    from tests.bench import Bench
+    from tests.wrong_amounts import record
+    from twice_samples.provider import Provider
+
+    folder = tmp_path_factory.mktemp("expenses")
+    with Provider() as provider:
+        made = Bench(folder, provider)
+        made.instrument()
+        record(made)
+        twice.uninstrument()
+    return folder

@@ -1,9 +1,11 @@
 """The face for reading: find a case, open its audit, and ask that for records."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from twice_audit import _document as document
 from twice_audit._case import DEFAULT_FOLDER, Case, find_case
@@ -21,6 +23,10 @@ from twice_audit._reviews.store import stamp
 from twice_audit._rules import RULES, rules_with
 from twice_audit._scope import Scope
 from twice_audit._settings import FILE_NAME, ProviderLogSettings, Settings
+from twice_audit._values.differences import changes_within
+from twice_audit._values.following import follow, follow_amount
+from twice_audit.model.comparisons import Side, ThreadComparison
+from twice_audit.model.errors import AuditError
 from twice_audit.model.history import History
 from twice_audit.model.progress import Progress, silent
 
@@ -38,10 +44,12 @@ __all__ = [
     "Scope",
     "Settings",
     "ThreadState",
+    "changes_within",
     "compare_rules",
-    "compare_threads",
     "document",
     "find_case",
+    "follow",
+    "follow_amount",
     "index_path",
     "item_lines",
     "open_case",
@@ -79,6 +87,21 @@ class AuditedCase(Index):
     def saved_state(self, history: History) -> AbstractContextManager[ThreadState]:
         locations = self.case.checkpoints or self.noted_databases()
         return open_state(locations, self.stored_id(history.thread), history)
+
+    def compare(self, own: Side, other: "AuditedCase", theirs: Side) -> ThreadComparison:
+        """One of its threads with one of `other`'s."""
+        states: list[ThreadState | None] = []
+        limits = []
+        with ExitStack() as opened:
+            for case, side in ((self, own), (other, theirs)):
+                try:
+                    saved = side.has_history and case.saved_state(side.report.run.history)
+                    states.append(opened.enter_context(saved) if saved else None)
+                except AuditError as error:
+                    states.append(None)
+                    limits.append(f"Values are not compared. {side.name}: {error}")
+            found = compare_threads(own, theirs, states)
+        return replace(found, limits=(*found.limits, *limits))
 
     def by_rule(self, name: str, version: str | None, progress: Progress = silent) -> Group:
         """One side for `compare_rules`: the case, or the threads of one code version."""

@@ -3,10 +3,12 @@
 from collections import Counter
 from typing import NamedTuple
 
-from twice_audit.model.comparisons import Step
+from twice_audit.model.comparisons import Held, Pair, Step, ThreadComparison
 from twice_audit.model.effects import Request
-from twice_audit.model.wording import times
+from twice_audit.model.phrases import amount_sent
+from twice_audit.model.wording import counted, listed, times
 from twice_report.formats import cause_label, key_of
+from twice_report.traces import writer
 
 _MOST_REQUESTS = 4
 _ENDINGS = {
@@ -16,7 +18,36 @@ _ENDINGS = {
     "closed": "left early",
     "open": "no end on record",
 }
+NOTHING_DIFFERS = "Steps, re-runs, effects, amounts, keys, checkpoints and saved values."
+_OUTSIDE = {"input": "The input", "answer": "An answer", "edit": "A state edit"}
 _OUTCOMES = {"replayed": "recognised as a repeat", "unknown": "no answer"}
+
+
+def label(pair: Pair) -> str:
+    return _OUTSIDE[pair.outside] if pair.outside else pair.work.label
+
+
+def parting_words(pair: Pair, left: str, right: str) -> str:
+    place = label(pair).lower() if pair.outside else f"`{label(pair)}`"
+    if all(pair.sides):
+        return f"At {place}."
+    return f"At {place}, which only {left if pair.sides[0] else right} has."
+
+
+def written_by(held: Held) -> str:
+    return f"written by {writer(held.writer)}" if held.writer else ""
+
+
+def unlisted(pair: Pair) -> str:
+    """The differences of a step that its values do not show."""
+    more = pair.more_values and f"{counted(pair.more_values, 'more value')} not shown"
+    passed = pair.passed_on and f"passes on {counted(pair.passed_on, 'earlier difference')}"
+    return "; ".join(part for part in (more, passed) if part)
+
+
+def left_out(comparison: ThreadComparison) -> str:
+    names = listed(f"`{name}`" for name in comparison.left_out)
+    return names and f"Left out, as ids and times that differ between any two runs: {names}."
 
 
 def runs_of(step: Step) -> str:
@@ -43,12 +74,13 @@ def _request(request: Request) -> str:
     outcome = _OUTCOMES.get(request.outcome, request.outcome)
     if request.answer and request.outcome in ("unknown", "refused"):
         outcome = request.answer
+    what = " of ".join(filter(None, (request.kind, amount_sent(request))))
     if request.ledger_hit:
-        return f"{request.kind}: skipped by the ledger"
+        return f"{what}: skipped by the ledger"
     if request.key_unseen:
-        return f"{request.kind}: {outcome}"
+        return f"{what}: {outcome}"
     key = f"key `{key_of(request)}`" if request.key else "no key"
-    return f"{request.kind}: {outcome}, {key}"
+    return f"{what}: {outcome}, {key}"
 
 
 class Choice(NamedTuple):

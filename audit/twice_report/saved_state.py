@@ -3,8 +3,8 @@
 import json
 from typing import Literal, NamedTuple
 
-from twice_audit.cases import item_lines
-from twice_audit.model.history import History, Task
+from twice_audit.cases import ThreadState, changes_within, item_lines
+from twice_audit.model.history import Checkpoint, History, Task
 from twice_audit.model.state import (
     Approval,
     Conversation,
@@ -14,6 +14,7 @@ from twice_audit.model.state import (
     TreeRow,
     Value,
 )
+from twice_audit.model.values import Change
 from twice_audit.model.wording import counted, duration, listed
 from twice_report.timeline.marks import START
 
@@ -42,6 +43,8 @@ class Line(NamedTuple):
 
     sign: Literal["+", "-", "was", "now"]
     text: str
+    # Of a part within the field.
+    path: str = ""
 
 
 def made_by(row: TreeRow) -> str:
@@ -87,8 +90,18 @@ def writer(origin: Origin) -> str:
     return f"`{origin.node}`" if origin.node else _WRITERS[origin.by]
 
 
-def difference(change: FieldChange) -> list[Line]:
-    """Of a list or dict only the items that differ; of anything else, both values."""
+def difference(state: ThreadState, checkpoint: Checkpoint, change: FieldChange) -> list[Line]:
+    """Of a list or dict only the parts that differ, at any depth; of anything else, both values."""
+    # Entries that only came, or only went, read best whole.
+    is_list = bool(change.after and change.after.length is not None)
+    if not is_list or bool(change.came) == bool(change.went):
+        within = [
+            line
+            for each in changes_within(state, checkpoint, change.field)
+            for line in _lines(each)
+        ]
+        if within:
+            return within
     if change.came or change.went:
         went = [Line("-", text) for text in item_lines(change.went)]
         return went + [Line("+", text) for text in item_lines(change.came)]
@@ -98,6 +111,14 @@ def difference(change: FieldChange) -> list[Line]:
         return [Line("now", f"{after.line}  ({_SAME if is_same else _ALIKE})")]
     was = [Line("was", before.line)] if before else []
     return was + ([Line("now", after.line)] if after else [])
+
+
+def _lines(change: Change) -> list[Line]:
+    if change.before is not None and change.after is not None:
+        return [Line("was", change.before, change.path), Line("now", change.after, change.path)]
+    return [
+        Line("-" if change.after is None else "+", change.before or change.after or "", change.path)
+    ]
 
 
 def fate(message: Message) -> str:

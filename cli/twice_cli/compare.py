@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
-from twice_audit.cases import Case, Group, compare_rules, compare_threads
-from twice_audit.model.comparisons import STANDINGS, Pair, Side, Step
+from twice_audit.cases import Case, Group, compare_rules
+from twice_audit.model.comparisons import STANDINGS, Held, Pair, Side, Step, ThreadComparison
 from twice_audit.model.errors import AuditError
 from twice_audit.model.wording import counted, excess_words, listed
 from twice_cli import evidence
@@ -22,7 +23,9 @@ from twice_cli.terminal import (
     progress_display,
     table,
 )
-from twice_report.comparisons import Choice, names, requests_of, runs_of
+from twice_cli.traces import print_trace
+from twice_report import comparisons as words
+from twice_report.comparisons import Choice, names
 from twice_report.overview import Headline, headline
 from twice_report.story import grounds
 
@@ -80,7 +83,7 @@ def compare(
                     sides.append(Side(name, index.thread(id)))
                 except AuditError as error:
                     raise AuditError(f"{found.folder or found.name}: {error}") from error
-            print_threads(*sides)
+            print_threads(sides[0], sides[1], ours.compare(sides[0], theirs, sides[1]))
         else:
             with progress_display() as progress:
                 before = ours.by_rule(one, version, progress)
@@ -95,19 +98,28 @@ def _case_names(first: Case, second: Case) -> tuple[str, str]:
     return first.name, second.name
 
 
-def print_threads(left: Side, right: Side) -> None:
-    out, comparison = console(), compare_threads(left, right)
+def print_threads(left: Side, right: Side, comparison: ThreadComparison) -> None:
+    out = console()
     for name, report in (left, right):
         version = f", code version {report.summary.version}" if report.summary.version else ""
         about = plain(f", {grounds(report)}{version}")
         out.print(Text.assemble(plain(name, "bold"), ": ", graded(report.verdict), about))
+    if comparison.parting:
+        _print_parting(out, comparison.parting, left.name, right.name)
+    for amounts in (each for each in comparison.amounts if any(each.traces)):
+        print_heading(out, "Behind the amounts")
+        for side, trace in zip((left, right), amounts.traces, strict=True):
+            if trace:
+                print_trace(out, f"{side.name}, {trace.path}", trace)
     print_heading(out, "What differs")
     topic = None
     for difference in comparison.differences:
         margin, topic = "" if difference.topic == topic else difference.topic, difference.topic
         print_indented(out, plain(difference.text), f"{margin:<13}")
     if not comparison.differences:
-        out.print("Nothing that was compared: steps, re-runs, effects, keys and checkpoints.")
+        out.print(f"Nothing that was compared: {words.NOTHING_DIFFERS.lower()}")
+    if left_out := words.left_out(comparison):
+        out.print(plain(left_out, "dim"))
     _print_limits(out, comparison.limits)
     print_heading(out, "Step by step", "- only on the left, + only on the right, ~ different")
     _print_pairs(out, comparison.pairs, left.name, right.name)
@@ -142,14 +154,31 @@ def _print_limits(out: Console, limits: Iterable[str]) -> None:
         print_indented(out, plain(limit, "cyan"), f"{'Not seen':<13}")
 
 
+def _print_parting(out: Console, pair: Pair, left: str, right: str) -> None:
+    print_heading(out, "Where they part")
+    out.print(plain(words.parting_words(pair, left, right), "bold"))
+    rows = _table(left, right, "")
+    if not pair.outside:
+        rows.add_row("", _cell(pair.left), _cell(pair.right))
+    for each in pair.values:
+        rows.add_row(plain(each.path, "cyan"), _value(each.left), _value(each.right))
+    if rows.rows:
+        out.print(rows)
+    if unlisted := words.unlisted(pair):
+        out.print(unlisted, style="dim")
+
+
 def _print_pairs(out: Console, pairs: tuple[Pair, ...], left: str, right: str) -> None:
-    rows = table(" ", "node", "", "")
-    rows.columns[2].header, rows.columns[3].header = plain(left), plain(right)
+    rows = _table(left, right, " ", "node")
     shown = pairs if len(pairs) <= _MOST_STEPS else [p for p in pairs if p.is_different]
     for pair in shown[:_MOST_STEPS]:
-        sign = "+" if not pair.left else "-" if not pair.right else "~" * pair.is_different
-        cells = (plain(pair.work.label), _cell(pair.left), _cell(pair.right))
+        sign = "+" if not pair.sides[0] else "-" if not pair.sides[1] else "~" * pair.is_different
+        cells = (plain(words.label(pair)), _cell(pair.left), _cell(pair.right))
         rows.add_row(sign, *cells, style="" if pair.is_different else "dim")
+        for each in pair.values:
+            rows.add_row("", plain(f"  {each.path}", "cyan"), _value(each.left), _value(each.right))
+        if unlisted := words.unlisted(pair):
+            rows.add_row("", plain(f"  {unlisted}", "dim"))
     out.print(rows)
     if len(pairs) > _MOST_STEPS:
         more = len(shown[_MOST_STEPS:])
@@ -157,8 +186,21 @@ def _print_pairs(out: Console, pairs: tuple[Pair, ...], left: str, right: str) -
         out.print(f"... {left_out} are left out; `twice dashboard` has them all.", style="dim")
 
 
+def _table(left: str, right: str, *headers: str) -> Table:
+    rows = table(*headers, "", "")
+    rows.columns[-2].header, rows.columns[-1].header = plain(left), plain(right)
+    return rows
+
+
 def _cell(step: Step | None) -> Text:
-    return Text("\n").join(map(plain, (runs_of(step), *requests_of(step)) if step else ()))
+    lines = (words.runs_of(step), *words.requests_of(step)) if step else ()
+    return Text("\n").join(map(plain, lines))
+
+
+def _value(held: Held | None) -> Text:
+    if not held:
+        return plain("(none)", "dim")
+    return Text("\n").join(filter(None, (plain(held.text), plain(words.written_by(held), "dim"))))
 
 
 def _totals(told: Headline) -> str:

@@ -7,10 +7,13 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from twice_audit.cases import ThreadState
+from twice_audit.cases import ThreadState, follow, follow_amount
 from twice_audit.model.effects import Effect, Request
+from twice_audit.model.errors import AuditError
 from twice_audit.model.history import History, TrailEntry
-from twice_audit.model.state import Approval, FieldChange, Message, StepDetail, TreeRow
+from twice_audit.model.report import ThreadReport
+from twice_audit.model.state import Approval, FieldChange, Message, TreeRow
+from twice_audit.model.values import Trace
 from twice_audit.model.wording import counted, duration, listed, moment, sentence
 from twice_cli import evidence
 from twice_cli.terminal import (
@@ -23,6 +26,7 @@ from twice_cli.terminal import (
     print_indented,
     table,
 )
+from twice_cli.traces import print_trace
 from twice_report import saved_state as words
 from twice_report.effects import EffectView, how_often
 from twice_report.findings import FindingView, advised_once
@@ -30,6 +34,7 @@ from twice_report.formats import key_of
 from twice_report.story import ThreadView, thread_view
 from twice_report.timeline.layout import Scale
 from twice_report.timeline.marks import Mark
+from twice_report.traces import priced_requests
 
 _MOST_FINDINGS = 20
 _MOST_MARKS = 150
@@ -44,6 +49,14 @@ _SIGNS = {"+": "green", "-": "red", "was": "dim", "now": ""}
 def show(
     thread: Annotated[str, typer.Argument(help="The thread's id.")],
     case: evidence.CaseOption = None,
+    path: Annotated[
+        str | None,
+        typer.Option("--follow", metavar="PATH", help="Only who wrote a value, as order.total."),
+    ] = None,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="CHECKPOINT", help="Where --follow begins.  [default: the latest]"),
+    ] = None,
     checkpoints: evidence.Checkpoints = None,
     spans: evidence.Spans = None,
     provider_logs: evidence.ProviderLogs = None,
@@ -51,10 +64,38 @@ def show(
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
     with evidence.audited(found) as index:
         report = index.thread(thread)
-        print_thread(thread_view(report, index.reviews))
-        if report.run.history.checkpoints:
-            with index.saved_state(report.run.history) as state:
-                print_state(state, report.run.history)
+        history = report.run.history
+        if path is None and at is not None:
+            raise AuditError("--at says where --follow begins. Name a value with --follow too.")
+        if path is None:
+            print_thread(thread_view(report, index.reviews))
+        if history.checkpoints:
+            with index.saved_state(history) as state:
+                if path is None:
+                    _print_amounts(state, report)
+                    print_state(state, history)
+                else:
+                    _print_value(follow(state, path, at))
+        elif path is not None:
+            raise AuditError(f"No saved state of {thread} is on record. Give --checkpoints.")
+
+
+def _print_amounts(state: ThreadState, report: ThreadReport) -> None:
+    out, requests = console(), priced_requests(report)
+    if requests:
+        print_heading(out, "Behind the amounts")
+    for request in abridged(out, requests, _MOST_EFFECTS):
+        if trace := follow_amount(state, report.run, request):
+            print_trace(out, trace.path, trace)
+
+
+def _print_value(trace: Trace) -> None:
+    out = console()
+    print_trace(out, trace.path, trace)
+    if trace.parts:
+        print_heading(out, "Within it", "each part may have another writer")
+    for part in trace.parts:
+        print_indented(out, plain(f"{part.path} = {part.value}"), "  ")
 
 
 def print_thread(view: ThreadView) -> None:
@@ -149,7 +190,7 @@ def print_state(state: ThreadState, history: History) -> None:
     if history.trail_field:
         out.print(plain(f"The trail is {words.trail_name(history)}."))
     for row in abridged(out, state.tree(), _MOST_ITEMS, lambda row: row.starts_branch):
-        _print_step(out, row, state.step(row.checkpoint.id))
+        _print_step(out, state, row)
     for conversation in state.conversations():
         print_heading(out, "Conversation", f"in {words.conversation_name(conversation)}")
         for message in abridged(out, conversation.messages, _MOST_ITEMS):
@@ -162,7 +203,8 @@ def _print_approval(out: Console, approval: Approval) -> None:
         print_indented(out, plain(value.line), f"  {name:<10}")
 
 
-def _print_step(out: Console, row: TreeRow, step: StepDetail) -> None:
+def _print_step(out: Console, state: ThreadState, row: TreeRow) -> None:
+    step = state.step(row.checkpoint.id)
     rails = "| " * min(row.indent, 10)
     title = ", ".join(filter(None, (words.made_by(row), words.place_of(row))))
     head = Text.assemble(plain(f"step {row.checkpoint.step}: {title}", "bold"), "  ")
@@ -170,9 +212,11 @@ def _print_step(out: Console, row: TreeRow, step: StepDetail) -> None:
     changed = [change for change in step.fields if change.merge != "unchanged"]
     for change in changed:
         print_indented(out, _change_line(change), f"{rails}  ")
-        lines = words.difference(change)
-        for sign, text in lines[:_MOST_LINES]:
-            print_indented(out, plain(text, _SIGNS[sign]), f"{rails}    {sign} ")
+        lines = words.difference(state, row.checkpoint, change)
+        for sign, text, path in lines[:_MOST_LINES]:
+            print_indented(
+                out, plain(f"{path}: {text}" if path else text, _SIGNS[sign]), f"{rails}    {sign} "
+            )
         if more := len(lines[_MOST_LINES:]):
             print_indented(out, plain(f"... and {more:,} more", "dim"), f"{rails}      ")
     kept = [change.field for change in step.fields if change.merge == "unchanged"]

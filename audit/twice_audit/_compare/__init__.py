@@ -1,1 +1,1 @@
-"""Two threads step by step, and two sets of threads by rule. All is pure: records in and out."""
+"""Two threads step by step and value by value, and two sets of threads by rule."""

@@ -1,15 +1,17 @@
 """Two threads: their steps aligned, and what differs, in sentences that hold users' text."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import takewhile
+from collections.abc import Iterable, Iterator, Sequence
 
-from twice_audit.model.comparisons import Difference, Pair, Side, Step, ThreadComparison
+from twice_audit._compare.steps import aligned, key_sort, steps_of
+from twice_audit._compare.values import Thread, Values, as_they_ended
+from twice_audit._history.merges import without
+from twice_audit._history.state import ThreadState
+from twice_audit._values.following import follow_amount
+from twice_audit.model.comparisons import Amounts, Difference, Pair, Side, ThreadComparison
 from twice_audit.model.effects import Request
 from twice_audit.model.findings import total_excess
-from twice_audit.model.report import ThreadReport
-from twice_audit.model.run import Work
+from twice_audit.model.phrases import amount_sent, request_name
 from twice_audit.model.wording import counted, excess_words, listed, times
 
 _MOST_OF_A_TOPIC = 6
@@ -28,11 +30,12 @@ _STATES = {
     "closed": "was left early",
     "open": "has no end on record",
 }
-# Matching by name takes time in proportion to the product of the two lengths.
-_MOST_PAIRINGS = 250_000
 
 
-def compare_threads(left: Side, right: Side) -> ThreadComparison:
+def compare_threads(
+    left: Side, right: Side, states: Sequence[ThreadState | None] = (None, None)
+) -> ThreadComparison:
+    """Values are compared only if both threads' saved state is given."""
     # What one side could not have shown is no difference.
     spans, history = left.has_spans and right.has_spans, left.has_history and right.has_history
     alike = (left.has_spans, left.has_history) == (right.has_spans, right.has_history)
@@ -41,7 +44,16 @@ def compare_threads(left: Side, right: Side) -> ThreadComparison:
     # With no spans, only a provider's log shows an effect, and only one side may have a log.
     shared = [kind for kind in kinds if left.effects(kind) and right.effects(kind)]
     sent = kinds if spans else []
+    threads = [
+        state and Thread(side.report, state)
+        for side, state in zip((left, right), states, strict=True)
+    ]
+    values = Values(threads[0], threads[1]) if threads[0] and threads[1] else None
+    rows = values.beside(pairs) if values else list(pairs)
+    parting = next((rows[n] for n in as_they_ended(rows) if rows[n].is_different), None)
+    amounts = list(_amounts(left, right, sent))
     topics: dict[str, Iterable[str]] = {
+        "Amounts": (_amount_words(left, right, *each) for each in amounts),
         "Effects": _deliveries(left, right, kinds if spans else shared),
         "Money": _money(left, right) if spans or shared else (),
         "Keys": _keys(left, right, sent),
@@ -50,11 +62,75 @@ def compare_threads(left: Side, right: Side) -> ThreadComparison:
         "Checkpoints": _checkpoints(left, right, pairs) if history else (),
         "Ending": _endings(left, right),
         "Findings": _findings(left, right) if alike else (),
+        "Subjects": _subjects(left, right, shared),
+        "State": _state(left, right, rows),
     }
     differences = [Difference(t, text) for t, texts in topics.items() for text in _few([*texts])]
     if not differences and (count := sum(pair.is_different for pair in pairs)):
         differences = [Difference("Steps", f"{counted(count, 'step')} went another way.")]
-    return ThreadComparison(tuple(differences), (*_limits(left), *_limits(right)), pairs)
+    limits = [*_limits(left), *_limits(right)]
+    if values and values.unreadable:
+        names = listed(f"`{name}`" for name in values.unreadable)
+        limits.append(f"What was written to {names} cannot be read, so it is not compared.")
+
+    def traced(one: Request, other: Request) -> Amounts:
+        ours, theirs = (
+            thread and follow_amount(thread.state, side.report.run, request)
+            for thread, side, request in zip(threads, (left, right), (one, other), strict=True)
+        )
+        return Amounts(one.kind, (one, other), (ours, theirs))
+
+    return ThreadComparison(
+        tuple(differences),
+        tuple(limits),
+        tuple(rows),
+        values.with_writers(parting) if values and parting else parting,
+        tuple(traced(*each) for each in amounts[:_MOST_OF_A_TOPIC]),
+        tuple(values.left_out) if values else (),
+    )
+
+
+def _amounts(left: Side, right: Side, kinds: list[str]) -> Iterator[tuple[Request, Request]]:
+    """Those that both sides sent cancel out, the same subject's first. The rest pair in order."""
+
+    def priced(side: Side, kind: str) -> list[Request]:
+        firsts = {(r.effect, amount_sent(r)): r for r in reversed(side.requests(kind))}
+        return [request for (_, amount), request in reversed(firsts.items()) if amount]
+
+    for kind in kinds:
+        ours, theirs = priced(left, kind), priced(right, kind)
+        for key in (lambda r: (r.subject, amount_sent(r)), amount_sent):
+            ours, theirs = without(ours, theirs, key), without(theirs, ours, key)
+            namesakes = {r.subject: r for r in theirs if r.subject}
+            alike = [(r, namesakes.pop(r.subject)) for r in ours if r.subject in namesakes]
+            yield from alike
+            paired = {request.id for both in alike for request in both}
+            ours, theirs = ([r for r in side if r.id not in paired] for side in (ours, theirs))
+        yield from zip(ours, theirs, strict=False)
+
+
+def _amount_words(left: Side, right: Side, one: Request, other: Request) -> str:
+    name = request_name(one.kind, one.subject if one.subject == other.subject else None, one.route)
+    told = _against(left, amount_sent(one), right, amount_sent(other))
+    return f"T{name[1:]} is {told}"
+
+
+def _subjects(left: Side, right: Side, kinds: list[str]) -> Iterator[str]:
+    for kind in kinds:
+        ours, theirs = ({e.subject or "" for e in side.effects(kind)} for side in (left, right))
+        only = [listed(sorted(each - {""})) for each in (ours - theirs, theirs - ours)]
+        if all(only):
+            yield f"The {kind} is for {_against(left, only[0], right, only[1])}"
+
+
+def _state(left: Side, right: Side, rows: list[Pair]) -> Iterator[str]:
+    if count := sum(len(row.values) + row.more_values for row in rows):
+        names = listed(f"`{each.path}`" for row in rows for each in row.values)
+        yield f"{counted(count, 'value differs', 'values differ')}: {names}."
+    for place, side in enumerate((left, right)):
+        only = Counter(r.outside for r in rows if r.outside and not r.came[1 - place])
+        if only:
+            yield f"Only {side.name} had {listed(counted(n, str(k)) for k, n in only.items())}."
 
 
 def _few(texts: list[str]) -> list[str]:
@@ -207,86 +283,6 @@ def _limits(side: Side) -> Iterator[str]:
     if not side.has_spans:
         yield f"There are no spans of {side.name}, so its retries and requests cannot be seen."
     elif not side.has_history:
-        yield f"There are no checkpoints of {side.name}, so those are not compared."
+        yield f"There are no checkpoints of {side.name}, so its state is not compared."
     elif gaps := side.report.summary.gaps:
         yield f"The evidence of {side.name} has {counted(gaps, 'gap')}, so more may differ."
-
-
-def steps_of(report: ThreadReport) -> tuple[Step, ...]:
-    """Those of the outermost graph. Work that ran in parallel is in order of name."""
-    run = report.run
-    requests = defaultdict(list)
-    for request in sorted((r for e in report.effects for r in e.requests), key=lambda r: r.start):
-        requests[request.work].append(request)
-    places = {task.id: task.index for found in run.history.checkpoints for task in found.tasks}
-    owners = {execution.id: work.id for work in run.works for execution in work.executions}
-    passes: dict[str | None, dict[str, list[Work]]] = defaultdict(lambda: defaultdict(list))
-    for work in run.works:
-        first = work.executions[0]
-        passes[owners.get(first.parent or "")][first.checkpoint].append(work)
-
-    def within(owner: str | None) -> Iterator[Step]:
-        for works in passes[owner].values():
-            for work in sorted(works, key=lambda w: (w.node, places.get(w.executions[0].task, 0))):
-                # LangGraph's own node is a step only if its router sent something.
-                if work.node != "__start__" or requests[work.id]:
-                    yield Step(work, tuple(requests[work.id]), tuple(within(work.id)))
-
-    return tuple(within(None))
-
-
-def aligned(left: Sequence[Step], right: Sequence[Step], *, in_detail: bool) -> Iterator[Pair]:
-    """Each step is followed by those inside it. `in_detail` needs spans on both sides."""
-    for one, other in _paired(left, right):
-        same = one and other and _traits(one, in_detail) == _traits(other, in_detail)
-        yield Pair(one, other, not same)
-        inner = (step.inner if step else () for step in (one, other))
-        yield from aligned(*inner, in_detail=in_detail)
-
-
-def key_sort(request: Request) -> str:
-    """What protects a request. A key's own text is not compared: it names the subject."""
-    if request.own_key:
-        return "own"
-    if request.key_unseen:
-        return "unseen"
-    return request.guard or request.key_origin or "none"
-
-
-def _traits(step: Step, in_detail: bool) -> object:
-    if not in_detail:
-        return step.work.status
-    return (
-        step.work.status,
-        [(execution.cause, execution.outcome) for execution in step.work.executions],
-        [(r.kind, r.outcome, r.answer, r.ledger_hit, key_sort(r)) for r in step.requests],
-    )
-
-
-def _paired(
-    left: Sequence[Step], right: Sequence[Step]
-) -> Iterator[tuple[Step | None, Step | None]]:
-    # The common beginning first, so that a loop's first lap meets the other's first.
-    both = zip(left, right, strict=False)
-    common = list(takewhile(lambda pair: pair[0].work.node == pair[1].work.node, both))
-    yield from common
-    left, right = left[len(common) :], right[len(common) :]
-    numbered = len(left) * len(right) > _MOST_PAIRINGS
-    matcher = SequenceMatcher(None, _names(left, numbered), _names(right, numbered), False)
-    for change, start, end, other_start, other_end in matcher.get_opcodes():
-        ours, theirs = left[start:end], right[other_start:other_end]
-        if change == "equal":
-            yield from zip(ours, theirs, strict=True)
-        else:
-            yield from ((step, None) for step in ours)
-            yield from ((None, step) for step in theirs)
-
-
-def _names(steps: Sequence[Step], numbered: bool) -> list[Hashable]:
-    """With numbers, a node's fifth lap can meet only the other's fifth."""
-    laps: Counter[str] = Counter()
-    names: list[Hashable] = []
-    for step in steps:
-        laps[step.work.node] += numbered
-        names.append((step.work.node, laps[step.work.node]))
-    return names

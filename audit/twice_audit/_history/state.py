@@ -36,7 +36,7 @@ class ThreadState:
     """Use it while the store is open. An unknown checkpoint id raises `AuditError`."""
 
     def __init__(self, stored: StoredThread, history: History) -> None:
-        self._archive = Archive(stored, history)
+        self.archive = Archive(stored, history)
         self.history = history
         self._outermost = [found for found in history.checkpoints if not found.namespace]
 
@@ -44,10 +44,10 @@ class ThreadState:
         """With what a run's history, which has met the spans, knows of these checkpoints."""
         own = {saved.id for saved in self.history.checkpoints}
         checkpoints = tuple(saved for saved in history.checkpoints if saved.id in own)
-        return ThreadState(self._archive.stored, replace(history, checkpoints=checkpoints))
+        return ThreadState(self.archive.stored, replace(history, checkpoints=checkpoints))
 
     def tree(self) -> tuple[TreeRow, ...]:
-        return tree_of(self._archive)
+        return tree_of(self.archive)
 
     def branches(self) -> dict[int, Checkpoint]:
         """Where each branch outside any subgraph ends, by its number in the tree."""
@@ -56,8 +56,8 @@ class ThreadState:
 
     def line(self, checkpoint: str | None = None) -> list[Checkpoint]:
         """A checkpoint, by default the thread's latest, after all that led to it on its branch."""
-        line = self._outermost[-1:] if checkpoint is None else [self._archive.find(checkpoint)]
-        line = self._archive.ancestry(line[0]) if line else []
+        line = self._outermost[-1:] if checkpoint is None else [self.archive.find(checkpoint)]
+        line = self.archive.ancestry(line[0]) if line else []
         if line and line[-1].parent:
             # Its parent was deleted, so what came before can be told only by its step.
             first = line[-1]
@@ -66,13 +66,13 @@ class ThreadState:
         return line[::-1]
 
     def step(self, checkpoint: str) -> StepDetail:
-        return step_detail(self._archive, self._archive.find(checkpoint))
+        return step_detail(self.archive, self.archive.find(checkpoint))
 
     def fields_written(self, checkpoint: Checkpoint) -> list[str]:
         """On the way to a checkpoint, by nodes or from outside. Only an edit loads values."""
         if checkpoint.source in ("update", "fork"):
             return [each.field for each in self.step(checkpoint.id).fields if each.writes]
-        archive = self._archive
+        archive = self.archive
         parent = archive.lineage.parent(checkpoint)
         if parent is None:
             return []
@@ -83,15 +83,15 @@ class ThreadState:
 
     def value(self, checkpoint: str, field: str) -> Value | None:
         """A field's whole value. The field `__start__` is an input checkpoint's input."""
-        value = self._archive.value(self._archive.find(checkpoint), field)
+        value = self.archive.value(self.archive.find(checkpoint), field)
         return None if value is ABSENT else shown(value, field, WHOLE)
 
     def written(self, write: Write) -> Value | None:
         """A write's whole value."""
-        arrival = self._archive.find(write.origin.checkpoint)
+        arrival = self.archive.find(write.origin.checkpoint)
         for row in (
-            *self._archive.rows_into(arrival, write.field),
-            *self._archive.rows_on(arrival),
+            *self.archive.rows_into(arrival, write.field),
+            *self.archive.rows_on(arrival),
         ):
             if (row.task, row.channel) == (write.origin.task, write.field):
                 return shown(loaded(row.value), write.field, WHOLE)
@@ -100,11 +100,11 @@ class ThreadState:
     def conversations(self, checkpoint: str | None = None) -> tuple[Conversation, ...]:
         """Each list of messages at a checkpoint; by default the latest, with nested agents'."""
         if checkpoint:
-            return tuple(read_conversations(self._archive, self._archive.find(checkpoint)))
-        return tuple(latest_conversations(self._archive, self.tree()))
+            return tuple(read_conversations(self.archive, self.archive.find(checkpoint)))
+        return tuple(latest_conversations(self.archive, self.tree()))
 
     def approvals(self) -> tuple[Approval, ...]:
-        return tuple(read_approvals(self._archive))
+        return tuple(read_approvals(self.archive))
 
     def trail_steps(
         self, start: int = 0, limit: int = 100, end: str | None = None
@@ -128,21 +128,21 @@ class ThreadState:
         blob = self._stored_list(checkpoint, field)
         if blob is not None:
             return length(blob)
-        value = self._archive.value(checkpoint, field)
+        value = self.archive.value(checkpoint, field)
         return len(value) if isinstance(value, list) else None
 
     def _message_changes(self, checkpoint: Checkpoint) -> MessageChanges | None:
-        both = (self._archive.lineage.parent(checkpoint), checkpoint)
+        both = (self.archive.lineage.parent(checkpoint), checkpoint)
         before, after = (self._stored_list(found, _MESSAGES) for found in both)
         if before and after:
             # Spares decoding a long conversation twice for each row.
             came, went = ([loaded(item) for _, item in side] for side in difference(before, after))
         else:
-            came, went = came_and_went(*(self._archive.value(found, _MESSAGES) for found in both))
+            came, went = came_and_went(*(self.archive.value(found, _MESSAGES) for found in both))
         return message_changes(came, went) if isinstance(came, list) and (came or went) else None
 
     def _stored_list(self, checkpoint: Checkpoint | None, field: str) -> Blob | None:
-        blob = self._archive.snapshot(checkpoint.id).values.get(field) if checkpoint else None
+        blob = self.archive.snapshot(checkpoint.id).values.get(field) if checkpoint else None
         try:
             blob = blob and unwrapped(blob)
         except Unreadable:

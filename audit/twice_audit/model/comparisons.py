@@ -8,6 +8,7 @@ from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import Severity
 from twice_audit.model.report import ThreadReport
 from twice_audit.model.run import Work
+from twice_audit.model.values import Hop, Spot, Trace
 
 Standing = Literal["new", "remains", "untested", "fixed"]
 # Worst first, each with its label.
@@ -57,12 +58,44 @@ class Step(Struct, frozen=True):
         return not all(execution.recorded for execution in self.work.executions)
 
 
+Outside = Literal["input", "answer", "edit"]
+
+
+class Held(Struct, frozen=True):
+    """One side's value, masked."""
+
+    text: str
+    spot: Spot | None
+    # Looked for only where the runs part.
+    writer: Hop | None = None
+
+
+class ValueDifference(Struct, frozen=True):
+    path: str
+    left: Held | None
+    right: Held | None
+
+
 class Pair(Struct, frozen=True):
-    """The same step in both threads, or one that only one of them took."""
+    """The same step in both threads, one that only one of them took, or what came from outside."""
 
     left: Step | None
     right: Step | None
     is_different: bool
+    # How many steps hold it.
+    depth: int = 0
+    # It then has no steps, and `came` says which threads it reached.
+    outside: Outside | None = None
+    came: tuple[bool, bool] = (False, False)
+    # Those that first differ here, amounts first, and how many more there are.
+    values: tuple[ValueDifference, ...] = ()
+    more_values: int = 0
+    # How many differences of earlier steps it wrote again.
+    passed_on: int = 0
+
+    @property
+    def sides(self) -> tuple[bool, bool]:
+        return self.came if self.outside else (bool(self.left), bool(self.right))
 
     @property
     def work(self) -> Work:
@@ -94,9 +127,22 @@ class Difference(Struct, frozen=True):
     text: str
 
 
+class Amounts(Struct, frozen=True):
+    """One effect that was sent at different amounts, and where each came from, if that is saved."""
+
+    kind: str
+    requests: tuple[Request, Request]
+    traces: tuple[Trace | None, Trace | None]
+
+
 class ThreadComparison(Struct, frozen=True):
     # What matters most comes first.
     differences: tuple[Difference, ...]
     # What the evidence does not let anyone compare.
     limits: tuple[str, ...]
     pairs: tuple[Pair, ...]
+    # The first that differs, counting a subgraph's steps before the node that holds them.
+    parting: Pair | None
+    amounts: tuple[Amounts, ...]
+    # The names of the ids and times that differ between any two runs.
+    left_out: tuple[str, ...]

@@ -35,6 +35,16 @@ def priced(effect: Effect) -> str:
     return name_of(effect) + (f" ({money(effect.money)})" if effect.money else "")
 
 
+def amount_sent(request: Request) -> str | None:
+    """As it was written, where its units are not known."""
+    if request.money:
+        return money(request.money)
+    found = request.inferred
+    if not found or found.figure is None:
+        return None
+    return f"{found.figure.normalize():f} {found.currency or ''}".strip()
+
+
 def request_name(kind: str, subject: str | None, route: str | None) -> str:
     what = f"the request {kind}" if kind == route else f"the {kind}"
     return f"{what} for {subject}" if subject else what

@@ -5,7 +5,7 @@ import streamlit as st
 from twice_dashboard.app.components import badge, empty, notice
 from twice_dashboard.app.markup import joined, prose, put, tag
 from twice_dashboard.app.view import Links, View
-from twice_dashboard.pages.thread import approvals, checkpoints, conversation, run, trail
+from twice_dashboard.pages.thread import approvals, checkpoints, conversation, run, trail, value
 from twice_dashboard.pages.thread.address import Address, follow_links_in_place
 from twice_report.formats import period
 from twice_report.story import ThreadView, thread_view
@@ -16,6 +16,7 @@ _STATE_TABS = {
     "conversation": conversation.show,
     "approvals": approvals.show,
 }
+_VALUE_TAB = "value"
 _MOST_GAPS = 3
 
 
@@ -25,10 +26,11 @@ def show(view: View) -> None:
         return
     report = view.index.thread(st.query_params["id"])
     told, history = thread_view(report, view.reviews), report.run.history
-    address = Address.current(view.links, _STATE_TABS)
+    address = Address.current(view.links, (*_STATE_TABS, _VALUE_TAB))
     _show_story(told, view.links)
     tabs: dict[str | None, str] = {None: "What ran"}
     tabs.update((tab, tab.capitalize()) for tab in _STATE_TABS)
+    tabs[_VALUE_TAB] = "Follow a value"
     put(tag("nav.tabs", (address.tab_link(tab, title) for tab, title in tabs.items())))
     # A container for each tab, so that nothing of one lingers while another is drawn.
     with st.container(key=f"thread-{address.tab or 'run'}"):
@@ -36,7 +38,10 @@ def show(view: View) -> None:
             run.show(view, told, address)
         elif history.checkpoints:
             with view.index.saved_state(history) as state:
-                _STATE_TABS[address.tab](state, history, address)
+                if address.tab == _VALUE_TAB:
+                    value.show(state, report, address)
+                else:
+                    _STATE_TABS[address.tab](state, history, address)
         else:
             way_out = "If the graph has a checkpointer, name its database with `--checkpoints`."
             put(empty("No saved state is on record", prose(way_out)))

@@ -7,7 +7,9 @@ from pathlib import Path
 import streamlit as st
 from markupsafe import Markup
 
+from twice_audit.model.values import Spot
 from twice_dashboard.app.markup import Content, tag
+from twice_dashboard.app.traces import follow_link
 from twice_dashboard.app.view import Links
 
 
@@ -43,6 +45,9 @@ class Address:
     def checkpoint_link(self, checkpoint: str, *words: Content) -> Markup:
         there = Address(self.links, self.thread, "checkpoints", checkpoint)
         return tag("a.to-top", words, href=there.url())
+
+    def follow_link(self, checkpoint: str, path: str, *words: Content) -> Markup:
+        return follow_link(self.links, self.thread, Spot(checkpoint, path), words)
 
     def page(self, count: int, size: int, name: str = "page") -> tuple[slice, Markup | None]:
         """The part of a list that the address asks for, and the links to its other parts."""

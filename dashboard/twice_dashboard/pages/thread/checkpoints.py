@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from twice_audit.cases import ThreadState
 from twice_audit.model.history import Checkpoint, History
-from twice_audit.model.state import FieldChange, Origin, StepDetail, TreeRow, Value, Write
+from twice_audit.model.state import FieldChange, Origin, TreeRow, Value, Write
 from twice_audit.model.wording import counted, listed
 from twice_dashboard.app.address import search_box
 from twice_dashboard.app.components import block, empty, notice, table
@@ -57,7 +57,7 @@ def show(state: ThreadState, _: History, address: Address) -> None:
         )
     with right:
         if address.field is None:
-            show_step(rows[place], state.step(ids[place]), address)
+            show_step(state, rows[place], address)
         else:
             show_whole_value(state, ids[place], address.field, address)
 
@@ -91,8 +91,8 @@ def _row(row: TreeRow, state: ThreadState, url: str, is_chosen: bool) -> Markup:
     )
 
 
-def show_step(row: TreeRow, step: StepDetail, address: Address) -> None:
-    checkpoint = step.checkpoint
+def show_step(state: ThreadState, row: TreeRow, address: Address) -> None:
+    checkpoint, step = row.checkpoint, state.step(row.checkpoint.id)
     changed = [change for change in step.fields if change.merge != "unchanged"]
     kept = [change for change in step.fields if change.merge == "unchanged"]
     here = Address(address.links, address.thread, address.tab, checkpoint.id, address.find)
@@ -110,7 +110,7 @@ def show_step(row: TreeRow, step: StepDetail, address: Address) -> None:
             notice("inconclusive", "Unreadable", step.unreadable) if step.unreadable else None,
             notice("inconclusive", "Steps are missing", missing) if missing else None,
             _input(step.input, here) if step.input else None,
-            (_change(change, here) for change in changed),
+            (_change(state, checkpoint, change, here) for change in changed),
             None if changed or step.input else tag("p", "No field changed in this step."),
             _unchanged(kept, here) if kept else None,
             _what_next(checkpoint),
@@ -129,13 +129,22 @@ def _input(value: Value, here: Address) -> Markup:
     return tag("section.card.field", title, block(words.in_full(value)))
 
 
-def _change(change: FieldChange, here: Address) -> Markup:
-    lines = words.difference(change)
+def _change(state: ThreadState, at: Checkpoint, change: FieldChange, here: Address) -> Markup:
+    def line(each: words.Line) -> Markup:
+        name: Content = each.path and tag("span", each.path)
+        if each.path and each.sign in ("+", "now"):
+            name = here.follow_link(at.id, each.path, each.path)
+        return tag(_SIGNS[each.sign], tag("b", each.sign), name, tag("span", each.text))
+
+    lines = words.difference(state, at, change)
     length = change.after.length if change.after else None
     links = (
         None if length is None else f"now {counted(length, 'item')}",
         tag("a", "Whole value", href=here.url(field=change.field)) if change.after else None,
-        tag("a", "Follow", href=here.url(find=change.field), title="List the steps that wrote it"),
+        tag(
+            "a", "Its steps", href=here.url(find=change.field), title="List the steps that wrote it"
+        ),
+        here.follow_link(at.id, change.field, "Follow") if change.after else None,
     )
     title = tag("h3", change.field, " ", tag("span.badge.note", change.summary))
     return tag(
@@ -143,7 +152,7 @@ def _change(change: FieldChange, here: Address) -> Markup:
         tag("div.bar", title, _quiet(*links)),
         tag(
             "div.diff",
-            (tag(_SIGNS[sign], tag("b", sign), text) for sign, text in lines[:_MOST_LINES]),
+            map(line, lines[:_MOST_LINES]),
         ),
         _more(len(lines[_MOST_LINES:])),
         _authors(change, here),

@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from twice_audit.model.base import Pointer
 from twice_audit.model.history import History
+from twice_audit.model.phrases import amount_sent
 from twice_audit.model.report import ThreadReport
 from twice_dashboard.app.cards import delivered_badge, finding_card, requests_and_records
 from twice_dashboard.app.components import badge, definitions, section
@@ -121,7 +122,14 @@ def _effect(told: EffectView, marks: Sequence[Mark], address: Address) -> Markup
     title = tag("div.bar", name, tag("p", tag("span.quiet", "Happened: "), delivered_badge(told)))
     pointers = [request.pointer for request in told.effect.requests]
     details = tag("div.tries", requests_and_records(told, address.links))
-    return tag("section.card.effect", title, details, _evidence(marks, pointers, address))
+    source = tag(
+        "a.to-top",
+        "Who wrote the amount?",
+        href=Address(address.links, address.thread, "value").url(),
+    )
+    is_priced = any(map(amount_sent, told.effect.requests))
+    evidence = _evidence(marks, pointers, address), tag("p.traces", source) if is_priced else None
+    return tag("section.card.effect", title, details, evidence)
 
 
 def _evidence(marks: Sequence[Mark], pointers: Sequence[Pointer], address: Address) -> Content:

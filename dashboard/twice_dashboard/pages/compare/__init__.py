@@ -33,18 +33,12 @@ from twice_dashboard.app.components import (
 )
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.app.view import Links, View
+from twice_dashboard.pages.compare.rules import Column, show_rules
+from twice_dashboard.pages.compare.threads import Shown, show_threads
 from twice_report.comparisons import Choice, names, requests_of, runs_of
 from twice_report.formats import rule_title, verdict_count, when
 from twice_report.overview import headline
 from twice_report.story import grounds
-
-_STEPS_A_PAGE = 50
-_GRADES = {
-    "new": "critical",
-    "remains": "critical",
-    "untested": "inconclusive",
-    "fixed": "clean",
-}
 
 
 def show(view: View) -> None:
@@ -65,9 +59,11 @@ def show(view: View) -> None:
         links = view.links, Links.within(other, view.cases)
         if thread is not None and other_thread is not None:
             left = _side(first, view.case, view.index, thread)
-            _show_threads(left, _side(second, other, index, other_thread), links)
+            right = _side(second, other, index, other_thread)
+            comparison = view.index.compare(left, index, right)
+            show_threads(comparison, Shown(left, links[0]), Shown(right, links[1]))
         else:
-            _show_rules(
+            show_rules(
                 Column.of(first, view.case, view.index, version, links[0]),
                 Column.of(second, other, index, other_version, links[1]),
             )
@@ -163,144 +159,4 @@ def _nothing_chosen(view: View, by_thread: bool) -> str:
         "Pick two threads above. To compare with another run, ",
         upload,
         ".",
-    )
-
-
-def _show_threads(left: Side, right: Side, links: tuple[Links, Links]) -> None:
-    comparison = compare_threads(left, right)
-    put(
-        tag("div.sides", map(_thread_card, (left, right), links)),
-        (notice("inconclusive", "Not seen", limit) for limit in comparison.limits),
-    )
-    section("What differs")
-    put(_differences(comparison))
-    pairs = comparison.pairs
-    different = [pair for pair in pairs if pair.is_different]
-    only = st.query_params.get("steps") == "different"
-    switch = here("compare", steps=None if only else "different", page=None)
-    link = tag("a.in-place", "Show all" if only else "Show only those", href=switch)
-    count = f"{len(different):,} of {len(pairs):,} differ. "
-    section("Step by step", count, link if 0 < len(different) < len(pairs) else None)
-    shown, steps = paged("compare", different if only else pairs, _STEPS_A_PAGE)
-    if shown:
-        put(tag("div.aligned", _steps(shown, links, left, right)), steps)
-
-
-def _thread_card(side: Side, links: Links) -> Markup:
-    summary = side.report.summary
-    version = ("version ", tag("code", summary.version)) if summary.version else None
-    name = tag("a.strong", summary.thread, href=links.thread(summary.thread))
-    return tag(
-        "section.card",
-        tag("header", tag("h3", name, links.case and f" in {links.case}"), badge(summary.verdict)),
-        tag("p.quiet", joined(" · ", (grounds(side.report).capitalize(), version))),
-    )
-
-
-def _differences(comparison: ThreadComparison) -> Markup:
-    if not comparison.differences:
-        return empty("Nothing that was compared", "Steps, re-runs, effects, keys and checkpoints.")
-    topics = groupby(comparison.differences, key=lambda difference: difference.topic)
-    rows = (
-        (tag("dt", topic), tag("dd", [tag("p", prose(each.text)) for each in found]))
-        for topic, found in topics
-    )
-    return tag("dl.card.differences", rows)
-
-
-def _steps(pairs: Sequence[Pair], links: tuple[Links, Links], left: Side, right: Side) -> Markup:
-    def cell(step: Step | None, side: Side, within: Links) -> Content:
-        if not step:
-            return tag("span.quiet", "—", aria_label="no such step")
-        last = step.work.executions[-1]
-        address = within.to("thread", id=side.report.run.thread, at=last.id)
-        runs = tag("a.plain", "↻ " * bool(last.cause), runs_of(step), href=address)
-        return runs, [tag("div.quiet", prose(line)) for line in requests_of(step)]
-
-    def row(pair: Pair) -> tuple[Content, ...]:
-        change = "+ Added" if not pair.left else "\u2212 Dropped" if not pair.right else "≠ Differs"
-        holders = tag("span.quiet", (f"{holder} > " for holder in pair.work.within))
-        return (
-            tag("span.badge.note", change) if pair.is_different else tag("span.quiet", "Same"),
-            (holders, tag("strong", pair.work.node)),
-            cell(pair.left, left, links[0]),
-            cell(pair.right, right, links[1]),
-        )
-
-    return table(("Change", "Node", left.name, right.name), map(row, pairs))
-
-
-class Column(NamedTuple):
-    group: Group
-    version: str | None
-    links: Links
-
-    @classmethod
-    def of(
-        cls, name: str, case: OpenCase, index: AuditedCase, version: str | None, links: Links
-    ) -> "Column":
-        group = _group(name, str(case.path), repr(index.revision()), version, index)
-        return cls(group, version, links)
-
-    def findings(self, rule: str) -> str:
-        """Findings have no version, so those of one are reached through their threads."""
-        return self.links.to(
-            "threads" if self.version else "findings", rule=rule, version=self.version
-        )
-
-
-@st.cache_resource(max_entries=16, show_spinner="Reading every thread", show_time=True)
-def _group(name: str, path: str, revision: str, version: str | None, _index: AuditedCase) -> Group:
-    return _index.by_rule(name, version)
-
-
-def _show_rules(before: Column, after: Column) -> None:
-    comparison = compare_rules(before.group, after.group)
-    put(
-        tag("div.sides", map(_group_card, (before, after))),
-        (notice("inconclusive", "Not seen", limit) for limit in comparison.limits),
-    )
-    section("By rule", comparison.headline)
-    if comparison.changes:
-        headers = ("Rule", "Before", "After", "Result", "How we know")
-        rows = (_rule_row(change, before, after) for change in comparison.changes)
-        put(tag("div.by-rule", table(headers, rows, numbers=("Before", "After"))))
-
-
-def _group_card(column: Column) -> Markup:
-    name, told = column.group.name, headline(column.group.totals)
-    verdicts = (
-        tag(
-            "a.plain",
-            badge(verdict, verdict_count(verdict, count)),
-            href=column.links.to("threads", verdict=verdict, version=column.version),
-        )
-        for verdict, count in told.verdicts.items()
-    )
-    size = f"{counted(told.totals.threads, 'thread')} · {counted(told.totals.effects, 'effect')}"
-    overpaid = excess_text(told.totals.excess)
-    return tag(
-        "section.card",
-        tag("header", tag("h3", name), verdicts),
-        tag("p.quiet", size),
-        tag("div.overpaid", tag("span.quiet", "Overpaid"), overpaid) if overpaid else None,
-    )
-
-
-def _rule_row(change: RuleChange, before: Column, after: Column) -> tuple[Content, ...]:
-    def note(told: Note) -> Markup:
-        example = told.example and tag("a", told.example, href=after.links.thread(told.example))
-        return tag("p", prose(told.text), example and (" See ", example, "."))
-
-    standing, more = change.standing, change.notes_left_out
-    return (
-        (tag("strong", rule_title(change.rule)), tag("div.quiet", change.rule)),
-        *(
-            tag("a", count, href=column.findings(change.rule)) if count else tag("span.quiet", 0)
-            for count, column in ((change.before, before), (change.after, after))
-        ),
-        badge(_GRADES[standing], STANDINGS[standing]) if standing else None,
-        (*map(note, change.notes), tag("p.quiet", f"and {more:,} more") if more else None)
-        if standing
-        else tag("span.quiet", "No fault in itself."),
     )
