@@ -15,7 +15,17 @@ from langgraph.types import Command, Send, interrupt
 
 from tests.bench import config
 
-SHAPES = ("input", "subgraph", "edit", "fork", "answer", "send", "agent", "payer")
+# For each shape: where its two threads part, and who wrote the wrong amount.
+SOURCES = {
+    "input": ("the input", "the input"),
+    "subgraph": ("`pricing > convert`", "`pricing > convert`"),
+    "edit": ("a state edit", "a state edit"),
+    "fork": ("a state edit", "a state edit"),
+    "answer": ("an answer", "the answer to `gate`"),
+    "send": ("`pay`", "the router after `gate`"),
+    "agent": ("`model`", "the model in `model`"),
+    "payer": ("`pay`", "`pay`"),
+}
 
 
 class Expense(TypedDict, total=False):
@@ -32,7 +42,7 @@ class Scripted(GenericFakeChatModel):
 
 def record(bench):
     """For each shape, the threads SHAPE-good and SHAPE-bad."""
-    for shape in SHAPES:
+    for shape in SOURCES:
         for name in ("good", "bad"):
             (_agent if shape == "agent" else _expense)(bench, shape, f"{shape}-{name}")
 
@@ -62,7 +72,9 @@ def _expense(bench, shape, thread):
 
     def pay(job):
         amount = wrong("payer", job["sum"])
-        reply = bench.provider.client.refund(f"claim-{shape}", Decimal(f"{amount}.00"), "USD", thread)
+        reply = bench.provider.client.refund(
+            f"order-{[*SOURCES].index(shape)}", Decimal(f"{amount}.00"), "USD", thread
+        )
         return {"log": [f"paid as {reply.id}"]}
 
     class Pricing(TypedDict, total=False):

@@ -8,7 +8,8 @@ from twice_audit.model.values import Hop, Trace
 LEADS = {
     "part": "Made from",
     "replaced": "It replaced",
-    "given": "Also to hand",
+    "equal": "The same amount is in",
+    "given": "Its writer was given",
 }
 _OUTSIDE = {"input": "the input", "edit": "a state edit", "command": "a Command's update"}
 _ACTS = {
@@ -26,13 +27,17 @@ def writer(hop: Hop) -> str:
         return "a step that was not saved, or cannot be read"
     if hop.act == "merged":
         return "a reducer" + f", from what {node} wrote" * bool(hop.node)
-    inside = {"model": f"the model in {node}", "answer": f"the answer to {node}"}
+    inside = {
+        "model": f"the model in {node}",
+        "answer": f"the answer to {node}",
+        "router": f"the router after {node if hop.node else 'the input'}",
+    }
     return {**_OUTSIDE, **inside}.get(hop.by, node)
 
 
 def conclusion(trace: Trace) -> str:
     last = trace.hops[-1]
-    named = f", as `{_short(last.path)}`" if last.path and last.path != trace.path else ""
+    named = f", as `{_short(last.path)}`" if last.path and last.path != _short(trace.path) else ""
     return f"Written by {writer(last)} at step {last.step}{named}."
 
 

@@ -11,10 +11,14 @@ import typer
 
 from twice_cli.terminal import console, graded, plain, table, working
 from twice_samples.lab import LabRow, run_lab
+from twice_samples.trials import SETUPS
 
 
 def lab(format: Annotated[Literal["text", "json"], typer.Option()] = "text") -> None:
-    with tempfile.TemporaryDirectory(prefix="twice-") as folder, working("Running 16 refunds"):
+    with (
+        tempfile.TemporaryDirectory(prefix="twice-") as folder,
+        working(f"Running {len(SETUPS)} refunds"),
+    ):
         rows = run_lab(Path(folder))
     if format == "json":
         print(json.dumps(msgspec.to_builtins(rows), indent=2))

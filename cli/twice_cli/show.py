@@ -75,7 +75,7 @@ def show(
                     _print_amounts(state, report)
                     print_state(state, history)
                 else:
-                    _print_value(follow(state, path, at))
+                    _print_value(follow(state, report.run, path, at))
         elif path is not None:
             raise AuditError(f"No saved state of {thread} is on record. Give --checkpoints.")
 

@@ -57,7 +57,7 @@ def _show_page(page: Page, cases: OpenCases) -> None:
     case = cases.named(name)
     with st.container(key="menu", horizontal=True, vertical_alignment="center", wrap=False):
         links = Links.within(case, cases) if case else Links()
-        put(_menu(page, PAGES if len(cases) else (), links))
+        put(_menu(page, (each for each in PAGES if len(cases) or each.without_case), links))
         if len(cases):
             _follow(cases, case, drawn)
             put(_case_menu(page, cases, case))
@@ -69,17 +69,19 @@ def _show_page(page: Page, cases: OpenCases) -> None:
         if case and case.failure:
             since = f"What follows is the audit as of {when(case.checked)}. "
             put(notice("critical", "Out of date", since, prose(case.failure)))
-    if not len(cases):
-        heading("Open some evidence", prose(_WELCOME))
-        upload_form(cases, None)
-    elif case is None:
-        put(empty(f"No case named “{name}” is open", "Choose one from the menu above."))
-    else:
-        try:
+    try:
+        if case:
             with case.read() as index:
                 page.show(View(cases, case, index, _reviews(case, index)))
-        except AuditError as error:
-            put(empty("This cannot be shown", prose(str(error))))
+        elif len(cases):
+            put(empty(f"No case named “{name}” is open", "Choose one from the menu above."))
+        elif page.without_case:
+            page.without_case(links)
+        else:
+            heading("Open some evidence", prose(_WELCOME))
+            upload_form(cases, None)
+    except AuditError as error:
+        put(empty("This cannot be shown", prose(str(error))))
 
 
 def _reviews(case: OpenCase, index: Index) -> Reviews:

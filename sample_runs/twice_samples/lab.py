@@ -1,4 +1,4 @@
-"""The lab: two requests, four faults, guards off and on, each recorded and then audited."""
+"""The lab: two requests, five faults, guards off and on, each recorded and then audited."""
 
 import sys
 from dataclasses import replace

@@ -7,7 +7,7 @@ from typing import Literal
 
 from twice_samples.refund_desk import Decision, RefundState, Risk
 
-Fault = Literal["none", "503-crash", "503-retry", "lost-retry"]
+Fault = Literal["none", "503-crash", "503-retry", "lost-retry", "paid-crash"]
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,9 @@ class Trial(Struct, frozen=True):
 SETUPS = tuple(
     Setup(*each)
     for each in product(
-        ("low", "high"), ("none", "503-crash", "503-retry", "lost-retry"), (False, True)
+        ("low", "high"),
+        ("none", "503-crash", "503-retry", "lost-retry", "paid-crash"),
+        (False, True),
     )
 )
 

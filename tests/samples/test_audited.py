@@ -11,7 +11,12 @@ from twice_audit import audit
 from twice_samples.desk_runs import record_desk
 from twice_samples.traffic import REFUND_17, REFUND_99, demo_traffic
 
-CAUSES = {"503-crash": "crash-resume", "503-retry": "retry", "lost-retry": "retry"}
+CAUSES = {
+    "paid-crash": "crash-resume",
+    "503-crash": "crash-resume",
+    "503-retry": "retry",
+    "lost-retry": "retry",
+}
 
 
 def assert_agrees_with_server(result, provider):

@@ -16,7 +16,7 @@ _MOMENT = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)
 _TOKEN = re.compile(rf"({_MOMENT}|\d+\.\d+|[\w-]+)")
 _RANDOM = re.compile(
     r"(?:\w{1,12}[_-]{1,2})?(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-    r"|(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{8,}|(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{20,})",
+    r"|(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{12,}|(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{20,})",
     re.IGNORECASE,
 )
 _SECOND = 10**9
@@ -38,7 +38,7 @@ class Own:
         self._thread = report.run.thread
         self._first, self._last = report.run.first or 0, report.run.last or 0
 
-    def is_id(self, text: str, name: str) -> bool:
+    def is_id(self, text: str, name: str, is_given: bool) -> bool:
         if text in self._answers:
             return True
         meaning = read_name(name).meaning
@@ -46,7 +46,9 @@ class Own:
         if meaning in ("one-off", "standing", "personal"):
             return False
         is_fresh = meaning == "fresh" and bool(read_name(name).words & {*v.IDENTIFIER, "key"})
-        return is_fresh or text == self._thread or bool(_RANDOM.fullmatch(text))
+        # What a caller names is a thing of the caller's, unless it is called an id of the run.
+        may_be_own = not is_given or meaning in ("fresh", "run-id") or name == "id"
+        return is_fresh or text == self._thread or (may_be_own and bool(_RANDOM.fullmatch(text)))
 
     def is_time(self, value: Any, name: str) -> bool:
         words = read_name(name).words
@@ -66,14 +68,17 @@ class Own:
         return self._first - _SLACK <= time <= self._last + _SLACK
 
 
-def is_noise(one: Part, other: Part, ours: Own, theirs: Own) -> bool:
+def is_noise(one: Part, other: Part, ours: Own, theirs: Own, *, is_given: bool) -> bool:
+    """`is_given` says that they came from outside the graph."""
     name = name_of(other.path)[-200:]
 
     def is_own(left: Any, right: Any, name: str) -> bool:
         if ours.is_time(left, name) and theirs.is_time(right, name):
             return True
         are_texts = isinstance(left, str) and isinstance(right, str)
-        return are_texts and ours.is_id(left, name) and theirs.is_id(right, name)
+        return (
+            are_texts and ours.is_id(left, name, is_given) and theirs.is_id(right, name, is_given)
+        )
 
     left, right = one.value, other.value
     if name.endswith("tool_calls.id") or is_own(left, right, name):

@@ -45,7 +45,7 @@ def compare_threads(
     shared = [kind for kind in kinds if left.effects(kind) and right.effects(kind)]
     sent = kinds if spans else []
     threads = [
-        state and Thread(side.report, state)
+        Thread(side.report, state) if state else None
         for side, state in zip((left, right), states, strict=True)
     ]
     values = Values(threads[0], threads[1]) if threads[0] and threads[1] else None
@@ -75,7 +75,7 @@ def compare_threads(
 
     def traced(one: Request, other: Request) -> Amounts:
         ours, theirs = (
-            thread and follow_amount(thread.state, side.report.run, request)
+            follow_amount(thread.state, side.report.run, request) if thread else None
             for thread, side, request in zip(threads, (left, right), (one, other), strict=True)
         )
         return Amounts(one.kind, (one, other), (ours, theirs))

@@ -37,7 +37,8 @@ class Brought(NamedTuple):
 
 class Thread:
     def __init__(self, report: ThreadReport, state: ThreadState) -> None:
-        self.state, self.tasks, self.own = state, Tasks(state.archive), Own(report)
+        self.state, self.tasks, self.own = state, Tasks(state.archive, report.run), Own(report)
+        self.run = report.run
         self._saved = {each.id: each for each in state.history.checkpoints}
 
     def start(self, step: Step | None) -> tuple[Checkpoint, str] | None:
@@ -140,7 +141,7 @@ class Values:
         def traced(held: Held | None, thread: Thread) -> Held | None:
             if not (held and (spot := held.spot)):
                 return held
-            trace = follow(thread.state, spot.path, spot.checkpoint, spot.task)
+            trace = follow(thread.state, thread.run, spot.path, spot.checkpoint, spot.task)
             return replace(held, writer=trace.hops[-1])
 
         left, right = self._threads
@@ -171,7 +172,9 @@ class Values:
                     at_ = next((each for each, _ in starts), None) or thread.state.line()[-1]
                     both[side] = Brought({}, at_)
             depth = pairs[place].depth if place < len(pairs) else 0
-            rows[place].append((Pair(None, None, not all(came), depth, kind, came), *both))
+            rows[place].append(
+                (Pair(None, None, not all(came), depth, kind, came), both[0], both[1])
+            )
         return rows
 
     def _compared(self, pair: Pair, ours: Brought, theirs: Brought) -> Pair:
@@ -185,7 +188,7 @@ class Values:
                 self.unreadable[spelt({}, (field,))] = None
                 continue
             for old, new in differences(*both):
-                if is_noise(old, new, left.own, right.own):
+                if is_noise(old, new, left.own, right.own, is_given=bool(pair.outside)):
                     words = spelt(other.fields, new.path).split(".")
                     self.left_out[".".join(w for w in words if not w.isdigit())] = None
                     continue

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.conditions import when
+from twice_audit._rules.conditions import Occasion
 from twice_audit._rules.findings import about_clearance, name_in
 from twice_audit._rules.rule import Rule
 from twice_audit.model.base import Money
 from twice_audit.model.findings import Finding
+from twice_audit.model.report import ThreadReport
 from twice_audit.model.run import Run
 from twice_audit.model.wording import money, sentence
 
@@ -45,6 +46,13 @@ def _difference(sent: Money, approved: Money) -> str:
     return f": {money(Money(abs(over), sent.currency))} too {'much' if over > 0 else 'little'}"
 
 
+def _approved_amounts(report: ThreadReport) -> Iterator[str]:
+    for each in report.run.clearances:
+        is_priced = each.money and each.decision and each.decision.amount is not None
+        if each.standing == "approved" and is_priced:
+            yield each.kind
+
+
 RULE = Rule(
     "differs-from-approval",
     "Not the amount that was approved",
@@ -52,5 +60,6 @@ RULE = Rule(
     looks_at=Run,
     nature="harm",
     figure="wrong-amounts",
-    exercised_by=when("policed"),
+    exercised_by=Occasion("the {} was sent after its amount was approved", _approved_amounts),
+    when_fixed="and the two were the same",
 )

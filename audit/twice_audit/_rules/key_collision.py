@@ -87,8 +87,7 @@ _IN_ONE_THREAD = Occasion("the {} and another effect were sent under keys", _key
 
 def _as_close(finding: Finding, effect: Effect | None) -> set[Condition]:
     """A key made of the thread's id is safe across threads, and collides within one."""
-    users, threads = (effect.earlier_key_users, effect.threads) if effect else ((), ())
-    is_across = users and all(user.thread not in threads for user in users)
+    is_across = len(finding.threads) > 1
     return (_ACROSS_THREADS if is_across else _IN_ONE_THREAD)(finding, effect)
 
 

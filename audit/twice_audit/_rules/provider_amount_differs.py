@@ -1,12 +1,13 @@
 from collections.abc import Iterator
 
-from twice_audit._rules.conditions import when
+from twice_audit._rules.conditions import Occasion
 from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Effect, Match, Request
 from twice_audit.model.findings import Finding
 from twice_audit.model.phrases import name_of, sender
+from twice_audit.model.report import ThreadReport
 from twice_audit.model.wording import money, sentence
 
 _HOUR = 3600 * 10**9
@@ -65,6 +66,13 @@ def _difference(asked: Money, paid: Money) -> str:
     return f": {money(Money(abs(over), paid.currency))} too {'much' if over > 0 else 'little'}"
 
 
+def _priced_on_both_sides(report: ThreadReport) -> Iterator[str]:
+    for effect in report.effects:
+        is_logged = any(match.is_sure and match.record.money for match in effect.matches)
+        if is_logged and any(request.money for request in effect.requests):
+            yield effect.kind
+
+
 RULE = Rule(
     "provider-amount-differs",
     "The provider paid another amount",
@@ -72,5 +80,6 @@ RULE = Rule(
     looks_at=Effect,
     nature="harm",
     figure="wrong-amounts",
-    exercised_by=when("logged"),
+    exercised_by=Occasion("the provider's log gave the amount of the {}", _priced_on_both_sides),
+    when_fixed="and it was the one that was sent",
 )

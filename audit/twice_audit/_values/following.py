@@ -39,15 +39,17 @@ _MOST_LEADS = 8
 _MOST_PARTS = 200
 
 
-def follow(state: ThreadState, path: str, checkpoint: str | None, task: str | None = None) -> Trace:
+def follow(
+    state: ThreadState, run: Run, path: str, checkpoint: str | None, task: str | None = None
+) -> Trace:
     """By default, from the latest checkpoint that has it. Raises AuditError if none does."""
-    tasks = Tasks(state.archive)
+    tasks = Tasks(state.archive, run)
     every = state.history.checkpoints
-    latest = sorted(reversed(every), key=lambda each: bool(each.namespace))
+    latest = sorted(every, key=lambda each: not each.namespace)[::-1]
     names: dict[str, None] = {}
     for start in [state.archive.find(checkpoint)] if checkpoint else latest:
         names |= dict.fromkeys(fields := state.archive.fields(start))
-        if not checkpoint and not any(f"{path}.".startswith(f"{name}.") for name in fields):
+        if not checkpoint and path.partition(".")[0] not in {f.partition(".")[0] for f in fields}:
             continue
         root = tasks.written(start, task) if task else tasks.state(start)
         if task and (send := tasks.send(start, task)):
@@ -80,8 +82,8 @@ def _follow(tasks: Tasks, start: Checkpoint, task: str | None, root: Any, path: 
 
 def follow_amount(state: ThreadState, run: Run, request: Request) -> Trace | None:
     """None if it has no amount, or if the state that its node was given is not on record."""
-    tasks, inferred = Tasks(state.archive), request.inferred
-    amount = request.money.amount if request.money else inferred and inferred.figure
+    tasks, inferred = Tasks(state.archive, run), request.inferred
+    amount = request.money.amount if request.money else inferred.figure if inferred else None
     executions = (each for work in run.works for each in work.executions)
     execution = next((each for each in executions if each.id == request.execution), None)
     saved = {each.id: each for each in tasks.archive.history.checkpoints}
@@ -193,7 +195,7 @@ class _Way:
     ) -> Next:
         """`root` is what the task wrote."""
         value, name = at(root, path), spelt(root, path) if name is None else name
-        node = node or self._node(task)
+        node = node or self._tasks.nodes.get(task)
         arrival = arrival or self._arrival(start)
         if task == NULL_TASK or (not node and arrival.source == "update"):
             return self._hop(
@@ -241,7 +243,10 @@ class _Way:
     ) -> Next:
         """The task had the value in hand. It is the writer, unless something gave it the value."""
         tasks = self._tasks
-        who, shown_at = label(start, node or self._node(task)), arrival or start
+        who, shown_at = (
+            label(start, node or self._tasks.nodes.get(task)).removesuffix(START),
+            arrival or start,
+        )
         hop = partial(self._hop, act, "node", who, name, shown_at)
         for call in reversed(start.tasks):
             is_earlier = call.caller == task or self._is_earlier_call(call.id, task)
@@ -258,7 +263,7 @@ class _Way:
                 return partial(self.sender, *send[1:], argument, found[0])
         elif found := search(state):
             hop(_other(state, found[0], path, always=act == "sent"))
-            self._leads += (_lead("given", start, state, p) for p in found[1:3] if act == "sent")
+            self._leads += (_lead("equal", start, state, p) for p in found[1:3] if act == "sent")
             return partial(self.state, start, found[0])
         for row in self._archive.rows_on(start):
             # The node already sees what came with the answer, a step before it is saved.
@@ -273,9 +278,11 @@ class _Way:
         caller = getattr(self._archive.lineage.tasks.get(task), "caller", None)
         if caller and search({str(path[-1]): tasks.answers(start, caller)}):
             hop()
-            return self._hop("wrote", "answer", label(start, self._node(caller)), name, shown_at)
+            return self._hop(
+                "wrote", "answer", label(start, self._tasks.nodes.get(caller)), name, shown_at
+            )
         self._note_related(start, value)
-        return self._hop("wrote", "node", who, name, shown_at)
+        return self._hop("wrote", "router" if act == "fanned" else "node", who, name, shown_at)
 
     def sender(self, start: Checkpoint, task: str, argument: Any, path: Path) -> Next:
         """A router sees the state with its own node's writes in it."""
@@ -285,7 +292,9 @@ class _Way:
             return _beside(places_of(value, path[1:], within), within, argument, path)
 
         own = self._tasks.written(start, task)
-        who = label(start, None if self._node(task) == START else self._node(task))
+        who = label(
+            start, None if self._tasks.nodes.get(task) == START else self._tasks.nodes.get(task)
+        )
         if found := search(own):
             state = self._tasks.state(arrival := self._arrival(start))
             self._hop("fanned", "node", who or None, name, arrival)
@@ -294,7 +303,8 @@ class _Way:
             ):
                 return partial(self.state, arrival, landed[0])
             return partial(self.write, start, task, own, found[0])
-        return partial(self.given, start, task, value, path[1:], name, search, "fanned")
+        arrival = self._arrival(start)
+        return partial(self.given, start, task, value, path[1:], name, search, "fanned", arrival)
 
     def _is_earlier_call(self, other: str, task: str) -> bool:
         """A `@task`'s arguments are not saved, but may be an earlier one's result."""
@@ -302,10 +312,6 @@ class _Way:
         if not (one and own and one.kind == own.kind == "call"):
             return False
         return one.caller == own.caller and one.index < own.index
-
-    def _node(self, task: str) -> str | None:
-        found = self._archive.lineage.tasks.get(task)
-        return found and found.node
 
     def _arrival(self, start: Checkpoint) -> Checkpoint:
         children = self._archive.children(start)
@@ -343,7 +349,7 @@ def _holder(
         equals = [
             (row, root, (*inner, *path[2:]))
             for row, root in writes
-            for inner in reversed([path[:1], *((path[0], key) for key in parts(root[path[0]]))])
+            for inner in reversed([path[:1], *((path[0], key) for key in parts(root[row.channel]))])
             if essence(at(root, inner)) == wanted
         ]
         if equals:

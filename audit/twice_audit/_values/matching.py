@@ -59,7 +59,7 @@ def places_of(value: Any, path: Path, within: Any) -> list[Path]:
         and essence(item) == wanted
     ]
     # Of equals, the latest in its list.
-    return sorted(reversed(found), key=lambda each: _likeness(each, path), reverse=True)
+    return sorted(found, key=lambda each: _likeness(each, path))[::-1]
 
 
 def amounts_in(within: Any, amount: Decimal, name: Path, subject: str | None) -> list[Path]:
@@ -76,11 +76,10 @@ def amounts_in(within: Any, amount: Decimal, name: Path, subject: str | None) ->
         if is_cents or (is_exact and (rank is not None or _is_telling(item))):
             found.append(((rank is not None, is_exact, _likeness(path, name)), path))
     ranked = sorted(
-        reversed(found),
+        found,
         key=lambda each: (each[0][:2], bool({each[1][:-1], each[1][:-2]} & beside), each[0][2]),
-        reverse=True,
     )
-    return [path for _, path in ranked]
+    return [path for _, path in reversed(ranked)]
 
 
 def related(value: Any, within: Any) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """What each task of a thread was given, and what it left."""
 
 from collections import defaultdict
+from functools import lru_cache
 from typing import Any
 
 from twice_audit._history.archive import Archive
@@ -10,20 +11,26 @@ from twice_audit._history.readable import loaded
 from twice_audit._sources.checkpoints.rows import WriteRow
 from twice_audit._sources.checkpoints.snapshots import SENDS
 from twice_audit.model.history import Checkpoint
+from twice_audit.model.run import Run
 
 # The name under which the argument of a task's `Send` stands beside the fields that it wrote.
 SEND = "Send"
 
 
 class Tasks:
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, run: Run) -> None:
         self.archive = archive
+        # Each task's node. Only its span has the name of a `@task`.
+        self.nodes = {id_: task.node for id_, task in archive.lineage.tasks.items()}
+        self.nodes.update((each.task, work.node) for work in run.works for each in work.executions)
         # For each checkpoint of a subgraph: where the task that holds it started, and its id.
         self.holders: dict[str, tuple[Checkpoint, str]] = {}
         self._ends: defaultdict[str, dict[str, Checkpoint]] = defaultdict(dict)
         self._rows: defaultdict[tuple[str, str], list[WriteRow]] = defaultdict(list)
         for row in archive.stored.writes:
             self._rows[row.checkpoint, row.task].append(row)
+        # Each task of a fan-out asks for the same rows.
+        self._sends = lru_cache(maxsize=4)(lambda id_: archive.rows_into(archive.find(id_), SENDS))
         homes: dict[str, tuple[Checkpoint, str]] = {}
         by_graph: dict[str, tuple[Checkpoint, str]] = {}
         for checkpoint in archive.history.checkpoints:
@@ -73,7 +80,7 @@ class Tasks:
         if not found or found.kind != "send":
             return None
         for arrival in self.archive.lineage.ancestry((checkpoint.namespace, checkpoint.id)):
-            rows = self.archive.rows_into(arrival, SENDS)
+            rows = self._sends(arrival.id)
             parent = self.archive.lineage.parent(arrival)
             if parent and len(rows) > found.index and rows[found.index].task:
                 send = loaded(rows[found.index].value)

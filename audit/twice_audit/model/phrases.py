@@ -59,6 +59,11 @@ def key_advice(effect: Effect) -> str:
         return advice
     if effect.requests and (place := effect.requests[-1].key_expected):
         return f"Send the key as `{place}`."
+    if effect.requests and all(request.channel == "sql" for request in effect.requests):
+        return (
+            "Let the database refuse the repeat: a unique constraint with ON CONFLICT DO NOTHING, "
+            "or a condition on the UPDATE."
+        )
     if all(request.keyless for request in effect.requests):
         return "This channel has no keys: send it through `twice.Ledger(...).once(key, action)`."
     if effect.nature == "declared" or (effect.subject and effect.kind != effect.route):

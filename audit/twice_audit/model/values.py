@@ -25,7 +25,8 @@ class Lead(Struct, frozen=True):
     """Another value that is worth following."""
 
     # part: a reducer combined it. replaced: it was there before. given: the writer had it to hand.
-    kind: Literal["part", "replaced", "given"]
+    # equal: the amount may have been read there instead.
+    kind: Literal["part", "replaced", "given", "equal"]
     path: str
     value: str
     spot: Spot
@@ -35,7 +36,7 @@ class Hop(Struct, frozen=True):
     # sent: in a request. passed: it was given the value, and wrote it again. handed: to a
     # subgraph. fanned: in a `Send`. The others end a trace.
     act: Literal["sent", "passed", "handed", "fanned", "wrote", "merged", "unsaved"]
-    by: Literal["node", "model", "input", "edit", "command", "answer"]
+    by: Literal["node", "model", "router", "input", "edit", "command", "answer"]
     # With the nodes that hold it, as "review > price".
     node: str | None
     path: str

@@ -9,7 +9,7 @@ Streamlit reads Markdown. A page's own styles go in a .css file beside it.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from twice_dashboard.app.view import View
+from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages import (
     compare,
     destinations,
@@ -32,6 +32,8 @@ class Page:
     show: Callable[[View], None]
     # For a page with no place in the menu: the path of the one that it belongs under.
     under: str | None = None
+    # For a page that needs no evidence: how to show it while no case is open.
+    without_case: Callable[[Links], None] | None = None
 
 
 PAGES = (
@@ -45,5 +47,5 @@ PAGES = (
     Page("Evidence", "evidence", evidence.show),
     Page("Reviews", "reviews", reviews.show),
     Page("Report", "report", report.show),
-    Page("Lab", "lab", lab.show),
+    Page("Lab", "lab", lambda view: lab.show(view.links), without_case=lab.show),
 )

@@ -10,7 +10,7 @@ from twice_audit.model.history import History
 from twice_dashboard.app.address import one_choice
 from twice_dashboard.app.components import badge, heading, section, table
 from twice_dashboard.app.markup import Content, prose, put, tag
-from twice_dashboard.app.view import Links, View
+from twice_dashboard.app.view import Links
 from twice_dashboard.pages.thread.address import Address, follow_links_in_place
 from twice_dashboard.pages.thread.run import show_timeline
 from twice_report.formats import when
@@ -22,6 +22,7 @@ from twice_samples.trials import SETUPS, Setup, Trial, run_apart
 _REQUESTS = {"high": "High risk: needs approval", "low": "Low risk: paid at once"}
 _FAULTS = {
     "lost-retry": "Answer lost, then a retry",
+    "paid-crash": "Paid, then crashed, then a resume",
     "503-retry": "Refused (503), then a retry",
     "503-crash": "Refused (503), a crash, then a resume",
     "none": "No fault",
@@ -45,7 +46,7 @@ class _LabAddress(Address):
         return _address(self.links, self.setup, **more)
 
 
-def show(view: View) -> None:
+def show(links: Links) -> None:
     heading(
         "Lab",
         "A real refund graph, run against a stand-in provider on this machine. "
@@ -71,11 +72,11 @@ def show(view: View) -> None:
     put(_received(_trials[setup].received))
     section("Timeline")
     at = st.query_params.get("at")
-    address = _LabAddress(view.links, report.summary.thread, at=at, setup=setup)
+    address = _LabAddress(links, report.summary.thread, at=at, setup=setup)
     # The checkpoints went with the run's folder, so there is no state to link to.
     show_timeline(report, timeline(report), address, History(report.summary.thread))
     section("Every combination", "As the audit counts them. No notice or refund should go twice.")
-    put(_table(setup, view.links))
+    put(_table(setup, links))
     follow_links_in_place()
 
 

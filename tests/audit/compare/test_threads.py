@@ -9,7 +9,8 @@ from langgraph.types import Send, interrupt
 from msgspec.structs import replace
 
 from tests.bench import RETRY, State, chain
-from twice_audit._compare.threads import aligned, compare_threads, steps_of
+from twice_audit._compare.steps import aligned, steps_of
+from twice_audit._compare.threads import compare_threads
 from twice_audit.model.comparisons import Side
 
 

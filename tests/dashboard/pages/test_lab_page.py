@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.dashboard.browsing import choose, settle, visit
+from tests.dashboard.browsing import choose, serving, settle, visit
 
 
 def test_the_guards_change_what_reaches_the_provider(page, demo_url):
@@ -11,7 +11,7 @@ def test_the_guards_change_what_reaches_the_provider(page, demo_url):
     expect(deeds).to_have_text(
         ["Applied it", "▲Applied it again", "Applied it", "◆Applied it again"]
     )
-    expect(page.locator(".combinations tbody tr")).to_have_count(16)
+    expect(page.locator(".combinations tbody tr")).to_have_count(20)
     choose(page, "Guards", "On: keys, and a node for the notice")
     expect(deeds).to_have_text(["Applied it", "Applied it", "Knew the key, and did nothing"])
     page.get_by_role("link", name="Last", exact=True).click()
@@ -25,3 +25,14 @@ def test_the_guards_change_what_reaches_the_provider(page, demo_url):
     page.get_by_role("link", name="Refused (503), then a retry").first.click()
     expect(deeds).to_have_text(["Refused it", "Applied it"])
     settle(page)
+
+
+def test_it_opens_with_no_case_and_pays_twice_after_a_crash(page, tmp_path):
+    with serving(cwd=tmp_path) as served:
+        visit(page, served.url)
+        page.get_by_role("link", name="Lab", exact=True).click()
+        expect(page.locator(".combinations")).to_be_visible(timeout=120_000)
+        choose(page, "Fault", "Paid, then crashed, then a resume")
+        expect(page.locator(".received td:nth-child(5)").nth(2)).to_contain_text("HTTP 20")
+        expect(page.locator(".received td:nth-child(3)").last).to_have_text("◆Applied it again")
+        settle(page)

@@ -79,7 +79,7 @@ def test_checkpoints_are_stepped_through_by_key_link_and_back_button(page, open_
 
 def test_the_tree_is_filtered_to_the_steps_that_wrote_a_field(page, open_thread):
     open_thread("trip", "state", tab="checkpoints")
-    follow(page.locator(".field", has_text="verdict"), "Follow")
+    follow(page.locator(".field", has_text="verdict"), "Its steps")
     expect(page.locator(".tree a")).to_have_count(2)
     page.get_by_label("Filter the checkpoints").fill("no such thing")
     page.keyboard.press("Enter")

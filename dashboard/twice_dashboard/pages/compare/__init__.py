@@ -1,44 +1,21 @@
 """Two threads step by step, or two cases or code versions by rule."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
-from itertools import groupby
-from typing import NamedTuple
 
 import streamlit as st
-from markupsafe import Markup
 
-from twice_audit.cases import AuditedCase, Group, compare_rules, compare_threads
-from twice_audit.model.comparisons import (
-    STANDINGS,
-    Note,
-    Pair,
-    RuleChange,
-    Side,
-    Step,
-    ThreadComparison,
-)
+from twice_audit.cases import AuditedCase
+from twice_audit.model.comparisons import Side
 from twice_audit.model.errors import AuditError
-from twice_audit.model.wording import counted
-from twice_dashboard.app.address import choice, here, offered_threads, paged
+from twice_dashboard.app.address import choice, offered_threads
 from twice_dashboard.app.cases import OpenCase
-from twice_dashboard.app.components import (
-    badge,
-    empty,
-    excess_text,
-    heading,
-    notice,
-    section,
-    table,
-)
-from twice_dashboard.app.markup import Content, joined, prose, put, tag
+from twice_dashboard.app.components import empty, heading, notice
+from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.pages.compare.rules import Column, show_rules
 from twice_dashboard.pages.compare.threads import Shown, show_threads
-from twice_report.comparisons import Choice, names, requests_of, runs_of
-from twice_report.formats import rule_title, verdict_count, when
-from twice_report.overview import headline
-from twice_report.story import grounds
+from twice_report.comparisons import Choice, names
+from twice_report.formats import when
 
 
 def show(view: View) -> None:

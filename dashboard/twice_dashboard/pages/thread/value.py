@@ -26,7 +26,7 @@ def show(state: ThreadState, report: ThreadReport, address: Address) -> None:
         return
     task = st.query_params.get("task") if address.at else None
     try:
-        trace = follow(state, path.strip(), address.at, task)
+        trace = follow(state, report.run, path.strip(), address.at, task)
     except AuditError as error:
         put(empty("There is no such value", prose(str(error))))
         return
