@@ -20,7 +20,7 @@ def trace_block(trace: Trace, links: Links, thread: str) -> Markup:
         tag(
             "li",
             prose(told),
-            " ",
+            " · ",
             tag(
                 "a.nowrap.to-top",
                 f"step {hop.step}",
@@ -34,7 +34,7 @@ def trace_block(trace: Trace, links: Links, thread: str) -> Markup:
             "p.quiet",
             f"{words.LEADS[lead.kind]}: ",
             follow_link(links, thread, lead.spot, lead.path),
-            " ",
+            " = ",
             tag("span.value", lead.value),
         )
         for lead in trace.leads
