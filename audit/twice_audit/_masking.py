@@ -77,6 +77,14 @@ def mask(text: str, name: str = "", hide: Hide = lambda _: HIDDEN) -> str:
     return _DIGITS.sub(lambda match: hide(match[0]) if _is_card(match, name) else match[0], text)
 
 
+def mask_credentials(text: str) -> str:
+    """Those alone that are told by their look, a password's place in a URL, or their label."""
+    text = _LOOKS.sub(HIDDEN, text)
+    for pattern in _LABELLED[-3:]:
+        text = pattern.sub(lambda match: match[1] + HIDDEN, text)
+    return text
+
+
 def is_address(text: object) -> bool:
     return isinstance(text, str) and _ADDRESS.fullmatch(text) is not None
 

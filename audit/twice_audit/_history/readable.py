@@ -88,10 +88,10 @@ class Reading:
         return CUT
 
 
-def line(value: Any, name: str = "") -> str:
+def line(value: Any, name: str = "", *, masks: bool = True) -> str:
     """A value on one line of bounded length, with nothing in it that a terminal would obey."""
-    is_short_text = type(value) is str and not name and len(value) <= LINE_LENGTH - 2
-    data = mask(value) if is_short_text else Reading(LINE_LENGTH).of(value, name)
+    is_short_text = masks and type(value) is str and not name and len(value) <= LINE_LENGTH - 2
+    data = mask(value) if is_short_text else Reading(LINE_LENGTH, masks=masks).of(value, name)
     text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
     if not text.isprintable():
         text = " ".join("".join(c if c.isprintable() else " " for c in text).split())

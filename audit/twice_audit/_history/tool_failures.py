@@ -9,10 +9,11 @@ from twice_audit._history.channels import START
 from twice_audit._history.messages import hides_failure, is_message, text
 from twice_audit._history.readable import line
 from twice_audit._history.steps import CheckpointIndex, Key, has_output, pointer
+from twice_audit._masking import HIDDEN, mask_credentials
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import appended, decode_or, items, unwrapped
-from twice_audit.model.history import ToolFailure
+from twice_audit.model.history import ToolFailure, Unstored
 
 TOOL_MARK = b"tool_call_id"
 _MARK = re.compile(TOOL_MARK)
@@ -23,7 +24,7 @@ class ToolWatch:
         # Whole conversations are handed in and out of subgraphs, so most messages come again.
         self._decoded: set[int] = set()
         # Where each failure was first seen, and the task that wrote it, by call and result.
-        self._found: dict[tuple[str, str], tuple[Key, str | None, str | None]] = {}
+        self._found: dict[tuple[str, str], tuple[Key, str | None, str | None, Any]] = {}
         # In the order saved, so that a node is credited before the subgraph that holds it.
         for row in writes:
             try:
@@ -48,7 +49,7 @@ class ToolWatch:
                     self._scan(tail[1] if tail else items(after) or [], key, None)
 
     def failures(self, lineage: CheckpointIndex) -> Iterator[ToolFailure]:
-        for (call, result), (key, task, tool) in self._found.items():
+        for (call, result), (key, task, tool, content) in self._found.items():
             checkpoint = lineage.checkpoints.get(key)
             if checkpoint is None:
                 continue  # Work in flight.
@@ -58,7 +59,8 @@ class ToolWatch:
                 node = lineage.tasks[task].node
             else:
                 continue  # It came with the input or a state edit: no tool of this graph ran.
-            yield ToolFailure(call, tool, result, node, pointer(key), checkpoint.time)
+            unmasked = _less_masked(content) if HIDDEN in result else Unstored()
+            yield ToolFailure(call, tool, result, node, pointer(key), checkpoint.time, unmasked)
 
     def _scan(self, messages: list[Blob], key: Key, task: str | None) -> None:
         for blob in messages:
@@ -70,4 +72,9 @@ class ToolWatch:
             if is_message(message) and hides_failure(message):
                 tool = line(message["name"]) if message.get("name") else None
                 name = (line(message.get("tool_call_id")), line(text(message)))
-                self._found.setdefault(name, (key, task, tool))
+                self._found.setdefault(name, (key, task, tool, text(message)))
+
+
+def _less_masked(content: Any) -> Unstored:
+    whole = line(content, masks=False)
+    return Unstored(whole, mask_credentials(whole))

@@ -15,7 +15,7 @@ from twice_audit._case import Case, case_in
 from twice_audit._document import Json
 from twice_audit._index.reading import Index
 from twice_audit._opening import open_index
-from twice_audit._reviews.overlay import Reviews, read_reviews
+from twice_audit._reviews.overlay import Reviews, current_id, read_reviews
 from twice_audit._reviews.store import FILE_NAME as REVIEWS
 from twice_audit._reviews.store import Damaged
 from twice_audit._sources.pack.archive import BROKEN, unpacked
@@ -136,6 +136,11 @@ def _disagreements(stated: _Conclusions, index: Index, reviews: Reviews) -> Iter
             yield f"{AUDIT} and the evidence do not have the same provider logs."
             break
         yield from _compare(f"The control totals of {found['file']}", said, found)
+    for finding in stated.findings:
+        if finding.get("severity") == "info" and isinstance(
+            threads := finding.get("threads"), list
+        ):
+            finding["id"] = current_id(index, str(finding.get("id")), ", ".join(map(str, threads)))
     for name, items in _document.sections(index, reviews).items():
         if name in _KEYS:
             yield from _compare_all(name, getattr(stated, name), items)

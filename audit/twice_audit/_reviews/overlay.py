@@ -111,8 +111,29 @@ class Reviews:
 
 
 def read_reviews(case: Case, index: Index, scope: Scope | None = None) -> Reviews:
-    entries = read_entries(case.folder)
+    entries = [_by_current_ids(entry, index) for entry in read_entries(case.folder)]
     return Reviews(list(_within(entries, scope)) if scope and scope.chosen else entries, index)
+
+
+def _by_current_ids(entry: Entry, index: Index) -> Entry:
+    def renamed(covered: Covered) -> Covered:
+        # Only notes about a thread have former ids.
+        if covered.facts.get("severity") != "info":
+            return covered
+        return replace(
+            covered, finding=current_id(index, covered.finding, covered.facts.get("threads", ""))
+        )
+
+    if isinstance(entry, SignOff):
+        return entry
+    return replace(entry, covers=tuple(map(renamed, entry.covers)))
+
+
+def current_id(index: Index, id: str, thread: str) -> str:
+    """Of a finding that a stored review or pack names."""
+    if index.finding(id):
+        return id
+    return next((each.id for each in index.findings_of(thread) if id in each.former_ids), id)
 
 
 def _within(entries: Sequence[Entry], scope: Scope) -> Iterator[Entry]:

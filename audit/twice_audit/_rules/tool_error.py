@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
+from twice_audit._ids import stable_id
 from twice_audit._rules.conditions import Occasion
 from twice_audit._rules.findings import about_thread
 from twice_audit._rules.rule import Rule
@@ -13,7 +16,7 @@ from twice_audit.model.report import ThreadReport
 def tool_error(history: History) -> Iterator[Finding]:
     for failure in history.tool_failures:
         tool = f"The tool `{failure.tool}`" if failure.tool else "A tool"
-        yield about_thread(
+        finding = about_thread(
             RULE,
             history.thread,
             f"{failure.call}:{failure.result}",
@@ -26,6 +29,11 @@ def tool_error(history: History) -> Iterator[Finding]:
             time=failure.time,
             evidence=(failure.at,),
         )
+        former = (
+            stable_id(RULE.name, history.thread, f"{failure.call}:{result}")
+            for result in failure.unmasked.texts
+        )
+        yield replace(finding, former_ids=tuple(sorted(set(former) - {finding.id})))
 
 
 def _failed_openly(report: ThreadReport) -> Iterator[str]:

@@ -60,6 +60,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     # Of a finding about a payment: what that was for, and when it was made or should have been.
     about: About = About()
     paid_at: int | None = None
+    # What format 1 reviews and packs may call it. They digest what is masked, so never export them.
+    former_ids: tuple[str, ...] = ()
 
     @property
     def date(self) -> int | None:

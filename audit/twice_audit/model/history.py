@@ -1,5 +1,6 @@
 """One thread's checkpoint history, without its state: values are loaded on demand."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
@@ -123,6 +124,21 @@ class IgnoredAnswer(Struct, frozen=True):
     time: int | None
 
 
+@dataclass(init=False, unsafe_hash=True)
+class Unstored:
+    """Texts that must not reach the index. A slot that is no field is left out of the encoding."""
+
+    __slots__ = ("_texts",)
+
+    def __init__(self, *texts: str) -> None:
+        self._texts = texts
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        # One that was decoded has none.
+        return getattr(self, "_texts", ())
+
+
 class ToolFailure(Struct, frozen=True):
     """A tool's result says that it failed, and its status does not."""
 
@@ -132,6 +148,8 @@ class ToolFailure(Struct, frozen=True):
     node: str | None
     at: Pointer
     time: int
+    # The result with less masked, as ids in format 1 digest it.
+    unmasked: Unstored = Unstored()
 
 
 class Repeat(Struct, frozen=True):

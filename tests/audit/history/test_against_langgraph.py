@@ -43,9 +43,15 @@ def test_each_checkpoint_has_langgraphs_state_parent_and_tasks(seed, tmp_path, r
         head = max(id for id, (each, _) in expected.items() if not _namespace(each))
         _check_trail(state, expected[head][0])
         for approval in state.approvals():
-            is_a_stop = approval.node in stops or approval.how in ("waiting", "abandoned", "edit")
-            assert approval.kind == "interrupt" or is_a_stop or _may_look_stopped(state, approval)
-        assert {finding.rule for finding in check(state.history)} <= {"ambiguous-write"}
+            at = state.step(approval.checkpoint).checkpoint
+            # A run that goes on from a copy leaves the rows of one that was resumed.
+            has_stopped = set(at.due) & set(stops) or at.source == "fork"
+            is_passed = approval.how in ("resume", "continued")
+            assert approval.kind == "interrupt" or has_stopped or not is_passed
+        # The only fault in these graphs: a subgraph hands `notes` back to the one that holds it.
+        assert all((r.field, r.cause) == ("notes", "subgraph") for r in state.history.repeats)
+        rules = {finding.rule for finding in check(state.history)}
+        assert rules <= {"repeated-entry"}
 
 
 def _histories(graph):
@@ -121,8 +127,3 @@ def _check_trail(state, head):
     assert entries == [entry for entry in state.history.trail if not entry.is_left_behind]
     for entry in state.history.trail:
         assert entry.node in (entry.text.partition(":")[0], None)
-
-
-def _may_look_stopped(state, approval):
-    """A run that goes on from a copy of a checkpoint leaves the rows of one that was resumed."""
-    return state.step(approval.checkpoint).checkpoint.source == "fork"

@@ -1,5 +1,7 @@
 """A thread's rows opened all at once, where they are one sound chain in today's format."""
 
+from functools import lru_cache
+
 import msgspec
 from msgspec import Raw, Struct
 
@@ -31,7 +33,8 @@ class Plain(Struct, gc=False):
 
 
 _decode_body = msgspec.msgpack.Decoder(Body).decode
-_decode_metadata = msgspec.json.Decoder(Metadata).decode
+# Most threads have the same few.
+_decode_metadata = lru_cache(maxsize=256)(msgspec.json.Decoder(Metadata).decode)
 _check_value = msgspec.msgpack.Decoder(Raw).decode
 
 
@@ -62,7 +65,7 @@ def open_plain(stored: StoredThread) -> Plain | None:
             content, about = row.body.content, row.metadata.content
             if row.body.type != "msgpack" or callable(content) or callable(about):
                 return None
-            body, metadata = _decode_body(content), _decode_metadata(about)
+            body, metadata = _decode_body(content), _decode_metadata(bytes(about))
             if body.v != _VERSION or metadata.step != step or metadata.source not in _SOURCES:
                 return None
             if metadata.counters_since_delta_snapshot or body.pending_sends:
