@@ -17,6 +17,7 @@ from twice_audit._index import destinations, groups, search
 from twice_audit._index.reading import Index
 from twice_audit._index.search import Listing
 from twice_audit._opening import Refresher, index_path, refresh_in_child, refresh_or_rebuild
+from twice_audit._periods import period_of
 from twice_audit._reviews import facts
 from twice_audit._reviews.overlay import Reviews, read_reviews
 from twice_audit._reviews.store import stamp
@@ -28,6 +29,7 @@ from twice_audit._values.following import follow, follow_amount
 from twice_audit.model.comparisons import Side, ThreadComparison
 from twice_audit.model.errors import AuditError
 from twice_audit.model.history import History
+from twice_audit.model.periods import Period
 from twice_audit.model.progress import Progress, silent
 
 __all__ = [
@@ -53,6 +55,7 @@ __all__ = [
     "index_path",
     "item_lines",
     "open_case",
+    "period_of",
     "read_reviews",
     "refresh_in_child",
     "refresh_or_rebuild",
@@ -64,9 +67,10 @@ __all__ = [
 class AuditedCase(Index):
     """One consistent view of a case's audit and its reviews. Close it soon."""
 
-    def __init__(self, case: Case, path: Path) -> None:
+    def __init__(self, case: Case, path: Path, period: Period | None = None) -> None:
         super().__init__(path)
         self.case = case
+        self.keep_to(period_of(case) if period is None else period)
 
     search_threads = search.search_threads
     search_findings = search.search_findings

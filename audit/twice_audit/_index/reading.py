@@ -3,17 +3,20 @@
 import difflib
 import sqlite3
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from twice_audit._index.periods import narrow
 from twice_audit._index.rows import get_fact, money_in, of_rules, unpack, unpack_all
 from twice_audit.model.accounts import AuditTest, RegisterEntry
 from twice_audit.model.base import Money, Source
 from twice_audit.model.effects import Effect
 from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import VERDICTS, Finding
+from twice_audit.model.periods import ALWAYS, Period
 from twice_audit.model.provider import Record
 from twice_audit.model.report import ThreadReport, ThreadSummary, Totals
 from twice_audit.model.run import Run
@@ -39,6 +42,24 @@ class Index:
         self.db = sqlite3.connect(path, isolation_level=None, timeout=60)
         self.db.execute("PRAGMA query_only = ON")
         self.db.execute("BEGIN")
+        self.period = ALWAYS
+
+    def keep_to(self, period: Period) -> None:
+        """From here on, totals, verdicts, lists and searches are of that period.
+
+        A thread or an effect that is asked for by name is still found, and is whole.
+        """
+        if self.period != period and (self.period or period):
+            narrow(self.db, period)
+        self.period = period
+
+    @contextmanager
+    def during(self, period: Period) -> Iterator[None]:
+        """Another period for a while. No list may be half read at either end."""
+        before = self.period
+        self.keep_to(period)
+        yield
+        self.keep_to(before)
 
     def close(self) -> None:
         self.db.close()
@@ -104,12 +125,12 @@ class Index:
         return next(iter(self._all("findings WHERE id = ?", Finding, id)), None)
 
     def effect(self, id: str) -> Effect | None:
-        return next(iter(self._all("effects WHERE id = ?", Effect, id)), None)
+        return next(iter(self._all("main.effects WHERE id = ?", Effect, id)), None)
 
     def records_of(self, effect: str) -> list[Record]:
         """With those that failed, which the effect leaves out."""
         return self._all(
-            "record_matches JOIN records USING (row) WHERE effect = ? ORDER BY time, id",
+            "record_matches JOIN main.records USING (row) WHERE effect = ? ORDER BY time, id",
             Record,
             effect,
         )
@@ -136,12 +157,14 @@ class Index:
 
     def thread(self, thread: str) -> ThreadReport:
         db, key = self.db, (thread.encode(errors="backslashreplace").decode(),)
-        row = db.execute(f"SELECT {SUMMARY_COLUMNS} FROM threads WHERE thread = ?", key).fetchone()
+        summary = f"SELECT {SUMMARY_COLUMNS} FROM {{}} WHERE thread = ?"
+        rows = (db.execute(summary.format(t), key).fetchone() for t in ("threads", "main.threads"))
+        row = next(filter(None, rows), None)
         if row is None:
             raise AuditError(f"There is no thread {thread!r} in the evidence. {self._hint(key[0])}")
         effects = db.execute(
-            "SELECT body FROM effects WHERE id IN "
-            "(SELECT effect FROM effect_threads WHERE thread = ?) ORDER BY +start, id",
+            "SELECT body FROM main.effects WHERE id IN "
+            "(SELECT effect FROM main.effect_threads WHERE thread = ?) ORDER BY +start, id",
             key,
         )
         (run,) = unpack_all(db.execute("SELECT body FROM runs WHERE thread = ?", key), Run)

@@ -183,7 +183,17 @@ class Rows:
         rank = (effect.delivered.min < 2) + (effect.delivered.max < 2) + (len(effect.requests) < 2)
         weight = float(sum(part.confirmed + part.possible for part in effect.excess))
         body = pack(effect)
-        row = (id, effect.start, rank, weight, key_repeated, lapse, awaits_log, body)
+        row = (
+            id,
+            effect.start,
+            rank,
+            weight,
+            key_repeated,
+            lapse,
+            awaits_log,
+            effect.paid_at,
+            body,
+        )
         tables["effects"].append(row)
         digest = digest_of(body)
         tables["group_members"] += [(*group, id, digest) for group in groups]

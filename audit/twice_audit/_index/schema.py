@@ -49,7 +49,7 @@ TABLES = {
     "circumstances": "effect TEXT PRIMARY KEY, digest INTEGER, body BLOB",
     # `lapse` is when a key of it expires, and `awaits_log` whether a longer log could change it.
     "effects": """id TEXT PRIMARY KEY, start INTEGER, rank INTEGER, weight REAL,
-        key_repeated INTEGER, lapse INTEGER, awaits_log INTEGER, body BLOB""",
+        key_repeated INTEGER, lapse INTEGER, awaits_log INTEGER, paid_at INTEGER, body BLOB""",
     "excess": "effect TEXT, currency TEXT, confirmed TEXT, possible TEXT",
     "effect_threads": "thread TEXT, effect TEXT, PRIMARY KEY (thread, effect)",
     # The groups that rules across threads put each effect in.

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from twice_audit.model.base import Source
+from twice_audit.model.periods import Period
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -16,6 +17,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     # The threads that were asked for (none: the whole case), and those that came with them.
     chosen: tuple[str, ...]
     linked: tuple[str, ...]
+    # Of its reports and conclusions. Its evidence is of all dates, since that decides matches.
+    period: Period | None = None
     is_masked: bool = False
     # Where its evidence alone does not lead to what the whole case's did.
     departures: tuple[str, ...] = ()
