@@ -78,11 +78,10 @@ def _as_request(tool: Span, tree: SpanTree) -> Span:
 
 def _is_a_deed(tool: Span, found: Inference | None) -> bool:
     """Of a tool that touched nothing outside. Most such only compute, or change the state."""
-    has_amount = bool(found and found.amount)
-    names_one_thing = bool(found and any(each.weight == "one-off" for each in found.references))
+    pays = bool(found and found.amount and found.references)
     if tool.reply == "command":
-        return has_amount and acts(tool.tool or "")
-    return acts(tool.tool or "") or names_one_thing
+        return pays and acts(tool.tool or "")
+    return pays or acts(tool.tool or "")
 
 
 def _priced(writes: list[Span], given: Inference, profiles: Profiles) -> Iterator[Span]:

@@ -15,7 +15,7 @@ from twice._patches import Args, Keywords, Patches, argument
 from twice.formats import attributes as names
 from twice.formats.inference.fields import describe
 from twice.formats.otlp import Attributes
-from twice.formats.tools import digest_of, only_asks
+from twice.formats.tools import digest_of
 
 _TASK_NAME = re.compile(r"[A-Za-z_][\w.:-]{0,127}")
 
@@ -96,7 +96,7 @@ def _described(broker: Any, name: str, arguments: dict[str, object]) -> Attribut
         names.HOST: (broker.hostname or "").lower() or None,
         names.PORT: broker.port,
         names.PATH: path,
-        names.ROLE: "read" if only_asks(name.rpartition(".")[2]) else "effect",
+        names.ROLE: "effect",
         # A broker takes a task's id again without a word.
         names.KEYLESS: True,
         names.CONTENT: digest_of([name, arguments]),

@@ -20,7 +20,7 @@ _ASKS = vocabulary.ASKING | frozenset(
         """
         look show view browse load inspect review count compute convert format parse extract
         summarize summarise explain compare detect determine predict think ask is has can grep
-        download scrape crawl select watch wait health recommend
+        download scrape crawl select watch wait health recommend draft compose propose
         """
     )
 )
@@ -30,10 +30,14 @@ _ACTS = frozenset(
         create insert send submit pay issue make place post apply book reserve cancel subscribe
         refund charge transfer wire credit debit reimburse disburse payout withdraw deposit buy sell
         purchase ship dispatch notify email mail publish schedule enqueue append record grant award
-        redeem capture register invite provision trigger increment decrement deduct add write
+        redeem capture register invite provision trigger increment decrement deduct add
+        process execute fulfill fulfil settle remit
         """
     )
 )
+# Also what leaves the same when it is done again.
+_CHANGES = _ACTS | vocabulary.DOING | {"write", "edit", "run", "approve", "mark"}
+_ASKED_FOR = vocabulary.ASKED_FOR | {"policy", "summary", "eta", "rate", "limit", "option"}
 _LONGEST_RESULT = 2**16
 _MODEL_METHOD = re.compile(r"(Stream)?GenerateContent|(Stream)?(Raw)?Predict")
 # How a tool that returns plain text says no.
@@ -62,12 +66,12 @@ def only_asks(name: str) -> bool:
         return True
     if {"and", "or", "in", "out"}.intersection(words) and not _ASKS.issuperset(words[-1:]):
         return False
-    verbs = [word for word in words if word in _ASKS or word in _ACTS or word in vocabulary.DOING]
+    verbs = [word for word in words if word in _ASKS or word in _CHANGES]
     is_noun = bool(verbs) and verbs[0] in (*vocabulary.ONE_OFF, "email", "mail", "credit")
     if verbs and (verbs[0] in _ASKS or not is_noun):
         return verbs[0] in _ASKS
     # As in `refund_status` and `payment_search`.
-    return bool(words) and (words[-1] in _ASKS or words[-1] in {*vocabulary.ASKED_FOR, "policy"})
+    return bool(words) and (words[-1] in _ASKS or words[-1] in _ASKED_FOR)
 
 
 class ToolCall:

@@ -107,10 +107,19 @@ def test_settings_overrule_a_name(bench):
     assert [effect.route for effect in result.report.effects] == ["TOOL /get_voucher"]
 
 
+def test_a_tool_that_touches_nothing_and_is_named_for_no_deed(bench):
+    def shipping_window(order_id: str):
+        """Says when it will come."""
+        return "Monday."
+
+    lookup = StructuredTool.from_function(shipping_window)
+    assert gated(bench, lambda: lookup.invoke({"order_id": "A-17"})).rules == {"node-reran"}
+
+
 def test_names():
     deeds = ["issue_refund", "sendCheck", "refund", "check_and_refund", "stripe_create_payment"]
     reads = ["get_refund", "stripe_list_refunds", "refund_status", "search_and_fetch", "GetOrder"]
-    assert [name for name in (*deeds, *reads, "add", "multiply") if acts(name)] == deeds
+    assert [name for name in (*deeds, *reads, "add", "draft_email") if acts(name)] == deeds
     assert [
         name for name in (*deeds, *reads, "check_in", "update_status") if only_asks(name)
     ] == reads
