@@ -10,7 +10,8 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
-from types import CodeType, FrameType
+from contextvars import Context
+from types import BuiltinMethodType, CodeType, FrameType
 from typing import Any
 
 from twice import _spans
@@ -38,9 +39,15 @@ def install(patches: Patches) -> None:
 
 def _submit(wrapped: Any, pool: Any, args: Args, keywords: Keywords) -> Any:
     # A subclass may carry the context itself, as LangChain's does, or pickle what it is given.
-    if type(pool).__module__ != _POOLS:
+    if type(pool).__module__ != _POOLS or (args and _has_its_context(args[0])):
         return wrapped(*args, **keywords)
     return _map(wrapped, pool, args, keywords)
+
+
+def _has_its_context(work: object) -> bool:
+    """As `asyncio.to_thread` and LangGraph hand it over."""
+    called = work.func if type(work) is functools.partial else work
+    return type(called) is BuiltinMethodType and type(called.__self__) is Context
 
 
 def _map(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:

@@ -5,6 +5,7 @@ Its span says only that it happened. The audit makes a gap of it if it happened 
 
 import functools
 import os
+import socket
 import sys
 import weakref
 from types import ModuleType
@@ -65,7 +66,9 @@ _noticed: weakref.WeakKeyDictionary[Span, set[tuple[Way, str | None]]] = weakref
 
 def install(patches: Patches) -> None:
     patches.when_imported("langgraph.pregel", lambda _: _hear_audit_events())
-    patches.on_import("socket", {"socket.send": _send, "socket.sendall": _send})
+    # With no shield, which it does not need: an event loop sends a byte to wake itself.
+    for method in ("send", "sendall"):
+        patches.wrap(socket.socket, method, _send)
     patches.on_import("ssl", {"SSLSocket.send": _send, "SSLSocket.write": _send})
     # Under uvloop, these reach no socket or subprocess of Python's.
     patches.on_import("asyncio", {"StreamWriter.write": _send, "StreamWriter.writelines": _send})
@@ -132,7 +135,8 @@ def _heard(way: Way) -> None:
 
 
 def _send(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
-    _notice_sending()
+    if not args or type(args[0]) is not bytes or args[0] != b"\0":
+        _notice_sending()
     return wrapped(*args, **keywords)
 
 
