@@ -151,7 +151,7 @@ class _Gate:
         for later in about[about.index(chosen) + 1 :]:
             if decisions[later].is_accepted is False and not _side_by_side(chosen, later):
                 return "rejected", later, later.saw == chosen.saw or later.names(request.subject)
-        # Another amount is for `differs-from-approval` to tell, where the policy can see it.
+        # Where the policy can see another amount, that difference is the finding.
         if decisions[chosen].amount in (None, request.money and request.money.amount):
             for wrong in self._order.misapplied(chosen):
                 if request.subject not in wrong.seen_subjects:
