@@ -6,7 +6,15 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import audits, browser, large_threads, many_requests, nodes, statements
+from benchmarks import (
+    audits,
+    browser,
+    journal_size,
+    large_threads,
+    many_requests,
+    nodes,
+    statements,
+)
 from benchmarks.cases import Cases
 from benchmarks.results import Row, table
 
@@ -17,6 +25,7 @@ BENCHMARKS = {
     "spans": audits.spans,
     "growth": audits.growth,
     "requests": many_requests.many_requests,
+    "journal": journal_size.journal_size,
     "pages": browser.pages,
     # After the others that use the largest case, which it changes.
     "refresh": audits.refresh,

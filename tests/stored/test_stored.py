@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.closing import audited, command, finding, mark, succeeds
+import twice
+from tests.closing import audited, command, finding, mark, refund, succeeds
 
 STORED = Path(__file__).parent
 
@@ -46,6 +47,24 @@ def test_its_reviews_can_be_added_to(case):
     review = mark(case, finding(case)["id"], "benign")
     succeeds("review", "sign", review, "--case", case, "--by=Ben")
     assert command("audit", case).status == 0
+
+
+def test_removed_threads_stay_away_and_a_late_duplicate_is_found(bench, tmp_path):
+    """Here `guarded` was pruned and `lost` forgotten."""
+    case = shutil.copytree(STORED / "removals-2" / "case", tmp_path / "removed")
+    assert audited(case)["threads"] == audited(case)["findings"] == []
+    for subject in "abc":
+        # Or this provider would give an id that the sample's gave.
+        bench.send(subject)
+    twice.instrument(case / "journal")
+    refund(bench, "late", "order-2")
+    assert finding(case, subject="order-2")["threads"] == ["late"]
+
+
+def test_a_rotated_file_is_missed(tmp_path):
+    case = shutil.copytree(STORED / "format-2" / "case", tmp_path / "case")
+    (file := min((case / "journal").iterdir())).unlink()
+    assert any(file.name in each["message"] for each in audited(case)["findings"])
 
 
 def test_a_pack_verifies_and_opens_as_a_case(pack):

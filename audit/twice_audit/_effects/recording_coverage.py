@@ -9,7 +9,7 @@ from twice_audit._history.state import ThreadState
 from twice_audit._settings import StateSettings
 from twice_audit.model.run import Run
 
-_BLINDING_GAPS = ("no-spans", "lost-records")
+_BLINDING_GAPS = ("no-spans", "lost-records", "unrecorded-call")
 
 
 class RecordingCoverage(Struct, frozen=True):

@@ -66,7 +66,11 @@ def old_threads(job: Job, index: Index, before: int) -> list[tuple[str, int, int
             staying.append(other)
             job.report.kept[_SHARES] += 1
     job.report.threads = sorted(going)
-    found = [_kept_of(index, id, names) for id, names in sorted(named.items()) if names[0] in going]
+    found = [
+        _kept_of(index, id, names, reviews)
+        for id, names in sorted(named.items())
+        if names[0] in going
+    ]
     for id, _, last, kept in found:
         job.pruned.setdefault(id, set()).update(kept.spans)
         job.gone[id] = last
@@ -92,16 +96,17 @@ def to_forget(job: Job, index: Index) -> Forgotten | None:
     ids, record_names = _record_digests(index, requests, own)
     keys = {span.ledger_key for span in spans} | {request.ledger_key for request in requests}
     first, last = _period(spans, reports)
-    checkpoints = (kept.checkpoint for span in spans if (kept := pruned_in(span)))
+    pruned = list(filter(None, map(pruned_in, spans)))
+    findings = [finding.id for report in reports for finding in report.findings]
     return Forgotten(
         thread=digest(id),
         first=first - CLOCK_SLACK,
         until=max(last, time.time_ns()),
-        checkpoint=max([_last_checkpoint(reports), *checkpoints]),
+        checkpoint=max([_last_checkpoint(reports), *(kept.checkpoint for kept in pruned)]),
         record_ids=frozenset(ids),
         record_names=frozenset(record_names),
         ledger_keys=frozenset(digest(k) for k in keys if k and ledger_users(index, k) <= own),
-        findings=frozenset(finding.id for report in reports for finding in report.findings),
+        findings=frozenset(findings).union(*(kept.reviewed for kept in pruned)),
     )
 
 
@@ -151,7 +156,9 @@ def _sharing(report: ThreadReport) -> Iterator[str]:
         yield from finding.threads
 
 
-def _kept_of(index: Index, id: str, names: list[str]) -> tuple[str, int, int, Pruned]:
+def _kept_of(
+    index: Index, id: str, names: list[str], reviews: Reviews
+) -> tuple[str, int, int, Pruned]:
     reports, spans = list(map(index.thread, names)), _spans(index, id)
     delivered = {e.id: e.delivered.min for report in reports for e in report.effects}
     requests = (
@@ -164,6 +171,7 @@ def _kept_of(index: Index, id: str, names: list[str]) -> tuple[str, int, int, Pr
         checkpoint=_last_checkpoint(reports),
         spans=tuple(sorted({short_id(span) for span in spans if not pruned_in(span)})),
         requests=tuple(requests),
+        reviewed=tuple(f.id for report in reports for f in report.findings if reviews.of(f)),
     )
     return id, *_period(spans, reports), kept
 

@@ -8,6 +8,7 @@ import gzip
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from itertools import islice, tee
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -172,9 +173,9 @@ def _compacted(file: _File, erasure: Erasure) -> Iterator[bytes]:
 def _overwrite(job: Job, path: Path, erasure: Erasure) -> None:
     """Its writer only ever appends, and so never meets these bytes again."""
     with locked(job.journal, alone=True), path.open("rb") as old, path.open("r+b", 0) as new:
-        offset, last = 0, max(erasure.changes)
-        lines = [line for _, line in zip(range(last), old, strict=False)]
-        for line, changed in zip(lines, erasure.applied(lines, in_place=True), strict=True):
+        offset = 0
+        lines, again = tee(islice(old, max(erasure.changes)))
+        for line, changed in zip(lines, erasure.applied(again, in_place=True), strict=True):
             if len(changed) > len(line):
                 job.could_not(f"A line of {path.name}. Run this again once that file is closed.")
             elif changed != line:

@@ -32,6 +32,7 @@ def find_gaps(
     if tree.spans:
         yield from _spans_with_no_history(tree, history, lineage)
         yield from _lost_records(tree, lineage, attempts)
+        yield from _calls_with_no_span(tree, lineage)
 
 
 def outside_any_node(span: Span) -> Gap:
@@ -79,6 +80,31 @@ def _work_with_no_span(
     what = f"{nodes} ran with no span on record, so what was sent then is not known."
     node = unrecorded[0].node if unrecorded else None
     yield Gap("no-spans", what, _RECORD, node, tuple(pointers[:_MAX_POINTERS]))
+
+
+def _calls_with_no_span(tree: SpanTree, lineage: CheckpointTree) -> Iterator[Gap]:
+    """A process that was killed in its first node saved only the input or answer it was given."""
+    roots = tree.root_invocations()
+    if any(root.tracer for root in roots):
+        return
+    answered = {r.loaded for r in roots if r.input_kind == "resume" and not r.loaded_answer}
+    found = {
+        root.loaded: "an answer"
+        for root in roots
+        if root.loaded_answer and root.loaded_source == "loop" and root.loaded not in answered
+    }
+    # Where steps follow from it unrecorded, those are the gap.
+    begun = {point.parent_id for point in lineage.ordered if not point.maker}
+    for point in lineage.ordered:
+        if point.saved and point.source == "input" and not (point.namespace or point.maker):
+            found |= {} if point.id in begun else {point.id: "an input"}
+    if unseen := {id: what for id, what in found.items() if id and id > tree.removed_until}:
+        what = (
+            f"The checkpoints hold {listed(unseen.values())} that no invocation on record gave. "
+            "A process with no journal here took it, so what was sent then is not known."
+        )
+        pointers = tuple(Pointer("checkpoint", id) for id in unseen)
+        yield Gap("unrecorded-call", what, _RECORD, evidence=pointers[:_MAX_POINTERS])
 
 
 def _passed_through(checkpoint: str, lineage: CheckpointTree) -> bool:

@@ -31,7 +31,7 @@ from twice_audit.model.spans import Span
 def join_thread(
     tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
 ) -> tuple[Run, list[Request]]:
-    if not tree.spans and not known_gaps and (run := linear_run(history)):
+    if not (tree.spans or tree.removed_until or known_gaps) and (run := linear_run(history)):
         return run, []
     return join_in_full(tree, history, known_gaps, profiles)
 

@@ -67,6 +67,8 @@ class Pruned(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The `short_id` of each of its spans. Any other span, however old, is news.
     spans: tuple[str, ...]
     requests: tuple[Request, ...] = ()
+    # Its findings that have a review, which must go if it is forgotten.
+    reviewed: tuple[str, ...] = ()
 
 
 class Removals:

@@ -54,6 +54,7 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     loaded_parent: str | None = field(default=None, name=names.LOADED_PARENT)
     loaded_source: str = field(default="loop", name=names.LOADED_SOURCE)
     loaded_writes: int = field(default=0, name=names.LOADED_WRITES)
+    loaded_answer: bool = field(default=False, name=names.LOADED_ANSWER)
     addressed: bool = field(default=False, name=names.ADDRESSED)
     first: str | None = field(default=None, name=names.FIRST)
     last: str | None = field(default=None, name=names.LAST)

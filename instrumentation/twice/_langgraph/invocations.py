@@ -74,6 +74,8 @@ class Invocation:
             self._facts[names.LOADED_SOURCE] = source
             self._facts[names.LOADED_PARENT] = parent.get("checkpoint_id")
             self._facts[names.LOADED_WRITES] = _count(loop.checkpoint_pending_writes) or None
+            channels = (channel for _, channel, _ in loop.checkpoint_pending_writes)
+            self._facts[names.LOADED_ANSWER] = "__resume__" in channels or None
 
     @never_raises
     def start(self, loop: Any) -> None:

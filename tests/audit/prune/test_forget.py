@@ -53,6 +53,15 @@ def test_its_reviews_go_and_the_others_stand(bench, case):
     assert {alarm[1:] for alarm in alarms(case)} == {("lost",)}
 
 
+def test_the_reviews_of_a_pruned_thread_go_too(case):
+    for each in audited(case)["findings"]:
+        mark(case, each["id"], "written-off", why="She is ill.")
+    prune(case, LATER)
+    assert holders(case, "She is ill") == ["reviews.jsonl"]
+    forget(case, "lost")
+    assert holders(case, "She is ill") == holders(case, "order-1") == []
+
+
 def test_a_live_file_is_erased_in_place_and_its_writer_goes_on(bench):
     case = bench.folder
     for thread in ("alice-7", "bob"):

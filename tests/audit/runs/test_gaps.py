@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import functools
 import operator
+import os
 import queue
 import shutil
 import threading
@@ -16,7 +17,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
 import twice
-from tests.bench import RETRY, Bench, chain, config
+from tests.bench import RETRY, Bench, chain, config, die, in_child
 from twice.formats import attributes as names
 
 
@@ -192,3 +193,34 @@ def test_a_rerun_that_starts_a_new_thread_each_time(bench):
         bench.invoke(chain(delegate), input)
     result = bench.audit()
     assert "other-threads" in gaps(result) or "duplicate-effect" in result.rules
+
+
+@pytest.mark.parametrize("is_withheld", [False, True])
+@pytest.mark.parametrize("again", [None, Command(resume="yes")])
+def test_an_answer_that_a_worker_with_no_journal_took_is_a_gap(bench, again, is_withheld):
+    def pay(state):
+        interrupt("approve?")
+        bench.pay(key="refund:order-1")
+        if os.getpid() != parent:
+            die()
+
+    def worker():
+        twice.instrument(bench.folder / ("elsewhere" if is_withheld else "journal"))
+        bench.invoke(chain(pay), Command(resume="yes"), durability="sync")
+
+    parent = os.getpid()
+    bench.invoke(chain(pay), {})
+    in_child(worker)
+    bench.invoke(chain(pay), again)
+    gaps = [gap.name for gap in bench.audit().report.run.gaps]
+    assert gaps == ["unrecorded-call"] * is_withheld
+
+
+def test_an_input_that_a_worker_with_no_journal_took_is_a_gap(bench):
+    twice.uninstrument()
+    bench.invoke(chain(done), {}, interrupt_before=["done"])
+    with bench.graph(chain(done)) as graph, graph.checkpointer.conn as rows:
+        rows.execute("DELETE FROM checkpoints WHERE parent_checkpoint_id NOT NULL")
+    bench.instrument()
+    bench.invoke(chain(done), None)
+    assert [gap.name for gap in bench.audit().report.run.gaps] == ["unrecorded-call"]
