@@ -2,8 +2,10 @@
 
 import json
 
+from langchain_core.tools import tool
 from typer.testing import CliRunner
 
+from tests.bench import chain
 from twice_cli.commands import app
 
 
@@ -48,3 +50,20 @@ def test_nothing_is_inferred_of_a_declared_effect(demo_cases):
 def test_checkpoints_alone_say_how_to_get_more(demo_cases):
     output = destinations("--checkpoints", demo_cases / "undeclared" / "checkpoints.sqlite")
     assert "0 destinations Checkpoints do not show" in output
+
+
+def test_a_tool_whose_work_was_not_seen_is_listed_and_can_be_marked(bench):
+    @tool
+    def issue_refund(order_id: str, amount: int):
+        """Pays."""
+
+    def act(state):
+        issue_refund.invoke({"order_id": "A-17", "amount": 250})
+
+    bench.invoke(chain(act), {})
+    assert (
+        "TOOL /issue_refund tool, 1 request in 1 thread role write references `order_id` (A-17) "
+        "amount `amount` (250), in major or minor units: not priced"
+    ) in destinations(bench.folder)
+    bench.settings('[routes]\nreads = ["TOOL /issue_refund"]')
+    assert "role read twice.toml role" in destinations(bench.folder)

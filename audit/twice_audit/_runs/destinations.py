@@ -7,6 +7,7 @@ from twice.formats.inference.fields import FRESH, HIDDEN, REST, TEXT
 from twice.formats.profiles import Profiles
 from twice_audit._runs.requests import role_of
 from twice_audit._runs.span_tree import SpanTree
+from twice_audit._runs.tool_calls import with_tool_calls
 from twice_audit.model.destinations import Example, Reading, Role
 from twice_audit.model.effects import Request
 from twice_audit.model.spans import Span
@@ -22,6 +23,7 @@ def destinations_of(
 
     What looks like a write and is taken for a read is among them, so that a person can overrule it.
     """
+    tree = with_tool_calls(tree, profiles)
     by_id = {request.id: request for request in requests}
     counts: Counter[tuple[str, Reading]] = Counter()
     latest: dict[tuple[str, Reading], Span] = {}

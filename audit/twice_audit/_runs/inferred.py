@@ -101,6 +101,7 @@ def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
     # What has a balance is dealt with again and again.
     is_balance = amount and read_name(amount.field).words & vocabulary.CHANGE
     names_a_thing = "other" in weights and not is_balance
+    recurs = any(_words(each.field) & vocabulary.RECURRING for each in found.references)
     is_for_a_period = bool(weights) and any(is_period(d.partition("=")[2]) for d in found.details)
     status = [each for each in found.details if _words(each) & {"status", "state", "stage"}]
     return Gist(
@@ -114,7 +115,8 @@ def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
         has_amount,
         has_references=bool(weights),
         is_specific=bool(weights - {"standing"}),
-        is_one_off="one-off" in weights or (has_amount and (names_a_thing or is_for_a_period)),
+        is_one_off="one-off" in weights
+        or (has_amount and ((names_a_thing and not recurs) or is_for_a_period)),
         status=stable_id(status) if status else None,
     )
 

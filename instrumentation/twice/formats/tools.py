@@ -117,6 +117,8 @@ class ToolCall:
             **found,
             **describe(self._arguments),
             names.ROLE: self._settled or role,
+            # MCP has no place for a key, unless the tool takes one as an argument.
+            names.KEYLESS: not (found.get(names.KEY) or found.get(names.KEY_EXPECTED)) or None,
             names.IDEMPOTENT: hints.get("idempotentHint") is True or None,
         }
 

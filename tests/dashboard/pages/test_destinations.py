@@ -84,7 +84,7 @@ def test_a_name_stays_text_and_fits(page, url, width):
     for _ in ("the list", "the one"):
         expect(page.locator(".destination h3")).to_have_text(f"INSERT /{TABLE}")
         assert page.locator(".tw i").count() == 0
-        assert [box for box in page.evaluate(CLIPPED) if not box.startswith("<nav")] == []
+        assert [box for box in page.evaluate(CLIPPED) if "Pages" not in box] == []
         visit(page, f"{url}/destinations?route=INSERT+/{TABLE}")
 
 

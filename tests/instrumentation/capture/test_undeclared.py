@@ -136,6 +136,23 @@ def credit_with_a_new_id_retried(app):
     app.retried(lambda _: app.post("/credits", body | {"id": str(uuid.uuid4())}))
 
 
+def own_id_under_an_unknown_noun(app):
+    def node(state):
+        body = {"order": state["order"], "amount": "6.00 USD", "stipend_id": str(uuid.uuid4())}
+        app.post("/stipends", body)
+
+    for thread in ("a", "b"):
+        app.run(node, {"order": "A-2"}, thread)
+
+
+def month_billed_twice(app):
+    def node(state):
+        app.post("/charges", {**state, "amount": "9.00 USD", "charge_id": str(uuid.uuid4())})
+
+    for thread in ("a", "b"):
+        app.run(node, {"subscription_id": "sub_1", "month": "2026-03"}, thread)
+
+
 def payout(app):
     def tool(order: str, amount: float, memo: str = ""):
         app.post("/payouts", {"order": order, "amount": amount, "ccy": "EUR", "memo": memo})
@@ -165,6 +182,8 @@ def payment_and_its_row(app):
         (job_on_two_threads, "CL-9", "redelivered", ("CHF", "80.00")),
         (top_up_delivered_twice, None, "redelivered", ("USD", "5.00")),
         (credit_with_a_new_id_retried, "12", "retry", ("USD", "3.00")),
+        (own_id_under_an_unknown_noun, "A-2", "redelivered", ("USD", "6.00")),
+        (month_billed_twice, "sub_1", "redelivered", ("USD", "9.00")),
         (model_asks_again, "A-1", "model-repeat", ("EUR", "42.00")),
         (payment_and_its_row, "A-1", "retry", ("USD", "10.00")),
     ],
@@ -177,6 +196,16 @@ def test_a_duplicate_is_confirmed_and_priced(app, story, subject, cause, excess)
     told = {(f["severity"], f["certainty"], f["subject"], *f["causes"]) for f in found}
     assert told == {("critical", "confirmed", subject, cause)}
     assert document["totals"]["excess"] == {excess[0]: {"confirmed": excess[1], "possible": "0.00"}}
+
+
+def test_a_retried_batch_is_paired_by_its_orders_though_their_words_swap(app):
+    def act(attempt):
+        memos = ("broken", "late") if attempt else ("late", "broken")
+        for order, memo in zip(("A-1", "A-2"), memos, strict=True):
+            app.post("/refunds", {"order": order, "amount": "1.00 USD", "memo": memo})
+
+    app.retried(act)
+    assert sorted(finding["subject"] for finding in duplicates(app.audited())) == ["A-1", "A-2"]
 
 
 def two_conversations(app):

@@ -16,7 +16,6 @@ from urllib.parse import quote, urlencode
 
 from tests.instrumentation.capture import wire
 from tests.proof.undeclared.dialects import ACTIONS
-from tests.redis_server import running_redis
 
 VERBS = ("issue", "create", "send")
 
@@ -34,7 +33,10 @@ class Services(ExitStack):
 
     @cached_property
     def redis_url(self):
-        return self.enter_context(running_redis())
+        port = wire.free_port()
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+        self.enter_context(wire.serving(command, port))
+        return f"redis://127.0.0.1:{port}/0"
 
     @cached_property
     def redis(self):

@@ -115,7 +115,7 @@ class _Parsed:
         self._shown: list[str] = []
         for number, part in enumerate(parts):
             is_word = template("", f"/{part}") == f"/{part}" and "/" not in part
-            if is_word and (not number or _SAFE_IN_A_KEY.issuperset(words_of(part))):
+            if is_word and (not number or self._is_no_persons_name(part)):
                 self._shown.append(part)
             else:
                 before = self._shown[-1] if self._shown and self._shown[-1] != "{id}" else "key"
@@ -123,6 +123,13 @@ class _Parsed:
                 self._ids.append((f"path.{before}.id", part.encode() if is_word else part))
                 self._shown.append("{id}")
         self.path = "/" + "/".join(self._shown)
+
+    def _is_no_persons_name(self, part: str) -> bool:
+        """It is a known word, or names one of the fields, as `rebates` does `rebate_id`."""
+        if _SAFE_IN_A_KEY.issuperset(words_of(part)):
+            return True
+        field = re.compile(rf'(?:^|"){re.escape(part.removesuffix("s"))}_?id(?:$|":)', re.I)
+        return self.verb in _ADDS and any(field.search(_text(each)) for each in self._values[:64])
 
     @property
     def opens_a_window(self) -> bool:
