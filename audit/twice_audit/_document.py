@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from twice_audit._index.reading import Index
 from twice_audit._reviews.overlay import Reviews
+from twice_audit.model.accounts import About, AuditTest
 from twice_audit.model.base import Controls, Money, Source
 from twice_audit.model.effects import Effect, Excess, Inferred
 from twice_audit.model.findings import Finding
@@ -20,8 +23,9 @@ Json = dict[str, Any]
 def head(index: Index, reviews: Reviews) -> Json:
     logs = [log_json(source, source.controls) for source in index.sources() if source.controls]
     reviewed = {"recovered": _amounts(reviews.recovered()), "reviews": reviews.counts()}
+    tests = [test_json(test) for test in index.tests()]
     totals = totals_json(index.totals()) | reviewed
-    return {"format": FORMAT, "totals": totals, "provider_logs": logs}
+    return {"format": FORMAT, "totals": totals, "provider_logs": logs, "tests": tests}
 
 
 def sections(index: Index, reviews: Reviews) -> dict[str, Iterator[Json]]:
@@ -40,9 +44,14 @@ def totals_json(totals: Totals) -> Json:
         "spans": totals.spans,
         "provider_records": totals.provider_records,
         "excess": _excess(totals.excess),
+        "owed": _excess(totals.owed),
         "effects": totals.effects,
         "verdicts": totals.verdicts,
     }
+
+
+def test_json(test: AuditTest) -> Json:
+    return {"ran": test.ran, **asdict(test)}
 
 
 def log_json(source: Source, controls: Controls) -> Json:
@@ -86,6 +95,7 @@ def effect_json(effect: Effect) -> Json:
             for match in effect.matches
         ],
         "excess": _excess(effect.excess),
+        **_about(effect.about),
         **({"inferred": _inferred_json(effect.inferred)} if effect.inferred else {}),
     }
 
@@ -114,6 +124,9 @@ def finding_json(finding: Finding, standing: Standing | None) -> Json:
         fields.update(causes=list(finding.causes))
     if finding.effect or finding.kind:
         fields.update(effect=finding.effect, kind=finding.kind, subject=finding.subject)
+        fields.update(_about(finding.about), excess=_excess(finding.excess))
+        fields.update(owed=_excess(finding.owed))
+        fields.update(paid_at=finding.date and as_datetime(finding.date).isoformat())
     return {
         **fields,
         "time": as_datetime(finding.time).isoformat() if finding.time else None,
@@ -136,6 +149,10 @@ def review_json(standing: Standing) -> Json:
         "signed_off": signed and {"by": signed.by, "at": signed.at.isoformat()},
         "changes": list(standing.changes),
     }
+
+
+def _about(about: About) -> Json:
+    return {**asdict(about), "provider_ids": list(about.provider_ids)}
 
 
 def _amounts(amounts: tuple[Money, ...]) -> Json:

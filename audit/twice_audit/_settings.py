@@ -106,7 +106,8 @@ class Policy(Table, frozen=True):
     """Which effects need an approval, and how the app records one."""
 
     kind: Text
-    gate: Text
+    # None leaves it to Twice to find.
+    gate: Text | None = None
     above: Decimal | None = None
     currency: Currency | None = None
     accept: Annotated[tuple[str | bool | int, ...], Meta(min_length=1)] | None = None
@@ -114,6 +115,7 @@ class Policy(Table, frozen=True):
     amount_at: Place | None = None
     currency_at: Place | None = None
     approver_at: Place | None = None
+    split_hours: Annotated[float, Meta(ge=0, le=100_000, description="a number of hours")] = 24
 
     def __post_init__(self) -> None:
         if self.above is not None and not (self.above.is_finite() and self.above >= 0):

@@ -18,6 +18,7 @@ from twice_audit.model.wording import counted, listed, money
 from twice_cli import evidence
 from twice_cli.terminal import console, graded, plain, print_finding, print_review_totals, table
 from twice_report import exports
+from twice_report.audit_tests import AuditTestView, audit_test_views
 from twice_report.findings import advised_once, finding_view
 from twice_report.overview import Headline, SourceView, headline, source_views
 
@@ -77,6 +78,7 @@ def print_audit(index: AuditedCase) -> None:
     for view in source_views(index.sources()):
         if view.source.controls:
             _print_controls(out, view, view.source.controls)
+    _print_tests(out, audit_test_views(index.tests()))
     groups = index.finding_groups(examples=_MOST_CRITICAL)
     for group in groups[:_MOST_GROUPS]:
         _print_group(out, group, _MOST_CRITICAL, reviews)
@@ -131,6 +133,14 @@ def _print_controls(out: Console, view: SourceView, controls: Controls) -> None:
     out.print(rows)
     for note in view.source.notes:
         out.print(plain(note, "yellow"))
+
+
+def _print_tests(out: Console, views: list[AuditTestView]) -> None:
+    out.print()
+    rows = table("test", "", "", "")
+    for view in views:
+        rows.add_row(view.test.rule, view.extent, view.outcome, plain(view.needs, "yellow"))
+    out.print(rows)
 
 
 def _print_group(out: Console, group: FindingGroup, most_critical: int, reviews: Reviews) -> None:

@@ -21,6 +21,7 @@ def lines(case):
             record["request"] = bool(record["request"])
     for finding in document["findings"]:
         del finding["time"]
+        finding.pop("paid_at", None)
         finding["evidence"] = sorted(pointer["type"] for pointer in finding["evidence"])
         if not finding.get("effect"):
             del finding["id"]

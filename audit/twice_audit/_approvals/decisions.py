@@ -25,6 +25,8 @@ _NO = {"false", "no", "n", "reject", "rejected", "deny", "denied", "decline", "d
 _NO |= {"respond", "response", "ignore"}
 # Where an answer that is a dict usually has its yes or no.
 _VERDICT_KEYS = ("approved", "approve", "accepted", "decision", "approval", "action", "type")
+_APPROVER_KEYS = ("approver", "approvedby", "reviewer", "reviewedby", "decidedby", "supervisor")
+_PERSON_KEYS = ("rejectedby", "editedby", "by", "manager", "operator", "user", "actor", "who")
 _NUMBER = r"(?<![\w.,-])(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d{1,18}(?:\.\d+)?)(?![.,]?\d)"
 _AMOUNTS = (
     re.compile(rf"\A\s*{_NUMBER}\s*(?P<code>[A-Za-z]{{3}})?\s*\Z"),
@@ -106,7 +108,7 @@ class Answer:
     def decision(self, policy: Policy) -> Decision:
         approval = self.approval
         amount, currency = self._approved(policy)
-        approver = self._at(policy.approver_at)
+        approver = self._at(policy.approver_at) if policy.approver_at else self._approver
         given = [value.line for value in (approval.answer, approval.update) if value]
         return Decision(
             gate=approval.node,
@@ -121,6 +123,22 @@ class Answer:
             answered=approval.answered,
             pointer=Pointer("checkpoint", approval.checkpoint, approval.namespace),
         )
+
+    @property
+    def edits(self) -> list[Any]:
+        """What came with the answer and may hold another amount. A comment only speaks of one."""
+        given = self._given
+        return [each for each in given if not isinstance(each, str) or _is_figure_or_yes(each)]
+
+    @property
+    def _approver(self) -> Any:
+        """Under a usual name: in the answer, or in the metadata that the resume was given."""
+        saved = self.state.metadata(self.approval.led_to) if self.approval.led_to else None
+        found = [
+            *_approvers(self._given, _APPROVER_KEYS + _PERSON_KEYS),
+            *_approvers(saved, _APPROVER_KEYS),
+        ]
+        return found[0] if found else None
 
     @cached_property
     def _texts(self) -> list[str]:
@@ -138,14 +156,16 @@ class Answer:
         if any(value.unreadable for value in (approval.answer, approval.update) if value):
             return None
         accepted = set(map(_word, policy.accept)) if policy.accept else _YES
-        if self.edited and not policy.accept:
-            accepted = accepted | {"edit"}
+        if (self.edited or not policy.gate) and not policy.accept:
+            accepted = accepted | {"edit", "edited", "modify"}
         if policy.answer_at:
             said = [found] if (found := self._at(policy.answer_at)) is not None else []
         else:
             said = [verdict for given in self._given for verdict in _verdicts(given)]
             if approval.kind == "breakpoint" and _may_say_no(approval.update):
                 return None
+            if not policy.gate and not policy.accept:
+                said = _loosely(said or [value for each in self._given for value in _values(each)])
         if not said:
             # To go on from a breakpoint is to approve, unless the policy asks for more.
             return True if approval.kind == "breakpoint" and not policy.answer_at else None
@@ -217,6 +237,33 @@ def _verdicts(answer: Any) -> Iterator[Any]:
         yield from _verdicts(answer.get("decisions"))
     elif answer is not None:
         yield answer
+
+
+def _values(answer: Any) -> Iterator[Any]:
+    """Those that may be its verdict, under whatever name."""
+    for key, value in answer.items() if isinstance(answer, dict) else ():
+        if isinstance(value, str) or re.search("approv|accept|confirm|ok|allow", str(key)):
+            yield value
+
+
+def _loosely(said: list[Any]) -> list[Any]:
+    """As people type it: "Approved, go ahead". What reads as neither stays as it is."""
+    firsts = [re.split(r"[\s,;:.!_-]+", _word(each))[0] for each in said]
+    return [word for word in firsts if word in _YES | _NO | {"edit", "edited"}][:1] or said
+
+
+def _is_figure_or_yes(answer: str) -> bool:
+    return bool(_AMOUNTS[0].match(answer)) or _loosely([answer])[0] in _YES | {"edit"}
+
+
+def _approvers(value: Any, keys: tuple[str, ...]) -> Iterator[Any]:
+    if isinstance(value, dict):
+        named = {re.sub(r"[_ -]|(id|name|email)$", "", str(k).lower()): v for k, v in value.items()}
+        for found in (named[key] for key in keys if named.get(key)):
+            yield next(iter(found.values())) if isinstance(found, dict) else found
+        value = value.get("decisions")
+    for item in value if isinstance(value, list) else ():
+        yield from _approvers(item, keys)
 
 
 def _may_say_no(edit: Value | None) -> bool:

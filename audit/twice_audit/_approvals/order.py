@@ -46,8 +46,8 @@ class Order:
         self._nodes = {e.task: work.node for work in run.works for e in work.executions}
         self._edits = {c.parent: c.id for c in run.history.checkpoints if c.source == "update"}
 
-    def answers(self, states: Sequence[ThreadState], gate: str) -> list[Answer]:
-        """Oldest first. A gate may be a node that holds a subgraph which asks."""
+    def answers(self, states: Sequence[ThreadState], gate: str | None) -> list[Answer]:
+        """Oldest first. A gate may be a node that holds a subgraph which asks. None is any."""
         found: dict[tuple[str, str | None, int], Answer] = {}
         for state in states:
             turns: Counter[tuple[str, str | None]] = Counter()
@@ -62,10 +62,12 @@ class Order:
         in_order = sorted(found.values(), key=lambda answer: answer.approval.asked)
         return [part for answer in in_order for part in answer.parts()]
 
-    def first_lost(self, gate: str, answers: Sequence[Answer]) -> int | None:
+    def first_lost(self, gate: str | None, answers: Sequence[Answer]) -> int | None:
         """When the journal first shows the gate resumed with an answer that history lacks."""
         known = {task for answer in answers for task in self._tasks(answer)}
-        lost = (task for task, node in self._nodes.items() if node == gate and task not in known)
+        lost = (
+            task for task, node in self._nodes.items() if gate in (None, node) and task not in known
+        )
         return min((run.start for task in lost for run in self._resumed(task)), default=None)
 
     def past(self, request: Request) -> Past:
@@ -164,7 +166,7 @@ class Order:
             list(self._lineage.ancestry((execution.namespace, earlier[-1].id))) if earlier else []
         )
 
-    def _continued(self, state: ThreadState, gate: str) -> Iterator[Approval]:
+    def _continued(self, state: ThreadState, gate: str | None) -> Iterator[Approval]:
         """Stops before the gate that only the journal shows, as when the gate then raised."""
         held = {saved.id: saved for saved in state.history.checkpoints}
         for work in self._run.works:
@@ -176,7 +178,7 @@ class Order:
             if not asks and at.paused:
                 yield Approval(
                     kind="breakpoint",
-                    node=gate,
+                    node=work.node,
                     task=None,
                     namespace=at.namespace,
                     checkpoint=at.id,
@@ -188,9 +190,9 @@ class Order:
                     answered=first.start,
                 )
 
-    def _is_at(self, gate: str, approval: Approval) -> bool:
+    def _is_at(self, gate: str | None, approval: Approval) -> bool:
         holders = (part.partition(":")[0] for part in approval.namespace.split("|"))
-        return approval.node == gate or (approval.kind == "interrupt" and gate in holders)
+        return gate in (None, approval.node) or (approval.kind == "interrupt" and gate in holders)
 
     def _is_edit(self, approval: Approval) -> bool:
         """By `update_state`, which makes a checkpoint, and not by a `Command`."""

@@ -10,24 +10,28 @@ from msgspec.structs import replace
 from twice_audit._approvals.decisions import Answer
 from twice_audit._approvals.order import Order, Past
 from twice_audit._effects.assemble import with_amounts
+from twice_audit._effects.kinds import kind_of
 from twice_audit._history.state import ThreadState
 from twice_audit._settings import Policy
 from twice_audit.model.approvals import Clearance, Decision, Standing
 from twice_audit.model.base import Gap, Money
 from twice_audit.model.effects import Request
-from twice_audit.model.phrases import request_name
+from twice_audit.model.phrases import gate_name, request_name
 from twice_audit.model.run import Run
 
 T = TypeVar("T")
+# An amount that the app held as a float is this close to what it meant.
+_HAIR = 1e-9
 
 
 def with_approvals(
     run: Run, requests: Sequence[Request], states: Sequence[ThreadState], policies: Sequence[Policy]
 ) -> Run:
     """The run with its decisions and clearances, and a gap for each that cannot be told."""
+    policies = [policy for policy in policies if policy.gate or requests]
     if not policies:
         return run
-    alike: dict[tuple[str, str], list[Policy]] = defaultdict(list)
+    alike: dict[tuple[str, str | None], list[Policy]] = defaultdict(list)
     for policy in policies:
         alike[policy.kind.lower(), policy.gate].append(policy)
     sent = [request for request in with_amounts(requests) if request.outcome != "refused"]
@@ -35,7 +39,7 @@ def with_approvals(
     order = Order(run)
     states = [state.joined(run.history) for state in states]
     for (kind, name), group in alike.items():
-        of_kind = [request for request in sent if request.kind.lower() == kind]
+        of_kind = [request for request in sent if _is_of(request, kind)]
         gate = _Gate(order, order.answers(states, name), group, of_kind)
         gate.check()
         run = replace(
@@ -44,9 +48,15 @@ def with_approvals(
             clearances=(*run.clearances, *gate.clearances.values()),
             gaps=(*run.gaps, *gate.gaps.values()),
         )
-        if any(clearance.standing == "none" for clearance in gate.clearances.values()):
+        if name and any(clearance.standing == "none" for clearance in gate.clearances.values()):
             run = replace(run, gaps=(*run.gaps, *_misspelt(name, run)))
     return run
+
+
+def _is_of(request: Request, kind: str) -> bool:
+    """An undeclared write has its route for a kind, such as "POST /refunds"."""
+    is_bare = request.kind == request.route and bool(request.money)
+    return request.kind.lower() == kind or (is_bare and kind_of(request.kind) == kind)
 
 
 def _misspelt(gate: str, run: Run) -> Iterator[Gap]:
@@ -76,6 +86,7 @@ class _Gate:
         self._decisions: dict[Policy, dict[Answer, Decision]] = {}
         # The requests that used each approval.
         self._users: dict[Answer, list[Request]] = {}
+        self._firsts = {request.effect: request for request in reversed(requests)}
         self._subjects = {request.subject for request in requests}
         self._amounts = {request.money.amount for request in requests if request.money}
         self.clearances: dict[object, Clearance] = {}
@@ -118,6 +129,11 @@ class _Gate:
             self._gap(request, policy, doubt)
             return
         clearance = _clearance(request, policy, standing, decision, is_certain)
+        is_first = request is self._firsts[request.effect]
+        if standing == "approved" and is_first and decision:
+            clearance = replace(
+                clearance, beyond=_beyond(request, decision), is_loss=request.outcome == "applied"
+            )
         self.clearances.setdefault((request.effect, standing, decision, request.money), clearance)
 
     def _is_whole(self, past: Past) -> bool:
@@ -190,7 +206,7 @@ class _Gate:
         effect = request_name(request.kind, request.subject, request.route)
         self.gaps[name] = Gap(
             name,
-            f"Whether `{policy.gate}` approved {effect} cannot be told: {doubt}.",
+            f"Whether {gate_name(policy.gate)} approved {effect} cannot be told: {doubt}.",
             "Give the audit the whole checkpoint database, and check the [[approval]] policy.",
             request.node,
             (request.pointer,),
@@ -218,7 +234,7 @@ def _clearance(
 ) -> Clearance:
     above, currency = policy.above, policy.currency
     return Clearance(
-        gate=policy.gate,
+        gate=policy.gate or "",
         above=Money(above, currency.upper()) if above is not None and currency else None,
         standing=standing,
         is_certain=is_certain,
@@ -231,6 +247,14 @@ def _clearance(
         time=request.start,
         pointer=request.pointer,
     )
+
+
+def _beyond(request: Request, decision: Decision) -> Money | None:
+    sent = request.money
+    if not sent or decision.amount is None or decision.currency not in (None, sent.currency):
+        return None
+    over = abs(sent.amount) - decision.amount
+    return Money(over, sent.currency) if over >= _HAIR else None
 
 
 def _side_by_side(one: Answer, other: Answer) -> bool:

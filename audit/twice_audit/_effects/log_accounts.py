@@ -13,7 +13,7 @@ from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs import ProviderLog
 from twice_audit._sources.provider_logs.extract import LogExtract
 from twice_audit.model.base import Controls, Gap, Money, Pointer, Source, Tally
-from twice_audit.model.provider import Reach, Record, RejectedRow, SkippedRow
+from twice_audit.model.provider import Charge, Reach, Record, RejectedRow, SkippedRow
 from twice_audit.model.wording import counted, moment, money
 
 _MAX_POINTERS = 20
@@ -82,7 +82,7 @@ def take_in(
     intake: Intake,
     log: ProviderLog | LogExtract,
     rows: Iterable[Record | SkippedRow | RejectedRow],
-    add: Callable[[Record], object],
+    add: Callable[[Record | Charge], object],
 ) -> None:
     """`rows` are all of the log's, or those that `intake` has not had."""
     read = Sum(intake.read)
@@ -98,6 +98,8 @@ def take_in(
             intake.kinds.add(row.kind)
             intake.widest_spread = max(intake.widest_spread, row.spread)
             add(row)
+        elif row.charge:
+            add(row.charge)
     intake.read, intake.lack = read.tally(), log.lack()
     intake.reach, intake.notes = log.reach, log.notes
     intake.zone_is_unknown |= log.zone_is_unknown

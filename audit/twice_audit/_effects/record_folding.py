@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from twice_audit.model.provider import Record, RejectedRow
+from twice_audit.model.provider import Charge, Record, RejectedRow
 
 # Two reports of one provider may round a time differently.
 _TIME_TOLERANCE = 2 * 10**9
@@ -23,6 +23,7 @@ class Held(NamedTuple):
 
 class Records(Protocol):
     def insert(self, log: int, record: Record) -> None: ...
+    def add_charge(self, log: int, charge: Charge) -> None: ...
     def update(self, held: Held, record: Record, seen_in: int) -> None: ...
     def delete(self, held: Held) -> None: ...
     def with_id(self, record: Record) -> list[Held]: ...
@@ -40,7 +41,14 @@ class Records(Protocol):
         """The last two records that it could take back."""
 
 
-def add(records: Records, log: int, record: Record) -> None:
+def add(records: Records, log: int, record: Record | Charge) -> None:
+    if isinstance(record, Charge):
+        records.add_charge(log, record)
+        return
+    if record.kind == "charge" and record.status == "done" and record.subject and record.money:
+        # A plain or mapped log names what was charged as it names what was refunded.
+        facts = {name: getattr(record, name) for name in ("time", "money", "pointer")}
+        records.add_charge(log, Charge(id=record.subject, entry=record.id, **facts))
     for held in records.with_id(record):
         if not _share_only_an_id(held.record, record):
             records.update(held, _merged(held.record, record), log)
@@ -126,4 +134,5 @@ def _merged(kept: Record, other: Record) -> Record:
         measure=priced.measure,
         key=kept.key or other.key,
         entry=kept.entry or other.entry,
+        customer=kept.customer or other.customer,
     )

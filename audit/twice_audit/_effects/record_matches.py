@@ -93,6 +93,13 @@ class Records(Protocol):
         """Counts by log, amount, whether they have an effect, and whether they have a basis."""
 
 
+class Accounts(Protocol):
+    """What history shows. `_engine.accounts` says what each member gives."""
+
+    def match(self) -> Placed: ...
+    def match_the_rest(self) -> Placed: ...
+
+
 def sure_matches(records: Iterable[Held], runs: Runs) -> Iterator[SureMatch]:
     """Each depends only on the record, and on the requests that bear one of its names."""
     requests = _Candidates(runs)
@@ -156,7 +163,7 @@ class RemainingRecords:
         self._unrequested: set[str] = set()
         self._doubted: set[str] = set()
 
-    def match(self) -> tuple[list[Orphan], dict[str, Circumstances]]:
+    def match(self, history: Accounts) -> tuple[list[Orphan], dict[str, Circumstances]]:
         """Also brings each log's account up to date."""
         records = self._records
         self._calibrate()
@@ -164,9 +171,11 @@ class RemainingRecords:
             self._logs[log].gaps.ambiguous(record, [None])
             self._logs[log].coverage.is_whole = False
         records.claim(self._by_amount())
+        records.claim(history.match())
         orphans = list(self._orphans())
         records.claim(self._by_state())
         records.claim(self._paid_twice())
+        records.claim(history.match_the_rest())
         for account in self._logs:
             self._doubt_rejected(account)
         for log, money, has_effect, has_basis, count in records.tallies():

@@ -15,6 +15,8 @@ from msgspec.structs import replace
 
 from twice.formats.profiles import Profiles
 from twice_audit import _rules as rules
+from twice_audit._accounts.approvals import recorded_register
+from twice_audit._accounts.saved_calls import saved_calls
 from twice_audit._approvals.misapplied import with_misapplied_answers
 from twice_audit._approvals.policy_check import with_approvals
 from twice_audit._case import Case
@@ -24,6 +26,7 @@ from twice_audit._effects.log_accounts import LogAccount, open_accounts
 from twice_audit._effects.record_folding import Held
 from twice_audit._effects.record_matches import Circumstances, RemainingRecords, sure_matches
 from twice_audit._effects.recording_coverage import recording_coverage, subjects_in
+from twice_audit._engine.accounts import Accounting, audit_accounts
 from twice_audit._engine.logs import read_logs
 from twice_audit._engine.removed import is_settled, off_threads, pruned_threads, take_out_removed
 from twice_audit._engine.span_files import SpanFiles
@@ -115,7 +118,8 @@ def _audit(
     # Effects, and the rules about one of them or a record.
     runs, accounts = index.lookup(), open_accounts(case.provider_logs, logs.intakes)
     work_out(cache.KEYS, _find_earlier_key_users)
-    about_records = list(_match_records(case, index, runs, accounts, progress)) if accounts else []
+    accounting = Accounting(index, case.settings.approval, accounts)
+    about_records = list(_match_records(case, index, runs, accounts, accounting, progress))
     coverage = [account.coverage for account in accounts]
     work_out(
         cache.EFFECTS,
@@ -128,8 +132,12 @@ def _audit(
     # Rules across threads, and about the case.
     index.index_groups()
     work_out(cache.GROUPS, _audit_groups)
+    census = accounting.open_accounts()
+    work_out(cache.ACCOUNTS, audit_accounts)
     if index.has_threads():
-        gaps += idle_settings(case.settings, runs.kinds.keys(), has_subjects=runs.has_subjects)
+        gaps += idle_settings(
+            case.settings, {*runs.kinds, *census.kinds}, has_subjects=runs.has_subjects
+        )
     if removals.files:
         gone = {t for each in about_records for t in each.threads if not index.has_thread(t)}
         about_records = list(off_threads(about_records, gone))
@@ -138,6 +146,8 @@ def _audit(
 
     # The index.
     progress("Summing up", 0, None)
+    census.effects = index.accounts.size("effects")
+    index.put_fact("tests", list(rules.tests_of(census, index.findings_by_rule())))
     saved = [index.store_source(*each) for each in enumerate(stores.locations)]
     index.sum_up([*spans.sources, *saved, *(account.source() for account in accounts)], noted)
     index.put_fact("inputs", digest_of(read, index.lapsed_keys(now)))
@@ -199,6 +209,8 @@ def _audit_thread(
     rows.add_run(id, run, subjects, recorded)
     rows.add_span_count(name, len(tree.spans) + spans.unjoined * (name == id))
     rows.add_requests(name, requests, recorded.failing_since if recorded else None)
+    rows.add_saved_calls(saved_calls(run, requests, copies, settings.approval, profiles))
+    rows.add_register(None, recorded_register(run) if requests else ())
     rows.add_destinations(destinations_of(name, tree, requests, profiles))
     rows.add_findings("thread", id, rules.check(run))
 
@@ -212,15 +224,22 @@ def _find_earlier_key_users(units: list[Unit]) -> Rows:
 
 
 def _match_records(
-    case: Case, index: IndexWriter, runs: Lookup, accounts: list[LogAccount], progress: Progress
+    case: Case,
+    index: IndexWriter,
+    runs: Lookup,
+    accounts: list[LogAccount],
+    accounting: Accounting,
+    progress: Progress,
 ) -> Iterator[Finding]:
     """In this process, since it looks requests up in the index."""
+    if not accounts:
+        return
     total, units = index.cache.due(cache.RECORDS)
     due = (Held(row, log, unpack(body, Record)) for row, ((log, body),) in units)
     due_ones = reported(due if runs.kinds else (), progress, cache.RECORDS.doing, total)
     index.records.put_sure(sure_matches(due_ones, runs))
     progress("Comparing amounts", 0, None)
-    orphans, circumstances = RemainingRecords(index.records, runs, accounts).match()
+    orphans, circumstances = RemainingRecords(index.records, runs, accounts).match(accounting)
     index.records.put_circumstances(circumstances)
     # A thread that was left out may have asked for it.
     for orphan in () if case.only_stored and index.has_unstored_threads() else orphans:

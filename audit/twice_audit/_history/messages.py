@@ -82,7 +82,11 @@ def hides_failure(message: dict[Any, Any]) -> bool:
     if isinstance(result, str):
         if result.lstrip()[:6].lower() == "error:":
             return True
-        result = _parsed(result.strip())
+        result = parsed(result.strip())
+    return says_failure(result)
+
+
+def says_failure(result: Any) -> bool:
     if not isinstance(result, dict) or any(result.get(key) is True for key in ("ok", "success")):
         return False
     error = result.get("error")
@@ -95,7 +99,7 @@ def hides_failure(message: dict[Any, Any]) -> bool:
     )
 
 
-def _parsed(content: str) -> Any:
+def parsed(content: str) -> Any:
     try:
         if content.startswith("{'") and len(content) <= _LONGEST_LITERAL:
             # What `str` makes of a dict. Literals only: nothing in it is run.

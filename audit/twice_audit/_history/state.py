@@ -15,7 +15,7 @@ from twice_audit._history.readable import WHOLE, loaded, shown
 from twice_audit._history.tree import tree_of
 from twice_audit._sources.checkpoints import open_store
 from twice_audit._sources.checkpoints.rows import Blob, StoredThread, Unreadable
-from twice_audit._sources.checkpoints.values import length, unwrapped
+from twice_audit._sources.checkpoints.values import decode_or, length, unwrapped
 from twice_audit.model.errors import AuditError
 from twice_audit.model.history import Checkpoint, History, TrailEntry
 from twice_audit.model.state import (
@@ -102,6 +102,10 @@ class ThreadState:
         if checkpoint:
             return tuple(read_conversations(self.archive, self.archive.find(checkpoint)))
         return tuple(latest_conversations(self.archive, self.tree()))
+
+    def metadata(self, checkpoint: str) -> object:
+        """What the invocation's config left on a checkpoint. It is not masked."""
+        return decode_or(self.archive.snapshot(checkpoint).row.metadata)
 
     def approvals(self) -> tuple[Approval, ...]:
         return tuple(read_approvals(self.archive))

@@ -16,6 +16,9 @@ from twice_audit._index.rows import DIGEST_BITS, count
 # A unit's name, then its rows of each input that has `columns`.
 Unit = tuple[Any, ...]
 
+# The basis of a record whose effect is made with its account.
+OF_AN_ACCOUNT = "account"
+
 _HALF = DIGEST_BITS // 2
 # In two halves, as SQLite refuses a sum that overflows.
 _SUM = f"(sum({{0}} >> {_HALF}) % {2**_HALF}) << {_HALF} | sum({{0}} % {2**_HALF}) % {2**_HALF}"
@@ -91,6 +94,8 @@ THREADS = Stage(
         **dict.fromkeys(
             ("span_counts", "checkpoint_counts", "reruns", "destinations"), _OF_THREADS
         ),
+        **dict.fromkeys(("saved_calls", "clearances"), _OF_THREADS),
+        "register": f"{_OF_THREADS} AND account IS NULL",
         "words": f"{_OF_THREADS} AND +effect IS NULL",
         **_findings("thread"),
         "namesakes": "id IN outdated",
@@ -145,7 +150,7 @@ EFFECTS = Stage(
             "record_matches",
             "effect",
             "row, basis, (SELECT body FROM records WHERE row = record_matches.row)",
-            where="effect NOT NULL",
+            where=f"effect NOT NULL AND basis != '{OF_AN_ACCOUNT}'",
         ),
         Input("earlier_key_users", "effect", "start, key, body"),
         Input("circumstances", "effect", "body"),
@@ -156,7 +161,7 @@ EFFECTS = Stage(
     {
         "effects": "id IN outdated",
         **dict.fromkeys(
-            ("excess", "effect_threads", "words", "group_members"), "effect IN outdated"
+            ("excess", "effect_threads", "words", "group_members", "sent"), "effect IN outdated"
         ),
         **_findings("effect"),
     },
@@ -174,6 +179,19 @@ GROUPS = Stage(
         ),
     ),
     _findings("group"),
+)
+_OF_ACCOUNTS = "IN (SELECT effect FROM account_effects WHERE account IN outdated)"
+ACCOUNTS = Stage(
+    "accounts",
+    "Testing payments",
+    (Input("accounts", "name", "body"),),
+    {
+        "effects": f"id {_OF_ACCOUNTS}",
+        **dict.fromkeys(("excess", "effect_threads", "words"), f"effect {_OF_ACCOUNTS}"),
+        **dict.fromkeys(("account_effects", "register"), "account IN outdated"),
+        **_findings("account"),
+    },
+    many=2000,
 )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from twice_audit._index.periods import narrow
 from twice_audit._index.rows import get_fact, money_in, of_rules, unpack, unpack_all
@@ -82,8 +83,14 @@ class Index:
 
     def register(self) -> Iterator[RegisterEntry]:
         """Each request for an approval, oldest first."""
-        found = self.db.execute("SELECT body FROM register ORDER BY time, thread, body")
-        return (unpack(body, RegisterEntry) for (body,) in found)
+        found = self.db.execute("SELECT account, body FROM register ORDER BY time, thread, body")
+        for account, body in found:
+            entry = unpack(body, RegisterEntry)
+            effect = self.effect(entry.effect) if entry.effect and not account else None
+            if effect and (each := effect.money):
+                paid = Money(abs(each.amount) * effect.delivered.min, each.currency)
+                entry = replace(entry, about=effect.about, paid=paid)
+            yield entry
 
     def paid(self) -> Iterator[tuple[int, Money]]:
         """The time and amount of each payment that the exports show, once, and none that failed."""

@@ -11,7 +11,7 @@ from twice_audit._effects.record_matches import Circumstances, Placed, SureMatch
 from twice_audit._index.rows import digest_of, money_column, money_in, pack, unpack
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Match
-from twice_audit.model.provider import Record
+from twice_audit.model.provider import Charge, Record
 
 # What another row of the same record may add to.
 _CHANGING = "status, entry, subject, key, other_names, time, money, digest, body"
@@ -32,12 +32,18 @@ class RecordTable:
     def clear(self) -> None:
         for index in ("entry", "money"):
             self._db.execute(f"DROP INDEX IF EXISTS records_by_{index}")
-        for table in ("records", "sightings"):
+        for table in ("records", "sightings", "charges"):
             self._db.execute(f"DELETE FROM {table}")
 
     def insert(self, log: int, record: Record) -> None:
         columns = (log, record.id, record.kind, record.has_id, *_changing(log, record))
         self._db.execute(_INSERT, columns)
+
+    def add_charge(self, log: int, charge: Charge) -> None:
+        """Another log's row of the same charge and entry is the same money."""
+        entry = "" if charge.refunded is not None else charge.entry or "its only entry"
+        row = (charge.id, entry, log, charge.time, pack(charge))
+        self._db.execute("REPLACE INTO charges VALUES (?, ?, ?, ?, ?)", row)
 
     def update(self, held: Held, record: Record, seen_in: int) -> None:
         self._db.execute("INSERT OR IGNORE INTO sightings VALUES (?, ?)", (held.row, seen_in))

@@ -13,15 +13,17 @@ from xxhash import xxh3_64_intdigest
 from twice_audit._effects.matching import normal
 from twice_audit._effects.recording_coverage import RecordingCoverage
 from twice_audit._rules import rules_with
+from twice_audit.model.accounts import RegisterEntry
 from twice_audit.model.base import Money
 from twice_audit.model.destinations import Example
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import SEVERITIES, Figure, Finding, RuleNature
 from twice_audit.model.history import History
+from twice_audit.model.payments import SavedCall
 from twice_audit.model.run import Run
 
 T = TypeVar("T")
-Level = Literal["thread", "effect", "group", "case"]
+Level = Literal["thread", "effect", "group", "account", "case"]
 # A thread or a trace, how many of a journal's records of it the chunk holds, and those packed.
 SpanChunk = tuple[str, int, bytes]
 # Few enough that some can be added in one of SQLite's integers.
@@ -108,6 +110,9 @@ class Rows:
         self.tables["subjects"] += [(subject, thread) for subject in subjects]
         if coverage:
             self.add_coverage(coverage)
+        self.tables["clearances"] += [
+            (thread, each.effect, each.standing == "approved") for each in run.clearances
+        ]
         self.tables["runs"].append((run.thread, pack(run)))
         self.tables["threads"].append(
             (
@@ -163,6 +168,12 @@ class Rows:
             for is_read in [last.reading.role == "read"]
         ]
 
+    def add_saved_calls(self, calls: Iterable[SavedCall]) -> None:
+        self.tables["saved_calls"] += [(call.thread, call.start, pack(call)) for call in calls]
+
+    def add_register(self, account: str | None, entries: Iterable[RegisterEntry]) -> None:
+        self.tables["register"] += [(account, e.time, e.thread, pack(e)) for e in entries]
+
     def add_earlier_key_users(self, key: str, found: Iterable[tuple[Request, Request]]) -> None:
         self.tables["earlier_key_users"] += [
             (own.effect, key, own.start, digest_of(own.start, earlier), pack(earlier))
@@ -175,8 +186,15 @@ class Rows:
         lapse: int | None,
         awaits_log: bool,
         groups: Iterable[tuple[str, bool]],
+        account: str | None = None,
     ) -> None:
         tables, id = self.tables, effect.id
+        if account:
+            tables["account_effects"].append((account, id))
+        elif effect.money and not effect.may_change_nothing:
+            names = effect.kind.lower(), normal(effect.subject), effect.about.charge
+            paid = money_column(effect.money), effect.delivered.min, effect.is_unpaid
+            tables["sent"].append((id, *names, *paid, (None, *effect.threads)[-1]))
         keys = [request.key for request in effect.requests if request.key]
         key_repeated = len(set(keys)) < len(keys) or bool(effect.earlier_key_users)
         # Duplicates, then what may be one, then what was tried again.

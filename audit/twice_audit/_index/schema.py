@@ -64,6 +64,16 @@ TABLES = {
     "amounts": "finding TEXT, sort TEXT, currency TEXT, confirmed TEXT, possible TEXT",
     # Refunds that only a charge's sum shows.
     "implied_records": "time INTEGER, money TEXT",
+    "charges": """id TEXT, entry TEXT, log INTEGER, time INTEGER, body BLOB,
+        PRIMARY KEY (id, entry)""",
+    "saved_calls": "thread TEXT, start INTEGER, body BLOB",
+    # The journal's effects that have an amount, and those that a policy applied to.
+    "sent": """effect TEXT PRIMARY KEY, kind TEXT, subject TEXT, charge TEXT, money TEXT,
+        least INTEGER, is_unpaid INTEGER, thread TEXT""",
+    "clearances": "thread TEXT, effect TEXT, is_approved INTEGER",
+    "accounts": "name TEXT PRIMARY KEY, digest INTEGER, body BLOB",
+    "account_effects": "account TEXT, effect TEXT",
+    # An entry with no account is of a request that the journal has.
     "register": "account TEXT, time INTEGER, thread TEXT, body BLOB",
     # What a search looks through: a thread's id, or the ids, keys and subject of an effect.
     "words": "thread TEXT, effect TEXT, folded TEXT",
@@ -85,7 +95,11 @@ _FIRST_INDEXES = (
     "effects_awaiting ON effects (id) WHERE awaits_log",
 )
 # Made once their tables are full, which is quicker than keeping them up row by row.
-GROUP_INDEXES = ("members_by_group ON group_members (name, is_enough, digest)",)
+GROUP_INDEXES = (
+    "members_by_group ON group_members (name, is_enough, digest)",
+    "findings_by_effect ON findings (effect, rule) WHERE effect IS NOT NULL",
+    "amounts_by_finding ON amounts (finding)",
+)
 REQUEST_INDEXES = (
     "requests_by_thread ON requests (thread)",
     "requests_by_effect ON requests (effect, digest)",
@@ -94,6 +108,8 @@ REQUEST_INDEXES = (
     "requests_by_subject ON requests (subject, start, id, digest) WHERE subject IS NOT NULL",
     "requests_by_kind ON requests (kind, has_money)",
     "unrecorded_in_order ON unrecorded (time)",
+    "saved_calls_by_thread ON saved_calls (thread)",
+    "clearances_by_effect ON clearances (effect)",
     "threads_by_subject ON subjects (subject, thread)",
 )
 PAGE_INDEXES = (
@@ -107,11 +123,9 @@ PAGE_INDEXES = (
     "threads_by_reruns ON threads (reruns DESC, thread)",
     "findings_by_owner ON findings (level, owner)",
     "findings_by_time ON findings (time, id, severity, rule, node, cause)",
-    "findings_by_effect ON findings (effect, rule) WHERE effect IS NOT NULL",
     "findings_by_severity ON findings (severity, rank, weight DESC, time, id)",
     "finding_threads_by_rule ON finding_threads (rule, thread, node)",
     "finding_threads_by_node ON finding_threads (node, thread)",
-    "amounts_by_finding ON amounts (finding)",
     "excess_by_effect ON excess (effect, currency)",
     "reruns_by_cause ON reruns (cause, thread, node)",
     "destinations_by_thread ON destinations (thread)",

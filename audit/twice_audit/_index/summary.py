@@ -54,7 +54,7 @@ def totals(db: sqlite3.Connection) -> Totals:
         gaps=all_gaps,
         # As `Finding.is_unpriced`.
         unpriced=count(db, f"findings WHERE {of_rules('duplicates')} AND severity AND NOT weight"),
-        wrong_amounts=count(db, f"findings WHERE {of_rules('wrong-amounts')}"),
+        wrong_amounts=count(db, f"findings WHERE {of_rules('wrong-amounts')} AND NOT weight"),
     )
 
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 import msgspec
 
 from twice_audit._index import schema, summary
+from twice_audit._index.accounts import AccountTables
 from twice_audit._index.cache import Cache
 from twice_audit._index.lookup import Lookup
 from twice_audit._index.reading import Revision
@@ -58,6 +59,7 @@ class IndexWriter:
             self.put_fact("basis", basis)
         self.cache = Cache(db)
         self.records = RecordTable(db)
+        self.accounts = AccountTables(db)
 
     def fact(self, name: str, type: type[T], default: T) -> T:
         return get_fact(self._db, name, type, default)
@@ -149,6 +151,9 @@ class IndexWriter:
         rows = Rows()
         rows.add_findings("case", "", findings)
         self.store(rows)
+
+    def findings_by_rule(self) -> dict[str, int]:
+        return dict(self._db.execute("SELECT rule, count(*) FROM findings GROUP BY rule"))
 
     def index_groups(self) -> None:
         schema.add_indexes(self._db, schema.GROUP_INDEXES)

@@ -178,6 +178,9 @@ class Gathering:
         part = self._belonging.part_of(row) if self._belonging and self._scope.chosen else row
         if self._masker and isinstance(part, Record):
             return replace(part, references=self._masker.value(part.references, "reference"))
+        if self._masker and isinstance(part, SkippedRow) and (charge := part.charge):
+            references = self._masker.value(charge.references, "reference")
+            return replace(part, charge=replace(charge, references=references))
         return part
 
     def _place(self, *parts: str) -> str:
@@ -215,6 +218,7 @@ class _Belonging:
             *(request.pointer for effect in effects for request in effect.requests),
         }
         self._threads = threads
+        self._charges = {effect.about.charge for effect in effects}
         self._span_ids = {p.id for p in self._pointers | self._unowned if p.type == "span"}
         self._entries = {record.entry for record in records if record.entry}
         self._records = {(record.kind, record.id) for record in records}
@@ -240,9 +244,12 @@ class _Belonging:
             self._outsiders.add(span.id)
         return is_ours
 
-    def part_of(self, row: Record | SkippedRow | RejectedRow) -> Record | RejectedRow | None:
+    def part_of(self, row: Record | SkippedRow | RejectedRow) -> extract.LogRow | None:
         if isinstance(row, SkippedRow):
-            return None
+            is_ours = row.charge and (
+                row.charge.id in self._charges or row.charge.pointer in self._pointers
+            )
+            return row if is_ours else None
         if self._has_row(row):
             return row
         return RejectedRow(row.pointer, _WITHHELD) if row.pointer in self._unowned else None

@@ -1,6 +1,6 @@
 """Every rule, listed once. docs/findings.md describes them for users."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,11 +12,13 @@ from twice_audit._rules import (
     events_echo,
     events_rewritten,
     evidence_gap,
+    exceeds_charge,
     expired_key,
     key_collision,
     lost_turn,
     misapplied_answer,
     missing_key,
+    never_paid,
     node_reran,
     not_at_provider,
     orphan_record,
@@ -25,6 +27,7 @@ from twice_audit._rules import (
     repeated_entry,
     repeated_key,
     resume_ignored,
+    split_under_limit,
     tool_error,
     unapproved_effect,
     unknown_outcome,
@@ -32,9 +35,11 @@ from twice_audit._rules import (
     unstable_key,
 )
 from twice_audit._rules.rule import Rule, SharedKey
+from twice_audit.model.accounts import AuditTest
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Figure, Finding, RuleNature
 from twice_audit.model.history import History
+from twice_audit.model.payments import Census, Cleared, Statement
 from twice_audit.model.provider import Orphan
 from twice_audit.model.run import Run
 
@@ -64,6 +69,9 @@ _LISTED: tuple[Rule[Any], ...] = (
     provider_amount_differs.RULE,
     paid_but_failed.RULE,
     orphan_record.RULE,
+    split_under_limit.RULE,
+    exceeds_charge.RULE,
+    never_paid.RULE,
 )
 RULES = {rule.name: rule for rule in _LISTED}
 
@@ -74,14 +82,26 @@ def rules_with(trait: RuleNature | Figure) -> tuple[str, ...]:
     return tuple(rule.name for rule in _LISTED if trait in (rule.nature, rule.figure))
 
 
-def check(subject: Run | History | Effect | Orphan) -> Iterator[Finding]:
+def check(subject: Run | History | Effect | Orphan | Cleared | Statement) -> Iterator[Finding]:
     """The findings of every rule that looks at such a thing. A run's include its history's."""
     if isinstance(subject, Effect) and _is_harmless(subject):
         return
+    is_saved = isinstance(subject, Effect) and subject.nature == "saved"
     for rule in _looking_at(type(subject)):
-        yield from rule.check(subject)
+        if rule.from_history or not is_saved:
+            yield from rule.check(subject)
     if isinstance(subject, Run):
         yield from check(subject.history)
+        if subject.clearances:
+            yield from check(Cleared(subject.thread, subject.clearances))
+
+
+def tests_of(census: Census, findings: Mapping[str, int]) -> Iterator[AuditTest]:
+    """`findings` counts each rule's. The test for duplicates comes first."""
+    for rule in sorted(_LISTED, key=lambda rule: rule.figure != "duplicates"):
+        if rule.tested:
+            tested = rule.tested(census)._asdict()
+            yield AuditTest(rule=rule.name, findings=findings.get(rule.name, 0), **tested)
 
 
 def groups_of(effect: Effect) -> Iterator[tuple[str, bool]]:

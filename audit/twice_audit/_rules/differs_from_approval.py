@@ -5,12 +5,13 @@ from twice_audit._rules.findings import about_clearance, name_in
 from twice_audit._rules.rule import Rule
 from twice_audit.model.base import Money
 from twice_audit.model.findings import Finding
+from twice_audit.model.payments import Cleared
+from twice_audit.model.phrases import gate_name
 from twice_audit.model.report import ThreadReport
-from twice_audit.model.run import Run
 from twice_audit.model.wording import money, sentence
 
 
-def differs_from_approval(run: Run) -> Iterator[Finding]:
+def differs_from_approval(run: Cleared) -> Iterator[Finding]:
     """An approval is for one amount in one currency."""
     told: set[tuple[str, str]] = set()
     for clearance in run.clearances:
@@ -26,8 +27,8 @@ def differs_from_approval(run: Run) -> Iterator[Finding]:
             run.thread,
             clearance,
             what=sentence(
-                f"{name_in(clearance)} was sent as {money(sent)}, and `{clearance.gate}` approved "
-                f"{money(approved)}{_difference(sent, approved)}"
+                f"{name_in(clearance)} was sent as {money(sent)}, and {gate_name(clearance.gate)} "
+                f"approved {money(approved)}{_difference(sent, approved)}"
             ),
             why="",
             fix="Send the amount that was approved, and ask again whenever it changes.",
@@ -57,7 +58,7 @@ RULE = Rule(
     "differs-from-approval",
     "Not the amount that was approved",
     differs_from_approval,
-    looks_at=Run,
+    looks_at=Cleared,
     nature="harm",
     figure="wrong-amounts",
     exercised_by=Occasion("the {} was sent after its amount was approved", _approved_amounts),

@@ -4,9 +4,10 @@ from msgspec.structs import replace
 
 from twice_audit._rules.conditions import same_repeats
 from twice_audit._rules.findings import about_effect, own_keys
-from twice_audit._rules.rule import Rule, exact, extent
+from twice_audit._rules.rule import Rule, Tested, exact, extent
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Finding, amounts
+from twice_audit.model.payments import Census
 from twice_audit.model.phrases import (
     key_advice,
     name_of,
@@ -15,6 +16,12 @@ from twice_audit.model.phrases import (
     why_sent_again,
 )
 from twice_audit.model.wording import counted, listed, money, sentence, times
+
+_ALIKE = "Equal amounts may be for two items, so each may have been due."
+_DOUBTS = {
+    "hidden-retry": "The export does not name the charge, so only amount and time link them.",
+    "unknown": "The export does not say when each was paid, or by whom.",
+}
 
 
 def duplicate_effect(effect: Effect) -> Iterator[Finding]:
@@ -78,7 +85,7 @@ def _counted(effect: Effect) -> str:
 def _keys(effect: Effect) -> str:
     requests = effect.requests
     origins = {request.key_origin for request in requests}
-    if len(requests) < 2:
+    if len(requests) < 2 or effect.repeats:
         return ""
     if any(request.key_unseen for request in requests):
         return "The spans do not show whether it had an idempotency key."
@@ -100,6 +107,10 @@ def _keys(effect: Effect) -> str:
 
 
 def _proof(effect: Effect) -> str:
+    if effect.repeats:
+        ids = effect.about.provider_ids
+        unsure = _DOUBTS.get(effect.repeats[-1], _ALIKE) * (effect.delivered.min < 2)
+        return f"{f'The payments are {listed(ids)}. ' * (len(ids) > 1)}{unsure}".strip()
     if not effect.matches and any(request.tracer for request in effect.requests):
         return "What was sent is not on record, so only the provider's log can settle it."
     if len({request.strand for request in effect.requests}) > 1 and effect.delivered.min < 2:
@@ -114,6 +125,11 @@ def _proof(effect: Effect) -> str:
 
 
 def _fix(effect: Effect) -> str:
+    if effect.repeats:
+        first = "Recover it." if effect.delivered.min > 1 else "Check whether each was due."
+        if effect.repeats[-1] in ("agent-and-person", "person-twice"):
+            return f"{first} Have staff look at a charge's refunds before they make one."
+        return f"{first} {key_advice(effect)}"
     if not effect.threads and not effect.requests:
         return (
             "To find its thread, set `subject` under [state] in twice.toml to the field it is in."
@@ -132,6 +148,18 @@ def _fix(effect: Effect) -> str:
     return key_advice(effect)
 
 
+def _tested(census: Census) -> Tested:
+    lacks = {
+        "the provider's export, to show retries and payments by hand": not census.has_records,
+        "an export that lists each refund of the whole period": census.has_records
+        and census.uncovered,
+        "an export that names each refund's charge": census.unnamed,
+        "the units of the amounts that are not priced": census.unpriced,
+    }
+    needs = listed(what for what, is_lacking in lacks.items() if is_lacking)
+    return Tested(census.effects + census.loose - census.unnamed, census.unnamed, needs or None)
+
+
 RULE = Rule(
     "duplicate-effect",
     "Paid or sent more than once",
@@ -142,4 +170,6 @@ RULE = Rule(
     exercised_by=same_repeats,
     when_fixed="and the fix held",
     pins=_facts,
+    from_history=True,
+    tested=_tested,
 )

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from twice_audit._rules.rule import Rule
+from msgspec.structs import replace
+
+from twice_audit._rules.rule import Rule, exact, extent
 from twice_audit.model.accounts import About
 from twice_audit.model.approvals import Clearance, Decision
 from twice_audit.model.base import Pointer
-from twice_audit.model.effects import Effect, Request
-from twice_audit.model.findings import Certainty, Finding, Severity
+from twice_audit.model.effects import Effect, Excess, Request
+from twice_audit.model.findings import Certainty, Finding, Severity, amounts
+from twice_audit.model.payments import Account, Paid
 from twice_audit.model.phrases import request_name, settle_advice
 
 _MAX_POINTERS = 50
@@ -50,7 +53,9 @@ def about_effect(
         fix=fix + settle_advice(effect) * (rule.nature == "harm"),
         time=last.start if last else effect.matches[-1].record.time,
         evidence=pointers,
-        causes=tuple(r.cause for r in culprits[1:] if r.cause) if by_rerun else (),
+        causes=effect.repeats or tuple(r.cause for r in culprits[1:] if r.cause)
+        if by_rerun
+        else (),
         effect=effect.id,
         kind=effect.kind,
         subject=effect.subject,
@@ -122,7 +127,44 @@ def about_clearance(
         subject=clearance.subject,
         about=clearance.about or About(order=clearance.subject),
         paid_at=clearance.time,
+        excess=Excess.of(clearance.beyond, is_sure=clearance.is_loss),
+        causes=(clearance.standing,) if clearance.standing == "paid-by-hand" else (),
     )
+
+
+def about_payments(
+    rule: Rule[Any],
+    account: Account,
+    payments: Sequence[Paid],
+    name: str,
+    *,
+    evidence: tuple[Pointer, ...] = (),
+    **fields: Any,
+) -> Finding:
+    """A finding about several payments of one account. The last of them caused it."""
+    last, ids = payments[-1], (paid.provider_id for paid in payments)
+    pointers = (pointer for paid in payments[:_MAX_POINTERS] for pointer in paid.pointers)
+    return rule.finding(
+        name,
+        threads=tuple(dict.fromkeys(paid.thread for paid in payments if paid.thread)),
+        node=None,
+        time=last.time,
+        evidence=tuple(dict.fromkeys((*pointers, *evidence))),
+        effect=last.effect,
+        kind=last.kind,
+        subject=account.subject,
+        about=replace(account.about, provider_ids=tuple(dict.fromkeys(filter(None, ids)))),
+        paid_at=last.time,
+        **fields,
+    )
+
+
+def money_pinned(finding: Finding, effect: Effect | None) -> dict[str, str]:
+    parts = (*finding.excess, *finding.owed)
+    return extent(finding, effect) | {
+        "confirmed": exact(amounts(parts, "confirmed")),
+        "possible": exact(amounts(parts, "possible")),
+    }
 
 
 def name_in(clearance: Clearance) -> str:

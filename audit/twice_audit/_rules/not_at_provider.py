@@ -58,5 +58,6 @@ RULE = Rule(
     not_at_provider,
     looks_at=Effect,
     nature="harm",
+    from_history=True,
     exercised_by=Occasion("the {} was sent and found in the provider's log", _found_in_a_log),
 )

@@ -1,10 +1,12 @@
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from twice_audit._rules.conditions import Occasion
 from twice_audit._rules.findings import about_effect
 from twice_audit._rules.rule import Rule
 from twice_audit.model.base import Money
-from twice_audit.model.effects import Effect, Match, Request
+from twice_audit.model.effects import Effect, Excess, Match, Request
 from twice_audit.model.findings import Finding
 from twice_audit.model.phrases import name_of, sender
 from twice_audit.model.report import ThreadReport
@@ -20,7 +22,7 @@ def provider_amount_differs(effect: Effect) -> Iterator[Finding]:
     request, match, asked, paid = max(differing, key=lambda found: _is_its_own(*found[:2]))
     is_sure = _is_its_own(request, match)
     more = f" {len(differing) - 1:,} more of its records differ." * (len(differing) > 1)
-    yield about_effect(
+    finding = about_effect(
         RULE,
         effect,
         [request for request, *_ in differing],
@@ -35,6 +37,7 @@ def provider_amount_differs(effect: Effect) -> Iterator[Finding]:
         fix="Check the amount, its units and its currency in what the app sends, and settle the "
         "difference at the provider.",
     )
+    yield replace(finding, excess=Excess.of(effect.above_asked, is_sure=is_sure))
 
 
 def _differing(effect: Effect) -> Iterator[tuple[Request, Match, Money, Money]]:
@@ -79,6 +82,7 @@ RULE = Rule(
     provider_amount_differs,
     looks_at=Effect,
     nature="harm",
+    from_history=True,
     figure="wrong-amounts",
     exercised_by=Occasion("the provider's log gave the amount of the {}", _priced_on_both_sides),
     when_fixed="and it was the one that was sent",

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from twice_audit._ids import stable_id
 from twice_audit._rules.conditions import Exercise
 from twice_audit.model.base import Money, summed
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import Figure, Finding, RuleNature
+from twice_audit.model.payments import Census
 
 Subject = TypeVar("Subject")
 
@@ -18,6 +19,14 @@ def extent(finding: Finding, effect: Effect | None) -> dict[str, str]:
     if effect:
         return {"requests": str(len(effect.requests))}
     return {"occurrences": str(len(finding.evidence))}
+
+
+class Tested(NamedTuple):
+    """As in `AuditTest`."""
+
+    rows: int
+    untested: int
+    needs: str | None
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,10 @@ class Rule(Generic[Subject]):
     when_fixed: str = "and the fix held"
     # Its own part of `facts`.
     pins: Callable[[Finding, Effect | None], dict[str, str]] = extent
+    # Whether it holds for an effect that only history shows, and so has no keys and no tries.
+    from_history: bool = False
+    # Of one of an auditor's tests: what it could be applied to.
+    tested: Callable[[Census], Tested] | None = None
 
     def __post_init__(self) -> None:
         if self.nature in ("harm", "weakness") and not self.exercised_by:

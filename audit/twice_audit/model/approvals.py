@@ -10,7 +10,8 @@ from twice_audit.model.base import Money, Pointer
 
 # none: no answer comes before it. elsewhere: there is one, but later or on another branch.
 # stale: it was given in an earlier turn, and does not name the effect.
-Standing = Literal["approved", "none", "elsewhere", "rejected", "used-up", "stale"]
+# paid-by-hand: the answer was no, and then the provider paid it with no request.
+Standing = Literal["approved", "none", "elsewhere", "rejected", "used-up", "stale", "paid-by-hand"]
 
 
 class Decision(Struct, frozen=True, kw_only=True):
@@ -35,6 +36,7 @@ class Decision(Struct, frozen=True, kw_only=True):
 class Clearance(Struct, frozen=True, kw_only=True):
     """How a request stands with one gate. Tries that stand the same way have one between them."""
 
+    # Empty if the policy names none.
     gate: str
     # The threshold that it is over.
     above: Money | None
@@ -50,6 +52,9 @@ class Clearance(Struct, frozen=True, kw_only=True):
     time: int
     pointer: Pointer
     about: About | None = None
+    # What was paid beyond the answer, unless a duplicate counts it, and whether that is a loss.
+    beyond: Money | None = None
+    is_loss: bool = False
 
 
 class Misapplied(Struct, frozen=True, kw_only=True):

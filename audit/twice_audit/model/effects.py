@@ -192,11 +192,17 @@ class Delivered(Struct, frozen=True):
 
 
 class Excess(Struct, frozen=True):
-    """Money paid beyond the first time. `possible` is on top of `confirmed`."""
+    """Money overpaid, or owed. `possible` is on top of `confirmed`."""
 
     currency: str
     confirmed: Decimal
     possible: Decimal
+
+    @classmethod
+    def of(cls, money: Money | None, *, is_sure: bool) -> tuple["Excess", ...]:
+        if not money or not (amount := abs(money.amount)):
+            return ()
+        return (cls(money.currency, amount * is_sure, amount * (not is_sure)),)
 
 
 class Effect(Struct, frozen=True, kw_only=True):
@@ -224,6 +230,30 @@ class Effect(Struct, frozen=True, kw_only=True):
     failed_threads: tuple[str, ...] = ()
     # What history and the exports' charges add to what its requests and records say.
     known: About | None = None
+    # Of an effect with no journal: the cause of each payment after the first, and its `name`.
+    repeats: tuple[Cause, ...] = ()
+    named: str | None = None
+
+    @property
+    def is_unpaid(self) -> bool:
+        """Whether its last try failed, at once or later, and no other was paid."""
+        if self.delivered.max or not self.requests or self.earlier_key_users:
+            return False
+        last = self.requests[-1]
+        has_failed = last.outcome in ("refused", "unknown") and not last.swallowed
+        return has_failed or any(absence.failure for absence in self.absences)
+
+    @property
+    def above_asked(self) -> Money | None:
+        """What its first record shows beyond its request. Later ones are in `excess`, whole."""
+        match = next((match for match in self.matches if match.is_sure), None)
+        asked = next((r.money for r in self.requests if match and r.id == match.request), None)
+        if not (
+            match and asked and (paid := match.record.money) and match.record.differs_from(asked)
+        ):
+            return None
+        over = paid.amount - abs(asked.amount)
+        return Money(over, paid.currency) if over > 0 and paid.currency == asked.currency else None
 
     @property
     def about(self) -> About:
@@ -265,7 +295,7 @@ class Effect(Struct, frozen=True, kw_only=True):
     @property
     def name(self) -> str:
         """What findings about it are named after."""
-        return (self.requests[0].named if self.requests else None) or self.id
+        return self.named or (self.requests[0].named if self.requests else None) or self.id
 
 
 def is_doubtful(nature: Nature, requests: Iterable[Request]) -> bool:

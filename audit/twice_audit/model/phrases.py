@@ -18,6 +18,7 @@ BECAUSE: dict[Cause, str] = {
     "redelivered": "the same input arrived again",
     "model-repeat": "the model asked for the same call again, under a new call id",
     "hidden-retry": "one call was sent again, by a retry that history cannot show",
+    "asked-again": "its thread came to the same step again, with the same order and amount",
     "second-conversation": "a second conversation asked for it too",
     "agent-and-person": "the agent paid it, and so did a person or another system",
     "person-twice": "it was paid by hand, or by another system, more than once",
@@ -48,6 +49,10 @@ def amount_sent(request: Request) -> str | None:
 def request_name(kind: str, subject: str | None, route: str | None) -> str:
     what = f"the request {kind}" if kind == route else f"the {kind}"
     return f"{what} for {subject}" if subject else what
+
+
+def gate_name(gate: str | None) -> str:
+    return f"`{gate}`" if gate else "an approver"
 
 
 def sender(request: Request) -> str:
@@ -138,6 +143,8 @@ def pricing_advice(effect: Effect) -> str:
 
 def why_sent_again(effect: Effect) -> str:
     """What led from the first request to the others, as the start of a sentence."""
+    if effect.repeats:
+        return "; then ".join(BECAUSE[cause] for cause in dict.fromkeys(effect.repeats))
     if not effect.requests:
         holders = f", and the state of {listed(effect.threads)} holds its subject"
         return "no request for it is on record" + holders * bool(effect.threads)

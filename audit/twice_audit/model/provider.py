@@ -14,6 +14,8 @@ Status = Literal["done", "failed", "reversal"]
 # What a record's amount is. paid: what was paid. booked: the same in the account's currency, and so
 # perhaps converted. part: some of the instalments in which it was paid.
 Measure = Literal["paid", "booked", "part"]
+# The `spread` of a refund that only a charge's sum shows.
+UNDATED = 3650 * 86_400 * 10**9
 
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -39,6 +41,7 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     # The id of its entry in the provider's ledger.
     entry: str | None = None
     measure: Measure = "paid"
+    customer: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -88,11 +91,35 @@ class Reach(Struct, frozen=True):
     lag: int = 0
 
 
-class SkippedRow(Struct, frozen=True, gc=False):
+class Charge(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What a customer paid, or one capture of it."""
+
+    id: str
+    entry: str | None = None
+    intent: str | None = None
+    time: int
+    money: Money
+    measure: Measure = "paid"
+    pointer: Pointer
+    customer: str | None = None
+    references: tuple[str, ...] = ()
+    # The sum of its refunds, if the export gives that, and the time up to which that holds.
+    refunded: Decimal | None = None
+    known_until: int = 0
+
+    @property
+    def order(self) -> str | None:
+        """Its one reference that has a digit, as an order's number does."""
+        numbered = [name for name in self.references if any(map(str.isdigit, name))]
+        return numbered[0] if len(numbered) == 1 else None
+
+
+class SkippedRow(Struct, frozen=True, omit_defaults=True, gc=False):
     """A row about something else, such as a charge or a fee."""
 
     time: int | None
     money: Money | None
+    charge: Charge | None = None
 
 
 class RejectedRow(Struct, frozen=True):

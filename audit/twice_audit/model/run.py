@@ -22,6 +22,7 @@ Cause = Literal[
     "model-repeat",
     # These explain a payment that only history and the provider's log show.
     "hidden-retry",
+    "asked-again",
     "second-conversation",
     "agent-and-person",
     "person-twice",

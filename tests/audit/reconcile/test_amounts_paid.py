@@ -40,7 +40,9 @@ def test_a_duplicate_costs_what_the_provider_paid(desk):
     desk.refund("return-1", "re_1", thread="first")
     desk.refund("return-1", "re_2", thread="second")
     result = desk.audit(stripe_list(*(stripe_refund(id, amount=9900) for id in ("re_1", "re_2"))))
-    assert result.excess == {"USD": {"confirmed": "99.00", "possible": "0.00"}}
+    assert result.findings("duplicate-effect")[0]["excess"]["USD"]["confirmed"] == "99.00"
+    # And the first payment was 57.00 more than was asked for.
+    assert result.excess == {"USD": {"confirmed": "156.00", "possible": "0.00"}}
 
 
 @pytest.mark.parametrize(

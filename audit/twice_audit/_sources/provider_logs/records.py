@@ -19,7 +19,7 @@ from twice_audit._sources.provider_logs.formats.format import Format, word
 from twice_audit._sources.provider_logs.tables import Row, Table, keyword, quoted, tidy
 from twice_audit.model.base import Money, Pointer
 from twice_audit.model.errors import AuditError
-from twice_audit.model.provider import Record, RejectedRow, SkippedRow, Status, Stretch
+from twice_audit.model.provider import Charge, Record, RejectedRow, SkippedRow, Status, Stretch
 
 T = TypeVar("T")
 
@@ -29,6 +29,8 @@ SETTLEMENT_LAG = 7 * 86_400 * 10**9
 # What a spreadsheet makes of a long numeric id. Different records would then share one id.
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 _EPOCH_SECONDS = re.compile(r"[1-8][0-9]{9}")
+# An order's or an invoice's number in a description, and no part of an address or a date.
+_NUMBERED = re.compile(r"(?<![\w@./-])(?=[A-Za-z_-]{0,20}\d)[\w-]{4,40}(?![\w@/-]|\.\w)")
 _DIGIT = re.compile(r"\d")
 # With decimals, or in thousands. A shorter one may be a version or an address.
 _ID_AS_NUMBER = re.compile(r"(\d{6,})[.,]0{1,2}|([1-9]\d{0,2}(?:[.,'\s]\d{3}){4,})(?:[.,]00?)?")
@@ -96,6 +98,8 @@ class RecordReader:
 
     def _read(self, row: Row) -> Record | SkippedRow | RejectedRow:
         status = None
+        if prepare := self.format.prepare:
+            row = replace(row, cells=prepare(row.cells))
         try:
             if status := self._status(row):
                 return self._record(row, status)
@@ -106,7 +110,34 @@ class RecordReader:
         time, money = _maybe(self.times.read, row), _maybe(self._money, row)
         if not status and row.cells.get("amount") and (type := row.cells.get("type")):
             self.skipped_types[type] += 1
-        return SkippedRow(time[0] if time else None, money)
+        if status or not (id := _as_issued(self.format.charge(row.cells))):
+            return SkippedRow(time[0] if time else None, money)
+        try:
+            charge = self._charge(row, id, time[0], money) if time and money else None
+        except ValueError as error:
+            return self._rejected(row, str(error))
+        if not charge and "refunded" in row.cells:
+            return self._rejected(row, "its time or its amount cannot be read")
+        return SkippedRow(time[0] if time else None, money, charge)
+
+    def _charge(self, row: Row, id: str, time: int, money: Money) -> Charge:
+        cells, refunded = row.cells, None
+        if "refunded" in cells:
+            refunded = self._amounts.read(
+                replace(row, cells=cells | {"amount": cells["refunded"] or "0"})
+            )
+        return Charge(
+            id=id,
+            entry=cells.get("entry") or cells.get("id"),
+            intent=cells.get("intent") or None,
+            time=time,
+            money=Money(abs(money.amount), money.currency),
+            measure=self.format.measure(cells),
+            pointer=Pointer("record", id, self._place(row)),
+            customer=cells.get("customer") or None,
+            references=_references(row, id),
+            refunded=abs(refunded.amount) if refunded else None,
+        )
 
     def _status(self, row: Row) -> Status | None:
         cells = row.cells
@@ -165,7 +196,6 @@ class RecordReader:
             money, (time, spread) = self._paid(row), self.times.read(row)
         kind = self._kind(row)
         id = given or cells.get("entry") or self._name_for(time, kind, subject, money)
-        references = (cells.get("intent"), *row.references)
         return Record(
             id=id,
             time=time,
@@ -177,10 +207,11 @@ class RecordReader:
             spread=spread,
             status=status,
             provider=self.format.provider,
-            references=tuple({name: 0 for name in references if name and name != subject}),
+            references=_references(row, subject, cells.get("intent")),
             has_id=bool(given),
             entry=cells.get("entry") or None,
             measure=self.format.measure(cells),
+            customer=cells.get("customer") or None,
         )
 
     def _name_for(self, time: int, kind: str, subject: str | None, money: Money | None) -> str:
@@ -227,6 +258,13 @@ class RecordReader:
 
     def _place(self, row: Row) -> str:
         return f"{self.table.name}:{row.number}"
+
+
+def _references(row: Row, own: str | None, intent: str | None = None) -> tuple[str, ...]:
+    mentioned = _NUMBERED.findall(row.cells.get("description", "")[:200])
+    return tuple(
+        {name: 0 for name in (intent, *row.references, *mentioned) if name and name != own}
+    )
 
 
 def _may_be_sum(row: Row) -> bool:

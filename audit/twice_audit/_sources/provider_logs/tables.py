@@ -71,7 +71,7 @@ class Layout(Struct, frozen=True):
 
     required: Mapping[str, tuple[str, ...]]
     optional: Mapping[str, tuple[str, ...]] = {}
-    # How the headings begin whose cells are other names for a row's subject.
+    # How the headings begin or end whose cells are other names for a row's subject.
     references: tuple[str, ...] = ()
     # The rows that a JSON object stands for, if not just itself.
     unpack: Callable[[dict[str, Any]], Iterable[dict[str, Any]]] | None = None
@@ -96,7 +96,9 @@ class Header:
                 if name in names:
                     self._places.append((field, names.index(name)))
         starts = tuple(map(heading, layout.references))
-        self._references = [at for at, name in enumerate(names) if name.startswith(starts)]
+        self._references = [
+            at for at, name in enumerate(names) if name.startswith(starts) or name.endswith(starts)
+        ]
 
     def repeats(self, cells: Sequence[str]) -> bool:
         """Exports that were joined into one file repeat their header."""

@@ -6,6 +6,8 @@ from twice_audit._sources.provider_logs.formats import (
     plain,
     stripe_balance,
     stripe_events,
+    stripe_history,
+    stripe_payments,
     stripe_refunds,
 )
 
@@ -15,6 +17,8 @@ FORMATS = (
     stripe_events.FORMAT,
     stripe_balance.IN_UTC,
     stripe_balance.IN_LOCAL_TIME,
+    stripe_history.FORMAT,
+    stripe_payments.FORMAT,
     adyen_settlement.FORMAT,
     paypal_activity.FORMAT,
     plain.FORMAT,

@@ -4,7 +4,7 @@ import re
 
 from twice_audit._sources.provider_logs.formats.format import Cells, Format, word
 from twice_audit._sources.provider_logs.tables import Layout, quoted
-from twice_audit.model.provider import Status
+from twice_audit.model.provider import Measure, Status
 
 _REFUND = re.compile(r"refunded(installment)?(reversed)?(installment)?(externally(withinfo)?)?")
 
@@ -16,6 +16,12 @@ def _status(cells: Cells) -> Status | None:
     if "refund" in type:
         raise ValueError(f"{quoted(cells['type'])} is not a type of refund that Twice knows")
     return None
+
+
+def _measure(cells: Cells) -> Measure:
+    """A payment's other captures may be in batches that were not given."""
+    type = word(cells, "type")
+    return "part" if "installment" in type or type == "settled" else "paid"
 
 
 FORMAT = Format(
@@ -40,7 +46,8 @@ FORMAT = Format(
     provider="adyen",
     kind="refund",
     status=_status,
-    measure=lambda cells: "part" if "installment" in word(cells, "type") else "paid",
+    charge=lambda cells: cells.get("subject") if word(cells, "type") == "settled" else None,
+    measure=_measure,
     is_settlement=True,
     sign="either",
     is_local=True,

@@ -57,9 +57,10 @@ class Format:
     """A layout, and how to take its rows.
 
     The fields that become a record are `id`, `entry`, `created`, `time`, `zone`, `kind`, `subject`,
-    `amount`, `currency` and `key`. A `type` names the rows that are skipped. A `batch`, of an
-    `account`, marks rows that were settled together, and `logged` when a row was written, in
-    seconds. Any other is for the format's own functions.
+    `amount`, `currency`, `key`, `intent`, `customer` and `description`. A charge may also have the
+    sum `refunded`. A `type` names the rows that are skipped. A `batch`, of an `account`, marks
+    rows that were settled together, and `logged` when a row was written, in seconds.
+    Any other is for the format's own functions.
     """
 
     name: str
@@ -67,6 +68,10 @@ class Format:
     provider: str | None = None
     # Of every record, where no column says.
     kind: str | None = None
+    # Makes fields of those that only this format has.
+    prepare: Callable[[dict[str, str]], dict[str, str]] | None = None
+    # Of a row that is no effect: the id of the charge that it shows, if it shows one.
+    charge: Callable[[Cells], str | None] = lambda cells: None
     # None for a row that is no effect. Raises ValueError for one that may be.
     status: Callable[[Cells], Status | None] = by_status
     measure: Callable[[Cells], Measure] = lambda cells: "paid"

@@ -61,6 +61,8 @@ FORMAT = Format(
     provider="paypal",
     kind="refund",
     status=_status,
+    # Money that came in is a charge only to a refund that names its transaction.
+    charge=lambda cells: None if is_negative(cells.get("amount", "-")) else cells.get("id"),
     sign="either",
     is_local=True,
 )

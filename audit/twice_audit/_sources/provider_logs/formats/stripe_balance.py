@@ -22,9 +22,11 @@ def _layout(created: str) -> Layout:
             "subject": ("charge_id", "payment_intent_id"),
             "intent": ("payment_intent_id",),
             "paid": ("customer_facing_amount",),
+            "customer": ("customer_id",),
+            "description": ("description",),
             "batch": ("automatic_payout_id",),
         },
-        references=("refund_metadata",),
+        references=("refund_metadata", "payment_metadata", "invoice_number"),
     )
 
 
@@ -35,12 +37,17 @@ def _status(cells: Cells) -> Status | None:
     return "done" if category == "refund" else None
 
 
+def _charge(cells: Cells) -> str | None:
+    return cells.get("subject") or cells.get("id") if word(cells, "type") == "charge" else None
+
+
 IN_UTC = Format(
     name="Stripe balance report",
     layout=_layout("created_utc"),
     provider="stripe",
     kind="refund",
     status=_status,
+    charge=_charge,
     measure=lambda cells: "paid" if cells.get("paid") else "booked",
     sign="either",
 )

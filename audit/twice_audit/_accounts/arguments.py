@@ -1,0 +1,134 @@
+"""What a call's arguments, or a question at a gate, say that a payment is for."""
+
+import re
+from typing import Any, NamedTuple, TypeVar
+
+from twice.formats.inference.choice import Chosen, Inference, infer
+from twice.formats.inference.fields import FRESH, safe_fields
+from twice.formats.inference.figures import CODES, read_figure
+from twice.formats.inference.names import read_name
+from twice_audit._effects.kinds import REFUND, kind_in
+from twice_audit._ids import stable_id
+from twice_audit.model.effects import CUSTOMER
+from twice_audit.model.payments import Written
+
+T = TypeVar("T")
+
+_CHARGE_ID = re.compile(r"\b(?:ch|py|pi)_[A-Za-z0-9_]+")
+_ID_FOLLOWS = r"""(?:[_ ]?(?:id|number))?["']?: ["']?((?=[\w-]*\d)[\w-]{1,40})(?![@\w-]|\.\w)"""
+_CUSTOMER_ID = re.compile(rf"\b(cus_\w+)|customer{_ID_FOLLOWS}", re.IGNORECASE)
+_ORDER_ID = re.compile(rf"order{_ID_FOLLOWS}", re.IGNORECASE)
+_CURRENCY = re.compile(r"""currency["']?: ["']?([A-Za-z]{3})\b|\d ([A-Z]{3})\b""")
+_NUMBER = r"\d(?:[\d.,]{0,20}\d)?"
+_MONEY = re.compile(
+    rf"[$€£¥₹] ?{_NUMBER}(?: [A-Z]{{3}}\b)?|\b[A-Z]{{3}} {_NUMBER}"
+    rf"|(?<![\w-]){_NUMBER} ?(?:[A-Z]{{3}}\b|€)"
+)
+_MENTION = re.compile(r"\b[A-Za-z]{1,8}[-_]\d[\w-]*|(?<=#)\d{3,}|(?<=order )[A-Z]?\d{3,}")
+_CHARGES = frozenset(("charge", "payment", "intent", "transaction", "txn", "capture", "psp"))
+_ORDERS = frozenset(("order", "ord", "invoice", "booking", "reservation", "purchase", "bestellung"))
+# A conversation's own, which says nothing of what is paid for.
+_CASES = frozenset(("ticket", "case", "incident", "issue"))
+_PARTS = frozenset(("item", "sku", "product", "line", "variant", "return", "rma", "claim"))
+
+
+class Subject(NamedTuple):
+    order: str | None = None
+    charge: str | None = None
+    customer: str | None = None
+    items: tuple[tuple[str, str], ...] = ()
+    wording: str = ""
+    amount: Written | None = None
+
+
+def subject_of(data: Any, tool: str = "", chosen: Chosen | None = None) -> Subject:
+    if not isinstance(data, dict):
+        said = str(data)
+        order = only([name for name in _MENTION.findall(said) if not _is_providers(name)])
+        return Subject(order, charge_in(said), customer_in(said), amount=amount_in(data))
+    fields = safe_fields(data) or ()
+    found = _inferred(fields, tool, chosen)
+    orders: dict[bool, str] = {}
+    charge = customer = None
+    for each in found.references:
+        words, value = read_name(each.field).words, each.value
+        if not each.is_shown or words & _CASES:
+            continue
+        if words & CUSTOMER or value.startswith("cus_"):
+            customer = customer or value
+        elif _CHARGE_ID.fullmatch(value) or (words & _CHARGES and each.weight == "one-off"):
+            charge = charge or value
+        elif each.weight != "standing" and not (each.weight == "other" and words & _PARTS):
+            orders.setdefault(bool(words & _ORDERS), value)
+    order = orders.get(True) or (None if charge else orders.get(False))
+    named = [(name, value) for name, _, value in (field.partition("=") for field in fields)]
+    if not (order or charge):
+        # One that looks made up for a single try, as a UUID does, is still all there is to go by.
+        bare = (value for name, value in named if read_name(name).meaning == "bare-id")
+        order = next((value for value in bare if value[0].isalnum()), None)
+    parts = ((name, value) for name, value in named if _is_part(name) and value[0] != FRESH)
+    wording = stable_id([d for d in found.details if d not in found.doubtful], found.texts)
+    return Subject(order, charge, customer, tuple(sorted(parts)), wording, _written(found))
+
+
+def amount_in(data: Any) -> Written | None:
+    """Of data, or of a sentence that has just one."""
+    if isinstance(data, dict):
+        return _written(_inferred(safe_fields(data) or (), "", None))
+    if isinstance(data, bool) or data is None:
+        return None
+    words = str(data)
+    if bare := len(words) < 30 and read_figure(words):
+        return Written(bare.number, bare.number if "." in words else None, bare.currency)
+    figure = only([each for each in map(read_figure, _MONEY.findall(words)) if each])
+    return Written(figure.number, figure.number, figure.currency) if figure else None
+
+
+def customer_in(words: str) -> str | None:
+    return only([first or second for first, second in _CUSTOMER_ID.findall(words)])
+
+
+def order_in(words: str) -> str | None:
+    return only(_ORDER_ID.findall(words))
+
+
+def charge_in(words: str) -> str | None:
+    ids = _CHARGE_ID.findall(words)
+    return only([id for id in ids if not id.startswith("pi_")] or ids)
+
+
+def currency_in(words: str) -> str | None:
+    codes = ((first or second).upper() for first, second in _CURRENCY.findall(words))
+    return only([code for code in codes if code in CODES])
+
+
+def only(found: list[T]) -> T | None:
+    return found[0] if len(set(found)) == 1 else None
+
+
+def _inferred(fields: tuple[str, ...], tool: str, chosen: Chosen | None) -> Inference:
+    """A state may hold the order's amount beside the refund's, and what was approved of that."""
+    chosen = chosen or Chosen()
+    names = (field.partition("=") for field in fields)
+    amounts = [n for n, _, value in names if read_name(n).amount_rank == 0 and read_figure(value)]
+    if chosen.amount is None and len(amounts) > 1:
+        approved = (name for name in amounts if "approved" in read_name(name).words)
+        refunded = (name for name in amounts if kind_in(name) == REFUND)
+        chosen = chosen._replace(amount=next(approved, None) or next(refunded, None))
+    return infer(fields, tool, chosen)
+
+
+def _written(found: Inference) -> Written | None:
+    if not (amount := found.amount) or not amount.figure:
+        return None
+    major = amount.major and abs(amount.major)
+    return Written(abs(amount.figure), major, amount.currency, amount.field)
+
+
+def _is_part(field: str) -> bool:
+    name = read_name(field)
+    return bool(name.words & _PARTS) and name.meaning != "text" and name.amount_rank is None
+
+
+def _is_providers(name: str) -> bool:
+    return name.startswith(("ch_", "py_", "pi_", "cus_", "re_"))

@@ -1,0 +1,59 @@
+"""Which orders and charges are one thing, so that their payments are one account."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from twice_audit.model.payments import SavedCall
+from twice_audit.model.provider import Charge, Record
+
+
+class Names:
+    def __init__(self, calls: Iterable[SavedCall], charges: Iterable[Charge]) -> None:
+        self._leaders: dict[str, str] = {}
+        self._orders: set[str] = set()
+        # The charges that have each reference.
+        self._bearers: dict[str, set[str]] = defaultdict(set)
+        self._charges: set[str] = set()
+        for call in calls:
+            self._charges.update(filter(None, [call.charge]))
+            self.join(call.order, call.charge)
+            self._orders.update(_plain(name) for name in (call.order, call.charge) if name)
+        for charge in charges:
+            self._charges.add(charge.id)
+            self.join(charge.id, charge.intent)
+            for name in map(_plain, charge.references):
+                self._bearers[name].add(charge.id)
+                if name in self._orders:
+                    self.join(charge.id, name)
+
+    def account(self, name: str) -> str:
+        name, leaders = _plain(name), self._leaders
+        while (above := leaders.get(name, name)) != name:
+            leaders[name] = leaders.get(above, above)
+            name = above
+        return name
+
+    def join(self, one: str | None, other: str | None) -> None:
+        if one and other:
+            first, second = sorted((self.account(one), self.account(other)))
+            self._leaders[second] = first
+
+    def charged(self) -> set[str]:
+        """The accounts whose charge is known."""
+        return set(map(self.account, self._charges))
+
+    def of_call(self, call: SavedCall) -> str | None:
+        return call.order or call.charge
+
+    def of_record(self, record: Record) -> str | None:
+        """Metadata that many rows share, such as a reason, names nothing."""
+        order = next((name for name in record.references if _plain(name) in self._orders), None)
+        self.join(record.subject, order)
+        if name := record.subject or order:
+            return name
+        bearers = (self._bearers.get(_plain(name), ()) for name in record.references)
+        return next((id for ids in bearers if len(ids) == 1 for id in ids), None)
+
+
+def _plain(name: str) -> str:
+    return name.lstrip("#").casefold()
