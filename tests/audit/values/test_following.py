@@ -1,31 +1,34 @@
 """Who wrote a value, in real graphs."""
 
 import pytest
+from langchain_core.messages import AIMessage
 from langgraph.func import entrypoint, task
-from langgraph.graph import START, StateGraph
-from langgraph.types import Command, Send
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.types import Command, Send, interrupt
 
+import twice
 from tests.audit.values.graphs import Open
+from tests.bench import config
 from twice_audit.cases import find_case, follow, follow_amount, open_case
 from twice_audit.model.errors import AuditError
 from twice_cli.show import show
-from twice_report.traces import writer
+from twice_report.traces import course, writer
 
 
 def row(**nodes):
     return StateGraph(Open).add_sequence(nodes.items()).add_edge(START, next(iter(nodes)))
 
 
-def traces(bench, *paths):
+def traces(bench, *paths, at=None):
     with (
         open_case(find_case(bench.folder)) as case,
         case.saved_state(case.thread("t").run.history) as state,
     ):
-        return [follow(state, case.thread("t").run, path, None) for path in paths]
+        return [follow(state, case.thread("t").run, path, at) for path in paths]
 
 
-def writers(bench, *paths):
-    return [writer(trace.hops[-1]) for trace in traces(bench, *paths)]
+def writers(bench, *paths, at=None):
+    return [writer(trace.hops[-1]) for trace in traces(bench, *paths, at=at)]
 
 
 def test_each_part_has_its_own_writer_however_it_moves(bench):
@@ -101,3 +104,54 @@ def test_in_the_terminal(wrong_amounts, capsys):
     assert "now payout.money.amount: 4200" in capsys.readouterr().out
     with pytest.raises(AuditError, match=r"no `payout.sum`. Its fields are .*`claim`"):
         show("fork-bad", case=str(wrong_amounts), path="payout.sum")
+
+
+def test_a_value_that_is_changed_and_changed_back_is_the_last_changers(bench):
+    graph = row(up=lambda _: {"data": {"sum": 99}}, down=lambda _: {"data": {"sum": 42}})
+    bench.invoke(graph, {"data": {"sum": 42}})
+    assert writers(bench, "data.sum") == ["`down`"]
+
+
+def test_each_branch_of_a_fork_has_its_own_writer(bench):
+    graph = row(price=lambda _: {"data": 42}, bill=lambda s: {"copy": {"sum": s["data"]}})
+    first = bench.invoke(graph, {}) and bench.history(graph)[0].config["configurable"]
+    with bench.graph(graph) as app:
+        at = config(at=bench.checkpoint_before(graph, "bill"))
+        at["configurable"]["checkpoint_ns"] = ""
+        app.invoke(None, app.update_state(at, {"data": 4200}))
+    assert writers(bench, "copy.sum") == ["a state edit"]
+    assert writers(bench, "copy.sum", at=first["checkpoint_id"]) == ["`price`"]
+
+
+def test_a_commands_update_is_the_writer_of_what_the_resumed_node_copies(bench):
+    graph = row(gate=lambda s: interrupt("?") and {"copy": s["data"]})
+    bench.invoke(graph, {"data": 42})
+    bench.invoke(graph, Command(resume=True, update={"data": 4200}))
+    assert writers(bench, "data", "copy") == ["a Command's update"] * 2
+
+
+def test_an_edit_of_a_tool_call_keeps_the_models_other_arguments(bench):
+    def call(amount):
+        asked = {"id": "c", "name": "refund", "args": {"order": "o-1", "amount": amount}}
+        return {"messages": [AIMessage("", id="m", tool_calls=[asked])]}
+
+    graph = StateGraph(MessagesState).add_node("agent", lambda _: call(42))
+    with bench.graph(graph.add_edge(START, "agent")) as app:
+        app.invoke({"messages": [("user", "Refund me")]}, config())
+        app.update_state(config(), call(4200))
+    paths = (f"messages.1.tool_calls.0.args.{name}" for name in ("amount", "order"))
+    found = writers(bench, *paths, "messages.0.content", "messages.0")
+    assert found == ["a state edit", "the model in `agent`", "the input", "the input"]
+
+
+def test_a_long_loop_needs_no_deep_stack(bench):
+    graph = row(lap=lambda s: {"total": 1, "data": s["data"]})
+    graph.add_conditional_edges("lap", lambda s: "lap" if s["total"] < 1100 else END)
+    twice.uninstrument()
+    with bench.graph(graph) as app:
+        app.invoke({"data": {"sum": 42}}, {**config(), "recursion_limit": 2000})
+    (trace,) = traces(bench, "data.sum")
+    assert [words for _, words in course(trace)] == [
+        "The input wrote `data.sum`",
+        "`lap` passed it on",
+    ]
