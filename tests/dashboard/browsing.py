@@ -62,6 +62,8 @@ def settle(page):
 
 
 def choose(page, label, option):
+    """A box that is drawn again while it is open loses the choice, so the page settles first."""
+    settle(page)
     page.get_by_role("combobox", name=label).click()
     page.get_by_role("option", name=option, exact=True).click()
 

@@ -37,8 +37,6 @@ _PLAIN = {
     "sent": "the {} was sent",
     "unsettled": "a request for the {} had no clear answer",
     "logged": "a provider's log covered the {}",
-    "policed": "an approval policy applied to the {}",
-    "saved": "`{}` ran, with checkpoints kept",
 }
 
 
@@ -146,9 +144,6 @@ ON_A_TRAIL = Occasion("`{}` met a trail that had entries", _met_a_trail)
 def met_in(report: ThreadReport) -> set[Condition]:
     run = report.run
     met = {Condition(each, topic) for each in _OCCASIONS for topic in each.topics(report)}
-    if run.history.checkpoints:
-        met.update(Condition("saved", node) for node in ("", *(work.node for work in run.works)))
-    met.update(Condition("policed", clearance.kind) for clearance in run.clearances)
     met.update(Condition("logged", e.kind) for e in report.effects if e.matches or e.covered)
     # A run with no span may have sent anything.
     if all(execution.recorded for work in run.works for execution in work.executions):

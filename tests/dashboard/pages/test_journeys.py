@@ -147,5 +147,6 @@ def test_a_typed_thread_id_is_not_taken_for_another_that_looks_like_it(page, dem
     box = page.get_by_role("combobox", name="Before: thread")
     box.click()
     box.press_sequentially("rfnd-99")
+    expect(page.get_by_role("option")).to_have_text([re.compile("rfnd-99")])
     box.press("Enter")
     expect(page.get_by_text("unguarded has no thread “rfnd-99”")).to_be_visible()
