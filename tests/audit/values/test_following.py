@@ -21,7 +21,7 @@ def row(**nodes):
 
 def traces(bench, *paths, at=None):
     with (
-        open_case(find_case(bench.folder)) as case,
+        open_case(find_case(bench.folder, checkpoints=bench.database)) as case,
         case.saved_state(case.thread("t").run.history) as state,
     ):
         return [follow(state, case.thread("t").run, path, at) for path in paths]

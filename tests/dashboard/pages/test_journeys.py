@@ -81,7 +81,7 @@ def test_the_engineer_compares_guarded_with_unguarded(page, demo_url):
 def test_any_two_threads_can_be_chosen_and_linked_to(page, demo_url):
     visit(page, f"{demo_url}/compare")
     choose(page, "Before: thread", "refund-44")
-    sides = page.locator(".sides h3")
+    sides = page.locator(".sides header h3")
     expect(sides).to_have_text(["refund-44 in unguarded", "refund-44 in guarded"])
     choose(page, "After: case", "unguarded")
     expect(page.get_by_text("Choose a second thread")).to_be_visible()
