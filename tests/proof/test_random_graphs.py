@@ -1,4 +1,4 @@
-"""A quick sample of the proof. docs/architecture.md has the long run."""
+"""A quick sample of the proof. docs/proof.md has the long run."""
 
 import pytest
 

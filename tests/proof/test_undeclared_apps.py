@@ -1,4 +1,4 @@
-"""A quick sample of the proof on undeclared apps. docs/architecture.md has the long run."""
+"""A quick sample of the proof on undeclared apps. docs/proof.md has the long run."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from tests.proof.undeclared.channels import CHANNELS, Services
 from tests.proof.undeclared.truth import check_app
 
 # Two for each channel, and the seeds that once found a fault.
-SEEDS = [*range(2 * len(CHANNELS)), 56, 85, 117, 126, 154, 204, 366, 387]
+SEEDS = [*range(2 * len(CHANNELS)), 56, 85, 117, 126, 154, 204, 366, 387, 654, 757]
 
 
 @pytest.fixture(scope="module")

@@ -276,8 +276,10 @@ def _tool_signs(write: Write) -> Iterator[tuple[object, ...]]:
 
 def _pays_the_same(write: Write, before: Write) -> bool:
     gist, earlier = write.gist, before.gist
-    if not (gist and earlier and gist.has_amount and gist.has_references):
+    if not (gist and earlier and gist.has_amount):
         return False
+    if not gist.has_references:
+        return gist.lasting == earlier.lasting != gist.whole
     return gist.core == earlier.core if gist.is_one_off else gist.lasting == earlier.lasting
 
 

@@ -30,7 +30,7 @@ class Gist(NamedTuple):
     references: str
     core: str
     whole: str
-    # The same, without ids that may have been made up, if it has references to go by.
+    # The same, without ids that may have been made up, if it has other things to go by.
     lasting: str
     # Of its free text, if it has any.
     text: str | None
@@ -103,14 +103,13 @@ def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
     names_a_thing = "other" in weights and not is_balance
     recurs = any(_words(each.field) & vocabulary.RECURRING for each in found.references)
     is_for_a_period = bool(weights) and any(is_period(d.partition("=")[2]) for d in found.details)
+    lasting = [each for each in found.details if each not in found.doubtful]
     status = [each for each in found.details if _words(each) & {"status", "state", "stage"}]
     return Gist(
         references,
         core,
         stable_id(core, found.details),
-        stable_id(
-            core, [each for each in found.details if not (weights and each in found.doubtful)]
-        ),
+        stable_id(core, lasting if weights or (has_amount and lasting) else found.details),
         stable_id(found.texts) if found.texts else None,
         has_amount,
         has_references=bool(weights),
