@@ -13,6 +13,7 @@ from benchmarks import (
     large_threads,
     many_requests,
     nodes,
+    quarters,
     statements,
 )
 from benchmarks.cases import Cases
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "nodes": nodes.nodes,
     "statements": statements.statements,
     "history": audits.history,
+    "quarter": quarters.quarter,
     "spans": audits.spans,
     "growth": audits.growth,
     "requests": many_requests.many_requests,

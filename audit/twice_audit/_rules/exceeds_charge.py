@@ -22,9 +22,10 @@ def exceeds_charge(statement: Statement) -> Iterator[Finding]:
     refunds = [paid for paid in statement.paid if paid.kind == REFUND]
     # An export that gives amounts as they were booked may show a rate that has moved.
     may_be_rate = any(c.measure == "booked" for c in charges) and over * 10 < charged.amount
-    if may_be_rate and not any(paid.is_asked for paid in refunds):
+    may_be_rate &= not any(paid.is_asked for paid in refunds)
+    if may_be_rate and len(refunds) == 1:
         return
-    is_sure = all(charge.measure != "part" for charge in charges)
+    is_sure = not may_be_rate and all(charge.measure != "part" for charge in charges)
     elsewhere = f" {money(Money(over - own, currency))} of that is counted under another finding."
     yield about_payments(
         RULE,

@@ -2,11 +2,14 @@
 
 import random
 import sqlite3
+import tarfile
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from twice_samples.quarter import RECORDED
 from twice_samples.quarter.apps import App
 from twice_samples.quarter.exports import write_exports
 from twice_samples.quarter.shop import BEGINNING, Order, Shop
@@ -45,3 +48,20 @@ def record_quarter(folder: Path, style: Style, *, ordinary: int = 0, seed: int =
     settings += (_POLICY.format(limit_in(code), code) for code in style.currencies)
     (folder / SETTINGS).write_text("".join(settings), "utf-8")
     return told
+
+
+def record_for_the_demo(folder: Path) -> list[Told]:
+    return record_quarter(folder, Style(), ordinary=44)
+
+
+def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = member.mtime = 0
+    member.uname = member.gname = ""
+    return member
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as made, tarfile.open(RECORDED, "w:xz") as archive:
+        record_for_the_demo(Path(made))
+        for file in sorted(Path(made).iterdir()):
+            archive.add(file, file.name, filter=_anonymous)

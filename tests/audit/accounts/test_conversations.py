@@ -1,0 +1,302 @@
+"""Conversations of shapes that the generated quarters do not have."""
+
+import sqlite3
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from typing import TypedDict
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
+
+import twice
+from twice_audit.cases import find_case, open_case
+
+POLICY = '[[approval]]\nkind = "refund"\nabove = "100"\ncurrency = "USD"\n'
+
+
+class Model(GenericFakeChatModel):
+    def bind_tools(self, *tools, **options):
+        return self
+
+
+class Desk:
+    def __init__(self, folder):
+        self.folder = folder
+        self.saver = SqliteSaver(sqlite3.connect(folder / "db.sqlite", check_same_thread=False))
+        self.ids = count(1)
+
+    def pay(self, order_id, amount):
+        return f"Refund re_{next(self.ids)} issued for ${amount:.2f}"
+
+    def chat(self, *steps, thread="t", say="Broken", answers=(), given=(), run=None, **options):
+        """Each step is the arguments of the calls that the model makes together."""
+
+        @tool
+        def issue_refund(order_id: str, amount: float, sku: str = "", reason: str = ""):
+            """Refund."""
+            return self.pay(order_id, amount)
+
+        replies = [
+            AIMessage("", tool_calls=[call(f"call_{n}", each) for n, each in enumerate(step)])
+            for step in steps
+        ]
+        model = Model(messages=iter([*replies, AIMessage("Done")]))
+        agent = create_agent(model, [issue_refund], checkpointer=self.saver, **options)
+        config = {"configurable": {"thread_id": thread}}
+        agent.invoke({"messages": [*given, ("user", say)]}, config, **(run or {}))
+        for answer in answers:
+            resume = None if answer is None else Command(resume=answer)
+            agent.invoke(resume, config | {"metadata": {"approver": "lead-west"}})
+
+    def audit(self, export=None, settings=""):
+        if export:
+            (self.folder / "export.csv").write_text(export)
+            settings += '[[provider_log]]\npath = "export.csv"\n'
+        (self.folder / "twice.toml").write_text(
+            f'[evidence]\ncheckpoints = ["db.sqlite"]\n{settings}'
+        )
+        with open_case(find_case(self.folder)) as audited:
+            self.effects, self.register = list(audited.effects()), list(audited.register())
+            self.paid = sum(money.amount for _, money in audited.paid())
+            return sorted(
+                (
+                    f.rule,
+                    f.certainty,
+                    *(f"{p.confirmed:.0f}+{p.possible:.0f}" for p in (*f.excess, *f.owed)),
+                )
+                for f in audited.findings()
+                if f.severity != "info"
+            )
+
+
+def call(id, arguments):
+    return {"id": id, "name": "issue_refund", "args": arguments}
+
+
+def refund(amount, order="A-1", **more):
+    return {"order_id": order, "amount": amount, **more}
+
+
+def at(hours):
+    return f"{datetime.now(UTC) + timedelta(hours=hours):%Y-%m-%d %H:%M:%S}"
+
+
+def history(*refunds, charged=100):
+    rows = [f"txn_0,charge,ch_1,{charged},usd,{at(-48)},Order A-1001"]
+    rows += (
+        f"txn_{n},refund,ch_1,-{x},usd,{at(hours)}," for n, (x, hours) in enumerate(refunds, 1)
+    )
+    rows.append(f"txn_99,payout,po_1,-5,usd,{at(200)},")
+    return "\n".join(["id,Type,Source,Amount,Currency,Created (UTC),Description", *rows])
+
+
+def payments(refunded):
+    return (
+        "id,Created date (UTC),Amount,Amount Refunded,Currency,Status,order (metadata)\n"
+        f"ch_1,{at(-48)},100.00,{refunded},usd,Paid,A-1\nch_2,{at(48)},9.00,0.00,usd,Paid,A-2\n"
+    )
+
+
+@pytest.fixture
+def desk(tmp_path):
+    made = Desk(tmp_path)
+    yield made
+    made.saver.conn.close()
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+def test_a_model_that_asks_again_under_the_same_call_id_pays_twice(desk, durability):
+    desk.chat([refund(30.0)], [refund(30.0)], run={"durability": durability})
+    assert desk.audit() == [("duplicate-effect", "confirmed", "30+0")]
+
+
+def test_a_repeat_that_was_told_the_same_id_was_paid_once(desk):
+    desk.pay = lambda *_: '{"id": "re_1", "status": "succeeded"}'
+    desk.chat([refund(30.0)], [refund(30.0)])
+    assert desk.audit() == []
+
+
+def test_two_items_at_one_price_are_no_duplicate(desk):
+    desk.chat([refund(30.0, sku="MUG-1"), refund(30.0, sku="MUG-2")])
+    assert desk.audit() == []
+    assert len(desk.effects) == 2
+
+
+def test_equal_halves_of_what_the_customer_asked_for_are_a_split(desk):
+    desk.chat([refund(90.0)], [refund(90.0)], say="I want my $180 back")
+    assert desk.audit(settings=POLICY) == [
+        ("duplicate-effect", "possible", "0+90"),
+        ("split-under-limit", "confirmed"),
+    ]
+
+
+def test_the_hours_of_a_split_are_a_setting(desk):
+    desk.chat([refund(70.0, "A-1001")])
+    export = history((70, 0), (60, 30), charged=300)
+    assert desk.audit(export, POLICY) == []
+    assert desk.audit(export, f"{POLICY}split_hours = 48\n") == [("split-under-limit", "confirmed")]
+
+
+def test_an_earlier_chat_that_the_app_passes_in_is_not_paid_again(desk):
+    desk.chat([refund(30.0)], thread="first")
+    earlier = [
+        AIMessage("", tool_calls=[call("call_0", refund(30.0))]),
+        ToolMessage("Refunded $30.00", tool_call_id="call_0"),
+    ]
+    desk.chat(thread="second", given=earlier)
+    assert desk.audit() == []
+
+
+def test_money_above_the_charge_is_not_counted_as_a_duplicate_too(desk):
+    for thread in ("first", "second"):
+        desk.chat([refund(60.0, "A-1001")], thread=thread)
+    assert desk.audit(history((60, 0), (60, 0))) == [
+        ("duplicate-effect", "possible", "0+40"),
+        ("exceeds-charge", "confirmed", "20+0"),
+    ]
+
+
+def test_a_sure_duplicate_keeps_its_money_though_it_exceeds_the_charge(desk):
+    desk.chat([refund(60.0, "A-1001")])
+    assert desk.audit(history((60, 0), (60, 0))) == [
+        ("duplicate-effect", "confirmed", "60+0"),
+        ("exceeds-charge", "confirmed"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("refunded", "found"),
+    [
+        (30, []),
+        (45, []),
+        (60, [("duplicate-effect", "possible", "0+30")]),
+        (0, [("never-paid", "possible", "0+30")]),
+        (115, [("exceeds-charge", "confirmed", "15+0")]),
+    ],
+)
+def test_the_payments_export_has_only_sums(desk, refunded, found):
+    desk.chat([refund(30.0)])
+    assert desk.audit(payments(refunded)) == found
+    assert desk.paid == refunded
+
+
+@pytest.mark.parametrize(
+    ("result", "is_owed"),
+    [
+        ("Error: card_declined", True),
+        ('{"success": false, "code": "timeout"}', True),
+        ('{"refund": {"status": "declined"}}', True),
+        ("Unable to reach the payment provider", True),
+        ("This order is not eligible for a refund", False),
+        ("Error: order not found", False),
+        ("Error: charge_already_refunded", False),
+        ('{"status": "pending_approval"}', False),
+    ],
+)
+def test_only_a_failure_to_pay_is_money_owed(desk, result, is_owed):
+    desk.pay = lambda *_: result
+    desk.chat([refund(30.0, "A-1001")])
+    assert desk.audit(history()) == [("never-paid", "confirmed", "30+0")] * is_owed
+
+
+@pytest.mark.parametrize(
+    "result", ["OK", "Refunded $30.00 (delivery failed)", '{"status": "pending", "error": null}']
+)
+def test_a_success_is_known_however_it_is_worded(desk, result):
+    desk.pay = lambda *_: result
+    desk.chat([refund(30.0, currency="USD")])
+    assert desk.audit() == []
+    assert [effect.delivered.min for effect in desk.effects] == [1]
+
+
+def test_each_decision_of_a_batch_goes_to_its_own_call(desk):
+    edit = {"name": "issue_refund", "args": refund(110.0, "A-2")}
+    decisions = [{"type": "approve"}, {"type": "edit", "edited_action": edit}, {"type": "reject"}]
+    desk.chat(
+        [refund(150.0), refund(160.0, "A-2"), refund(170.0, "A-3")],
+        answers=[{"decisions": decisions}],
+        middleware=[HumanInTheLoopMiddleware({"issue_refund": True})],
+    )
+    assert desk.audit(settings=POLICY) == []
+    assert sorted(
+        (e.about.order, e.decision, e.paid.amount, e.approver) for e in desk.register
+    ) == [
+        ("A-1", "approved", 150, "lead-west"),
+        ("A-2", "edited", 110, "lead-west"),
+        ("A-3", "rejected", 0, "lead-west"),
+    ]
+
+
+def test_to_go_on_from_a_breakpoint_approves(desk):
+    desk.chat([refund(150.0)], answers=[None], interrupt_before=["tools"], thread="gated")
+    assert desk.audit(settings=POLICY) == []
+    desk.chat([refund(150.0, "A-2")], thread="open")
+    assert desk.audit(settings=POLICY) == [("unapproved-effect", "confirmed")]
+
+
+@pytest.mark.parametrize(
+    ("answer", "found"),
+    [
+        ("Yes, go ahead", []),
+        ("no", [("unapproved-effect", "confirmed")]),
+        ({"action": "edit", "amount": 120.0}, [("differs-from-approval", "confirmed", "30+0")]),
+    ],
+)
+def test_a_tool_that_asks_and_then_pays_whatever_the_answer(desk, answer, found):
+    pay = desk.pay
+
+    def heedless(order, amount):
+        interrupt(f"Refund ${amount:.2f} on order {order}?")
+        return pay(order, amount)
+
+    desk.pay = heedless
+    desk.chat([refund(150.0)], answers=[answer])
+    assert desk.audit(settings=POLICY) == found
+
+
+def test_a_call_that_the_journal_saw_counts_once(desk):
+    def declared(order, amount):
+        with twice.effect("refund", order, key=order, amount=amount, currency="USD"):
+            return "Refunded"
+
+    desk.pay = declared
+    twice.instrument(journal=desk.folder / "journal")
+    try:
+        desk.chat([refund(30.0)])
+    finally:
+        twice.uninstrument()
+    assert desk.audit() == []
+    assert [(effect.nature, effect.delivered.max) for effect in desk.effects] == [("declared", 1)]
+
+
+def test_a_plain_graph_pays_in_one_node_however_many_speak_of_the_refund(desk):
+    class State(TypedDict, total=False):
+        order_id: str
+        order_amount: float
+        refund_amount: float
+        decision: str
+        refund_id: str
+        refund_status: str
+
+    graph = StateGraph(State).add_edge(START, "decide_refund")
+    graph.add_sequence(
+        [
+            ("decide_refund", lambda _: {"refund_amount": 130.0}),
+            ("gate", lambda _: {"decision": interrupt("Approve this refund?")}),
+            ("issue_refund", lambda _: {"refund_id": f"re_{next(desk.ids)}"}),
+            ("close", lambda _: {"refund_status": "done"}),
+        ]
+    )
+    compiled, config = graph.compile(desk.saver), {"configurable": {"thread_id": "t"}}
+    compiled.invoke({"order_id": "A-1", "order_amount": 400.0}, config)
+    compiled.invoke(Command(resume="approved"), config)
+    assert desk.audit(settings=POLICY) == []
+    assert [(e.subject, e.money.amount, e.delivered.max) for e in desk.effects] == [("A-1", 130, 1)]
+    assert [entry.decision for entry in desk.register] == ["approved"]
