@@ -12,6 +12,7 @@ from twice_audit.model.errors import AuditError
 from twice_samples.controls import record_controls
 from twice_samples.desk_runs import record_desk
 from twice_samples.payables.morning import INVOICES, record_morning
+from twice_samples.quarter import unpack_quarter
 from twice_samples.recording import CHECKPOINTS, JOURNAL, PROVIDER_LOG, SETTINGS, recording
 from twice_samples.state import SAMPLES
 from twice_samples.state.runner import Runner
@@ -35,6 +36,7 @@ def record_demo(cases_dir: Path, progress: Callable[[str], None]) -> list[Path]:
             f"{len(INVOICES)} jobs of an app that declares nothing",
             record_morning,
         ),
+        "quarter": ("a quarter of an app that never had Twice, as recorded", unpack_quarter),
     }
     try:
         # Every case is checked before any is touched, so that a refusal changes nothing.

@@ -32,12 +32,12 @@ def test_a_second_demo_gives_the_same_cases_and_keeps_notes(cases, demo_cases):
     said = []
     recorded = record_demo(cases, said.append)
 
-    names = ("unguarded", "guarded", "state", "controls", "undeclared")
+    names = ("unguarded", "guarded", "state", "controls", "undeclared", "quarter")
     assert recorded == [cases / name for name in names]
-    assert len(said) == 5
+    assert len(said) == 6
     assert corrections.read_text() == "# Mine."
     assert notes.read_text() == "mine"
-    assert [len(list(case.glob("journal/*"))) for case in recorded] == [1] * 5
+    assert [len(list(case.glob("journal/*"))) for case in recorded] == [1] * 5 + [0]
     for name in ("unguarded", "guarded"):
         assert paid(cases / name) == paid(demo_cases / name)
     assert audit(cases / "unguarded").totals == first

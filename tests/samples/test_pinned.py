@@ -38,5 +38,8 @@ def test_a_demo_case_audits_as_pinned(demo_cases, pinned):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for case in record_demo(Path(folder), print):
+        # The others are held against their own truth.
+        recorded = record_demo(Path(folder), print)
+        cases = [case for case in recorded if (PINNED / f"{case.name}.txt").exists()]
+        for case in cases:
             (PINNED / f"{case.name}.txt").write_text("".join(f"{line}\n" for line in lines(case)))

@@ -1,6 +1,7 @@
 """What a call's arguments, or a question at a gate, say that a payment is for."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from twice.formats.inference.choice import Chosen, Inference, infer
@@ -14,6 +15,7 @@ from twice_audit.model.payments import Written
 
 T = TypeVar("T")
 
+_DEEPEST = 6
 _CHARGE_ID = re.compile(r"\b(?:ch|py|pi)_[A-Za-z0-9_]+")
 _ID_FOLLOWS = r"""(?:[_ ]?(?:id|number))?["']?: ["']?((?=[\w-]*\d)[\w-]{1,40})(?![@\w-]|\.\w)"""
 _CUSTOMER_ID = re.compile(rf"\b(cus_\w+)|customer{_ID_FOLLOWS}", re.IGNORECASE)
@@ -46,7 +48,12 @@ def subject_of(data: Any, tool: str = "", chosen: Chosen | None = None) -> Subje
         said = str(data)
         order = only([name for name in _MENTION.findall(said) if not _is_providers(name)])
         return Subject(order, charge_in(said), customer_in(said), amount=amount_in(data))
-    fields = safe_fields(data) or ()
+    return _subject_of(safe_fields(data) or (), tool, chosen)
+
+
+@lru_cache(maxsize=64)
+def _subject_of(fields: tuple[str, ...], tool: str, chosen: Chosen | None) -> Subject:
+    """A gate asks about the very arguments of its call."""
     found = _inferred(fields, tool, chosen)
     orders: dict[bool, str] = {}
     charge = customer = None
@@ -74,7 +81,8 @@ def subject_of(data: Any, tool: str = "", chosen: Chosen | None = None) -> Subje
 def amount_in(data: Any) -> Written | None:
     """Of data, or of a sentence that has just one."""
     if isinstance(data, dict):
-        return _written(_inferred(safe_fields(data) or (), "", None))
+        is_worth_reading = _has_figures(data, 0)
+        return _written(_inferred(safe_fields(data) or (), "", None)) if is_worth_reading else None
     if isinstance(data, bool) or data is None:
         return None
     words = str(data)
@@ -123,6 +131,13 @@ def _written(found: Inference) -> Written | None:
         return None
     major = amount.major and abs(amount.major)
     return Written(abs(amount.figure), major, amount.currency, amount.field)
+
+
+def _has_figures(data: Any, depth: int) -> bool:
+    if isinstance(data, dict | list):
+        values = data.values() if isinstance(data, dict) else data
+        return depth > _DEEPEST or any(_has_figures(value, depth + 1) for value in values)
+    return not isinstance(data, bool) and read_figure(str(data)[:41]) is not None
 
 
 def _is_part(field: str) -> bool:

@@ -44,7 +44,7 @@ class Stop:
     @cached_property
     def subject(self) -> Subject:
         asked = self.question["args"] if self.tool else self.question
-        found = subject_of(asked)
+        found = subject_of(asked, str(self.tool or ""))
         if isinstance(asked, dict) and not (found.amount or found.order or found.charge):
             return subject_of(" ".join(each for each in asked.values() if isinstance(each, str)))
         return found
@@ -97,6 +97,9 @@ def stops_in(run: Run, states: Sequence[ThreadState], policies: Sequence[Policy]
     waiting = (
         Stop(Answer(approval, state, approval.checkpoint, 0), _ANY_GATE, is_waiting=True)
         for state in states
+        if any(
+            task.stops and not task.finished for c in state.history.checkpoints for task in c.tasks
+        )
         for approval in state.approvals()
         if approval.kind == "interrupt" and approval.how in ("waiting", "abandoned")
     )

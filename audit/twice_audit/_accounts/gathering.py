@@ -144,7 +144,9 @@ def _count(
         call = payment.call
         if call and call.outcome not in ("withheld", "waiting"):
             census.asked += 1
-            census.uncovered += not (payment.record or payment.is_covered)
+            census.uncovered += not (
+                payment.record or payment.is_covered or call.outcome == "blocked"
+            )
         if payment.is_paid:
             is_named = payment.basis != "amount-and-time" or (call and (call.order or call.charge))
             census.unnamed += not is_named

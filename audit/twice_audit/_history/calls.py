@@ -102,6 +102,7 @@ class _Reader:
         self._latest: dict[str, Call] = {}
         self._known: dict[tuple[str, str], Call | None] = {}
         self._seen: set[int] = set()
+        self._message_ids: set[str | None] = set()
 
     def take(self, arrival: _Arrival) -> None:
         try:
@@ -130,12 +131,13 @@ class _Reader:
 
     def _ask(self, message: dict[str, Any], arrival: _Arrival) -> None:
         step = message_id(message) or arrival.after.id
+        self._message_ids.add(message_id(message))
         for id, tool, arguments in tool_calls(message):
             if (step, id) in self._known:
                 # A reviewer's edit.
                 if (call := self._known[step, id]) and call.result is None:
                     call.tool, call.arguments = tool, arguments
-            elif arrival.is_given or self._is_copy(id, tool, arguments, arrival):
+            elif arrival.is_given or self._is_copy(id, (tool, arguments), message, arrival):
                 self._known[step, id] = None
             else:
                 after = arrival.after
@@ -143,10 +145,12 @@ class _Reader:
                 self._known[step, id] = self._latest[id] = call
                 self.calls.append(call)
 
-    def _is_copy(self, id: str, tool: str, given: Any, arrival: _Arrival) -> bool:
+    def _is_copy(self, id: str, asked: tuple[str, Any], message: Any, arrival: _Arrival) -> bool:
         """A message may be written before the reducer gives it an id, and with one afterwards."""
         known = self._latest.get(id)
-        if not known or (known.tool, known.arguments) != (tool, given):
+        if not known or (known.tool, known.arguments) != asked:
+            return False
+        if message_id(message) and known.step in self._message_ids:
             return False
         is_elsewhere = known.at.namespace != arrival.after.namespace or not arrival.task
         return is_elsewhere or (known.result is None and known.at.id == arrival.before.id)

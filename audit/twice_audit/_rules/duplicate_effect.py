@@ -50,7 +50,7 @@ def duplicate_effect(effect: Effect) -> Iterator[Finding]:
                     _keys(effect),
                     _proof(effect),
                     _counted(effect),
-                    where_read(effect),
+                    "" if effect.repeats and effect.money else where_read(effect),
                 ),
             )
         ),

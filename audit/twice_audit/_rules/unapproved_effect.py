@@ -38,13 +38,14 @@ def unapproved_effect(run: Cleared) -> Iterator[Finding]:
         lack, fix = _LACKS[clearance.standing]
         amount = f" ({money(clearance.money)})" if clearance.money else ""
         above = f" above {money(clearance.above)}" if clearance.above else ""
+        done = "paid by hand" if clearance.standing == "paid-by-hand" else "sent"
         gate = gate_name(clearance.gate)
         lack = lack if clearance.gate else lack.removesuffix(" there")
         yield about_clearance(
             RULE,
             run.thread,
             clearance,
-            what=sentence(f"{name_in(clearance)}{amount} was sent with no approval"),
+            what=sentence(f"{name_in(clearance)}{amount} was {done} with no approval"),
             why=f"Each {clearance.kind}{above} needs one from {gate}, and {lack}.",
             fix=fix,
         )

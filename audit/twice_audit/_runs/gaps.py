@@ -51,7 +51,7 @@ def outside_any_node(span: Span) -> Gap:
 def history_alone(checkpoints: list[Pointer]) -> Gap:
     what = (
         "This thread has checkpoints and no spans. History alone cannot show retries, "
-        "killed processes, or anything that was sent to a provider."
+        "killed processes, or a request that left nothing in the state."
     )
     return Gap("no-spans", what, _RECORD, None, tuple(checkpoints[:_MAX_POINTERS]))
 

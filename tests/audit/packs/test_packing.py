@@ -77,7 +77,9 @@ def test_a_masked_pack_has_no_personal_column_of_a_log(bench):
     assert concluded(out) == concluded(bench.folder)
 
 
-@pytest.mark.parametrize("name", ["unguarded", "guarded", "state", "controls", "undeclared"])
+@pytest.mark.parametrize(
+    "name", ["unguarded", "guarded", "state", "controls", "undeclared", "quarter"]
+)
 def test_masking_changes_nothing_in_the_audits_of_the_samples(demo_cases, tmp_path, name):
     succeeds("report", demo_cases / name, "--out", tmp_path / "p.zip")
     assert concluded(tmp_path / "p.zip") == concluded(demo_cases / name)

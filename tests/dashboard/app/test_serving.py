@@ -69,5 +69,5 @@ def test_the_demo_opens_on_the_unguarded_case(page, tmp_path):
     with serving(tmp_path, command="demo") as served:
         visit(page, served.url)
         expect(page.locator("h1")).to_have_text("unguarded")
-        cases = ["unguarded", "guarded", "state", "controls", "undeclared"]
+        cases = ["unguarded", "guarded", "state", "controls", "undeclared", "quarter"]
         expect(page.locator(".case-cards strong")).to_have_text(cases)

@@ -108,9 +108,9 @@ class RecordReader:
                 return self._rejected(row, str(error))
         # A log is not refused over the spelling of a row that is no effect.
         time, money = _maybe(self.times.read, row), _maybe(self._money, row)
-        if not status and row.cells.get("amount") and (type := row.cells.get("type")):
-            self.skipped_types[type] += 1
         if status or not (id := _as_issued(self.format.charge(row.cells))):
+            if not status and row.cells.get("amount") and (type := row.cells.get("type")):
+                self.skipped_types[type] += 1
             return SkippedRow(time[0] if time else None, money)
         try:
             charge = self._charge(row, id, time[0], money) if time and money else None

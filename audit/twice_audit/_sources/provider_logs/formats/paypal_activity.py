@@ -27,6 +27,12 @@ def _status(cells: Cells) -> Status | None:
     return by_status(cells)
 
 
+def _charge(cells: Cells) -> str | None:
+    """What came in on account of another transaction, as a conversion does, is none."""
+    is_own = not (is_negative(cells.get("amount", "-")) or cells.get("subject"))
+    return cells.get("id") if is_own and not _REFUND.search(word(cells, "type")) else None
+
+
 FORMAT = Format(
     name="PayPal activity",
     layout=Layout(
@@ -61,8 +67,7 @@ FORMAT = Format(
     provider="paypal",
     kind="refund",
     status=_status,
-    # Money that came in is a charge only to a refund that names its transaction.
-    charge=lambda cells: None if is_negative(cells.get("amount", "-")) else cells.get("id"),
+    charge=_charge,
     sign="either",
     is_local=True,
 )
