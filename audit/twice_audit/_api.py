@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from twice_audit import _document
 from twice_audit._case import StrPath, find_case
 from twice_audit._opening import open_index, refresh_in_child
+from twice_audit._periods import Day, period_of
 from twice_audit._reviews.overlay import read_reviews
 
 if TYPE_CHECKING:
@@ -72,14 +73,20 @@ def audit(
     checkpoints: StrPath | Iterable[StrPath] | None = None,
     spans: StrPath | Iterable[StrPath] = (),
     provider_log: StrPath | Iterable[StrPath] = (),
+    from_date: Day = None,
+    to_date: Day = None,
+    time_zone: str | None = None,
 ) -> Audit:
     """Audit a case, or the evidence that is named, as `twice audit` does.
 
+    `from_date`, `to_date` and `time_zone` are its `--from`, `--to` and `--time-zone`.
     It is safe to call while this process has the checkpointer open. Raises AuditError where the
     command would exit with 2.
     """
     found = find_case(case, checkpoints=checkpoints, spans=spans, provider_logs=provider_log)
+    period = period_of(found, from_date, to_date, time_zone)
     with open_index(found, refresher=refresh_in_child) as index:
+        index.keep_to(period)
         reviews = read_reviews(found, index)
         lists = {name: list(items) for name, items in _document.sections(index, reviews).items()}
         return Audit({**_document.head(index, reviews), **lists})

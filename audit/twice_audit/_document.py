@@ -1,19 +1,25 @@
 """The audit as JSON. Fields may be added; none is ever removed or changes its meaning."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import asdict
 
+from twice_audit._bridge import Reckoning
 from twice_audit._index.reading import Index
+from twice_audit._reviews.closing import closing_of
 from twice_audit._reviews.overlay import Reviews
+from twice_audit._scope import Scope
 from twice_audit.model.accounts import About, AuditTest
 from twice_audit.model.base import Controls, Money, Source
+from twice_audit.model.bridges import Bridge
 from twice_audit.model.effects import Effect, Excess, Inferred
 from twice_audit.model.findings import Finding
+from twice_audit.model.periods import Period
 from twice_audit.model.report import ThreadSummary, Totals
-from twice_audit.model.reviews import Standing
+from twice_audit.model.reviews import Closing, Standing
 from twice_audit.model.wording import as_datetime, plain_amount
 
 FORMAT = 1
@@ -24,8 +30,16 @@ def head(index: Index, reviews: Reviews) -> Json:
     logs = [log_json(source, source.controls) for source in index.sources() if source.controls]
     reviewed = {"recovered": _amounts(reviews.recovered()), "reviews": reviews.counts()}
     tests = [test_json(test) for test in index.tests()]
-    totals = totals_json(index.totals()) | reviewed
-    return {"format": FORMAT, "totals": totals, "provider_logs": logs, "tests": tests}
+    totals = totals_json(reviews.corrected(index.totals())) | reviewed
+    return {
+        "format": FORMAT,
+        "totals": totals,
+        "provider_logs": logs,
+        "tests": tests,
+        "period": _period(index.period),
+        "bridge": {b.currency: _bridge(b) for b in Reckoning(Scope(index), reviews).bridges()},
+        "sign_off": _closing(closing_of(index, reviews)),
+    }
 
 
 def sections(index: Index, reviews: Reviews) -> dict[str, Iterator[Json]]:
@@ -110,6 +124,8 @@ def _inferred_json(found: Inferred) -> Json:
 
 
 def finding_json(finding: Finding, standing: Standing | None) -> Json:
+    if standing and standing.correction:
+        finding = standing.correction.applied_to(finding)
     fields: Json = {
         "id": finding.id,
         "rule": finding.rule,
@@ -137,7 +153,7 @@ def finding_json(finding: Finding, standing: Standing | None) -> Json:
 
 
 def review_json(standing: Standing) -> Json:
-    review, signed = standing.review, standing.sign_off
+    review, signed, correction = standing.review, standing.sign_off, standing.correction
     return {
         "id": review.id,
         "status": standing.status,
@@ -148,6 +164,39 @@ def review_json(standing: Standing) -> Json:
         "recovered": _amounts(standing.recovered),
         "signed_off": signed and {"by": signed.by, "at": signed.at.isoformat()},
         "changes": list(standing.changes),
+        "correction": correction
+        and {
+            "review": correction.review.id,
+            "amount": _amounts(correction.amounts),
+            "by": correction.review.by,
+            "why": correction.review.why,
+        },
+    }
+
+
+def _period(period: Period) -> Json | None:
+    first, last = (day and day.isoformat() for day in (period.first, period.last))
+    return {"from": first, "to": last, "time_zone": period.zone} if period else None
+
+
+def _bridge(bridge: Bridge) -> Json:
+    return {
+        name: plain_amount(value, bridge.currency) if isinstance(value, Decimal) else value
+        for name, value in asdict(bridge).items()
+        if name != "currency"
+    }
+
+
+def _closing(closing: Closing | None) -> Json | None:
+    if not closing:
+        return None
+    signed, changed = closing
+    return {
+        "by": signed.by,
+        "at": signed.at.isoformat(),
+        "period": _period(signed.period),
+        "holds": not changed,
+        "changed": list(changed),
     }
 
 

@@ -1,4 +1,4 @@
-"""The part of an audit that a report is about: all of it, or some threads."""
+"""The part of an audit that a report is about: all of its index's period, or some threads."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ class Scope:
         self.chosen = tuple(report.summary.thread for report in reports)
         self._threads = set(self.chosen)
         self._summaries = [report.summary for report in reports]
-        self._effects = {effect.id: effect for report in reports for effect in report.effects}
+        self._effects = {e.id: e for r in reports for e in r.effects if index.period.has(e.paid_at)}
         # A gap that belongs to no one thread could hide something in any.
         logs = {Path(source.location).name for source in index.sources() if source.controls}
         gaps = (_unquoted(gap, logs) for gap in (index.case_gaps() if reports else ()))
@@ -75,7 +75,7 @@ class Scope:
             wrong_amounts=sum(finding.figure == "wrong-amounts" for finding in self.findings()),
         )
 
-    def period(self) -> tuple[int | None, int | None]:
+    def activity(self) -> tuple[int | None, int | None]:
         if not self.chosen:
             summary = self.index.summary()
             return summary.first, summary.last

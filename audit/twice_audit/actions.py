@@ -1,8 +1,9 @@
 """The face for acting: review, sign, correct, pack, verify, collect, drill, prune, forget.
 
-What needs a web server or LangGraph imports it when it is called, so that the rest stays quick.
+What needs a web server, LangGraph or cryptography imports it when called, so the rest stays quick.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,19 +14,31 @@ from twice_audit._files import replacing
 from twice_audit._packs.packing import write_pack
 from twice_audit._packs.verifying import Reports, verify_pack
 from twice_audit._prune import forget, prune
-from twice_audit._reviews.deciding import review, sign_off, writable_folder
+from twice_audit._reviews.deciding import (
+    AS_FOUND,
+    case_state,
+    correct_amount,
+    review,
+    sign_off,
+    sign_off_case,
+    writable_folder,
+)
 from twice_audit._sources.pack.manifest import AUDIT, digest, is_pack
+from twice_audit.model.packs import Signer
 
 if TYPE_CHECKING:
     from twice_audit._collect.server import Server
     from twice_audit._drill.saver import DrillSaver
 
 __all__ = [
+    "AS_FOUND",
     "AUDIT",
     "CANNOT_BLOCK",
     "Reports",
+    "case_state",
     "checkpointer",
     "collector",
+    "correct_amount",
     "correct_fields",
     "correct_role",
     "digest",
@@ -37,6 +50,8 @@ __all__ = [
     "run_drill",
     "settings_file",
     "sign_off",
+    "sign_off_case",
+    "signing_key",
     "verify_pack",
     "writable_folder",
     "write_pack",
@@ -47,6 +62,12 @@ def collector(case: Path, host: str, port: int) -> "Server":
     from twice_audit._collect.server import Server
 
     return Server(case, host, port)
+
+
+def signing_key(path: Path, passphrase: Callable[[], str]) -> Signer:
+    from twice_audit._packs import signing
+
+    return signing.signing_key(path, passphrase)
 
 
 def checkpointer(path: Path) -> "DrillSaver":

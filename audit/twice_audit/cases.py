@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from twice_audit import _document as document
+from twice_audit._bridge import Reckoning
 from twice_audit._case import DEFAULT_FOLDER, Case, find_case
 from twice_audit._compare.rules import Group, compare_rules, rule_counts_of
 from twice_audit._compare.threads import compare_threads
@@ -19,6 +20,7 @@ from twice_audit._index.search import Listing
 from twice_audit._opening import Refresher, index_path, refresh_in_child, refresh_or_rebuild
 from twice_audit._periods import period_of
 from twice_audit._reviews import facts
+from twice_audit._reviews.closing import closing_of
 from twice_audit._reviews.overlay import Reviews, read_reviews
 from twice_audit._reviews.store import stamp
 from twice_audit._rules import RULES, rules_with
@@ -42,11 +44,13 @@ __all__ = [
     "Index",
     "Listing",
     "ProviderLogSettings",
+    "Reckoning",
     "Reviews",
     "Scope",
     "Settings",
     "ThreadState",
     "changes_within",
+    "closing_of",
     "compare_rules",
     "document",
     "find_case",

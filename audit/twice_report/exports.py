@@ -13,6 +13,8 @@ from twice_audit.model.wording import in_words
 from twice_report.findings import FindingView, finding_view
 from twice_report.text import csv_cell
 
+# Without the byte order mark, Excel reads a file in the local code page.
+_FOR_EXCEL = "utf-8-sig"
 _FINDING_COLUMNS = (
     *("id", "rule", "severity", "certainty", "threads", "node", "runs", "causes"),
     *("effect", "kind", "subject", "time", "message"),
@@ -33,16 +35,23 @@ def write_json(index: Index, reviews: Reviews, out: BinaryIO) -> None:
     out.write(b"}\n")
 
 
-def write_findings_csv(findings: Iterable[Finding], reviews: Reviews, out: BinaryIO) -> None:
+def write_findings_csv(
+    findings: Iterable[Finding], reviews: Reviews, out: BinaryIO, encoding: str = _FOR_EXCEL
+) -> None:
     def row(finding: Finding) -> list[object]:
         fields = document.finding_json(finding, None)
         return [*map(fields.get, _FINDING_COLUMNS), *_review_cells(finding_view(finding, reviews))]
 
-    write_csv((*_FINDING_COLUMNS, *_REVIEW_COLUMNS), map(row, findings), out)
+    write_csv((*_FINDING_COLUMNS, *_REVIEW_COLUMNS), map(row, findings), out, encoding)
 
 
-def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]], out: BinaryIO) -> None:
-    writer = csv.writer(codecs.getwriter("utf-8")(out))
+def write_csv(
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    out: BinaryIO,
+    encoding: str = _FOR_EXCEL,
+) -> None:
+    writer = csv.writer(codecs.getwriter(encoding)(out))
     writer.writerow(header)
     writer.writerows([_cell(value) for value in row] for row in rows)
 

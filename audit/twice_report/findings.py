@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from twice_audit.cases import Reviews
 from twice_audit.model.base import Money, summed
+from twice_audit.model.effects import Excess
 from twice_audit.model.findings import Finding
-from twice_audit.model.reviews import Review, SignOff, Standing
+from twice_audit.model.reviews import Closing, Review, SignOff, Standing
 from twice_audit.model.summary import FindingGroup
-from twice_audit.model.wording import as_time, in_words, moment
+from twice_audit.model.wording import as_time, in_words, listed, moment
 from twice_report.formats import cause_label, rule_title
+from twice_report.text import flowed
 
 
 class FindingView(NamedTuple):
@@ -22,6 +24,20 @@ class FindingView(NamedTuple):
     @property
     def title(self) -> str:
         return rule_title(self.finding.rule)
+
+    @property
+    def excess(self) -> tuple[Excess, ...]:
+        """As corrected. These add up to the headline."""
+        return self._corrected.excess
+
+    @property
+    def owed(self) -> tuple[Excess, ...]:
+        return self._corrected.owed
+
+    @property
+    def _corrected(self) -> Finding:
+        correction = self.standing and self.standing.correction
+        return correction.applied_to(self.finding) if correction else self.finding
 
     @property
     def status(self) -> str:
@@ -48,7 +64,16 @@ class FindingView(NamedTuple):
             return ""
         words = review_words(standing.review, standing.recovered, standing.sign_off)
         if standing.changes:
-            return f"Reopened by new evidence: {'; '.join(standing.changes)}. Before that: {words}"
+            changed = "; ".join(standing.changes)
+            return (
+                f"Reopened by new evidence: {changed}. The earlier review no longer stands. {words}"
+            )
+        if (correction := standing.correction) and correction.review.id != standing.review.id:
+            made = correction.review
+            words = (
+                f"Amount corrected to {in_words(correction.amounts)} by {made.by}: "
+                f"“{flowed(made.why)}” {words}"
+            )
         if standing.status == "benign" and not standing.is_excused:
             return f"{words} A critical finding counts until it is."
         return words
@@ -91,7 +116,13 @@ def group_views(groups: Iterable[FindingGroup], reviews: Reviews) -> Iterator[Gr
         counts = progress[group.id]
         still_open = group.count - counts.total() + counts["reopened"]
         cause = cause_label(group.cause or "")
-        yield GroupView(group, rule_title(group.rule), cause, still_open, counts_words(counts))
+        yield GroupView(
+            reviews.corrected_group(group),
+            rule_title(group.rule),
+            cause,
+            still_open,
+            counts_words(counts),
+        )
 
 
 def review_view(review: Review, reviews: Reviews) -> ReviewView:
@@ -102,8 +133,10 @@ def review_view(review: Review, reviews: Reviews) -> ReviewView:
 
 def upheld_words(view: ReviewView, reviews: Reviews) -> str:
     """The review, with only the money of the findings for which it still stands."""
-    back = reviews.recovered({finding.id for finding in view.upheld})
-    return review_words(view.review, back, view.signed)
+    effects = {finding.id: finding.effect or finding.id for finding in view.upheld}
+    covers = (covered for covered in view.review.covers if covered.finding in effects)
+    once_each = {(effects[c.finding], amount) for c in covers for amount in c.recovered}
+    return review_words(view.review, summed(amount for _, amount in once_each), view.signed)
 
 
 def status_name(status: str) -> str:
@@ -123,8 +156,29 @@ def stated(at: datetime) -> str:
 def review_words(review: Review, recovered: tuple[Money, ...], signed: SignOff | None) -> str:
     amount = in_words(recovered) + " was recovered" * (review.status != "recovered")
     amount = f" ({amount})" if recovered else ""
+    did = f"Marked {status_name(review.status)}{amount}"
+    if corrected := corrected_words(review.covers[0].corrected):
+        did = f"Amount corrected to {corrected}"
     sign_off = f"Signed off by {signed.by} on {stated(signed.at)}." if signed else "Not signed off."
-    return (
-        f"Marked {status_name(review.status)}{amount} by {review.by} on {stated(review.at)}: "
-        f"“{review.why}” {sign_off}"
-    )
+    return f"{did} by {review.by} on {stated(review.at)}: “{flowed(review.why)}” {sign_off}"
+
+
+def corrected_words(amounts: tuple[Money, ...] | None) -> str | None:
+    """Completes "corrected to ...", for a review that is a correction."""
+    return None if amounts is None else in_words(amounts) or "what was found"
+
+
+def decision_name(review: Review) -> str:
+    corrected = corrected_words(review.covers[0].corrected)
+    return f"corrected to {corrected}" if corrected else status_name(review.status)
+
+
+def closing_words(closing: Closing | None) -> str:
+    if not closing:
+        return "The case is not signed off."
+    signed = closing.sign_off
+    of = f" for {signed.period}" if signed.period else ""
+    words = f"{signed.by} signed the case off{of} on {stated(signed.at)}"
+    if closing.changed:
+        return f"{words}. That no longer covers it: its {listed(closing.changed)} have changed."
+    return f"{words}, and nothing has changed since."

@@ -18,6 +18,15 @@ _CAUSES = {
     "double-trigger": "reached by two paths",
     "redelivered": "same input delivered again",
     "model-repeat": "the model asked again",
+    "hidden-retry": "a retry that history does not show",
+    "asked-again": "asked again in the conversation",
+    "second-conversation": "in a second conversation",
+    "agent-and-person": "by the agent and by a person",
+    "person-twice": "by hand, more than once",
+    "paid-by-hand": "rejected, then paid by hand",
+    "raised": "the call failed",
+    "declined": "the provider declined it",
+    "failed-later": "accepted, and failed later",
     "unknown": "cause unknown",
 }
 _KEY_ORIGINS = {"sdk": "made up by the SDK", "junk": "not a real key"}
@@ -25,10 +34,13 @@ _KEY_ORIGINS = {"sdk": "made up by the SDK", "junk": "not a real key"}
 
 def money(value: Money) -> str:
     """With the currency's decimals and its code, since many share a sign. Never rounded."""
-    figure = format_currency(
+    return f"{figure(value)} {currency_name(value.currency)}"
+
+
+def figure(value: Money) -> str:
+    return format_currency(
         value.amount, value.currency, "#,##0.00", locale="en", decimal_quantization=False
     )
-    return f"{figure} {currency_name(value.currency)}"
 
 
 def when(time: int | None) -> str:
@@ -45,7 +57,7 @@ def period(first: int | None, last: int | None) -> str:
 
 
 def cause_label(cause: str) -> str:
-    """Why a node ran again, in a few words that need no knowledge of LangGraph."""
+    """Why something ran again or went unpaid, in words that need no knowledge of LangGraph."""
     return _CAUSES.get(cause, cause)
 
 

@@ -76,7 +76,8 @@ def headline(
     reviews: Reviews | None = None,
     among: Container[str] | None = None,
 ) -> Headline:
-    """`among` holds the ids of the findings whose reviews count."""
+    """`among` holds the ids of the findings whose reviews count, with their corrections."""
+    totals = reviews.corrected(totals, among) if reviews else totals
     return Headline(
         totals,
         overpaid=amounts(totals.excess, "confirmed"),
@@ -86,6 +87,17 @@ def headline(
         verdicts={verdict: count for verdict, count in totals.verdicts.items() if count},
         nothing=_nothing(totals),
     )
+
+
+def unfinished_words(totals: Totals, reviews: Reviews) -> str:
+    """What whoever signs the case off should know is still open. Empty if nothing is."""
+    decided = sum(s.is_critical and not s.changes for _, s in reviews.standings())
+    parts = (
+        (totals.severities["critical"] - decided, "critical finding", "with no review"),
+        (len(reviews.awaiting_sign_off()), "review", "with no sign-off"),
+    )
+    still = listed(f"{counted(count, noun)} {rest}" for count, noun, rest in parts if count)
+    return f"It has {still}." * bool(still)
 
 
 def _left_out(totals: Totals) -> str:

@@ -12,6 +12,16 @@ def one_line(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def lines_of(note: str) -> list[str]:
+    """What a person wrote, line by line. A line break or a tab there is layout."""
+    return [line.strip().replace("\t", " ") for line in note.splitlines() if line.strip()]
+
+
+def flowed(note: str) -> str:
+    """For quoting it within a sentence."""
+    return " ".join(lines_of(note))
+
+
 def csv_cell(text: str) -> str:
     """A spreadsheet that opens a CSV file runs any cell that starts like a formula."""
     return f"'{text}" if _FORMULA.match(text) else text

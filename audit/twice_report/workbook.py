@@ -8,6 +8,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import xlsxwriter
 
+from twice_audit.model.base import Money
+from twice_audit.model.wording import as_datetime, plain_amount
+
 # What Excel allows, less the header.
 _MOST_ROWS = 1_048_575
 _ROWS_MEASURED = 100
@@ -18,6 +21,22 @@ class Sheet(NamedTuple):
     header: Sequence[str]
     # Times must be in UTC, since a cell has no zone. Say so in the header.
     rows: Iterable[Sequence[object]]
+
+    @classmethod
+    def of(cls, name: str, header: str, rows: Iterable[Sequence[object]]) -> "Sheet":
+        return cls(name, header.split(", "), rows)
+
+
+def number(money: Money) -> Decimal:
+    return Decimal(plain_amount(money.amount, money.currency))
+
+
+def priced(money: Money | None) -> tuple[Decimal | None, str | None]:
+    return (number(money), money.currency) if money else (None, None)
+
+
+def time_cell(time: int | None) -> datetime | None:
+    return None if time is None else as_datetime(time)
 
 
 def write_workbook(sheets: Iterable[Sheet], out: BinaryIO) -> None:
@@ -49,13 +68,13 @@ def _start(book: Any, sheet: Any, header: Sequence[str], sample: list[Sequence[o
 
 def _fill(book: Any, sheet: Any, rows: Iterable[Sequence[object]]) -> None:
     amounts = [book.add_format({"num_format": f"#,##{0:.{places}f}"}) for places in range(9)]
-    for number, row in enumerate(rows, 1):
+    for line, row in enumerate(rows, 1):
         for column, value in enumerate(row):
             if isinstance(value, Decimal):
                 places = len(f"{value:f}".partition(".")[2])
-                sheet.write_number(number, column, value, amounts[min(places, len(amounts) - 1)])
+                sheet.write_number(line, column, value, amounts[min(places, len(amounts) - 1)])
             else:
-                sheet.write(number, column, value)
+                sheet.write(line, column, value)
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, style: object = None) -> Any:

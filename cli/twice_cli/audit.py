@@ -9,17 +9,18 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from twice_audit.cases import AuditedCase, Reviews
+from twice_audit.cases import AuditedCase, Reviews, closing_of, period_of
 from twice_audit.model.base import Controls
 from twice_audit.model.findings import SEVERITIES
+from twice_audit.model.periods import ALWAYS, Period
 from twice_audit.model.report import Totals
 from twice_audit.model.summary import FindingGroup
-from twice_audit.model.wording import counted, listed, money
+from twice_audit.model.wording import counted, excess_words, listed, money
 from twice_cli import evidence
 from twice_cli.terminal import console, graded, plain, print_finding, print_review_totals, table
 from twice_report import exports
 from twice_report.audit_tests import AuditTestView, audit_test_views
-from twice_report.findings import advised_once, finding_view
+from twice_report.findings import advised_once, closing_words, finding_view
 from twice_report.overview import Headline, SourceView, headline, source_views
 
 FailOn = Literal["critical", "warning", "info", "never"]
@@ -37,6 +38,9 @@ def audit(
     fail_on: Annotated[
         FailOn, typer.Option(help="The mildest severity that exits with 1.")
     ] = "warning",
+    first: evidence.From = None,
+    last: evidence.To = None,
+    time_zone: evidence.TimeZone = None,
     checkpoints: evidence.Checkpoints = None,
     spans: evidence.Spans = None,
     provider_logs: evidence.ProviderLogs = None,
@@ -49,23 +53,26 @@ def audit(
     be read, and 3 if nothing is but evidence is missing. Findings reviewed as benign do not count.
     """
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
-    with evidence.audited(found, cluster) as index:
+    with evidence.audited(found, cluster, period_of(found, first, last, time_zone)) as index:
         reviews = index.reviews
         if format == "json":
             exports.write_json(index, reviews, sys.stdout.buffer)
         elif format == "csv":
-            exports.write_findings_csv(index.findings(), reviews, sys.stdout.buffer)
+            exports.write_findings_csv(index.findings(), reviews, sys.stdout.buffer, "utf-8")
         else:
             print_audit(index)
-        status = exit_status(reviews.without_benign(index), fail_on)
+        status = exit_status(reviews.without_benign(index), fail_on, index.period)
     raise typer.Exit(status)
 
 
-def exit_status(totals: Totals, fail_on: FailOn) -> int:
+def exit_status(totals: Totals, fail_on: FailOn, period: Period = ALWAYS) -> int:
     if fail_on == "never":
         return 0
     if any(totals.severities[name] for name in SEVERITIES[: SEVERITIES.index(fail_on) + 1]):
         return 1
+    # A mistyped year must not pass for a clean quarter.
+    if period and not (totals.threads or totals.provider_records):
+        return 3
     # A gap that belongs to no one thread could hide something in any.
     return 3 if totals.verdicts["inconclusive"] or totals.case_gaps else 0
 
@@ -73,8 +80,11 @@ def exit_status(totals: Totals, fail_on: FailOn) -> int:
 def print_audit(index: AuditedCase) -> None:
     out, reviews = console(), index.reviews
     told = headline(index.totals(), reviews)
-    _print_totals(out, index.case.name, told)
+    name = f"{index.case.name}, {index.period}" if index.period else index.case.name
+    _print_totals(out, name, told)
     print_review_totals(out, told)
+    if closing := closing_of(index, reviews):
+        out.print(plain(closing_words(closing)))
     for view in source_views(index.sources()):
         if view.source.controls:
             _print_controls(out, view, view.source.controls)
@@ -95,7 +105,7 @@ def print_digest(folder: Path, index: AuditedCase) -> None:
     """The totals and the few worst findings."""
     out = console()
     out.print()
-    _print_totals(out, folder.name, headline(index.totals()))
+    _print_totals(out, folder.name, headline(index.totals(), index.reviews))
     for group in index.finding_groups(examples=2)[:2]:
         if group.severity != "info":
             _print_group(out, group, 2, index.reviews)
@@ -122,6 +132,8 @@ def _print_totals(out: Console, name: str, told: Headline) -> None:
         out.print(f"Overpaid: {told.nothing.phrase}")
     elif told.caveat:
         out.print(told.caveat)
+    if totals.owed:
+        out.print(plain(f"Never paid to customers: {listed(excess_words(totals.owed))}"))
 
 
 def _print_controls(out: Console, view: SourceView, controls: Controls) -> None:

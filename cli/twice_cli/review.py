@@ -6,8 +6,10 @@ from typing import Annotated, Literal
 import typer
 
 from twice_audit import actions
-from twice_audit.cases import AuditedCase, Reviews
+from twice_audit.cases import AuditedCase, Case, Reviews, closing_of, period_of
+from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import Finding
+from twice_audit.model.reviews import Review
 from twice_audit.model.summary import FindingGroup
 from twice_audit.model.wording import counted, listed
 from twice_cli import evidence
@@ -22,6 +24,8 @@ from twice_cli.terminal import (
     table,
 )
 from twice_report.findings import (
+    closing_words,
+    decision_name,
     finding_view,
     group_views,
     review_view,
@@ -29,7 +33,7 @@ from twice_report.findings import (
     status_name,
     upheld_words,
 )
-from twice_report.overview import headline
+from twice_report.overview import headline, unfinished_words
 from twice_report.text import one_line
 
 review = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -99,10 +103,62 @@ def mark(
         print(one_line(f"For {len(earlier):,} of them, it takes the place of {names}."))
     if status == "benign" and any(matter.finding.severity == "critical" for matter in seen):
         print("A critical finding fails the audit until its review is signed off.")
+    _print_how_to_sign(made, found, case)
+
+
+def _print_how_to_sign(made: Review, found: Case, case: str | None) -> None:
     flags = f" --case {shlex.quote(case)}" if case else ""
     same = ", with the same evidence" if found.ad_hoc else ""
     command = f"twice review sign {made.id}{flags} --by NAME"
     print(one_line(f"Someone else can sign it off{same}: {command}"))
+
+
+@review.command()
+def correct(
+    id: Annotated[str, typer.Argument(metavar="ID", help="A finding.")],
+    amount: Annotated[
+        str,
+        typer.Option(
+            metavar="'30.00 USD'",
+            help=f"What was really overpaid, or is owed. {actions.AS_FOUND} ends a correction.",
+        ),
+    ],
+    by: Name,
+    why: Annotated[str, typer.Option(metavar="TEXT", help="The reason.")],
+    case: evidence.CaseOption = None,
+    checkpoints: evidence.Checkpoints = None,
+    spans: evidence.Spans = None,
+    provider_logs: evidence.ProviderLogs = None,
+) -> None:
+    """Correct a finding's amount. Every total follows."""
+    found = evidence.named_case(case, checkpoints, spans, provider_logs)
+    with evidence.audited(found) as index:
+        seen, *others = index.matters(index.findings_named([id]))
+    if others:
+        raise AuditError(f"An amount is one finding's. `twice review list {id}` has their ids.")
+    made = actions.correct_amount(found, seen, amount, by=by, why=why)
+    print(f"Review {made.id} has the amount {decision_name(made)}.")
+    _print_how_to_sign(made, found, case)
+
+
+@review.command("sign-case")
+def sign_case(
+    by: Name,
+    first: evidence.From = None,
+    last: evidence.To = None,
+    time_zone: evidence.TimeZone = None,
+    case: evidence.CaseOption = None,
+    checkpoints: evidence.Checkpoints = None,
+    spans: evidence.Spans = None,
+    provider_logs: evidence.ProviderLogs = None,
+) -> None:
+    """Sign off the whole case, or a period of it, with its evidence and reviews as they are."""
+    found = evidence.named_case(case, checkpoints, spans, provider_logs)
+    with evidence.audited(found, period=period_of(found, first, last, time_zone)) as index:
+        signed = actions.sign_off_case(found, index, by=by)
+        print(one_line(f"{signed.by} has signed the case off for {signed.period}."))
+        if unfinished := unfinished_words(index.totals(), index.reviews):
+            print(unfinished)
 
 
 @review.command()
@@ -130,6 +186,7 @@ def print_groups(index: AuditedCase, reviews: Reviews) -> None:
         rows.add_row(group.id, graded(group.severity), *map(plain, about), view.reviewed)
     out.print(rows if rows.row_count else "Nothing was found, so there is nothing to review.")
     print_review_totals(out, headline(index.totals(), reviews))
+    out.print(plain(closing_words(closing_of(index, reviews))))
     if waiting := reviews.awaiting_sign_off():
         print_heading(out, "Waiting for a sign-off")
     for review, findings in waiting[:_MOST_ROWS]:

@@ -24,6 +24,15 @@ _DOES_NOT = (
     "alter a pack and work out its digests and chains afresh. Only a digest kept elsewhere shows "
     "that."
 )
+_SIGNED = (
+    "What this proves: the holder of that key made the pack, and nothing in it has changed since."
+    "\n\nWhat it does not prove: when it was made, that the reviewers are who they say, or that "
+    "the evidence was true and complete when it was packed."
+)
+_ANY_KEY = (
+    "Anyone can make a key and sign. To check who made this pack, get their public key another "
+    "way and give it as --signer."
+)
 _OTHER_SOFTWARE = (
     "Its files match the manifest and its chains hold. Other software made it (Twice {}; this is "
     "{}), whose rules may differ. To tell that from an edit, verify it with the versions that "
@@ -33,10 +42,13 @@ _OTHER_SOFTWARE = (
 
 def verify(
     file: Annotated[str, typer.Argument(help="A pack: the .zip, or the folder that it unzips to.")],
+    signer: Annotated[
+        str | None, typer.Option(metavar="PUBLIC_KEY", help="The key that must have signed it.")
+    ] = None,
 ) -> None:
     """Exits with 0 if all agrees, 1 if something differs, and 2 if the pack cannot be read."""
     with progress_display() as progress:
-        verification = verify_pack(Path(file).expanduser(), REPORTS, progress)
+        verification = verify_pack(Path(file).expanduser(), REPORTS, progress, signer)
     print_verification(verification)
     raise typer.Exit(1 if verification.differences else 0)
 
@@ -44,6 +56,7 @@ def verify(
 def print_verification(verification: Verification) -> None:
     out, manifest, differences = console(), verification.manifest, verification.differences
     scope = listed((*manifest.chosen, *manifest.linked)) or "all threads"
+    scope += f"; {manifest.period}" if manifest.period else ""
     out.print(plain(f"A pack of {manifest.case} ({scope}), made {stated(manifest.made)}."))
     if differences:
         out.print(f"Not verified: {counted(len(differences), 'difference')}.", style="bold red")
@@ -59,8 +72,12 @@ def print_verification(verification: Verification) -> None:
     out.print()
     for name, digest in verification.digests.items():
         out.print(plain(f"SHA-256 of {name}: {digest}"), soft_wrap=True)
-    if not differences:
-        out.print(f"\n{_PROVES}\n\n{_DOES_NOT}")
+    if differences:
+        return
+    if verification.is_signer_known:
+        out.print(f"\n{_SIGNED}")
+    else:
+        out.print(f"\n{_PROVES}\n\n{_ANY_KEY if verification.signed_by else _DOES_NOT}")
 
 
 def _print_checks(out: Console, verification: Verification) -> None:
@@ -77,6 +94,9 @@ def _print_checks(out: Console, verification: Verification) -> None:
         else "Its reports and wording were not compared with the evidence: that takes the "
         "versions that manifest.json lists.",
     ]
+    if verification.signed_by:
+        whose = "the one given" if verification.is_signer_known else "which was not checked"
+        lines.append(f"It is signed by the key {verification.signed_by}, {whose}.")
     if manifest.is_masked:
         lines.append("It is masked. Only the original evidence can show what was.")
     if withheld:

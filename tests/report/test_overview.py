@@ -55,7 +55,11 @@ def test_the_headline_says_none_only_when_nothing_is_left_out(audited, doubt):
 
 def test_a_payment_above_its_approval_is_in_the_headline(demo_cases):
     with open_case(find_case(demo_cases / "controls")) as controls:
-        assert "of a wrong amount" in headline(controls.totals()).nothing.phrase
+        (found,) = controls.search_findings(rule="differs-from-approval").rows()
+        assert found.excess
+        assert headline(controls.totals()).totals.excess == total_excess(
+            part for each in controls.findings() for part in each.excess
+        )
 
 
 def test_a_report_of_every_thread_leaves_out_what_the_case_does(audited):

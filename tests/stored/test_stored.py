@@ -67,6 +67,21 @@ def test_a_rotated_file_is_missed(tmp_path):
     assert any(file.name in each["message"] for each in audited(case)["findings"])
 
 
+def test_a_correction_and_a_cases_sign_off_still_stand(tmp_path):
+    case = shutil.copytree(STORED / "format-1" / "case", tmp_path / "case")
+    shutil.copy(STORED / "reviews-2" / "reviews.jsonl", case)
+    audit = audited(case)
+    assert (audit["sign_off"]["by"], audit["sign_off"]["holds"]) == ("Ben", True)
+    assert [audit["bridge"]["USD"][n] for n in ("overpaid", "outstanding")] == ["35.00", "5.00"]
+
+
+def test_a_signed_pack_of_a_period_names_its_signer():
+    folder = STORED / "format-2"
+    said = succeeds("verify", folder / "pack.zip", "--signer", folder / "signer.pub").said
+    assert "the holder of that key made the pack" in said
+    assert audited(folder / "pack.zip")["period"]["to"] == "2026-12-31"
+
+
 def test_a_pack_verifies_and_opens_as_a_case(pack):
     assert "Verified" in succeeds("verify", pack).out
     holds_the_incident(pack)

@@ -20,46 +20,67 @@ from twice_audit._sources.pack.manifest import FORMAT, write_manifest
 from twice_audit._sources.spans.locks import locked
 from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import Finding
-from twice_audit.model.packs import Manifest
+from twice_audit.model.packs import Manifest, Signer
+from twice_audit.model.periods import ALWAYS
 from twice_audit.model.wording import counted, listed
 
 _MOST_DEPARTURES = 200
+_ALL_DATES = "Its reports are of the period. Its evidence is of all dates, which matching needs."
 
 
 def write_pack(
-    case: Case, chosen: Scope, out: BinaryIO, reports: Reports, *, name: str, masked: bool = True
+    case: Case,
+    chosen: Scope,
+    out: BinaryIO,
+    reports: Reports,
+    *,
+    name: str,
+    masked: bool = True,
+    key: Signer | None = None,
 ) -> list[str]:
     """Returns what whoever passes it on should be told."""
     if case.pack:
         raise AuditError("This case is a pack already. Pass on that file, which its digest names.")
-    linked = chosen.linked()
-    scope = Scope(chosen.index, (*chosen.chosen, *linked))
-    manifest = Manifest(
-        format=FORMAT,
-        case=name,
-        made=datetime.now(UTC),
-        versions=reports.versions(),
-        chosen=chosen.chosen,
-        linked=linked,
-        is_masked=masked,
-    )
-    with TemporaryDirectory(prefix="twice-") as temporary:
+    period = chosen.index.period
+    with chosen.index.during(ALWAYS), TemporaryDirectory(prefix="twice-") as temporary:
+        linked = chosen.linked()
+        scope = Scope(chosen.index, (*chosen.chosen, *linked))
+        manifest = Manifest(
+            format=FORMAT,
+            case=name,
+            made=datetime.now(UTC),
+            versions=reports.versions(),
+            chosen=chosen.chosen,
+            linked=linked,
+            period=period or None,
+            is_masked=masked,
+            signer=key.public if key else None,
+        )
         folder = Path(temporary).resolve()
         with locked(case.journal):
             Gathering(case, scope, folder, masked=masked).run()
         with open_index(packed := case_in(folder, manifest)) as index:
             broken = [f"`twice verify` will fail at {line}" for line in broken_chains(index)]
             if not (found := list(_departures(scope, index, masked))):
+                index.keep_to(period or ALWAYS)
                 reports.write(packed, index, folder)
         if found:
             # They are gaps in the pack, and so belong in its audit.
             manifest = replace(manifest, departures=_capped(found))
             with open_index(packed := case_in(folder, manifest)) as index:
+                index.keep_to(period or ALWAYS)
                 reports.write(packed, index, folder)
         write_manifest(folder, manifest)
+        if key:
+            key.sign(folder)
         write_zip(folder, out)
     shared = f"It also holds {listed(linked)}, for an effect or a finding that is shared."
-    return [*[shared] * bool(linked), *manifest.departures, *broken[:1]]
+    return [
+        *[_ALL_DATES] * bool(period),
+        *[shared] * bool(linked),
+        *manifest.departures,
+        *broken[:1],
+    ]
 
 
 def _departures(scope: Scope, pack: Index, masked: bool) -> Iterator[str]:

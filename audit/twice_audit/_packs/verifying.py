@@ -15,6 +15,7 @@ from twice_audit._case import Case, case_in
 from twice_audit._document import Json
 from twice_audit._index.reading import Index
 from twice_audit._opening import open_index
+from twice_audit._periods import period_of
 from twice_audit._reviews.overlay import Reviews, current_id, read_reviews
 from twice_audit._reviews.store import FILE_NAME as REVIEWS
 from twice_audit._reviews.store import Damaged
@@ -22,13 +23,14 @@ from twice_audit._sources.pack.archive import BROKEN, unpacked
 from twice_audit._sources.pack.manifest import (
     AUDIT,
     FILE_NAME,
+    SIGNATURE,
     altered_files,
     digest,
     read_manifest,
 )
 from twice_audit.model.base import Source
 from twice_audit.model.errors import AuditError
-from twice_audit.model.packs import Verification
+from twice_audit.model.packs import Manifest, Verification
 from twice_audit.model.progress import Progress, silent
 
 # Another release of Twice may word a finding, or point to its evidence, in another way.
@@ -53,21 +55,33 @@ class _Conclusions(Struct):
     threads: list[Json]
     effects: list[Json]
     findings: list[Json]
+    # Older packs have neither.
+    bridge: Json | None = None
+    sign_off: Json | None = None
 
 
-def verify_pack(path: Path, reports: Reports, progress: Progress = silent) -> Verification:
-    """Raises AuditError for what is no pack, or cannot be read."""
+def verify_pack(
+    path: Path, reports: Reports, progress: Progress = silent, signer: str | None = None
+) -> Verification:
+    """`signer` is the public key to expect. Raises AuditError for what is no pack or no key."""
     if not (path.is_file() or path.is_dir()):
         raise AuditError(f"There is no pack at {path}. Give a .zip that `twice report` wrote.")
     folder = unpacked(path) if path.is_file() else path.resolve()
     manifest = read_manifest(folder)
     damage = [f"{name} {how}." for name, how in altered_files(folder, manifest)]
+    signed_by, wrong = (
+        _signature(folder, manifest, signer)
+        if signer is not None or manifest.signer
+        else (None, None)
+    )
+    damage += filter(None, [wrong])
     journals: list[Source] = []
     disagreements: list[str] = []
     edited = None
     try:
         case = case_in(folder, manifest)
         with open_index(case, progress) as index:
+            index.keep_to(period_of(case))
             journals = _journals(index)
             damage += broken_chains(index)
             disagreements += _disagreements(_stated(folder), index, read_reviews(case, index))
@@ -89,7 +103,26 @@ def verify_pack(path: Path, reports: Reports, progress: Progress = silent) -> Ve
         damage=tuple(damage),
         disagreements=tuple(disagreements),
         has_checked_reports=edited is not None,
+        signed_by=signed_by,
+        is_signer_known=signer is not None and not wrong,
     )
+
+
+def _signature(
+    folder: Path, manifest: Manifest, signer: str | None
+) -> tuple[str | None, str | None]:
+    """The fingerprint of the key that signed it, and what is wrong."""
+    # Cryptography takes a while to import, which an audit must not cost.
+    from twice_audit._packs.signing import fingerprint, public_key, signed_by
+
+    expected = None if signer is None else public_key(signer)
+    if not manifest.signer:
+        return None, "It is not signed."
+    if not (key := signed_by(folder, manifest)):
+        return None, f"Its signature, {SIGNATURE}, is missing or is not that of {FILE_NAME}."
+    if expected and key != expected:
+        return None, f"It is signed by the key {fingerprint(key)}, not {fingerprint(expected)}."
+    return fingerprint(key), None
 
 
 def _edited_reports(case: Case, index: Index, folder: Path, reports: Reports) -> list[str]:
@@ -130,6 +163,9 @@ def _journals(index: Index) -> list[Source]:
 def _disagreements(stated: _Conclusions, index: Index, reviews: Reviews) -> Iterator[str]:
     head = _document.head(index, reviews)
     yield from _compare("The totals", stated.totals, head["totals"])
+    for name, said_of in (("bridge", stated.bridge), ("sign_off", stated.sign_off)):
+        if said_of is not None:
+            yield from _compare("The case", {name: said_of}, head)
     # Two logs may have one name, so they go by their order.
     for said, found in zip_longest(stated.provider_logs, head["provider_logs"]):
         if said is None or found is None:

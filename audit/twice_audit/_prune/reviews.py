@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from twice_audit._prune.job import Job
 from twice_audit._reviews import store
 from twice_audit._sources.removals import NAMELESS
-from twice_audit.model.reviews import Entry, SignOff
+from twice_audit.model.reviews import CaseSignOff, Entry, SignOff
 from twice_audit.model.wording import counted
 
 _ERASED = "(The reason was erased with a forgotten thread.)"
@@ -34,7 +34,9 @@ def _without(
 ) -> Iterator[Entry]:
     kept = set()
     for entry in entries:
-        if isinstance(entry, SignOff):
+        if isinstance(entry, CaseSignOff):
+            yield entry
+        elif isinstance(entry, SignOff):
             if entry.review in kept:
                 yield entry
         elif covers := tuple(each for each in entry.covers if each.finding not in findings):

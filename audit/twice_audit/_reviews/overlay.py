@@ -1,20 +1,36 @@
 """A case's reviews, set against its findings as they are now."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from decimal import Decimal
+from itertools import chain
 
 from msgspec.structs import replace
 
 from twice_audit._case import Case
+from twice_audit._index.payments import any_finding
 from twice_audit._index.reading import Index
-from twice_audit._reviews.facts import changes, facts_of, matters
+from twice_audit._index.search import search_findings
+from twice_audit._reviews.facts import changes, correction_of, corrections_in, facts_of, matters
+from twice_audit._reviews.recoveries import share_out
 from twice_audit._reviews.store import read_entries
 from twice_audit._scope import Scope
 from twice_audit.model.base import Money, summed
-from twice_audit.model.findings import Finding, verdict_of
+from twice_audit.model.effects import Excess
+from twice_audit.model.findings import Finding, total_excess, verdict_of
 from twice_audit.model.report import Totals
-from twice_audit.model.reviews import Covered, Entry, Review, SignOff, Standing
+from twice_audit.model.reviews import (
+    CaseSignOff,
+    Correction,
+    Covered,
+    Entry,
+    Review,
+    SignOff,
+    Standing,
+)
+from twice_audit.model.summary import FindingGroup
 
+Parts = tuple[Excess, ...]
 _WITHHELD = "(The reason is left out, since it may speak of other threads.)"
 
 
@@ -24,7 +40,11 @@ class Reviews:
     def __init__(self, entries: Sequence[Entry], index: Index) -> None:
         self.entries = entries
         self.sign_offs = {e.review: e for e in entries if isinstance(e, SignOff)}
+        self.case_sign_offs = [entry for entry in entries if isinstance(entry, CaseSignOff)]
         self.all = [entry for entry in entries if isinstance(entry, Review)]
+        # These two are of every period.
+        self._corrections: dict[str, Correction] = {}
+        self.corrected_findings = list(self._correct(index))
         latest = {c.finding: (review, c) for review in self.all for c in review.covers}
         # Both by the finding's id. One that is no longer found is in neither.
         self.findings: dict[str, Finding] = {}
@@ -32,12 +52,69 @@ class Reviews:
         for matter in matters(index, filter(None, map(index.finding, latest))):
             finding = matter.finding
             review, covered = latest[finding.id]
-            changed = changes(covered.facts, facts_of(matter))
-            sign_off = self.sign_offs.get(review.id)
             self.findings[finding.id] = finding
             self._standings[finding.id] = Standing(
-                review, covered.recovered, sign_off, changed, finding.severity == "critical"
+                review,
+                covered.recovered,
+                self.sign_offs.get(review.id),
+                changes(covered.facts, facts_of(matter)),
+                finding.severity == "critical",
+                self._corrections.get(finding.id),
             )
+        if index.period:
+            self.all = [cut for review in self.all if (cut := _cut(review, self.findings)).covers]
+        # What has come back, or of a debt has been paid, by the finding's id and the currency.
+        self.settled = dict(self._settle(index))
+        self._debts = {id for id, finding in self.findings.items() if finding.is_debt}
+
+    def read_again(self, index: Index) -> "Reviews":
+        """For an index that is of another period."""
+        return Reviews(self.entries, index)
+
+    def _correct(self, index: Index) -> Iterator[Finding]:
+        latest = corrections_in(self.all)
+        for matter in matters(index, filter(None, (any_finding(index, id) for id in latest))):
+            if correction := correction_of(matter, latest):
+                self._corrections[matter.finding.id] = correction
+                yield matter.finding
+
+    def _settle(self, index: Index) -> Iterator[tuple[str, dict[str, Decimal]]]:
+        """Money that came back stays counted when new evidence reopens its finding."""
+        claims: dict[str | None, list[tuple[Finding, Money]]] = defaultdict(list)
+        for finding, standing in self.standings():
+            if finding.effect and not finding.is_debt:
+                claims[finding.effect] += [
+                    (self.as_corrected(finding), m) for m in standing.recovered
+                ]
+            elif standing.recovered:
+                yield finding.id, {each.currency: each.amount for each in standing.recovered}
+        for effect, claimed in claims.items():
+            siblings = search_findings(index, effect=effect).rows() if claimed else ()
+            yield from share_out(
+                claimed, (self.as_corrected(f) for f in siblings if not f.is_debt)
+            ).items()
+
+    def as_corrected(self, finding: Finding) -> Finding:
+        correction = self._corrections.get(finding.id)
+        return correction.applied_to(finding) if correction else finding
+
+    def corrected(self, totals: Totals, among: Container[str] | None = None) -> Totals:
+        """With each corrected amount in place of the one that was found."""
+        found = [finding for finding, s in self.standings(among) if s.correction]
+        now = [self.as_corrected(finding) for finding in found]
+        return replace(
+            totals,
+            excess=_moved(totals.excess, (f.excess for f in found), (f.excess for f in now)),
+            owed=_moved(totals.owed, (f.owed for f in found), (f.owed for f in now)),
+            unpriced=totals.unpriced - sum(finding.is_unpriced for finding in found),
+        )
+
+    def corrected_group(self, group: FindingGroup) -> FindingGroup:
+        found = [
+            f for f in self.corrected_findings if f.group == group.id and f.id in self.findings
+        ]
+        now = (self.as_corrected(finding).excess for finding in found)
+        return replace(group, excess=_moved(group.excess, (f.excess for f in found), now))
 
     def of(self, finding: Finding) -> Standing | None:
         return self._standings.get(finding.id)
@@ -79,17 +156,12 @@ class Reviews:
         return dict(sorted(Counter(s.status for _, s in self.standings(among)).items()))
 
     def recovered(self, among: Container[str] | None = None) -> tuple[Money, ...]:
-        """An effect counts once in each currency, with the most that its findings claim.
-
-        Money that came back stays counted when new evidence reopens its finding.
-        """
-        claims = sorted(
-            (amount.amount, finding.effect or finding.id, amount.currency)
-            for finding, standing in self.standings(among)
-            for amount in standing.recovered
+        return summed(
+            Money(amount, currency)
+            for id, amounts in self.settled.items()
+            if id not in self._debts and (among is None or id in among)
+            for currency, amount in amounts.items()
         )
-        most = {(effect, currency): amount for amount, effect, currency in claims}
-        return summed(Money(amount, currency) for (_, currency), amount in most.items())
 
     def without_benign(self, index: Index) -> Totals:
         """The counts of findings, verdicts and gaps, had the excused findings not been made."""
@@ -124,7 +196,7 @@ def _by_current_ids(entry: Entry, index: Index) -> Entry:
             covered, finding=current_id(index, covered.finding, covered.facts.get("threads", ""))
         )
 
-    if isinstance(entry, SignOff):
+    if not isinstance(entry, Review):
         return entry
     return replace(entry, covers=tuple(map(renamed, entry.covers)))
 
@@ -143,7 +215,17 @@ def _within(entries: Sequence[Entry], scope: Scope) -> Iterator[Entry]:
         if isinstance(entry, SignOff):
             if entry.review in kept:
                 yield entry
-        elif covers := tuple(covered for covered in entry.covers if covered.finding in scope):
+        elif isinstance(entry, Review) and (cut := _cut(entry, scope)).covers:
             kept.add(entry.id)
             is_theirs = all(scope.owns(covered.finding) for covered in entry.covers)
-            yield replace(entry, covers=covers, why=entry.why if is_theirs else _WITHHELD)
+            yield cut if is_theirs else replace(cut, why=_WITHHELD)
+
+
+def _cut(review: Review, among: Container[str]) -> Review:
+    return replace(review, covers=tuple(c for c in review.covers if c.finding in among))
+
+
+def _moved(total: Parts, before: Iterable[Parts], now: Iterable[Parts]) -> Parts:
+    out = (Excess(p.currency, -p.confirmed, -p.possible) for parts in before for p in parts)
+    moved = total_excess((*total, *out, *chain.from_iterable(now)))
+    return tuple(part for part in moved if part.confirmed or part.possible)

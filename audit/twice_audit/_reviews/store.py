@@ -1,6 +1,7 @@
 """`reviews.jsonl`: one entry a line, each with a hash that covers all the entries before it."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -14,12 +15,12 @@ from msgspec import Raw, Struct
 from twice.formats import private_files
 from twice_audit._files import DRAFTS, PRIVATE, replacing
 from twice_audit.model.errors import AuditError
-from twice_audit.model.reviews import Entry
+from twice_audit.model.reviews import CaseSignOff, Entry, Review
 
 E = TypeVar("E", bound=Entry)
 
 FILE_NAME = "reviews.jsonl"
-FORMAT = 1
+FORMAT = 2
 _PATIENCE_SECONDS = 60
 _decode_entry = msgspec.json.Decoder(Entry).decode
 
@@ -74,7 +75,7 @@ def rewrite(folder: str, change: Callable[[Sequence[Entry]], Iterable[Entry]]) -
     with _alone(folder) as path:
         # A writer that was killed left a copy.
         for draft in path.parent.glob(DRAFTS):
-            if draft.read_bytes().startswith(b'{"format":%d,"hash"' % FORMAT):
+            if re.match(rb'{"format":\d+,"hash"', draft.read_bytes()):
                 draft.unlink()
         entries = read_entries(folder)
         if not (left := list(change(entries))):
@@ -104,8 +105,14 @@ def encode(entries: Iterable[Entry], previous: str = "") -> bytes:
     for entry in entries:
         text = msgspec.json.encode(entry)
         previous = _link(previous, text)
-        lines.append(msgspec.json.encode(_Line(FORMAT, previous, Raw(text))) + b"\n")
+        lines.append(msgspec.json.encode(_Line(_format_of(entry), previous, Raw(text))) + b"\n")
     return b"".join(lines)
+
+
+def _format_of(entry: Entry) -> int:
+    """The oldest that holds it, so that an older Twice refuses only what it would misread."""
+    corrects = isinstance(entry, Review) and any(c.corrected is not None for c in entry.covers)
+    return 2 if corrects or isinstance(entry, CaseSignOff) else 1
 
 
 @lru_cache(maxsize=8)

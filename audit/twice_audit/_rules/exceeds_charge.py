@@ -38,7 +38,7 @@ def exceeds_charge(statement: Statement) -> Iterator[Finding]:
         f"charge was {money(charged)}: {money(Money(over, currency))} too much.",
         why=f"They are {listed(f'{money(paid.money)} ({paid.label})' for paid in refunds)}."
         + elsewhere * (own < over),
-        fix="Recover the difference, and check what is left of a charge before each refund.",
+        fix="Recover the difference. Check what is left of a charge before each refund.",
         evidence=tuple(charge.pointer for charge in charges),
         excess=Excess.of(Money(own, currency), is_sure=is_sure),
     )

@@ -86,6 +86,7 @@ RULE = Rule(
     never_paid,
     looks_at=Statement,
     nature="harm",
+    figure="debts",
     exercised_by=Occasion("a try at the {} failed", _failed),
     pins=money_pinned,
     tested=_tested,

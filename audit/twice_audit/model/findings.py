@@ -19,7 +19,13 @@ Verdict = Literal["incident", "at-risk", "inconclusive", "clean"]
 RuleNature = Literal["harm", "weakness", "guard-held", "gap", "note"]
 # A figure or list of the case's, to which a rule's findings add.
 Figure = Literal[
-    "duplicates", "reruns", "unsafe-threads", "missing-keys", "unknown-outcomes", "wrong-amounts"
+    "duplicates",
+    "reruns",
+    "unsafe-threads",
+    "missing-keys",
+    "unknown-outcomes",
+    "wrong-amounts",
+    "debts",
 ]
 
 # Both worst first.
@@ -92,6 +98,11 @@ class Finding(Struct, frozen=True, kw_only=True):
         return self.figure == "duplicates" and self.severity != "critical" and not self.weight
 
     @property
+    def is_debt(self) -> bool:
+        """Whether its money is owed to a customer, even if it has no price."""
+        return self.figure == "debts" or bool(self.owed)
+
+    @property
     def weight(self) -> float:
         """Orders findings of one rank, the heavier first. It is no amount: it mixes currencies."""
         return float(sum(part.confirmed + part.possible for part in (*self.excess, *self.owed)))
@@ -103,7 +114,7 @@ def group_id(rule: str, node: str | None, cause: str | None) -> str:
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     """The one order of findings. The index sorts by the same four values."""
-    return sorted(findings, key=lambda f: (f.rank, -f.weight, f.time or 0, f.id))
+    return sorted(findings, key=lambda f: (f.rank, -f.weight, f.date or 0, f.id))
 
 
 def total_excess(parts: Iterable[Excess]) -> tuple[Excess, ...]:

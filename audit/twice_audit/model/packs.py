@@ -1,6 +1,9 @@
 """A pack's manifest, which is stored, so that a field keeps its meaning; and its verification."""
 
+from collections.abc import Callable
 from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -22,8 +25,18 @@ class Manifest(Struct, frozen=True, kw_only=True):
     is_masked: bool = False
     # Where its evidence alone does not lead to what the whole case's did.
     departures: tuple[str, ...] = ()
-    # The SHA-256 of every other file, by its path in the pack.
+    # The public key that signed it, as OpenSSH writes one.
+    signer: str | None = None
+    # The SHA-256 of every file but this and its signature, by its path in the pack.
     files: dict[str, str] = {}
+
+
+class Signer(NamedTuple):
+    # As `Manifest.signer`.
+    public: str
+    fingerprint: str
+    # Signs the manifest in a folder.
+    sign: Callable[[Path], None]
 
 
 class Verification(Struct, frozen=True, kw_only=True):
@@ -36,6 +49,9 @@ class Verification(Struct, frozen=True, kw_only=True):
     # Between what the pack concludes and what this release does.
     disagreements: tuple[str, ...]
     has_checked_reports: bool
+    # The fingerprint of the key whose signature holds, and whether that key was the one expected.
+    signed_by: str | None = None
+    is_signer_known: bool = False
 
     @property
     def differences(self) -> tuple[str, ...]:

@@ -5,10 +5,12 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from twice_audit.model.base import Money
-from twice_audit.model.effects import Effect
-from twice_audit.model.findings import Finding, amounts
+from twice_audit.model.effects import Effect, Excess
+from twice_audit.model.findings import Finding
+from twice_audit.model.periods import Period
 
 Status = Literal["confirmed", "benign", "recovered", "written-off"]
 
@@ -20,6 +22,8 @@ class Covered(Struct, frozen=True, omit_defaults=True, gc=False):
     facts: dict[str, str]
     # All that has come back so far, in each currency.
     recovered: tuple[Money, ...] = ()
+    # What was really overpaid or is owed. None leaves an earlier correction, and () ends it.
+    corrected: tuple[Money, ...] | None = None
 
 
 class Review(Struct, frozen=True, kw_only=True, tag="review"):
@@ -37,7 +41,27 @@ class SignOff(Struct, frozen=True, kw_only=True, tag="sign-off"):
     at: datetime
 
 
-Entry = Review | SignOff
+class CaseSignOff(Struct, frozen=True, kw_only=True, tag="case-sign-off"):
+    by: str
+    at: datetime
+    period: Period
+    # A digest of each part of the case, as its signer saw it.
+    facts: dict[str, str]
+
+
+Entry = Review | SignOff | CaseSignOff
+
+
+class Correction(NamedTuple):
+    review: Review
+    amounts: tuple[Money, ...]
+
+    def applied_to(self, finding: Finding) -> Finding:
+        """Each amount is confirmed, and takes the place of all that was found in its currency."""
+        parts = {part.currency: part for part in (*finding.excess, *finding.owed)}
+        parts |= {m.currency: Excess(m.currency, m.amount, Decimal(0)) for m in self.amounts}
+        corrected = tuple(parts[currency] for currency in sorted(parts))
+        return replace(finding, **{"owed" if finding.is_debt else "excess": corrected})
 
 
 class Standing(Struct, frozen=True, gc=False):
@@ -49,6 +73,8 @@ class Standing(Struct, frozen=True, gc=False):
     # What new evidence has changed since. Any change reopens the finding.
     changes: tuple[str, ...]
     is_critical: bool
+    # It may be an earlier review's. New evidence about the finding ends it.
+    correction: Correction | None = None
 
     @property
     def status(self) -> Status | Literal["reopened"]:
@@ -58,6 +84,13 @@ class Standing(Struct, frozen=True, gc=False):
     def is_excused(self) -> bool:
         """Whether the finding stops counting. One person's word does not excuse a critical one."""
         return self.status == "benign" and (self.sign_off is not None or not self.is_critical)
+
+
+class Closing(NamedTuple):
+    """A case's sign-off, with the facts that have changed since. Any change ends its cover."""
+
+    sign_off: CaseSignOff
+    changed: tuple[str, ...]
 
 
 class Matter(NamedTuple):
@@ -71,16 +104,21 @@ class Matter(NamedTuple):
         return self.effect.money if self.effect else self.finding.money
 
     @property
-    def overpaid(self) -> tuple[Money, ...]:
-        return amounts(self.effect.excess if self.effect else (), "confirmed")
+    def parts(self) -> tuple[Excess, ...]:
+        """Its own money, or else its effect's: a missing key explains a duplicate."""
+        own = (*self.finding.excess, *self.finding.owed)
+        return own or (self.effect.excess if self.effect else ())
 
     @property
     def at_stake(self) -> dict[str, Decimal]:
         """The most that could come back, in each currency."""
-        excess = self.effect.excess if self.effect else ()
-        stakes = {e.currency: most for e in excess if (most := e.confirmed + e.possible)}
-        if self.amount and self.finding.figure != "duplicates":
+        stakes = {e.currency: e.confirmed + e.possible for e in self.parts}
+        if self.amount and self.finding.figure != "duplicates" and not self.finding.owed:
             # Such as a payment that nobody approved, which is owed back the first time too.
             currency = self.amount.currency
-            stakes[currency] = stakes.get(currency, 0) + self.amount.amount
-        return stakes
+            repeats = (
+                e for e in (self.effect.excess if self.effect else ()) if e.currency == currency
+            )
+            whole = self.amount.amount + sum(e.confirmed + e.possible for e in repeats)
+            stakes[currency] = max(stakes.get(currency, whole), whole)
+        return {currency: stake for currency, stake in stakes.items() if stake}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from twice_audit.model.errors import AuditError
+from twice_audit.model.packs import Signer
 from twice_report.documents import draft, pack, page, workpaper
 from twice_report.documents.contents import Contents
 
@@ -21,7 +22,7 @@ class Kind(NamedTuple):
 KINDS = {
     ".html": Kind(
         "Report",
-        "One file that opens offline and prints: totals, each finding, reviews and gaps.",
+        "One file that opens offline and prints: conclusion, bridge, lists and findings.",
         "text/html",
         page.write,
     ),
@@ -46,12 +47,14 @@ KINDS = {
 }
 
 
-def kind_of(path: Path, *, masked: bool = True) -> Kind:
+def kind_of(path: Path, *, masked: bool = True, key: Signer | None = None) -> Kind:
     kind = KINDS.get(path.suffix.lower())
     if kind is None:
         raise AuditError(f"{path} names no kind of report. End it in one of {', '.join(KINDS)}.")
-    if masked:
-        return kind
-    if kind.write is not pack.write:
+    if kind.write is pack.write:
+        return kind._replace(write=partial(pack.write, masked=masked, key=key))
+    if not masked:
         raise AuditError("Only a pack (.zip) can be unmasked. Leave --unmasked out.")
-    return kind._replace(write=partial(pack.write, masked=False))
+    if key:
+        raise AuditError("Only a pack can be signed, and it holds the reports. End --out in .zip.")
+    return kind

@@ -1,15 +1,20 @@
 """The post-incident draft. It says only what the evidence shows, and leaves the rest to people."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from twice_audit.model.base import Money, summed
-from twice_audit.model.findings import Finding, amounts
+from msgspec.structs import replace
+
+from twice_audit.model.base import Money
+from twice_audit.model.bridges import Claim
+from twice_audit.model.findings import Finding
 from twice_audit.model.phrases import BECAUSE, why_sent_again
 from twice_audit.model.reviews import Standing
 from twice_audit.model.wording import sentence
+from twice_report.bridge import claim_totals
 from twice_report.documents.contents import Contents
 from twice_report.documents.templating import render
 from twice_report.findings import FindingView
@@ -17,6 +22,7 @@ from twice_report.timeline.facts import Moments
 
 _MOST_EXAMPLES = 10
 _MOST_MOMENTS = 80
+_RECOVER = re.compile(r"Recover [^.]*\.")
 
 
 @dataclass
@@ -55,7 +61,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
         return f"{finding.what} {cause}".strip()
 
     harms, weaknesses, near_misses = (list(parts[part].values()) for part in parts if part)
-    worst = (problem.first for problem in (*harms, *weaknesses, *near_misses))
+    worst = (_lasting(problem.first) for problem in (*harms, *weaknesses, *near_misses))
     actions = {(f.rule, f.node): f for f in reversed(list(worst)) if f.fix and f.severity != "info"}
     render(
         "incident.md",
@@ -68,7 +74,8 @@ def write(contents: Contents, out: BinaryIO) -> None:
         gaps=_gathered(contents.gaps()),
         causes=[(cause, BECAUSE[cause], causes[cause]) for cause in BECAUSE if causes[cause]],
         trigger=trigger,
-        owed=summed(_owed(contents)),
+        owed=_outstanding(contents.reckoning.overpaid),
+        debts=_outstanding(contents.reckoning.owed),
         moments=Moments(index).of_findings([problem.first for problem in harms]),
         most_moments=_MOST_MOMENTS,
     )
@@ -85,16 +92,13 @@ def _part(finding: Finding, standing: Standing | None, harmed: set[str]) -> str:
     return "weakness" if finding.effect in harmed else "near miss"
 
 
-def _owed(contents: Contents) -> Iterator[Money]:
-    """What was surely overpaid, and is neither back, nor written off, nor benign."""
-    for view in contents.findings():
-        finding, standing = view
-        if view.status == "written-off" or (standing and standing.is_excused):
-            continue
-        back = standing.recovered if standing else ()
-        overpaid = amounts(finding.excess, "confirmed")
-        left = summed((*overpaid, *(Money(-each.amount, each.currency) for each in back)))
-        yield from (each for each in left if each.amount > 0)
+def _outstanding(claims: Iterable[Claim]) -> list[Money]:
+    return [each for each in claim_totals(claims, "outstanding") if each.amount]
+
+
+def _lasting(finding: Finding) -> Finding:
+    """Without its call to settle the money. The draft asks for that once, and for what is left."""
+    return replace(finding, fix="" if finding.is_debt else _RECOVER.sub("", finding.fix).strip())
 
 
 def _gathered(findings: Iterable[FindingView]) -> Problem:

@@ -12,6 +12,7 @@ from typing import BinaryIO
 from twice_audit.actions import AUDIT, Reports, write_pack
 from twice_audit.cases import Case, Index
 from twice_audit.model.errors import AuditError
+from twice_audit.model.packs import Signer
 from twice_report.documents import draft, page, workpaper
 from twice_report.documents.contents import Contents
 from twice_report.documents.templating import render
@@ -25,8 +26,9 @@ UNMASKED = "It holds the threads' saved state unmasked, with any secret or perso
 
 
 def _write_readme(contents: Contents, out: BinaryIO) -> None:
-    is_masked = contents.case.pack and contents.case.pack.is_masked
-    render("pack.md", out, contents=contents, masking=MASKED if is_masked else UNMASKED)
+    pack = contents.case.pack
+    masking = MASKED if pack and pack.is_masked else UNMASKED
+    render("pack.md", out, contents=contents, masking=masking, is_signed=pack and pack.signer)
 
 
 _REPORTS: dict[str, Callable[[Contents, BinaryIO], None]] = {
@@ -42,11 +44,13 @@ _PACKAGES = ("twice", "twice_audit", "twice_report")
 _SOURCE_SUFFIXES = (".py", ".toml", ".html", ".md")
 
 
-def write(contents: Contents, out: BinaryIO, *, masked: bool = True) -> list[str]:
+def write(
+    contents: Contents, out: BinaryIO, *, masked: bool = True, key: Signer | None = None
+) -> list[str]:
     if contents.is_stale:
         raise AuditError("The evidence cannot be read just now, so it cannot be packed.")
     case, scope = contents.case, contents.scope
-    remarks = write_pack(case, scope, out, REPORTS, name=contents.name, masked=masked)
+    remarks = write_pack(case, scope, out, REPORTS, name=contents.name, masked=masked, key=key)
     return [MASKED if masked else UNMASKED, *remarks]
 
 

@@ -26,6 +26,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
             ("gaps", contents.gaps()),
             ("threads", scope.threads()),
             ("review_log", contents.review_log()),
+            ("register", contents.register()),
             ("sources", contents.sources()),
         )
     }

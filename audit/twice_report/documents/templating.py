@@ -6,9 +6,9 @@ from typing import BinaryIO
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from twice_audit.model.wording import counted, listed
-from twice_report import findings, formats
-from twice_report.text import one_line
+from twice_audit.model.wording import counted, currency_name, listed
+from twice_report import bridge, findings, formats
+from twice_report.text import lines_of, one_line
 
 _QUOTED = re.compile(r"`([^`|]+)`")
 # What starts markup anywhere; what starts a block; and what viewers make a link of.
@@ -42,8 +42,17 @@ def render(template: str, out: BinaryIO, **values: object) -> None:
         stated=findings.stated,
         status_name=findings.status_name,
         counts_words=findings.counts_words,
+        closing_words=findings.closing_words,
+        decision_name=findings.decision_name,
+        currency_name=currency_name,
+        figure=formats.figure,
+        lines=_html_lines,
+        bridge_lines=bridge.bridge_lines,
+        claim_totals=bridge.claim_totals,
+        claim_view=bridge.ClaimView,
     )
-    environment.globals.update(period=formats.period)
+    environment.tests.update(overpaid=bridge.is_overpaid)
+    environment.globals.update(activity=formats.period)
     for part in environment.get_template(template).generate(values):
         out.write(part.encode())
 
@@ -70,6 +79,10 @@ def _html_prose(text: str) -> Markup:
     """A finding's sentences, with what they put in backticks set as code."""
     parts = enumerate(_QUOTED.split(one_line(text)))
     return Markup().join(Markup("<code>%s</code>") % part if n % 2 else part for n, part in parts)
+
+
+def _html_lines(note: str) -> Markup:
+    return Markup("<br>").join(map(one_line, lines_of(note)))
 
 
 def _markdown_prose(text: str) -> Markup:

@@ -1,7 +1,7 @@
 """The workpaper: every row of the audit, in sheets that can be filtered and summed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import BinaryIO
 
@@ -9,10 +9,10 @@ from twice_audit.model.base import Money, Pointer
 from twice_audit.model.effects import Effect
 from twice_audit.model.wording import as_datetime, money, plain_amount
 from twice_report.documents.contents import Contents
-from twice_report.findings import FindingView
-from twice_report.workbook import Sheet, write_workbook
+from twice_report.documents.money_sheets import Rows, money_sheets
+from twice_report.findings import FindingView, closing_words, corrected_words
+from twice_report.workbook import Sheet, number, priced, time_cell, write_workbook
 
-Rows = Iterator[tuple[object, ...]]
 _EFFECT_COLUMNS = (
     *("effect", "first sent (UTC)", "kind", "subject", "threads", "amount", "currency"),
     *("requests", "delivered at least", "delivered at most", "confirmed excess", "possible excess"),
@@ -21,13 +21,11 @@ _EFFECT_COLUMNS = (
 
 
 def write(contents: Contents, out: BinaryIO) -> None:
-    def sheet(name: str, header: str, rows: Rows) -> Sheet:
-        return Sheet(name, header.split(", "), rows)
-
     sheets = (
-        sheet("Scope", "item, value", _scope(contents)),
-        sheet("Totals", "currency, overpaid, perhaps overpaid, recovered", _totals(contents)),
-        sheet(
+        Sheet.of("Scope", "item, value", _scope(contents)),
+        Sheet.of("Totals", "currency, overpaid, perhaps overpaid, recovered", _totals(contents)),
+        *money_sheets(contents),
+        Sheet.of(
             "Findings",
             "finding, severity, certainty, rule, time (UTC), threads, node, runs, causes, effect, "
             "kind, subject, amount, currency, review, reviewed by, signed off by, changed since, "
@@ -35,48 +33,52 @@ def write(contents: Contents, out: BinaryIO) -> None:
             (_finding(contents, view) for view in contents.findings()),
         ),
         effects_sheet(contents.scope.effects()),
-        sheet(
+        Sheet.of(
             "Requests",
             "effect, sent (UTC), kind, subject, amount, currency, outcome, thread, node, "
             "re-run because, key, provider id, journal line",
             _requests(contents),
         ),
-        sheet(
+        Sheet.of(
             "Records",
             "effect, time (UTC), kind, subject, amount, currency, provider id, matched by, log row",
             _records(contents),
         ),
-        sheet(
+        Sheet.of(
             "Unmatched",
             "status, time (UTC), kind, subject, amount, currency, provider id, key, log row, "
             "findings",
             _unmatched(contents),
         ),
-        sheet(
+        Sheet.of(
             "Threads",
             "thread, verdict, state, first (UTC), last (UTC), checkpoints, invocations, re-runs, "
             "effects, gaps, code version",
             _threads(contents),
         ),
-        sheet(
+        Sheet.of(
             "Reviews",
             "review, finding, marked, stands, by, at (UTC), why, recovered so far, currency, "
-            "signed off by, signed off at (UTC)",
+            "signed off by, signed off at (UTC), amount corrected to",
             _reviews(contents),
         ),
-        sheet("Gaps", "finding, threads, node, review, what, fix", _gaps(contents)),
-        sheet("Evidence", "source, type, part, rows, sum, currency, notes", _evidence(contents)),
+        Sheet.of("Gaps", "finding, threads, node, review, what, fix", _gaps(contents)),
+        Sheet.of("Evidence", "source, type, part, rows, sum, currency, notes", _evidence(contents)),
     )
     write_workbook(sheets, out)
 
 
 def _scope(contents: Contents) -> Rows:
-    totals, (first, last) = contents.headline.totals, contents.scope.period()
+    totals, (first, last) = contents.headline.totals, contents.scope.activity()
     yield "Case", contents.name
     yield "Scope", contents.extent
+    yield "Period", str(contents.period)
+    yield from (("Conclusion", line) for line in (*contents.conclusion, *contents.reservations))
+    if not contents.scope.chosen:
+        yield "Sign-off", closing_words(contents.closing)
     yield "As of (UTC)", contents.as_of
-    yield "First activity (UTC)", _time(first)
-    yield "Last activity (UTC)", _time(last)
+    yield "First activity (UTC)", time_cell(first)
+    yield "Last activity (UTC)", time_cell(last)
     yield "Twice version", contents.version
     yield "Threads", totals.threads
     yield from ((f"Threads: {verdict}", count) for verdict, count in totals.verdicts.items())
@@ -90,15 +92,15 @@ def _scope(contents: Contents) -> Rows:
 
 def _totals(contents: Contents) -> Rows:
     for line in contents.headline.balances:
-        yield line.overpaid.currency, *map(_number, (line.overpaid, line.perhaps, line.recovered))
+        yield line.overpaid.currency, *map(number, (line.overpaid, line.perhaps, line.recovered))
 
 
 def _finding(contents: Contents, view: FindingView) -> tuple[object, ...]:
     finding, standing = view
     return (
-        *(finding.id, finding.severity, finding.certainty, finding.rule, _time(finding.time)),
+        *(finding.id, finding.severity, finding.certainty, finding.rule, time_cell(finding.time)),
         *(", ".join(finding.threads), finding.node, finding.runs, ", ".join(finding.causes)),
-        *(finding.effect, finding.kind, finding.subject, *_priced(contents.matter(finding).amount)),
+        *(finding.effect, finding.kind, finding.subject, *priced(contents.matter(finding).amount)),
         view.status,
         standing and standing.review.by,
         view.signer,
@@ -112,7 +114,7 @@ def _requests(contents: Contents) -> Rows:
     for effect in contents.scope.effects():
         for r in effect.requests:
             yield (
-                *(effect.id, _time(r.start), r.kind, r.subject, *_priced(r.money), r.outcome),
+                *(effect.id, time_cell(r.start), r.kind, r.subject, *priced(r.money), r.outcome),
                 *(r.thread, r.node, r.cause, r.key, r.provider_id, r.pointer.at),
             )
 
@@ -121,7 +123,7 @@ def _records(contents: Contents) -> Rows:
     for effect in contents.scope.effects():
         for match in effect.matches:
             r = match.record
-            about = (_time(r.time), r.kind, r.subject, *_priced(r.money))
+            about = (time_cell(r.time), r.kind, r.subject, *priced(r.money))
             yield effect.id, *about, r.id, match.basis, r.pointer.at
 
 
@@ -135,15 +137,28 @@ def _unmatched(contents: Contents) -> Rows:
     for r, is_ambiguous in contents.scope.index.loose_records():
         if (findings := cited.get(r.pointer, ())) or not contents.scope.chosen:
             yield (
-                *("ambiguous" if is_ambiguous else "unmatched", _time(r.time), r.kind, r.subject),
-                *(*_priced(r.money), r.id, r.key, r.pointer.at, ", ".join(findings)),
+                *(
+                    "ambiguous" if is_ambiguous else "unmatched",
+                    time_cell(r.time),
+                    r.kind,
+                    r.subject,
+                ),
+                *(*priced(r.money), r.id, r.key, r.pointer.at, ", ".join(findings)),
             )
 
 
 def _threads(contents: Contents) -> Rows:
     for t in contents.scope.threads():
         counts = (t.checkpoints, t.invocations, t.reruns, t.effects, t.gaps)
-        yield t.thread, t.verdict, t.state, _time(t.first), _time(t.last), *counts, t.version
+        yield (
+            t.thread,
+            t.verdict,
+            t.state,
+            time_cell(t.first),
+            time_cell(t.last),
+            *counts,
+            t.version,
+        )
 
 
 def _reviews(contents: Contents) -> Rows:
@@ -153,7 +168,8 @@ def _reviews(contents: Contents) -> Rows:
             for amount in covered.recovered or (None,):
                 yield (
                     *(review.id, covered.finding, review.status, stands, review.by, review.at),
-                    *(review.why, *_priced(amount), signed and signed.by, signed and signed.at),
+                    *(review.why, *priced(amount), signed and signed.by, signed and signed.at),
+                    corrected_words(covered.corrected),
                 )
 
 
@@ -170,21 +186,9 @@ def _evidence(contents: Contents) -> Rows:
         if not source.controls:
             yield name, source.type, "read", source.read, None, None, notes
         for part, tally in source.controls.tallies.items() if source.controls else ():
-            for number, amount in enumerate(tally.sums or (None,)):
-                rows = None if number else tally.rows
-                yield name, source.type, part, rows, *_priced(amount), notes
-
-
-def _priced(money: Money | None) -> tuple[Decimal | None, str | None]:
-    return (_number(money), money.currency) if money else (None, None)
-
-
-def _number(money: Money) -> Decimal:
-    return Decimal(plain_amount(money.amount, money.currency))
-
-
-def _time(time: int | None) -> object:
-    return None if time is None else as_datetime(time)
+            for place, amount in enumerate(tally.sums or (None,)):
+                rows = None if place else tally.rows
+                yield name, source.type, part, rows, *priced(amount), notes
 
 
 def effects_sheet(effects: Iterable[Effect]) -> Sheet:

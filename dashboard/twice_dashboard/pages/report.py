@@ -8,6 +8,7 @@ from pathlib import Path
 import streamlit as st
 
 from twice_audit.cases import Scope, read_reviews
+from twice_audit.model.periods import Period
 from twice_audit.model.wording import listed
 from twice_dashboard.app.address import offered_threads
 from twice_dashboard.app.components import heading, notice
@@ -21,12 +22,14 @@ _UNMASKED = "report-unmasked"
 
 
 def show(view: View) -> None:
-    heading("Report", "Something to hand over: of the whole case, or of some threads.")
+    period = view.index.period
+    heading("Report", f"Something to hand over: of the case or some threads, for {period}.")
     threads = _chosen_threads(view)
     # Refuses an unknown thread or damaged reviews now: a download has no way to say why it failed.
     linked = Scope(view.index, threads).linked()
     read_reviews(view.case.case, view.index)
-    name = re.sub(r"[^\w-]+", "-", "-".join((view.case.name, *threads[:1])))[:80].strip("-")
+    days = (str(day) for day in (period.first, period.last) if day)
+    name = re.sub(r"[^\w-]+", "-", "-".join((view.case.name, *threads[:1], *days)))[:80].strip("-")
     unmasked = st.session_state.get(_UNMASKED, False)
     can_pack = not (view.case.case.pack or view.case.failure)
     for column, (suffix, kind) in zip(
@@ -36,7 +39,9 @@ def show(view: View) -> None:
             put(tag("h3", kind.title), tag("p.quiet.about-report", prose(kind.about)))
             st.download_button(
                 f"Download {suffix}",
-                partial(_file, view, threads, suffix, masked=not (unmasked and suffix == ".zip")),
+                partial(
+                    _file, view, period, threads, suffix, masked=not (unmasked and suffix == ".zip")
+                ),
                 f"{name or 'report'}{suffix}",
                 kind.mime,
                 on_click="ignore",
@@ -76,12 +81,15 @@ def _chosen_threads(view: View) -> list[str]:
     return chosen
 
 
-def _file(view: View, threads: list[str], suffix: str, *, masked: bool) -> io.BytesIO:
+def _file(
+    view: View, period: Period, threads: list[str], suffix: str, *, masked: bool
+) -> io.BytesIO:
     """Made only when its button is pressed."""
     out, case = io.BytesIO(), view.case
     # Taken before the index is opened, so that the report is never dated later than its audit.
     checked, is_stale = case.checked, bool(case.failure)
     with case.read() as index:
+        index.keep_to(period)
         contents = Contents.of(case.case, index, threads, checked, is_stale)
         kind_of(Path(f"report{suffix}"), masked=masked).write(contents, out)
     return out

@@ -190,7 +190,7 @@ def test_new_evidence_reopens_a_finding_and_it_fails_the_audit_again(bench, case
 
     reopened = finding(case)["review"]
     assert (reopened["status"], reopened["marked"]) == ("reopened", "benign")
-    assert "excess went from 42 USD to 84 USD" in reopened["changes"]
+    assert "the overpaid amount went from 42.00 USD to 84.00 USD" in reopened["changes"]
     assert command("audit", case, "--fail-on=critical").status == 1
 
 
@@ -204,7 +204,7 @@ def test_a_providers_log_that_confirms_a_possible_duplicate_reopens_it(case):
     (case / "twice.toml").write_text("")
     mark(case, finding(case)["id"], "benign")
     (case / "twice.toml").write_text(LOG)
-    assert "certainty went from possible to confirmed" in finding(case)["review"]["changes"]
+    assert "the certainty went from possible to confirmed" in finding(case)["review"]["changes"]
 
 
 def test_what_came_back_is_not_asked_for_again_when_its_finding_reopens(bench, case, tmp_path):

@@ -71,7 +71,7 @@ def test_damage_is_named_and_nothing_is_added_to_it(case):
         (whole.split("\n", 1)[1], "line 1 was changed, or one before it was removed"),
         (whole[:-20], "line 2 cannot be read"),
         ("", "it is empty"),
-        (whole + '{"format":2}\n', "format 2. Upgrade Twice"),
+        (whole + '{"format":3}\n', "format 3. Upgrade Twice"),
     ]:
         path.write_text(text)
         again = ("review", "mark", id, "--case", case, "--as=benign", "--by=A", "--why=B")

@@ -7,7 +7,7 @@ import shutil
 from playwright.sync_api import expect
 
 from tests.audit.packs.packs import members
-from tests.closing import audited, finding, mark, refund, succeeds
+from tests.closing import LOG, audited, finding, mark, refund, succeeds
 from tests.dashboard.browsing import new_page, serving, settle, visit
 from tests.dashboard.pages.hostile_case import MARKUP
 
@@ -47,6 +47,25 @@ def test_one_person_marks_a_group_and_another_signs_it_off(own_case, page, brows
         visit(page, served.url)
         expect(main(page)).to_contain_text("Recovered 19.90 EUR, 42.00 USD")
     assert audited(own_case)["totals"]["reviews"] == {"recovered": 2}
+
+
+def test_an_amount_is_corrected_once_and_the_case_is_signed_off(bench, page):
+    refund(bench, "a", "order-1", "lost-response")
+    bench.settings(LOG)
+    with serving(bench.folder) as served:
+        visit(page, f"{served.url}/reviews?id={finding(bench.folder)['id']}")
+        page.get_by_role("link", name="Correct the amount").click()
+        page.get_by_label("Amount really overpaid").fill("30")
+        page.get_by_label("Your name").fill("Ana")
+        page.get_by_label("Why").fill("Part was postage.\nSee the invoice.")
+        page.get_by_role("button", name="Correct the amount").dblclick(delay=40)
+        expect(main(page)).to_contain_text("The amount is corrected to 30.00 USD")
+        expect(main(page)).to_contain_text("Part was postage. See the invoice.")
+        visit(page, f"{served.url}/reviews")
+        submit(page, "Sign off the case", Your_name="Ben")
+        expect(main(page)).to_contain_text("Ben signed the case off")
+    assert len((bench.folder / "reviews.jsonl").read_text().splitlines()) == 2
+    assert audited(bench.folder)["totals"]["excess"]["USD"]["confirmed"] == "30.00"
 
 
 def test_a_downloaded_pack_verifies_and_opens_read_only(own_case, page, tmp_path):

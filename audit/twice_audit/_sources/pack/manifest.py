@@ -15,6 +15,7 @@ from twice_audit.model.packs import Manifest
 
 FILE_NAME = "manifest.json"
 EVIDENCE = "evidence"
+SIGNATURE = "manifest.jws"
 AUDIT = "audit.json"
 FORMAT = 2
 _MAX_BYTES = 64 * 2**20
@@ -52,10 +53,11 @@ def read_manifest(folder: Path) -> Manifest:
 def altered_files(folder: Path, manifest: Manifest) -> Iterator[tuple[str, str]]:
     """Each file that is not as the manifest has it, and how. Only files found there are opened."""
     present = files_in(folder)
+    unlisted = (FILE_NAME, SIGNATURE) if manifest.signer else (FILE_NAME,)
     for name in present:
         if name in manifest.files and digest(folder / name) != manifest.files[name]:
             yield name, "does not match its SHA-256 in the manifest"
-        elif name not in manifest.files and name != FILE_NAME:
+        elif name not in manifest.files and name not in unlisted:
             yield name, "is not in the manifest"
     for name in sorted(manifest.files.keys() - set(present)):
         yield name, "is missing"
