@@ -176,7 +176,7 @@ class Books:
             payment.asked = book.charges[0].money if payment.kind == REFUND else None
         if not (consent := call.consent):
             return
-        shown = consent.shown if consent.shown != call.asked else None
+        shown = None if consent.is_waiting else consent.shown
         if shown and call.asked and shown.figure in (call.asked.figure, call.asked.major):
             shown = None
         payment.shown = tool.price(shown, currency) or payment.asked

@@ -80,6 +80,7 @@ class Matcher:
         for row, record in self.free.items():
             self._by_amount[_amount_of(record)].append(row)
         self._by_account: dict[str, list[int]] = {}
+        self._charged: set[str] = set()
 
     def match(self, payments: Sequence[Payment]) -> dict[int, Payment]:
         """Of one tool's calls. Returns the payment of each row, which `give` then makes its own."""
@@ -163,7 +164,7 @@ class Matcher:
         return all(self._named[other] == self._named[row] for other in near)
 
     def _index_accounts(self) -> None:
-        self._by_account = defaultdict(list)
+        self._by_account, self._charged = defaultdict(list), self._names.charged()
         for row in self.free:
             if name := self._named[row]:
                 self._by_account[self._names.account(name)].append(row)
@@ -200,11 +201,13 @@ class Matcher:
 
     def _alike(self, call: SavedCall) -> Iterator[int]:
         name = call.charge or call.order
+        # Then a record that names a charge would have been found by that, were it this call's.
+        is_linked = bool(name) and self._names.account(name or "") in self._charged
         for amount in _amounts(call):
             rows = self._by_amount.get(amount, [])
             for row in self._between(rows, call.start, call.end, self._spread + CLOCK_SLACK):
                 record, theirs = self.free.get(row), self._named[row]
-                is_another = name and theirs and same_scheme(name, theirs)
+                is_another = name and theirs and (is_linked or same_scheme(name, theirs))
                 if record and not is_another and is_near(call, record) and _fits(call, record):
                     yield row
 

@@ -15,7 +15,8 @@ class Names:
         self._bearers: dict[str, set[str]] = defaultdict(set)
         self._charges: set[str] = set()
         for call in calls:
-            self._charges.update(filter(None, [call.charge]))
+            if call.charge and call.charge.startswith("ch_"):
+                self._charges.add(call.charge)
             self.join(call.order, call.charge)
             self._orders.update(_plain(name) for name in (call.order, call.charge) if name)
         for charge in charges:

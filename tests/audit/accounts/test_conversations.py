@@ -276,6 +276,25 @@ def test_a_call_that_the_journal_saw_counts_once(desk):
     assert [(effect.nature, effect.delivered.max) for effect in desk.effects] == [("declared", 1)]
 
 
+def test_a_refund_that_the_journal_saw_refused_is_owed_until_it_is_paid(desk):
+    outcomes = ["refused", "applied"]
+
+    def declared(order, amount):
+        with twice.effect("refund", order, key=order, amount=amount, currency="USD") as sent:
+            getattr(sent, outcomes.pop(0))()
+        return "See the provider"
+
+    desk.pay, found = declared, []
+    for thread in ("first", "second"):
+        twice.instrument(journal=desk.folder / "journal")
+        try:
+            desk.chat([refund(30.0)], thread=thread)
+        finally:
+            twice.uninstrument()
+        found.append(desk.audit())
+    assert found == [[("never-paid", "possible", "0+30")], []]
+
+
 def test_a_plain_graph_pays_in_one_node_however_many_speak_of_the_refund(desk):
     class State(TypedDict, total=False):
         order_id: str
