@@ -16,7 +16,7 @@ from twice_report.timeline.marks import Mark, nodes_work, timeline
 _MOST_NAMED = 2
 _HISTORY_ALONE = (
     "It has no spans, and checkpoints alone cannot show retries, killed processes, "
-    "or anything that was paid or sent."
+    "or a request that left nothing in the state."
 )
 
 

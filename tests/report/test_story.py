@@ -41,7 +41,7 @@ def test_it_says_where_the_thread_stands(reports, thread, told):
 def test_history_alone_gives_lower_bounds_and_claims_nothing_of_effects(reports):
     assert "`gate` ran at least twice" in story(reports["history"]["waited"])
     for report in reports["history"].values():
-        assert story(report).endswith("killed processes, or anything that was paid or sent.")
+        assert story(report).endswith("or a request that left nothing in the state.")
         assert not re.search("No effect|Nothing was re-run", story(report))
         assert "gap in the evidence" in grounds(report)
 

@@ -43,18 +43,18 @@ class Subject(NamedTuple):
     amount: Written | None = None
 
 
-def subject_of(data: Any, tool: str = "", chosen: Chosen | None = None) -> Subject:
+def subject_of(data: Any, chosen: Chosen | None = None) -> Subject:
     if not isinstance(data, dict):
         said = str(data)
         order = only([name for name in _MENTION.findall(said) if not _is_providers(name)])
         return Subject(order, charge_in(said), customer_in(said), amount=amount_in(data))
-    return _subject_of(safe_fields(data) or (), tool, chosen)
+    return _subject_of(safe_fields(data) or (), chosen)
 
 
 @lru_cache(maxsize=64)
-def _subject_of(fields: tuple[str, ...], tool: str, chosen: Chosen | None) -> Subject:
+def _subject_of(fields: tuple[str, ...], chosen: Chosen | None) -> Subject:
     """A gate asks about the very arguments of its call."""
-    found = _inferred(fields, tool, chosen)
+    found = _inferred(fields, chosen)
     orders: dict[bool, str] = {}
     charge = customer = None
     for each in found.references:
@@ -82,7 +82,7 @@ def amount_in(data: Any) -> Written | None:
     """Of data, or of a sentence that has just one."""
     if isinstance(data, dict):
         is_worth_reading = _has_figures(data, 0)
-        return _written(_inferred(safe_fields(data) or (), "", None)) if is_worth_reading else None
+        return _written(_inferred(safe_fields(data) or (), None)) if is_worth_reading else None
     if isinstance(data, bool) or data is None:
         return None
     words = str(data)
@@ -114,7 +114,7 @@ def only(found: list[T]) -> T | None:
     return found[0] if len(set(found)) == 1 else None
 
 
-def _inferred(fields: tuple[str, ...], tool: str, chosen: Chosen | None) -> Inference:
+def _inferred(fields: tuple[str, ...], chosen: Chosen | None) -> Inference:
     """A state may hold the order's amount beside the refund's, and what was approved of that."""
     chosen = chosen or Chosen()
     names = (field.partition("=") for field in fields)
@@ -123,7 +123,8 @@ def _inferred(fields: tuple[str, ...], tool: str, chosen: Chosen | None) -> Infe
         approved = (name for name in amounts if "approved" in read_name(name).words)
         refunded = (name for name in amounts if kind_in(name) == REFUND)
         chosen = chosen._replace(amount=next(approved, None) or next(refunded, None))
-    return infer(fields, tool, chosen)
+    # With the tool's name, the order of `refund_order` could pass for an id made up for one try.
+    return infer(fields, chosen=chosen)
 
 
 def _written(found: Inference) -> Written | None:

@@ -44,7 +44,7 @@ class Stop:
     @cached_property
     def subject(self) -> Subject:
         asked = self.question["args"] if self.tool else self.question
-        found = subject_of(asked, str(self.tool or ""))
+        found = subject_of(asked)
         if isinstance(asked, dict) and not (found.amount or found.order or found.charge):
             return subject_of(" ".join(each for each in asked.values() if isinstance(each, str)))
         return found

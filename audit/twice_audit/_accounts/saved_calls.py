@@ -266,7 +266,7 @@ class _Thread:
 def _subject(call: Call, profiles: Profiles) -> Subject:
     given = call.arguments
     given = parsed(given) or given if isinstance(given, str) else given
-    return subject_of(given, call.tool, profiles.chosen_fields(("TOOL", "", f"/{call.tool}")))
+    return subject_of(given, profiles.chosen_fields(("TOOL", "", f"/{call.tool}")))
 
 
 def _may_have_paid(call: Call, subject: Subject, result: Result) -> bool:

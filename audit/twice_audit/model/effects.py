@@ -134,8 +134,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def key_unseen(self) -> bool:
-        """Whether it may have had a key: tracers record a header only if told to."""
-        return bool(self.tracer) and not self.key and not self.keyless
+        """Whether it may have had a key: tracers record one only if told to, and history never."""
+        return (bool(self.tracer) or self.nature == "saved") and not self.key and not self.keyless
 
     def shares_keys_with(self, other: "Request") -> bool:
         """Whether nothing known sets their keys apart: the provider or host, and the account."""

@@ -16,6 +16,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
 import twice
+from twice_audit._accounts.arguments import subject_of
 from twice_audit.cases import find_case, open_case
 
 POLICY = '[[approval]]\nkind = "refund"\nabove = "100"\ncurrency = "USD"\n'
@@ -121,6 +122,11 @@ def test_a_repeat_that_was_told_the_same_id_was_paid_once(desk):
     desk.pay = lambda *_: '{"id": "re_1", "status": "succeeded"}'
     desk.chat([refund(30.0)], [refund(30.0)])
     assert desk.audit() == []
+
+
+def test_an_order_whose_id_looks_random_is_still_its_order():
+    order = "7f3a9c1e-52b4-4d0a-9e77-0c1d2e3f4a5b"
+    assert subject_of({"order_id": order, "amount": 30.0}).order == order
 
 
 def test_two_items_at_one_price_are_no_duplicate(desk):
