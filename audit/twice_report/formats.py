@@ -62,6 +62,8 @@ def cause_label(cause: str) -> str:
 
 
 def key_of(request: Request) -> str:
+    if request.key_unseen:
+        return "not known"
     if not request.key:
         return "none on this channel" if request.keyless else "none"
     doubt = _KEY_ORIGINS.get(request.key_origin or "")

@@ -122,10 +122,8 @@ class RecordReader:
 
     def _charge(self, row: Row, id: str, time: int, money: Money) -> Charge:
         cells, refunded = row.cells, None
-        if "refunded" in cells:
-            refunded = self._amounts.read(
-                replace(row, cells=cells | {"amount": cells["refunded"] or "0"})
-            )
+        if cells.get("refunded"):
+            refunded = self._amounts.read(replace(row, cells=cells | {"amount": cells["refunded"]}))
         return Charge(
             id=id,
             entry=cells.get("entry") or cells.get("id"),

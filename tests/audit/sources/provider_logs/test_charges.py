@@ -17,6 +17,7 @@ PAYMENTS = """id,Created date (UTC),Amount,Amount Refunded,Currency,Status,Custo
 ch_1,2026-03-01 09:00:00,"1,080.00",20.50,usd,Paid,cus_1
 ch_2,2026-03-01 10:00:00,15.00,0.00,usd,Failed,cus_2
 ch_3,2026-03-01 11:00:00,15.00,some,usd,Paid,cus_3
+ch_4,2026-03-01 12:00:00,15.00,,usd,Paid,cus_4
 """
 
 
@@ -35,8 +36,9 @@ def test_a_refunds_source_is_its_id_or_its_charge(tmp_path):
 
 
 def test_payments_are_charges_with_the_sum_of_their_refunds(tmp_path):
-    paid, failed, damaged = read(tmp_path, PAYMENTS)
+    paid, failed, damaged, blank = read(tmp_path, PAYMENTS)
     assert paid.charge.money == Money(Decimal(1080), "USD")
     assert (paid.charge.refunded, paid.charge.customer) == (Decimal("20.50"), "cus_1")
     assert failed.charge is None
+    assert blank.charge.refunded is None
     assert isinstance(damaged, RejectedRow)
