@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Container
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,11 +17,14 @@ from twice_audit.model.periods import ALWAYS, Period
 from twice_audit.model.report import Totals
 from twice_audit.model.summary import FindingGroup
 from twice_audit.model.wording import counted, excess_words, listed, money
+from twice_audit.news.baseline import Baseline
 from twice_cli import evidence
 from twice_cli.terminal import console, graded, plain, print_finding, print_review_totals, table
 from twice_report import exports
 from twice_report.audit_tests import AuditTestView, audit_test_views
+from twice_report.checks import audit_checks
 from twice_report.findings import advised_once, closing_words, finding_view
+from twice_report.junit import write_junit
 from twice_report.overview import Headline, SourceView, headline, source_views
 
 FailOn = Literal["critical", "warning", "info", "never"]
@@ -33,11 +37,16 @@ _MOST_CRITICAL = 10
 def audit(
     case: evidence.CaseArgument = None,
     format: Annotated[
-        Literal["text", "json", "csv"], typer.Option(help="csv lists the findings.")
+        Literal["text", "json", "csv", "junit"],
+        typer.Option(help="csv lists the findings; junit is for CI."),
     ] = "text",
     fail_on: Annotated[
         FailOn, typer.Option(help="The mildest severity that exits with 1.")
     ] = "warning",
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="An earlier JSON. Only what is new or worse counts."),
+    ] = None,
     first: evidence.From = None,
     last: evidence.To = None,
     time_zone: evidence.TimeZone = None,
@@ -53,15 +62,22 @@ def audit(
     be read, and 3 if nothing is but evidence is missing. Findings reviewed as benign do not count.
     """
     found = evidence.named_case(case, checkpoints, spans, provider_logs)
+    earlier = Baseline(baseline) if baseline else None
     with evidence.audited(found, cluster, period_of(found, first, last, time_zone)) as index:
         reviews = index.reviews
+        known = {finding.id: finding for finding in earlier.known(index)} if earlier else {}
+        status = exit_status(reviews.without_benign(index, known.values()), fail_on, index.period)
         if format == "json":
             exports.write_json(index, reviews, sys.stdout.buffer)
         elif format == "csv":
             exports.write_findings_csv(index.findings(), reviews, sys.stdout.buffer, "utf-8")
+        elif format == "junit":
+            mildest = "warning" if fail_on == "never" else fail_on
+            write_junit(index.case.name, audit_checks(index, mildest, known), sys.stdout.buffer)
         else:
             print_audit(index)
-        status = exit_status(reviews.without_benign(index), fail_on, index.period)
+            if earlier:
+                _print_news(index, known)
     raise typer.Exit(status)
 
 
@@ -99,6 +115,16 @@ def print_audit(index: AuditedCase) -> None:
     out.print()
     _print_threads(out, index, told.totals)
     out.print("\n`twice show THREAD` tells one thread's story; `--format csv` lists every finding.")
+
+
+def _print_news(index: AuditedCase, known: Container[str]) -> None:
+    out = console()
+    news = [finding for finding in index.findings() if finding.id not in known]
+    count = counted(len(news), "finding")
+    out.print(f"\nNew, or worse than in the baseline: {count}.", style="bold")
+    for finding in news[:_MOST_CRITICAL]:
+        out.print()
+        print_finding(out, finding_view(finding, index.reviews))
 
 
 def print_digest(folder: Path, index: AuditedCase) -> None:

@@ -163,10 +163,11 @@ class Reviews:
             for currency, amount in amounts.items()
         )
 
-    def without_benign(self, index: Index) -> Totals:
-        """The counts of findings, verdicts and gaps, had the excused findings not been made."""
+    def without_benign(self, index: Index, known: Iterable[Finding] = ()) -> Totals:
+        """The counts of findings, verdicts and gaps, without the excused and the `known`."""
         totals = index.totals()
         benign = {f.id: f for f, standing in self.standings() if standing.is_excused}
+        benign |= {finding.id: finding for finding in known}
         severities, verdicts = Counter(totals.severities), Counter(totals.verdicts)
         severities.subtract(finding.severity for finding in benign.values())
         for thread in {thread for finding in benign.values() for thread in finding.threads}:

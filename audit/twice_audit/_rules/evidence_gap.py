@@ -28,6 +28,7 @@ def about_gap(gap: Gap, threads: tuple[str, ...], time: int | None = None) -> Fi
         fix=gap.fix,
         time=time,
         evidence=gap.evidence,
+        gap=gap.name.partition(":")[0],
     )
 
 

@@ -68,6 +68,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     paid_at: int | None = None
     # What format 1 reviews and packs may call it. They digest what is masked, so never export them.
     former_ids: tuple[str, ...] = ()
+    # Of a gap: its sort, such as "no-spans".
+    gap: str | None = None
 
     @property
     def date(self) -> int | None:
