@@ -98,7 +98,7 @@ def case_in(
         _database(location, base) for location in settings.evidence.checkpoints
     ]
     case = Case(
-        name=home.name if home else "evidence",
+        name=settings.name or (home.name if home else "evidence"),
         folder=str(home) if home else None,
         settings=settings,
         checkpoints=tuple(dict.fromkeys(databases)),

@@ -1,51 +1,28 @@
 """Saving a person's word on a destination in `twice.toml`, with the rest left as it is."""
 
-import codecs
-import os
 import re
-import stat
-import threading
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from tomlkit.items import AoT, Comment, InlineTable
 
-from twice.formats import private_files
 from twice.formats.inference.choice import Chosen
 from twice.formats.inference.figures import currency_code
 from twice.formats.profiles import Place, Profiles, load_profiles
 from twice.formats.profiles.routes import Route
 from twice_audit._case import Case
-from twice_audit._files import replacing
-from twice_audit._settings import FILE_NAME, read_settings
+from twice_audit._settings import FILE_NAME
+from twice_audit._settings_file import by_hand, editing, settings_file
 from twice_audit.model.destinations import Destination, SettledRole
 from twice_audit.model.errors import AuditError
 
 _LISTS: dict[SettledRole, str] = {"read": "reads", "effect": "effects"}
 # What a route cannot spell, or would take for something else.
 _UNSPELLABLE = re.compile(r"\?|\{subject\}|\s+$")
-_saving = threading.Lock()
-
-
-def settings_file(case: Case) -> Path:
-    """Raises AuditError if the case cannot take a correction."""
-    if case.pack:
-        raise AuditError("A pack cannot be changed. Correct the case that it was made from.")
-    if not case.folder:
-        raise AuditError(
-            f"Corrections are kept in the {FILE_NAME} of a case folder. "
-            "Name one; an empty folder will do."
-        )
-    path = Path(case.folder, FILE_NAME).resolve()
-    for each in (path, path.parent):
-        if each.exists() and not (os.access(each, os.W_OK) and each.stat().st_mode & 0o222):
-            raise AuditError(f"{each} cannot be written, so no correction can be saved.")
-    return path
 
 
 def correct_role(case: Case, destination: Destination, role: SettledRole | None) -> None:
@@ -110,37 +87,9 @@ def correct_fields(case: Case, destination: Destination, chosen: Chosen) -> None
 
 @contextmanager
 def _editing(path: Path) -> Iterator[Any]:
-    with _saving:
-        before = b""
-        if path.exists():
-            found = read_settings(path)
-            _loaded(found.providers, found.routes, path)
-            before = path.read_bytes()
-        settings: Any = tomlkit.parse(before.decode("utf-8-sig"))
+    with editing(path, "routes") as settings:
+        _profiles(settings, path)
         yield settings
-        if not settings["routes"] and "#" not in settings["routes"].as_string():
-            del settings["routes"]
-        text = tomlkit.dumps(settings)
-        if b"\r\n" in before:
-            text = re.sub(r"(?<!\r)\n", "\r\n", text)
-        after = codecs.BOM_UTF8 * before.startswith(codecs.BOM_UTF8) + text.encode()
-        if _apart_from_routes(after) != _apart_from_routes(before):
-            raise _by_hand(path)
-        if after != before:
-            with replacing(path, partial(_opened_like, path)) as file:
-                file.write(after)
-
-
-def _opened_like(original: Path, path: str, flags: int) -> int:
-    """The app reads the file too, perhaps under another account."""
-    descriptor = private_files.opener(path, flags)
-    with suppress(FileNotFoundError, PermissionError):
-        known = original.stat()
-        os.chmod(path, stat.S_IMODE(known.st_mode))
-        if hasattr(os, "chown"):
-            os.chown(path, -1, known.st_gid)
-            os.chown(path, known.st_uid, -1)
-    return descriptor
 
 
 def _line(place: Place) -> str:
@@ -169,20 +118,8 @@ def _profiles(settings: Any, path: Path) -> Profiles:
     try:
         written = tomllib.loads(tomlkit.dumps(settings))
     except ValueError as error:
-        raise _by_hand(path) from error
-    return _loaded(written.get("providers", {}), written.get("routes", {}), path)
-
-
-def _loaded(providers: dict[str, Any], routes: dict[str, Any], path: Path) -> Profiles:
+        raise by_hand(path) from error
     try:
-        return load_profiles(providers, routes)
+        return load_profiles(written.get("providers", {}), written.get("routes", {}))
     except ValueError as error:
         raise AuditError(f"{path}: {error}") from error
-
-
-def _apart_from_routes(written: bytes) -> dict[str, Any]:
-    return {**tomllib.loads(written.decode("utf-8-sig")), "routes": None}
-
-
-def _by_hand(path: Path) -> AuditError:
-    return AuditError(f"{path} is laid out in a way that Twice cannot add to. Edit it by hand.")

@@ -104,7 +104,7 @@ def refresh_in_child(
         finally:
             worker.kill()
     if worker.returncode == _REFUSED:
-        raise AuditError(out.decode(errors="replace"))
+        raise pickle.loads(out)
     if worker.returncode:
         raise RuntimeError(f"The audit's process failed:\n{err.decode(errors='replace')}")
 
@@ -126,5 +126,5 @@ if __name__ == "__main__":
     try:
         refresh_or_rebuild(*pickle.load(sys.stdin.buffer))
     except AuditError as refusal:
-        sys.stdout.write(str(refusal))
+        pickle.dump(refusal, sys.stdout.buffer)
         sys.exit(_REFUSED)

@@ -127,6 +127,7 @@ class Policy(Table, frozen=True):
 
 
 class Settings(Table, frozen=True):
+    name: Text | None = None
     evidence: EvidenceSettings = EvidenceSettings()
     provider_log: tuple[ProviderLogSettings, ...] = ()
     state: StateSettings = StateSettings()

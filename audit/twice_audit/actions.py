@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from twice_audit._corrections import correct_fields, correct_role, settings_file
+from twice_audit._corrections import correct_fields, correct_role
 from twice_audit._drill import run_drill
 from twice_audit._drill.hosts import CANNOT_BLOCK
 from twice_audit._files import replacing
@@ -23,6 +23,7 @@ from twice_audit._reviews.deciding import (
     sign_off_case,
     writable_folder,
 )
+from twice_audit._settings_file import settings_file
 from twice_audit._sources.pack.manifest import AUDIT, digest, is_pack
 from twice_audit.model.packs import Signer
 

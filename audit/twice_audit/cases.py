@@ -80,6 +80,8 @@ class AuditedCase(Index):
     search_findings = search.search_findings
     search_effects = search.search_effects
     rules_of = search.rules_of
+    reruns_of = search.reruns_of
+    rejected_rows = search.rejected_rows
     finding_groups = groups.finding_groups
     group_named = groups.group_named
     members = groups.members

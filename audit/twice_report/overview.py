@@ -62,7 +62,8 @@ class Headline(NamedTuple):
 
     @property
     def is_history_alone(self) -> bool:
-        return bool(self.totals.checkpoints) and not self.totals.spans
+        totals = self.totals
+        return bool(totals.checkpoints) and not (totals.spans or totals.provider_records)
 
 
 class SourceView(NamedTuple):

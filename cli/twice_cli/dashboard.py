@@ -5,6 +5,7 @@ import signal
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from twice_dashboard.app.access import Access
     from twice_dashboard.app.cases import Finder
 
+KEPT_CASES = "twice-cases"
 Port = Annotated[
     int | None,
     typer.Option(min=0, max=65535, metavar="N", help="[default: the first free one from 8501]"),
@@ -42,6 +44,9 @@ def dashboard(
     no_login: Annotated[
         bool, typer.Option("--no-login", help="Let in anyone who can reach --host.")
     ] = False,
+    cases_in: Annotated[
+        Path, typer.Option(metavar="FOLDER", help="Where cases made in the browser are kept.")
+    ] = Path(KEPT_CASES),
 ) -> None:
     from twice_audit.cases import DEFAULT_FOLDER
     from twice_audit.model.errors import AuditError
@@ -57,11 +62,17 @@ def dashboard(
         partial(evidence.named_case, folder, checkpoints, spans, provider_logs)
         for folder in folders
     ]
-    serve_cases(finders, port, Access(host, tuple(allow or ()), no_login), browser=not no_browser)
+    access = Access(host, tuple(allow or ()), no_login)
+    serve_cases(finders, cases_in, port, access, browser=not no_browser)
 
 
 def serve_cases(
-    finders: Iterable["Finder"], port: int | None, access: "Access | None" = None, *, browser: bool
+    finders: Iterable["Finder"],
+    home: Path,
+    port: int | None,
+    access: "Access | None" = None,
+    *,
+    browser: bool,
 ) -> None:
     from twice_audit.cases import refresh_or_rebuild
     from twice_cli.terminal import progress_display
@@ -72,8 +83,9 @@ def serve_cases(
     server = Server(access or Access(), port)
     # So that temporary files are removed, as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), OpenCases() as cases:
+    with suppress(KeyboardInterrupt), OpenCases(home) as cases:
         with progress_display() as progress:
             for find in finders:
                 cases.add(find, partial(refresh_or_rebuild, progress=progress))
+        cases.reopen()
         server.serve(cases, browser=browser)

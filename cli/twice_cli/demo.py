@@ -8,7 +8,7 @@ import typer
 
 from twice_cli import evidence
 from twice_cli.audit import print_digest
-from twice_cli.dashboard import NoBrowser, Port, serve_cases
+from twice_cli.dashboard import KEPT_CASES, NoBrowser, Port, serve_cases
 from twice_samples.demo import record_demo
 
 
@@ -27,4 +27,4 @@ def demo(
     if not no_dashboard:
         typer.echo()
         finders = [partial(evidence.named_case, str(folder)) for folder in folders]
-        serve_cases(finders, port, browser=not no_browser)
+        serve_cases(finders, cases_dir / KEPT_CASES, port, browser=not no_browser)

@@ -15,8 +15,9 @@ from twice_audit.model.errors import AuditError
 from twice_dashboard.app.access import Access
 from twice_dashboard.app.cases import OpenCases
 from twice_dashboard.app.login import Gate
+from twice_dashboard.app.pulse import pulse_route
 from twice_dashboard.app.theme import STREAMLIT_THEME
-from twice_dashboard.app.uploads import MOST_MEGABYTES
+from twice_dashboard.pages.set_up.files import MOST_MEGABYTES
 from twice_dashboard.shell import show_app
 
 _USUAL_PORTS = range(8501, 8521)
@@ -62,7 +63,12 @@ class Server:
             yield
 
         gate = [Middleware(Gate, self._access)] if self._access.allowed else []
-        app = st.App(lambda: show_app(cases, self._access), lifespan=announce, middleware=gate)
+        app = st.App(
+            lambda: show_app(cases, self._access),
+            lifespan=announce,
+            routes=[pulse_route(cases)],
+            middleware=gate,
+        )
         app.run(config=self.config)
 
 

@@ -1,35 +1,29 @@
-"""The frame around every page: the login, the menu, the case, and how fresh its audit is."""
+"""The frame around every page: the login, the menus, the case, its period, and its freshness."""
 
-import time
-from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
 import streamlit as st
 from markupsafe import Markup
 
-from twice_audit.cases import Index, Reviews
+from twice_audit.cases import Index, Reviews, period_of
 from twice_audit.model.errors import AuditError
-from twice_audit.model.wording import as_datetime
+from twice_audit.model.periods import ALWAYS, Period
 from twice_dashboard.app.access import Access
+from twice_dashboard.app.address import follow_address
 from twice_dashboard.app.cases import OpenCase, OpenCases
-from twice_dashboard.app.components import badge, empty, heading, notice
+from twice_dashboard.app.components import empty, heading, notice
 from twice_dashboard.app.login import LOG_OUT
 from twice_dashboard.app.markup import prose, put, tag
-from twice_dashboard.app.uploads import upload_form
-from twice_dashboard.app.view import Links, View
-from twice_dashboard.pages import PAGES, Page
+from twice_dashboard.app.menus import case_menu, link, period_menu
+from twice_dashboard.app.pulse import show_pulse
+from twice_dashboard.app.view import Links, View, Visit
+from twice_dashboard.pages import PAGES, Page, new_case
+from twice_dashboard.pages.set_up.status import why_failed
 from twice_report.formats import when
 
 _HERE = Path(__file__).parent
-# How often to look for new evidence, in the case being read and in the others.
-_SECONDS_BETWEEN_LOOKS = 2
-_SECONDS_FOR_OTHERS = 20
-_BEHIND_NANOSECONDS = 15 * 10**9
-_WELCOME = (
-    "Twice shows what a LangGraph app did twice, why, and what it cost. Upload what you have, or "
-    "record a run with `twice run -- python app.py` and start the dashboard again."
-)
 
 
 def show_app(cases: OpenCases, access: Access) -> None:
@@ -53,35 +47,75 @@ def show_app(cases: OpenCases, access: Access) -> None:
 
 
 def _show_page(page: Page, cases: OpenCases) -> None:
-    name, drawn = st.query_params.get("case"), cases.state()
+    follow_address()
+    name = st.query_params.get("case")
     case = cases.named(name)
-    with st.container(key="menu", horizontal=True, vertical_alignment="center", wrap=False):
-        links = Links.within(case, cases) if case else Links()
-        put(_menu(page, (each for each in PAGES if len(cases) or each.without_case), links))
-        if len(cases):
-            _follow(cases, case, drawn)
-            put(_case_menu(page, cases, case))
+    period, mistake = _period(case)
+    visit = Visit(cases, case, Links.within(case, cases, period) if case else Links())
+    _show_menus(page, visit)
     # Always there, so that a failure does not make Streamlit draw the page below anew.
     with st.container(key="banner"):
-        st.html(f"<script>{_assets('app/links.js')}</script>", unsafe_allow_javascript=True)
+        st.html(f"<script>{_assets('app/page.js')}</script>", unsafe_allow_javascript=True)
         if st.user.get("is_logged_in"):
             put(_account(str(st.user.get("email"))))
-        if case and case.failure:
+        if mistake:
+            put(notice("warning", "No period is set", mistake))
+        if case and case.failure and case.revision and page.show and not case.is_busy:
             since = f"What follows is the audit as of {when(case.checked)}. "
-            put(notice("critical", "Out of date", since, prose(case.failure)))
+            put(notice("critical", "Out of date", since, why_failed(case), " ", _to_set_up(visit)))
     try:
-        if case:
-            with case.read() as index:
-                page.show(View(cases, case, index, _reviews(case, index)))
-        elif len(cases):
+        if len(cases) and not case:
             put(empty(f"No case named “{name}” is open", "Choose one from the menu above."))
-        elif page.without_case:
-            page.without_case(links)
-        else:
-            heading("Open some evidence", prose(_WELCOME))
-            upload_form(cases, None)
+        elif page.without_audit:
+            page.without_audit(visit)
+        elif not case:
+            new_case.show(visit)
+        elif case.is_busy:
+            put(empty("The audit is running", "This page appears when it is done."))
+        elif not case.revision:
+            put(empty("This case has no audit yet", _to_set_up(visit)))
+        elif page.show:
+            with case.read(period) as index:
+                page.show(View(cases, case, index, _reviews(case, index)))
     except AuditError as error:
         put(empty("This cannot be shown", prose(str(error))))
+
+
+def _period(case: OpenCase | None) -> tuple[Period, str | None]:
+    """With what is wrong with the one that the address asks for."""
+    if not case:
+        return ALWAYS, None
+    try:
+        return period_of(case.case, *(st.query_params.get(n) or None for n in ("from", "to"))), None
+    except AuditError as error:
+        return period_of(case.case), str(error)
+
+
+def _show_menus(page: Page, visit: Visit) -> None:
+    cases, case, links = visit.cases, visit.case, visit.links
+    here = page.path if page.under is None else page.under
+    with st.container(key="menu", horizontal=True, vertical_alignment="center", wrap=False):
+        put(tag("header.menu", tag("a.brand", tag("span", "Twice"), href=links.to(""))))
+        show_pulse(cases, case)
+        periods = (
+            period_menu(links.period, page.path, _extent(case)) if case and case.revision else None
+        )
+        put(tag("div.drops", periods, case_menu(visit, here) if len(cases) else None))
+    offered = (each for each in PAGES if each.under is None and (len(cases) or each.needs_no_case))
+    items = (link(p.title, links.to(p.path), is_current=p.path == here) for p in offered)
+    with st.container(key="pages"):
+        put(tag("nav.pages", items, aria_label="Pages"))
+
+
+def _extent(case: OpenCase) -> list[int | None]:
+    with suppress(AuditError), case.read(ALWAYS) as index:
+        summary = index.summary()
+        return [summary.first, summary.last, *(each.start for each in summary.over_time[-1:])]
+    return []
+
+
+def _to_set_up(visit: Visit) -> Markup:
+    return tag("a", "Go to the case's set-up.", href=visit.links.to("setup"))
 
 
 def _reviews(case: OpenCase, index: Index) -> Reviews:
@@ -92,53 +126,8 @@ def _reviews(case: OpenCase, index: Index) -> Reviews:
         return Reviews((), index)
 
 
-@st.fragment(run_every=_SECONDS_BETWEEN_LOOKS)
-def _follow(cases: OpenCases, current: OpenCase | None, drawn: object) -> None:
-    for case in cases:
-        case.keep_up(_SECONDS_BETWEEN_LOOKS if case is current else _SECONDS_FOR_OTHERS)
-    if cases.state() != drawn:
-        st.rerun()
-    put(tag("span.freshness", _freshness(current) if current else None))
-
-
-def _freshness(case: OpenCase) -> str:
-    if case.failure:
-        return badge("critical", "Out of date")
-    if time.time_ns() - case.checked > _BEHIND_NANOSECONDS:
-        return f"Updating · as of {as_datetime(case.checked):%b %d %H:%M} UTC"
-    return f"As of {as_datetime(case.checked):%H:%M:%S} UTC"
-
-
-def _menu(current: Page, pages: Iterable[Page], links: Links) -> Markup:
-    here = current.under or current.path
-    items = (
-        tag("a", page.title, href=links.to(page.path), aria_current=_if(page.path == here))
-        for page in pages
-        if not page.under
-    )
-    return tag(
-        "header.menu",
-        tag("a.brand", "Twice", href=links.to("")),
-        tag("nav", items, aria_label="Pages"),
-    )
-
-
-def _case_menu(page: Page, cases: OpenCases, current: OpenCase | None) -> Markup:
-    here = page.under or page.path
-    items = (
-        tag("a", case.name, href=Links(case.name).to(here), aria_current=_if(case is current))
-        for case in cases
-    )
-    chosen = tag("summary", tag("span.quiet", "Case "), current.name if current else "none")
-    return tag("details.cases", chosen, tag("nav", items, aria_label="Cases"))
-
-
-def _if(current: bool) -> str | None:
-    return "true" if current else None
-
-
 def _account(email: str) -> Markup:
-    # Relative, so that the browser follows it and links.js does not.
+    # Relative, so that the browser follows it and page.js does not.
     log_out = tag("a", "Log out", href=f".{LOG_OUT}")
     return tag("p.quiet.account", "Logged in as ", tag("strong", email), " · ", log_out)
 

@@ -61,13 +61,46 @@ def settle(page):
     assert page.get_by_test_id("stException").all_inner_texts() == []
 
 
-def choose(page, label, option):
+def choose(page, label, option, *, typed=False):
     """A box that is drawn again while it is open loses the choice, so the page settles first."""
     settle(page)
-    page.get_by_role("combobox", name=label).click()
+    box = page.get_by_role("combobox", name=re.compile(rf"(^|\. ){re.escape(label)}$"))
+    box.click()
+    if typed:
+        box.fill(option)
     page.get_by_role("option", name=option, exact=True).click()
 
 
 def column(page, number=1):
     """The cells of one column of the page's table."""
     return page.locator(f".tw > .table > table > tbody > tr > td:nth-child({number})")
+
+
+def upload(page, files):
+    """On the Set-up page. `files` gives each one's bytes by its name."""
+    sent = [
+        {"name": n, "mimeType": "application/octet-stream", "buffer": b} for n, b in files.items()
+    ]
+    page.get_by_test_id("stFileUploader").locator("input").set_input_files(sent)
+    expect(page.locator(".file strong").filter(has_text=next(iter(files)))).to_be_visible()
+    settle(page)
+
+
+def download(page, label):
+    with page.expect_download() as started:
+        page.get_by_role("button", name=label).click()
+    return started.value.path().read_bytes()
+
+
+def cut_off(page):
+    """What reaches past the window's edge, outside any box that scrolls sideways."""
+    return page.evaluate(
+        """() => {
+          const scrolls = (e) => e && !e.matches(".stMain")
+            && (getComputedStyle(e).overflowX !== "visible" || scrolls(e.parentElement));
+          return [...document.querySelectorAll(".stMain *")]
+            .filter((e) => e.checkVisibility() && !e.closest("svg") && !scrolls(e.parentElement))
+            .filter((e) => e.getBoundingClientRect().right > innerWidth + 1)
+            .map((e) => e.outerHTML.slice(0, 120));
+        }"""
+    )

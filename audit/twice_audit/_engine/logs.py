@@ -82,6 +82,7 @@ def read_logs(
         ending = _Ending(size := os.path.getsize(last), _digest(last, size), lines)
         logs.ending = ending if stamps[-1] == stamp_of([last]) else None
     index.put_fact("logs", logs)
+    index.put_fact("rejected", [row for intake in logs.intakes for row in intake.rejected])
     return logs
 
 

@@ -1,12 +1,13 @@
 """Searching an index's lists, a page at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from twice_audit._index.reading import ALL, SUMMARY_COLUMNS, WORST_FIRST, Index, summary_of
-from twice_audit._index.rows import of_rules, unpack
+from twice_audit._index.rows import get_fact, of_rules, unpack
 from twice_audit.model.effects import Effect
 from twice_audit.model.findings import SEVERITIES, VERDICTS, Figure, Finding, RuleNature
+from twice_audit.model.provider import RejectedRow
 from twice_audit.model.report import EffectFilter, FindingOrder, ThreadOrder, ThreadSummary
 
 T = TypeVar("T")
@@ -119,6 +120,7 @@ def search_findings(
     rule: str | None = None,
     node: str | None = None,
     cause: str | None = None,
+    amount: Literal["excess", "owed"] | None = None,
     since: int | None = None,
     before: int | None = None,
     order: FindingOrder = "worst",
@@ -142,6 +144,7 @@ def search_findings(
         ("time < ?", before),
     )
     found.having("id", "finding_threads", "finding", ("thread = ?", thread))
+    found.having("id", "amounts", "finding", ("sort = ?", amount))
     return found
 
 
@@ -170,6 +173,16 @@ def rules_of(index: Index, thread: str) -> dict[str, int]:
         "WHERE t.thread = ? GROUP BY f.rule ORDER BY min(rank), f.rule"
     )
     return dict(index.db.execute(query, (thread,)))
+
+
+def reruns_of(index: Index, thread: str, cause: str, node: str | None) -> int:
+    sql, values = _joined((("thread = ?", thread), ("cause = ?", cause), ("node = ?", node)))
+    return int(index.db.execute(f"SELECT count(*) FROM reruns WHERE {sql}", values).fetchone()[0])
+
+
+def rejected_rows(index: Index) -> list[RejectedRow]:
+    """Of every provider log, in order. Their dates are not known, so they are of every period."""
+    return get_fact(index.db, "rejected", list[RejectedRow], [])
 
 
 def _joined(conditions: tuple[Condition, ...]) -> tuple[str, list[object]]:

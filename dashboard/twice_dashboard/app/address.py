@@ -5,17 +5,17 @@ under a link that asked for a few.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from typing import Any, NoReturn, TypeVar
 
 import streamlit as st
 from markupsafe import Markup
 
 from twice_audit.cases import AuditedCase, Listing
-from twice_audit.model.wording import as_time, counted
+from twice_audit.model.wording import counted
 from twice_dashboard.app.components import empty
 from twice_dashboard.app.markup import Content, put, tag
-from twice_dashboard.app.view import Links
+from twice_dashboard.app.view import KEPT, Links
 from twice_report.text import one_line
 
 T = TypeVar("T")
@@ -27,6 +27,7 @@ COUNT_AHEAD = 1000
 _MOST_OFFERED = 2000
 # Nanoseconds since the epoch must fit SQLite's integers.
 _DAYS = (date(1970, 1, 1), date(2200, 1, 1))
+_CHOICES, _HAS_CHOSEN = "choices-in-a-row", "has-chosen"
 
 
 def here(path: str, **changes: str | None) -> str:
@@ -46,7 +47,7 @@ def go_to(path: str, **parameters: str | None) -> NoReturn:
 
 def search_box(name: str, label: str, placeholder: str) -> str | None:
     text = st.query_params.get(name, "")
-    st.text_input(label, placeholder=placeholder, type="search", **_bound(name, text))
+    st.text_input(label, placeholder=placeholder, type="search", live=True, **_bound(name, text))
     return text or None
 
 
@@ -99,6 +100,20 @@ def one_choice(name: str, label: str, options: Mapping[Word, str]) -> Word:
     return chosen
 
 
+def tabs(path: str, titles: Mapping[Word, str], current: Word) -> Markup:
+    """The views of a page, which keep its filters."""
+    links = (
+        tag(
+            "a",
+            title,
+            href=here(path, view=name, page=None, open=None),
+            aria_current="true" if name == current else None,
+        )
+        for name, title in titles.items()
+    )
+    return tag("nav.tabs", links, aria_label="Views")
+
+
 def order_choice(orders: Mapping[Word, str]) -> Word:
     return one_choice("sort", "Sort", orders)
 
@@ -112,27 +127,26 @@ def moment_in(name: str) -> datetime | None:
     return aware if _DAYS[0] <= aware.date() <= _DAYS[1] else None
 
 
-def day_choice(name: str, label: str, *, end: bool = False) -> int | None:
-    """The time at which the chosen day begins in UTC, or ends."""
-    moment = moment_in(name)
-    st.date_input(
-        label, None, *_DAYS, format="YYYY-MM-DD", **_bound(name, moment and moment.date())
-    )
-    return as_time(moment + timedelta(days=end)) if moment else None
-
-
 def show_page(
     path: str,
     listing: Listing[T],
     noun: str,
     layout: Callable[[Sequence[T]], Content],
     if_none: Content = None,
+    count: int | None = None,
 ) -> None:
-    """One page of a list, with its count above and the way to the others below."""
+    """One page of a list, with its count above and the way to the others below.
+
+    Give `count` if it is known, and it is shown in full.
+    """
     number = _page_number()
-    most = (number - 1) * PAGE_SIZE + COUNT_AHEAD
+    most = max((number - 1) * PAGE_SIZE + COUNT_AHEAD, count or 0)
     count = listing.count(most + 1)
-    clear = tag("a", "Clear the filters", href=Links(st.query_params.get("case")).to(path))
+    clear = tag(
+        "a",
+        "Clear the filters",
+        href=Links().to(path, **{name: st.query_params.get(name) for name in KEPT}),
+    )
     if not count:
         put(if_none or empty(f"No {noun} matches", clear, " to see them all."))
         return
@@ -142,7 +156,7 @@ def show_page(
     rows = list(listing.rows(PAGE_SIZE, start))
     total = f"more than {counted(most, noun)}" if count > most else counted(count, noun)
     shown = f"{start + 1:,} to {start + len(rows):,} of " if pages > 1 else ""
-    filtered = set(st.query_params) - {"case", "page", "sort", "open"}
+    filtered = set(st.query_params) - {*KEPT, "page", "sort", "open"}
     steps = _steps(path, number, pages)
     put(
         tag("div.pager", tag("span.count", shown, total), clear if filtered else None, steps),
@@ -174,6 +188,12 @@ def _steps(path: str, number: int, pages: int) -> Markup | None:
     return tag("nav", steps, aria_label="Paging") if pages > 1 else None
 
 
+def follow_address() -> None:
+    """Call it first in each run. Unless a choice began the run, the address alone counts."""
+    if not st.session_state.pop(_HAS_CHOSEN, False):
+        st.session_state.pop(_CHOICES, None)
+
+
 def _bound(name: str, value: object, keep: Mapping[str, str] | None = None) -> dict[str, Any]:
     """The arguments that make a widget show a parameter's value, and change it."""
     key = f"address-{name}"
@@ -182,9 +202,12 @@ def _bound(name: str, value: object, keep: Mapping[str, str] | None = None) -> d
         st.session_state[key] = value
 
     def write() -> None:
+        # The address comes from the browser, which may not have heard of the last choice yet.
+        choices = st.session_state.setdefault(_CHOICES, {})
+        choices[name] = st.session_state[key]
+        st.session_state[_HAS_CHOSEN] = True
         given = {**(keep or {}), **st.query_params}
-        kept = {k: v for k, v in given.items() if k not in (name, "page", "open", "at")}
-        chosen = st.session_state[key]
-        st.query_params.from_dict({**kept, name: str(chosen)} if chosen else kept)
+        kept = {k: v for k, v in given.items() if k not in (*choices, "page", "open", "at")}
+        st.query_params.from_dict(kept | {k: str(v) for k, v in choices.items() if v})
 
     return {"key": key, "on_change": write}

@@ -19,6 +19,7 @@ from twice_report.overview import Headline
 
 _TONES = {"open": "open", "reopened": "warn", "confirmed": "bad", "written-off": "note"}
 _MOST_ROWS = 50
+_MOST_COUNTED = 100
 
 
 def finding_card(told: FindingView, view: View, *, with_threads: bool = True) -> Markup:
@@ -26,9 +27,11 @@ def finding_card(told: FindingView, view: View, *, with_threads: bool = True) ->
     (finding, standing), links = told, view.links
     about = (
         thread_links(finding.threads, links) if with_threads else None,
+        finding.about.order or finding.about.charge,
+        finding.about.customer,
         tag("code", finding.rule),
         "possible, not confirmed" if finding.certainty == "possible" else None,
-        when(finding.time) if finding.time else None,
+        when(finding.date) if finding.date else None,
     )
     actions = [tag("a", "Review again" if standing else "Review", href=links.review(finding.id))]
     if standing and told.awaits_sign_off:
@@ -57,6 +60,30 @@ def review_totals(told: Headline, links: Links) -> Markup | None:
         tag("a", f"Reviewed: {told.reviewed}", href=links.to("reviews")),
     )
     return tag("p.reviewed", joined(" · ", parts)) if told.reviewed else None
+
+
+def also_found(view: View, text: str | None, path: str) -> Markup | None:
+    """What the same search finds in the other lists."""
+    if not text:
+        return None
+    index = view.index
+    counts = {
+        "finding": index.search_findings(text=text).count(_MOST_COUNTED + 1),
+        "effect": index.search_effects(text=text).count(_MOST_COUNTED + 1),
+        "thread": index.search_threads(text=text).count(_MOST_COUNTED + 1),
+    }
+    others = [
+        tag(
+            "a",
+            "more than " * (count > _MOST_COUNTED) + counted(min(count, _MOST_COUNTED), noun),
+            href=view.links.to(f"{noun}s", q=text),
+        )
+        for noun, count in counts.items()
+        if count and path != f"{noun}s"
+    ]
+    return (
+        tag("p.quiet", "This search also finds ", joined(" and ", others), ".") if others else None
+    )
 
 
 def group_place(told: GroupView) -> Markup:

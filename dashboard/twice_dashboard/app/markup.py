@@ -7,6 +7,7 @@ from typing import TypeAlias
 import streamlit as st
 from markupsafe import Markup, escape
 
+from twice_dashboard.app.advice import for_a_page
 from twice_report.text import one_line
 
 Content: TypeAlias = str | int | Iterable["Content"] | None
@@ -43,7 +44,7 @@ def joined(separator: str, items: Iterable[Content]) -> Markup:
 
 def prose(text: str) -> Markup:
     """A finding's sentences, with what they put in backticks set as code."""
-    parts = enumerate(_QUOTED.split(text))
+    parts = enumerate(_QUOTED.split(for_a_page(text)))
     return html(tag("code", part) if number % 2 else part for number, part in parts)
 
 

@@ -9,17 +9,20 @@ Streamlit reads Markdown. A page's own styles go in a .css file beside it.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from twice_dashboard.app.view import Links, View
+from twice_dashboard.app.view import View, Visit
 from twice_dashboard.pages import (
+    amounts,
     compare,
     destinations,
     effects,
     evidence,
     findings,
     lab,
+    new_case,
     overview,
     report,
     reviews,
+    set_up,
     thread,
     threads,
 )
@@ -29,16 +32,18 @@ from twice_dashboard.pages import (
 class Page:
     title: str
     path: str
-    show: Callable[[View], None]
+    show: Callable[[View], None] | None = None
     # For a page with no place in the menu: the path of the one that it belongs under.
     under: str | None = None
-    # For a page that needs no evidence: how to show it while no case is open.
-    without_case: Callable[[Links], None] | None = None
+    # In place of `show`, for a page that works before the case has an audit.
+    without_audit: Callable[[Visit], None] | None = None
+    needs_no_case: bool = False
 
 
 PAGES = (
     Page("Overview", "", overview.show),
     Page("Findings", "findings", findings.show),
+    Page("Amounts", "amounts", amounts.show),
     Page("Threads", "threads", threads.show),
     Page("Thread", "thread", thread.show, under="threads"),
     Page("Effects", "effects", effects.show),
@@ -47,5 +52,7 @@ PAGES = (
     Page("Evidence", "evidence", evidence.show),
     Page("Reviews", "reviews", reviews.show),
     Page("Report", "report", report.show),
-    Page("Lab", "lab", lambda view: lab.show(view.links), without_case=lab.show),
+    Page("Set-up", "setup", without_audit=set_up.show, needs_no_case=True),
+    Page("New case", "new", under="setup", without_audit=new_case.show),
+    Page("Lab", "lab", without_audit=lambda visit: lab.show(visit.links), needs_no_case=True),
 )

@@ -1,17 +1,20 @@
 """What the audit rests on, what it lacks, and how to give it more."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from markupsafe import Markup
 
 from twice_audit.model.base import Controls, Source, Tally
 from twice_audit.model.findings import Finding
+from twice_audit.model.provider import RejectedRow
 from twice_audit.model.wording import counted
-from twice_dashboard.app.address import show_page
+from twice_audit.set_up.files import UPLOADS
+from twice_dashboard.app.address import PAGE_SIZE, one_of, paged, show_page, tabs
 from twice_dashboard.app.components import badge, empty, heading, section, table, thread_links
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
-from twice_dashboard.app.uploads import upload_form
 from twice_dashboard.app.view import View
 from twice_report.formats import money, period
 from twice_report.overview import source_views, sources_total
@@ -29,19 +32,20 @@ _KINDS = {
         "Checkpoints",
         "checkpoint",
         "The state that was saved after each step.",
-        "State, approvals and the trail cannot be seen. Upload the checkpoint database below.",
+        "State, approvals and the trail cannot be seen. Add the checkpoint database.",
     ),
     "journal": Kind(
         "Spans",
         "line",
         "Every attempt at a step, and every request that it sent.",
-        "Retries and what was sent cannot be seen. Record with `twice run -- python app.py`.",
+        "Retries and what was sent cannot be seen. An app has spans only if its engineers "
+        "run it with Twice or another tracer.",
     ),
     "provider-log": Kind(
         "Provider log",
         "record",
         "The provider's own account of what it did.",
-        "A request with no answer stays unsettled. Export the provider's log and upload it below.",
+        "A request with no answer stays unsettled. Add the provider's export.",
     ),
 }
 # A journal has a file for each process, so there may be thousands.
@@ -49,10 +53,28 @@ _MOST_SOURCES = 100
 
 
 def show(view: View) -> None:
-    sources = view.index.sources()
-    heading("Evidence", "What this audit rests on. Twice only reads it, and never changes it.")
-    put(tag("div.kinds", (_kind(type, sources) for type in _KINDS)))
-    section("Gaps", "What the evidence does not show. A gap is never taken as clean.")
+    sources, rejected = view.index.sources(), view.index.rejected_rows()
+    add = tag("a", "Add or remove files.", href=view.links.to("setup"))
+    heading(
+        "Evidence", "What this audit rests on. Twice only reads it, and never changes it. ", add
+    )
+    put(tag("div.kinds", (_kind(type, sources, view) for type in _KINDS)))
+    titles = {"gaps": "Gaps", "rejected": "Rejected rows"}
+    shown = one_of("view", titles)
+    put(tabs("evidence", titles, shown))
+    if shown == "gaps":
+        _show_gaps(view)
+    else:
+        _show_rejected(rejected, sources)
+    section("Sources", "Each file as a whole, whatever the period." if view.period else None)
+    put(_sources(sources, view))
+    if logs := [(name, s.controls) for name, s in source_views(sources) if s.controls]:
+        section("Control totals", "Where each row of a log went, with amounts summed unsigned.")
+        put(_controls(logs[:_MOST_SOURCES]))
+
+
+def _show_gaps(view: View) -> None:
+    put(tag("p.lead", "What the evidence does not show. A gap is never taken as clean."))
     show_page(
         "evidence",
         view.index.search_findings(nature="gap"),
@@ -61,24 +83,46 @@ def show(view: View) -> None:
             ("Where", "What is missing", "What would close it"), (_gap(view, gap) for gap in gaps)
         ),
         empty("No gaps", "Nothing that was read is damaged or points to something missing."),
+        count=view.index.totals().gaps,
     )
-    section("Sources")
-    put(_sources(sources))
-    if logs := [(name, s.controls) for name, s in source_views(sources) if s.controls]:
-        section("Control totals", "Where each row of a log went, with amounts summed unsigned.")
-        put(_controls(logs[:_MOST_SOURCES]))
-    section("Upload evidence")
-    upload_form(view.cases, view.case)
 
 
-def _kind(type: str, sources: Sequence[Source]) -> Markup:
+def _show_rejected(rejected: Sequence[RejectedRow], sources: Sequence[Source]) -> None:
+    def row(each: RejectedRow) -> tuple[Content, ...]:
+        return (
+            tag("span.id", each.pointer.at),
+            tag("div.words", prose(each.reason)),
+            each.subject and tag("span.id", each.subject),
+            money(each.money) if each.money else None,
+        )
+
+    if rejected:
+        shown, pager = paged("evidence", rejected, PAGE_SIZE)
+        count = f"{counted(len(rejected), 'row')} of the exports could not be read."
+        put(
+            tag("div.pager", tag("span.count", count, " Several rows may make one gap.")),
+            table(("Row", "Why", "Order or charge", "Amount"), map(row, shown), ("Amount",)),
+            pager,
+        )
+    else:
+        put(empty("No row of an export was rejected"))
+    if others := sum(source.rejected for source in sources if not source.controls):
+        put(tag("p.quiet", f"Rejected spans and checkpoints: {others:,}. Gaps gives the reasons."))
+
+
+def _reasons(view: View, source: Source) -> str:
+    return view.links.to("evidence", view="rejected" if source.type == "provider-log" else None)
+
+
+def _kind(type: str, sources: Sequence[Source], view: View) -> Markup:
     kind, own = _KINDS[type], [source for source in sources if source.type == type]
     if not own:
         header = tag("header", tag("h3", kind.title), badge("inconclusive", "Not given"))
         return tag("section.card", header, tag("p", prose(kind.if_absent)))
     total = sources_total(own)
     rejected = total.rejected
-    state = badge("warning", f"{rejected:,} rejected") if rejected else badge("clean", "All read")
+    why = tag("a.in-place", badge("warning", f"{rejected:,} rejected"), href=_reasons(view, total))
+    state = why if rejected else badge("clean", "All read")
     return tag(
         "section.card",
         tag("header", tag("h3", kind.title), state),
@@ -88,14 +132,18 @@ def _kind(type: str, sources: Sequence[Source]) -> Markup:
     )
 
 
-def _sources(sources: Sequence[Source]) -> Content:
+def _sources(sources: Sequence[Source], view: View) -> Content:
+    uploads = f"{Path(view.case.case.folder or '', UPLOADS)}{os.sep}"
+
     def row(source: Source) -> tuple[Content, ...]:
         notes = (tag("div.quiet", prose(note)) for note in source.notes)
         return (
             tag("span.nowrap", _KINDS[source.type].title),
-            (source.location, notes),
+            tag("div.words", source.location.removeprefix(uploads), notes),
             source.read,
-            tag("span.toned.warn" if source.rejected else "span.quiet", source.rejected),
+            tag("a.toned.warn", source.rejected, href=_reasons(view, source))
+            if source.rejected
+            else tag("span.quiet", 0),
             tag("span.quiet.nowrap", period(source.first, source.last)),
         )
 
@@ -131,7 +179,7 @@ def _gap(view: View, gap: Finding) -> tuple[Content, ...]:
         if pointer.type != "checkpoint" and pointer.at not in gap.what
     )
     return (
-        tag("span.id", thread_links(gap.threads, view.links) or "The whole case"),
-        (prose(gap.what), tag("div.quiet", joined(", ", places))),
-        prose(gap.fix),
+        tag("span.id.about", thread_links(gap.threads, view.links) or "The whole case"),
+        tag("div.words", prose(gap.what), tag("div.quiet", joined(", ", places))),
+        tag("div.words", prose(gap.fix)),
     )

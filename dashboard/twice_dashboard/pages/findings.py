@@ -5,8 +5,8 @@ import streamlit as st
 from twice_audit.model.findings import SEVERITIES
 from twice_audit.model.report import FindingOrder
 from twice_audit.model.wording import as_time
-from twice_dashboard.app.address import choice, here, moment_in, order_choice, show_page
-from twice_dashboard.app.cards import finding_cards
+from twice_dashboard.app.address import choice, here, moment_in, order_choice, search_box, show_page
+from twice_dashboard.app.cards import also_found, finding_cards
 from twice_dashboard.app.components import empty, heading
 from twice_dashboard.app.markup import put, tag
 from twice_dashboard.app.view import View
@@ -22,7 +22,9 @@ _ORDERS: dict[FindingOrder, str] = {
 def show(view: View) -> None:
     groups = view.index.summary().groups
     heading("Findings", "What happened, why, and how to fix it.")
-    columns = iter(st.columns((4, 2, 2.5, 3, 2)))
+    columns = iter(st.columns((3.6, 3.4, 2, 2.5, 2.5, 2.2)))
+    with next(columns):
+        text = search_box("q", "Search", "Order, charge or customer")
     with next(columns):
         rule = choice("rule", "Rule", (group.rule for group in groups), rule_title)
     with next(columns):
@@ -37,7 +39,9 @@ def show(view: View) -> None:
     if since or before:
         always = tag("a", "Any time", href=here("findings", since=None, before=None, page=None))
         put(tag("p", f"Only {period(since, before)}. ", always))
+    put(also_found(view, text, "findings"))
     found = view.index.search_findings(
+        text=text,
         rule=rule,
         severity=severity,
         node=node,
@@ -46,11 +50,12 @@ def show(view: View) -> None:
         before=before,
         order=order,
     )
+    scope = "period" if view.period else "case"
     evidence = tag("a", "See what was read", href=view.links.to("evidence"))
     show_page(
         "findings",
         found,
         "finding",
         lambda findings: finding_cards(findings, view),
-        None if groups else empty("Nothing was found in this case", evidence),
+        None if groups else empty(f"Nothing was found in this {scope}", evidence),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
@@ -10,18 +11,21 @@ from markupsafe import Markup
 from twice_audit.cases import rules_with
 from twice_audit.model.base import Money
 from twice_audit.model.errors import AuditError
-from twice_audit.model.findings import Finding
+from twice_audit.model.findings import Finding, amounts
+from twice_audit.model.periods import ALWAYS, Period
 from twice_audit.model.report import Totals
 from twice_audit.model.summary import FindingGroup, Reruns, Summary
 from twice_audit.model.wording import as_datetime, counted, listed
 from twice_dashboard.app.address import go_to
 from twice_dashboard.app.cards import group_place, review_totals
 from twice_dashboard.app.cases import OpenCase
-from twice_dashboard.app.components import badge, empty, excess_text, notice, section, table
+from twice_dashboard.app.components import badge, empty, notice, section, table
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.app.theme import GRADES, chart
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.charts.over_time import findings_over_time
+from twice_dashboard.pages.amounts import FIGURES
+from twice_report.audit_tests import AuditTestView, audit_test_views
 from twice_report.findings import GroupView, group_views
 from twice_report.formats import cause_label, money, period, verdict_count, when
 from twice_report.overview import Headline, headline, worst_threads
@@ -36,16 +40,25 @@ def show(view: View) -> None:
     scope = (
         tag("a", counted(totals.threads, "thread"), href=links.to("threads")),
         tag("a", counted(totals.effects, "effect"), href=links.to("effects")),
-        period(summary.first, summary.last),
+        str(view.period) if view.period else period(summary.first, summary.last),
     )
     put(
         _case_cards(view) if len(view.cases) > 1 else None,
-        tag("div.title", tag("h1", view.case.name), tag("p.lead", joined(" · ", scope))),
-        _history_alone(links) if told.is_history_alone else None,
+        tag(
+            "div.title",
+            tag("h1", view.case.name),
+            tag("p.lead", joined(" · ", scope)),
+            _search(links),
+        ),
+        _history_alone(links)
+        if {s.type for s in view.index.sources()} == {"checkpoints"}
+        else None,
         _key_figures(told, summary, links),
         tag("p.toned.warn", note) if (note := _left_out(told)) else None,
         review_totals(told, links),
+        _outside(view),
         _worst(view),
+        _tests(view),
     )
     if not summary.groups:
         seen = counted(totals.effects, "effect")
@@ -65,27 +78,76 @@ def show(view: View) -> None:
         put(_reruns(summary.reruns, links))
 
 
+def _search(links: Links) -> Markup:
+    words = "Order, charge or customer"
+    box = tag("input", type="search", name="q", placeholder=words, aria_label=words)
+    return tag("form.find", box, tag("button", "Find"), action=links.to("effects"), role="search")
+
+
+def _outside(view: View) -> Markup | None:
+    """So that a quiet period is not taken for a quiet case."""
+    if not view.period:
+        return None
+    with view.case.read(ALWAYS) as whole:
+        more = whole.totals().severities["critical"] - view.index.totals().severities["critical"]
+    always = tag("a", "See all dates", href=replace(view.links, period=ALWAYS).to(""))
+    told = f"Outside this period the case has {counted(more, 'more critical finding')}. "
+    return tag("p.more.quiet", told, always) if more else None
+
+
+def _tests(view: View) -> Content:
+    def row(told: AuditTestView) -> tuple[Content, ...]:
+        test, address = told.test, view.links.to("findings", rule=told.test.rule)
+        settle = tag("a", "Set-up", href=view.links.to("setup"))
+        return (
+            tag(
+                "div.words",
+                tag("strong", told.title),
+                told.needs and tag("div.quiet", prose(told.needs), " ", settle),
+            ),
+            tag("span.nowrap" if test.ran else "span.nowrap.toned.warn", told.extent),
+            tag("a", told.outcome, href=address) if test.findings else told.outcome,
+        )
+
+    if not (tests := audit_test_views(view.index.tests())):
+        return None
+    rows = table(("Test", "Extent", "Found"), map(row, tests), numbers=("Found",))
+    lead = tag("p.lead", "Rows are counted over all dates.") if view.period else None
+    return tag("section.tests", tag("h2", "Tests"), lead, rows)
+
+
 def _history_alone(links: Links) -> Markup:
     return notice(
         "inconclusive",
         "Checkpoints alone",
         "They show state, approvals and some re-runs. They cannot show retries, killed "
-        "processes, or any request that was sent. ",
+        "processes, or what the provider really paid. ",
         tag("a", "Browse the threads", href=links.to("threads")),
         ", or ",
-        tag("a", "add evidence", href=links.to("evidence")),
+        tag("a", "add the provider's export", href=links.to("setup")),
         ".",
     )
 
 
 def _problems(groups: Sequence[FindingGroup], view: View) -> Content:
-    has_money, links = any(group.excess for group in groups), view.links
+    has_money, links = any(view.reviews.corrected_group(g).excess for g in groups), view.links
 
     def row(told: GroupView) -> tuple[Content, ...]:
         group = told.group
-        node, cause = group.node or "", group.cause or ""
-        rows = partial(links.to, "findings", rule=group.rule, node=node, cause=cause)
-        overpaid = tag("a", excess_text(group.excess), href=rows()) if group.excess else None
+        which = {"rule": group.rule, "node": group.node or "", "cause": group.cause or ""}
+        rows = partial(links.to, "findings", **which)
+        overpaid = [
+            tag(
+                f"a.toned.amount.{tone}",
+                f"{perhaps}{money(each)}",
+                href=links.to("amounts", view=name, currency=each.currency, **which),
+            )
+            for name, tone, perhaps in (
+                ("overpaid", "bad", ""),
+                ("perhaps-overpaid", "warn", "perhaps "),
+            )
+            for each in amounts(group.excess, FIGURES[name].certainty)
+        ]
         return (
             badge(group.severity),
             (
@@ -114,7 +176,7 @@ def _over_time(summary: Summary, links: Links) -> None:
     if clicked is not None and clicked < len(summary.over_time):
         interval = summary.over_time[clicked]
         since, before = (as_datetime(time).isoformat() for time in (interval.start, interval.end))
-        go_to("findings", severity=interval.severity, since=since, before=before, case=links.case)
+        go_to("findings", severity=interval.severity, since=since, before=before, **links.kept)
 
 
 def _reruns(reruns: Sequence[Reruns], links: Links) -> Content:
@@ -143,8 +205,8 @@ def _case_cards(view: View) -> Markup:
     def card(case: OpenCase) -> Markup:
         return tag(
             "a.card",
-            _glance(case),
-            href=Links(case.name).to(""),
+            _glance(case, view.period),
+            href=view.links.of(case).to(""),
             aria_current="true" if case is view.case else None,
         )
 
@@ -156,15 +218,19 @@ def _key_figures(told: Headline, summary: Summary, links: Links) -> Markup:
     sure, unsure, nothing = told.overpaid, told.perhaps, told.nothing.figure
     unsafe = summary.threads_by_rule.get(unsafe_rule, 0)
     parked = _count(unsafe, "thread", links.to("threads", rule=unsafe_rule))
-    none_parked = "None found" if told.totals.effects else nothing
+    none_found = "None found" if told.totals.effects else nothing
     missing = _count(told.totals.gaps, "gap", links.to("evidence"))
+    owed = [
+        *_amounts(amounts(told.totals.owed, "confirmed"), "owed", links),
+        *_amounts(amounts(told.totals.owed, "possible"), "perhaps-owed", links, "perhaps "),
+    ]
+    perhaps = _amounts(unsure, "perhaps-overpaid", links)
     return tag(
         "div.figures",
-        _tile("bad", "Overpaid by duplicates", _amounts(sure, links), nothing, "Confirmed"),
-        _tile(
-            "warn", "Perhaps overpaid", _amounts(unsure, links), nothing, "Possible, in addition"
-        ),
-        _tile("warn", "Unsafe to resume", parked, none_parked, "Parked, and would send again"),
+        _tile("bad", "Overpaid", _amounts(sure, "overpaid", links), nothing, "Confirmed"),
+        _tile("warn", "Perhaps overpaid", perhaps, nothing, "Possible, in addition"),
+        _tile("warn", "Owed to customers", owed, none_found, "Due, and never paid"),
+        _tile("warn", "Unsafe to resume", parked, none_found, "Parked, and would send again"),
         _tile("note", "Missing evidence", missing, "None", "A gap may hide a duplicate"),
         tag("section.card", tag("h3", "Threads by verdict"), _verdicts(told.totals, links)),
     )
@@ -182,10 +248,11 @@ def _tile(tone: str, label: str, figures: Sequence[Markup], none: str, note: str
     return tag(f"section.card.{tone}", tag("h3", label), shown, tag("p.quiet", note))
 
 
-def _amounts(amounts: Sequence[Money], links: Links) -> list[Markup]:
+def _amounts(sums: Sequence[Money], figure: str, links: Links, before: str = "") -> list[Markup]:
+    address = partial(links.to, "amounts", view=figure)
     return [
-        tag("a.figure.toned", money(each), href=links.to("effects", currency=each.currency))
-        for each in amounts
+        tag("a.figure.toned", before, money(each), href=address(currency=each.currency))
+        for each in sums
     ]
 
 
@@ -211,18 +278,20 @@ def _verdicts(totals: Totals, links: Links) -> Markup:
     return tag("div.verdicts", tag("div.shares", shares), counts)
 
 
-def _glance(case: OpenCase) -> Content:
+def _glance(case: OpenCase, period: Period) -> Content:
     name = tag("strong", case.name)
+    if not case.revision:
+        return tag("header", name), badge("inconclusive", "No audit yet")
     try:
-        with case.read() as index:
-            told = headline(index.totals())
+        with case.read(period) as index:
+            told = headline(index.totals(), case.reviews(index))
     except AuditError:
         return tag("header", name), badge("critical", "Cannot be read")
     badges = [
         badge(verdict, verdict_count(verdict, count)) for verdict, count in told.verdicts.items()
     ]
-    if told.totals.case_gaps:
-        badges.append(badge("inconclusive", counted(told.totals.case_gaps, "gap")))
+    if told.totals.gaps:
+        badges.append(badge("inconclusive", counted(told.totals.gaps, "gap")))
     if case.failure:
         badges = [badge("critical", "Out of date")]
     return tag("header", name), _overpaid(told), tag("div.badges", badges)
@@ -263,9 +332,9 @@ def _elsewhere(view: View, thread: str) -> Iterator[Markup]:
     for case in view.cases:
         if case is view.case or case.failure:
             continue
-        with suppress(AuditError), case.read() as index:
+        with suppress(AuditError), case.read(view.period) as index:
             for twin in index.search_threads(id=thread).rows():
-                address = Links(case.name).thread(thread)
+                address = view.links.of(case).thread(thread)
                 yield tag("a.plain", f"In {case.name} ", badge(twin.verdict), href=address)
                 both = view.links.to("compare", id=thread, other_case=case.name)
                 yield tag("a", "Compare", href=both)

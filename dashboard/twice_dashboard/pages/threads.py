@@ -6,9 +6,10 @@ from twice_audit.cases import Listing
 from twice_audit.model.findings import VERDICTS
 from twice_audit.model.report import ThreadOrder, ThreadSummary
 from twice_audit.model.wording import counted
-from twice_dashboard.app.address import choice, day_choice, order_choice, search_box, show_page
+from twice_dashboard.app.address import choice, order_choice, search_box, show_page
+from twice_dashboard.app.cards import also_found
 from twice_dashboard.app.components import badge, heading, table
-from twice_dashboard.app.markup import Content, tag
+from twice_dashboard.app.markup import Content, put, tag
 from twice_dashboard.app.view import View
 from twice_report.formats import cause_label, grade_name, rule_title, when
 
@@ -40,7 +41,7 @@ def _filtered(view: View) -> Listing[ThreadSummary]:
     with st.container(gap="xsmall"):
         columns = iter((*st.columns(_WIDTHS), *st.columns(_WIDTHS)))
     with next(columns):
-        text = search_box("q", "Search", "Thread, subject, key or provider id")
+        text = search_box("q", "Search", "Order, charge, customer, thread or key")
     with next(columns):
         verdict = choice("verdict", "Verdict", VERDICTS, grade_name)
     with next(columns):
@@ -53,11 +54,7 @@ def _filtered(view: View) -> Listing[ThreadSummary]:
         cause = choice("cause", "Cause of re-run", (r.cause for r in summary.reruns), cause_label)
     with next(columns):
         version = choice("version", "Code version", summary.versions)
-    first_day, last_day = next(columns).columns(2, gap="xsmall")
-    with first_day:
-        since = day_choice("from", "From (UTC)")
-    with last_day:
-        before = day_choice("to", "To (UTC)", end=True)
+    put(also_found(view, text, "threads"))
     return view.index.search_threads(
         text=text,
         verdict=verdict,
@@ -65,8 +62,6 @@ def _filtered(view: View) -> Listing[ThreadSummary]:
         node=node,
         cause=cause,
         version=version,
-        since=since,
-        before=before,
         order=order,
     )
 
@@ -80,7 +75,11 @@ def _row(view: View, thread: ThreadSummary) -> tuple[Content, ...]:
         if others > 0
         else None,
     )
-    counts = (thread.effects, thread.reruns, thread.gaps)
+    reruns = thread.reruns
+    # So that the rows add up to the overview's count for that cause.
+    if cause := st.query_params.get("cause"):
+        reruns = view.index.reruns_of(thread.thread, cause, st.query_params.get("node"))
+    counts = (thread.effects, reruns, thread.gaps)
     return (
         tag("a.strong.id", thread.thread, href=view.links.thread(thread.thread)),
         badge(thread.verdict),

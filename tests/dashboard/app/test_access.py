@@ -80,7 +80,10 @@ def test_every_byte_needs_a_login_that_is_allowed_and_has_not_ended(page, browse
 
     def statuses(cookies):
         with httpx.Client(cookies=cookies, trust_env=False) as client:
-            others = (f"{url}/{path}" for path in ("", "_stcore/metrics", "app/static/x"))
+            others = (
+                f"{url}/{path}"
+                for path in ("", "_stcore/metrics", "app/static/x", "setup", "pulse/x")
+            )
             answers = [*map(client.get, (link, *others))]
             answers.append(client.put(f"{url}/_stcore/upload_file/a/b"))
         return {answer.status_code for answer in answers}

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.browsing import serving, visit
+from tests.dashboard.browsing import serving, settle, visit
 from twice_audit._case import find_case
 from twice_audit._opening import refresh_in_child
 
@@ -19,13 +19,14 @@ def test_new_evidence_appears_and_the_reader_keeps_their_place(page, own_case):
         visit(page, f"{served.url}/effects?view=duplicates")
         page.get_by_role("link", name="refund · return-99").click()
         expect(page.locator(".opened")).to_contain_text("2 provider records")
-        page.get_by_label("Search").fill("half typed")
+        settle(page)
+        (box := page.get_by_role("combobox", name="Overpaid in")).fill("half typed")
         main = page.get_by_test_id("stMain")
         main.evaluate("main => main.scrollTo(0, 120)")
         with log.open("a") as file:
             file.write(f"third{paid}\n")
         expect(page.locator(".opened")).to_contain_text("84.00 USD too much")
-        expect(page.get_by_label("Search", exact=True)).to_have_value("half typed")
+        expect(box).to_have_value("half typed")
         assert main.evaluate("main => main.scrollTop") >= 120
 
 

@@ -35,7 +35,8 @@ def test_the_first_screen_says_who_was_paid_twice_and_why(page, demo_url):
 def test_two_clicks_lead_from_a_sum_to_the_providers_own_records(page, demo_url):
     visit(page, demo_url)
     page.locator(".figures").get_by_role("link", name="42.00 USD").click()
-    expect(column(page, 2)).to_have_text(["refund-99"])
+    expect(column(page, 2)).to_have_text(["42.00 USD"])
+    expect(column(page, 3)).to_contain_text(["refund-99"])
     page.get_by_role("link", name="refund · return-99").click()
     opened = page.locator(".opened")
     for words in ("2 requests", "automatic retry", "2 provider records", "42.00 USD too much"):
@@ -116,9 +117,7 @@ def test_the_reviewer_finds_the_parked_thread_that_is_unsafe(page, demo_url):
 
 def test_every_count_leads_to_as_many_rows(page, demo_url):
     visit(page, demo_url)
-    links = page.locator(".title a, .verdicts a:not(.zero), td.number > a").filter(
-        has_not=page.locator("div")
-    )
+    links = page.locator(".title a, .verdicts a:not(.zero), td.number > a:not(.amount)")
     counts = {
         link.get_attribute("href"): re.search(r"\d+", link.inner_text())[0] for link in links.all()
     }

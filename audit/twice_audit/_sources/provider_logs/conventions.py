@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from twice_audit._sources.provider_logs.tables import Row, Table, quoted
-from twice_audit.model.errors import AuditError
+from twice_audit.model.errors import AuditError, Question
 
 Value = TypeVar("Value")
 
@@ -54,10 +54,12 @@ class Column(Generic[Value]):
 
     def question(self, row: Row, why: str) -> AuditError:
         cell = row.cells[self._name]
+        answers = {way: self._show(value) for way, value in self._readings(cell).items()}
+        path, either = str(self._table.path), " or ".join(answers.values())
+        text = f"{path}, row {row.number}: {quoted(cell)} could be {either}, and {why}."
         return AuditError(
-            f"{self._table.path}, row {row.number}: {quoted(cell)} could be "
-            f"{' or '.join(map(self._show, self._readings(cell).values()))}, and {why}. "
-            f"Set `{self._setting}` in twice.toml."
+            f"{text} Set `{self._setting}` in twice.toml.",
+            question=Question(path, self._setting, text, answers),
         )
 
     @property

@@ -41,7 +41,9 @@ class ProviderLog:
     def __init__(self, settings: ProviderLogSettings, profiles: Profiles) -> None:
         formats = [mapped_format(settings.columns, settings)] if settings.columns else FORMATS
         self._left_out: list[str] = []
-        tables = _open(Path(settings.path), [format.layout for format in formats], self._left_out)
+        tables = open_tables(
+            Path(settings.path), [format.layout for format in formats], self._left_out
+        )
         self._readers = [
             RecordReader(table, format, settings, profiles)
             for table in tables
@@ -118,7 +120,7 @@ def _note(says: str, names: list[str]) -> list[str]:
     return [f"{says}: {', '.join(names[:_MOST_NAMED])}{more}."] if names else []
 
 
-def _open(path: Path, layouts: Sequence[Layout], left_out: list[str]) -> Sequence[Table]:
+def open_tables(path: Path, layouts: Sequence[Layout], left_out: list[str]) -> Sequence[Table]:
     # A pipe would not do: the file is read more than once.
     if not path.is_file():
         problem = "not a regular file" if path.exists() else "no such file"

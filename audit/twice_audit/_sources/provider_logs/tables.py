@@ -3,6 +3,7 @@
 import io
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -14,7 +15,7 @@ import chardet
 from msgspec import Struct
 
 from twice_audit._masking import mask
-from twice_audit.model.errors import AuditError
+from twice_audit.model.errors import AuditError, Question
 
 HEADER_WITHIN_LINES = 100
 _LONGEST_QUOTE = 40
@@ -25,6 +26,8 @@ _TOTAL = re.compile(
 )
 # What a formula that failed shows, such as #N/A, #DIV/0! or #WERT!.
 _FORMULA_ERROR = re.compile(r"#(N/?[ABDV]|[\u00a1\u00bf]?[^\W\d][\w/]*[!?])")
+# In the cells of a line that is no text, or was split at the wrong separator.
+_MISREAD = re.compile("[\ufffd\0;\t|]")
 # A line of sums has nothing under these, unless its label is there.
 _OF_EVERY_RECORD = ("created", "kind", "type", "object")
 
@@ -142,9 +145,13 @@ class HeaderSearch:
         self._nearest: list[str] = []
         self._most_found = 0
         self._is_empty = True
+        # The line with the most cells that could be headings.
+        self._wordiest: dict[str, str] = {}
+        self._most_words = 1
 
-    def header(self, cells: Iterable[str]) -> Header | None:
+    def header(self, cells: Collection[str]) -> Header | None:
         names = list(map(heading, cells))
+        self._weigh(cells, names)
         while names and not names[-1]:
             names.pop()
         self._is_empty = self._is_empty and not names
@@ -161,10 +168,24 @@ class HeaderSearch:
     def failure(self) -> AuditError:
         if self._is_empty:
             return AuditError(f"{self._path}: the file is empty. Export the provider's log again.")
+        text = f"Twice does not know the columns of {self._path}."
+        question = Question(str(self._path), "columns", text, self._wordiest)
+        return AuditError(self._why(), question=question)
+
+    def _weigh(self, cells: Collection[str], names: Sequence[str]) -> None:
+        if _MISREAD.search("".join(cells)):
+            return
+        counts = Counter(names)
+        words = [name for name in names if name[:1].isalpha() and name.isprintable()]
+        if len(words) > self._most_words:
+            once = (c for c, name in zip(cells, names, strict=True) if name and counts[name] == 1)
+            self._wordiest, self._most_words = dict.fromkeys(map(tidy, once), ""), len(words)
+
+    def _why(self) -> str:
         if len(self._layouts) == 1:
             fields = self._layouts[0].required.items()
             keys = (f"`{field}`" for field, spelled in fields if spelled[0] in self._nearest)
-            return AuditError(
+            return (
                 f"{self._path}: no column is named {' or '.join(self._nearest)}. Correct "
                 f"{' and '.join(keys)} under [provider_log.columns] in twice.toml."
             )
@@ -174,7 +195,7 @@ class HeaderSearch:
             else f"not a provider log, as none of its first {HEADER_WITHIN_LINES} lines is a "
             "header that Twice knows. Save the log as CSV or as xlsx."
         )
-        return AuditError(
+        return (
             f"{self._path}: {problem} To read a table with other headings, give them under "
             "[provider_log.columns] in twice.toml."
         )

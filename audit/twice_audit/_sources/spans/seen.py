@@ -85,6 +85,10 @@ class Seen:
             left = {thread: n - removed.get(thread, 0) for thread, n in note.records.items()}
             self._cut(chain, note, {thread: n for thread, n in left.items() if n > 0}, {})
 
+    def withdraw(self, chain: str) -> None:
+        """The journal was taken out of the case on purpose, so it is no loss."""
+        (self._folder / f"{chain}.json").unlink(missing_ok=True)
+
     def forget(self, thread: str) -> None:
         for draft in self._folder.glob(".*.part"):
             draft.unlink(missing_ok=True)

@@ -22,18 +22,18 @@ def show(view: View) -> None:
     heading("Compare", "Two threads step by step, or two cases or code versions by rule.")
     other = _other_case(view)
     with ExitStack() as opened:
-        index = view.index if other is view.case else opened.enter_context(other.read())
+        index = view.index if other is view.case else opened.enter_context(other.read(view.period))
         thread, version, other_thread, other_version = _choose(view, other, index)
         if other.failure and other is not view.case:
             since = f"{other.name} is shown as of {when(other.checked)}. "
-            put(notice("critical", "Out of date", since, prose(other.failure)))
+            put(notice("critical", "Out of date", since, prose(str(other.failure))))
         by_thread = thread is not None
         parts = (thread, other_thread) if by_thread else (version, other_version)
         if other is view.case and (parts[0] == parts[1] or None in parts):
             put(_nothing_chosen(view, by_thread))
             return
         first, second = names(Choice(view.case.name, parts[0]), Choice(other.name, parts[1]))
-        links = view.links, Links.within(other, view.cases)
+        links = view.links, Links.within(other, view.cases, view.period)
         if thread is not None and other_thread is not None:
             left = _side(first, view.case, view.index, thread)
             right = _side(second, other, index, other_thread)
@@ -55,7 +55,7 @@ def _other_case(view: View) -> OpenCase:
         return named
     if ("other_id" if "id" in given else "other_version") in given:
         return view.case
-    others = (case for case in view.cases if case is not view.case)
+    others = (case for case in view.cases if case is not view.case and case.revision)
     return next((case for case in others if _holds(case, given.get("id"))), view.case)
 
 
@@ -90,7 +90,7 @@ def _choose(view: View, other: OpenCase, other_index: AuditedCase) -> list[str |
                     f"{prefix}version", f"{title}: version", versions, placeholder="All", keep=kept
                 )
         chosen += (thread, version)
-    swapped = Links.within(other, view.cases).to(
+    swapped = Links.within(other, view.cases, view.period).to(
         "compare",
         id=chosen[2] or chosen[0],
         version=chosen[3],
