@@ -253,13 +253,21 @@ class Loan:
     takes_jobs: bool = False
     has_returned: bool = False
     is_done: bool = False
+    # Called once, if it does anything when it is too late to be sure for whom.
+    on_lapse: Callable[[], None] | None = None
 
     @property
     def holds(self) -> bool:
         if self.is_done or not self.span.ended:
             return not self.is_done
-        is_recent = time.monotonic() - self.span.ended < _LONGEST_LOAN
-        return is_recent and not (self.serves or self.takes_jobs)
+        if self.serves or self.takes_jobs:
+            return False
+        if time.monotonic() - self.span.ended < _LONGEST_LOAN:
+            return True
+        self.is_done = True
+        if self.on_lapse:
+            self.on_lapse()
+        return False
 
 
 def new_id() -> str:

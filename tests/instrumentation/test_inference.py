@@ -5,7 +5,7 @@ import pytest
 from twice.formats.http.outgoing import Outgoing, graphql_literals
 from twice.formats.inference.choice import infer
 from twice.formats.inference.fields import MAX_FIELDS, safe_fields
-from twice.formats.inference.inputs import is_specific
+from twice.formats.inference.inputs import naming
 
 MUTATION = 'mutation { refund(orderId: "A-1", amount: 12.50, currency: USD) { id } }'
 LINES = [{"unit_price": 5.0, "qty": 2}, {"unit_price": 2.5, "qty": 1}]
@@ -98,14 +98,19 @@ def test_a_wide_write_keeps_its_money_and_still_differs_from_its_neighbour():
 @pytest.mark.parametrize(
     ("spelled", "expected"),
     [
-        ("{'event_id':'abc'}", True),
-        ("{'customer':'c','amount':5}", True),
-        ("{'messages':[['user','refund A-1 please']]}", True),
-        ("{'messages':[{'content':'where is 104233?','role':'user'}]}", True),
-        ("{'messages':[['user','yes']]}", False),
-        ("{'channel':'C100','limit':5000,'order_id':None}", False),
-        ("{'prompt':'Post the top 10 of 2026 at 09:30'}", False),
+        ("{'event_id':'a1c'}", "event"),
+        ("{'id':'evt_1','type':'paid'}", "event"),
+        ("{'order_id':'abc'}", "subject"),
+        ("{'member':'m','month':'2026-03'}", "subject"),
+        ("{'text':'yes','ticket_id':'T-5'}", "hint"),
+        ("{'attempt':1,'hostname':'web-1','job_id':'hourly-digest'}", None),
+        ("{'customer':'c','amount':5}", "hint"),
+        ("{'messages':[['user','refund A-1 please']]}", "hint"),
+        ("{'messages':[{'content':'where is 104233?','role':'user'}]}", "hint"),
+        ("{'messages':[['user','yes']]}", None),
+        ("{'channel':'C100','limit':5000,'order_id':None}", None),
+        ("{'prompt':'Post the top 10 of 2026 at 09:30'}", None),
     ],
 )
 def test_whether_an_input_names_a_piece_of_work(spelled, expected):
-    assert is_specific(spelled) == expected
+    assert naming(spelled) == expected

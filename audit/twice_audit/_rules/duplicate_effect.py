@@ -18,6 +18,8 @@ from twice_audit.model.phrases import (
 from twice_audit.model.wording import counted, listed, money, sentence, times
 
 _ALIKE = "Equal amounts may be for two items, so each may have been due."
+# Nobody looks for an idempotency key in these.
+_NO_KEYS = ("sql", "redis", "celery")
 _DOUBTS = {
     "hidden-retry": "The export does not name the charge, so only amount and time link them.",
     "unknown": "The export does not say when each was paid, or by whom.",
@@ -85,7 +87,7 @@ def _counted(effect: Effect) -> str:
 def _keys(effect: Effect) -> str:
     requests = effect.requests
     origins = {request.key_origin for request in requests}
-    if len(requests) < 2 or effect.repeats:
+    if len(requests) < 2 or effect.repeats or all(r.channel in _NO_KEYS for r in requests):
         return ""
     if any(request.key_unseen for request in requests):
         return "The spans do not show whether it had an idempotency key."
@@ -141,7 +143,7 @@ def _fix(effect: Effect) -> str:
     if {request.own_key for request in effect.requests} == {effect.requests[0].own_key} != {None}:
         return "Check that the key reaches the provider, and for how long the provider keeps it."
     if effect.requests[-1].cause in ("redelivered", "model-repeat"):
-        return f"{key_advice(effect)} A thread's or a tool call's id is new each time."
+        return f"{key_advice(effect)} A thread's or a tool call's id will not do: it changes."
     if effect.requests[-1].cause == "interrupt-resume":
         move = "Send from a node of its own, before the one that pauses."
         return f"{move} {key_advice(effect)}"

@@ -176,6 +176,8 @@ class _Grouper:
         if request.own_key:
             # Named without its thread, so that another thread's request under this key joins it.
             id = stable_id("keyed", request.route, request.own_key, write.content)
+        elif request.guard and write.row:
+            id = stable_id("row", request.route, write.row)
         else:
             id = stable_id("captured", request.work or request.id, *place[1:], self._begun[place])
         self._begun[place] += 1
@@ -287,7 +289,10 @@ def _is_surely_asked_again(write: Write, before: Write) -> bool:
     """Nobody asked in between, and the model did not call it something else after a success."""
     if not (write.gist and before.gist) or write.turn != before.turn or write.step == before.step:
         return False
-    is_alike = write.gist.text == before.gist.text or before.request.outcome in _FAILED
+    # Words that the tool itself adds are not the model's.
+    calls = {each.tool and each.tool.content for each in (write, before)}
+    is_alike = write.gist.text == before.gist.text or (len(calls) == 1 and all(calls))
+    is_alike |= before.request.outcome in _FAILED
     is_effect = write.gist.has_amount or write.request.nature == "captured"
     return is_alike and is_effect and write.gist.is_specific
 

@@ -10,7 +10,8 @@ from twice_audit._runs.turns import Turn
 from twice_audit.model.effects import Request
 from twice_audit.model.spans import Span
 
-_DAY = 86_400 * 10**9
+_HOUR = 3_600 * 10**9
+_DAY = 24 * _HOUR
 _PERIOD = re.compile(r"20\d\d-?[01]\d")
 
 
@@ -25,6 +26,8 @@ class Write(NamedTuple):
     turn: Turn | None = None
     # The checkpoint from which its task ran, as did those beside it.
     step: str | None = None
+    # The key of the row that it sets, if the app may have made that up for this one try.
+    row: str | None = None
 
     @property
     def text(self) -> str | None:
@@ -40,6 +43,14 @@ class Write(NamedTuple):
         key = self.request.own_key or ""
         fleeting = filter(None, (self.request.thread, self.tool.tool_call if self.tool else None))
         return bool(key) and (bool(_PERIOD.search(key)) or not any(id in key for id in fleeting))
+
+    def period(self, length: int) -> int | None:
+        """The hour or day in which it was sent, if a schedule may rightly send it in the next."""
+        if not self.gist or self.gist.is_one_off:
+            return None
+        names = self.turn.names if self.turn else None
+        is_once = names == "event" or (names == "subject" and self.gist.has_amount)
+        return None if is_once else self.request.start // length
 
     def is_polling_after(self, before: "Write") -> bool:
         """Whether it asks the same again in one turn, with no sign that anything was made."""
@@ -67,7 +78,7 @@ class EffectNames:
         `own` is the id of its strand, which serves for both where nothing else could join it.
         """
         request, gist = write.request, write.gist
-        if not gist or request.guard:
+        if not gist or (request.guard and not write.row):
             return own, own
         before = self._latest.get(gist.references)
         is_said_again = before and before.gist and before.gist.whole == gist.whole
@@ -88,9 +99,7 @@ class EffectNames:
         if not turn:
             return own, own
         nth = self._nth(turn, gist.lasting)
-        # A job that comes with the same input every day or month is not delivered again.
-        day = None if gist.is_one_off else request.start // _DAY
-        return stable_id("delivered", turn.input, gist.lasting, nth, day), own
+        return stable_id("delivered", turn.input, gist.lasting, nth, write.period(_DAY)), own
 
     def arrival(self, write: Write, effect: str) -> str | None:
         """The same for two writes that one input, delivered twice, surely led to."""
@@ -98,7 +107,8 @@ class EffectNames:
         if not (turn and gist and turn.input):
             return None
         self._inputs.setdefault((turn.input, gist.lasting), turn)
-        return stable_id(turn.input, gist.lasting, gist.wording, self._nth(turn, effect))
+        nth, row = self._nth(turn, effect), write.request.guard and write.row
+        return stable_id(turn.input, gist.lasting, gist.wording, nth, write.period(_HOUR), row)
 
     def is_resent_input(self, write: Write) -> bool:
         turn, gist = write.turn, write.gist
@@ -117,7 +127,7 @@ class EffectNames:
     def _among_siblings(self, write: Write, gist: Gist) -> int:
         """Two lines of one order may cost the same: one step sends both, with their own words."""
         seen = self._side_by_side[write.step, gist.whole]
-        return seen.setdefault((gist.text, write.request.own_key), len(seen))
+        return seen.setdefault((gist.text, write.request.own_key, write.row), len(seen))
 
     def _nth(self, turn: Turn, what: str) -> int:
         self._counts[turn.id, what] += 1

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from twice.formats.attributes import UNKNOWN_KEY
 from twice.formats.inference import vocabulary
 from twice.formats.inference.choice import Chosen, Inference, Reference, infer
-from twice.formats.inference.fields import is_period
+from twice.formats.inference.fields import FRESH, HIDDEN, is_period, looks_random
 from twice.formats.inference.figures import UNSTATED
 from twice.formats.inference.names import read_name, words_of
 from twice.formats.profiles import Profiles
@@ -21,6 +22,9 @@ from twice_audit.model.spans import Span
 MESSAGES = ("mail", "message", "call")
 _VERSION_OR_ID = re.compile(r"\{id\}|\bv\d+\b|\.json$")
 _PAGING = {"page", "cursor", "offset", "pagination"}
+_PLURALS = ("checks", "lists", "estimates", "filters", "quotes", "quotations")
+_PAYEES = {"payee", "beneficiary", "recipient", "iban"}
+_MADE = vocabulary.TELLING.union(vocabulary.ONE_OFF)
 
 
 class Gist(NamedTuple):
@@ -93,6 +97,40 @@ def with_inference(request: Request, span: Span, profiles: Profiles) -> tuple[Re
     return replace(request, subject=subject, money=money, inferred=told), gist
 
 
+def row_of(span: Span, profiles: Profiles) -> tuple[Span, str | None]:
+    """For a write that sets a row or an address: its key, if that may be new at each try.
+
+    Such an address is then no longer among the span's fields, since it is no reference.
+    """
+    fields = span.fields or ()
+    if not fields:
+        return span, None
+    if span.row_key is None:
+        key = [f for f in fields if f.startswith("path.")][-1:] * span.path.endswith("{id}")
+    elif span.row_key == UNKNOWN_KEY:
+        key = [fields[0]]
+    else:
+        key = [f for f in fields if f.partition("=")[0] in span.row_key.split(",")]
+    made_up = [
+        name
+        for name, _, value in (field.partition("=") for field in key)
+        if (value[:1] in HIDDEN + FRESH or looks_random(value))
+        and read_name(name).meaning not in ("standing", "personal")
+    ]
+    if not made_up:
+        return span, None
+    rest = span if span.row_key else replace(span, fields=tuple(f for f in fields if f not in key))
+    found = inference_of(rest, profiles)
+    if not found or not found.amount or not found.references:
+        return span, None
+    if span.row_key:
+        # An order's own id is a key that lasts.
+        is_doubtful = not any(each.field in made_up for each in found.references)
+    else:
+        is_doubtful = any(each.weight == "one-off" for each in found.references)
+    return (rest, stable_id(key)) if is_doubtful else (span, None)
+
+
 def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
     amount, weights = found.amount, {reference.weight for reference in found.references}
     references = stable_id(span.route, sorted(each[:2] for each in found.references))
@@ -121,7 +159,31 @@ def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
 
 
 def changes_nothing(span: Span) -> bool:
-    """Whether a write that nothing vouches for is, by its words, a question or a log line."""
+    """Whether a write that nothing vouches for is a question or a log line."""
+    return sounds_like_a_read(span) and not _may_have_made_something(span)
+
+
+def _may_have_made_something(span: Span) -> bool:
+    """Whether it was given an id, or got no answer, and speaks of a payment or of a new thing."""
+    if not span.provider_id and span.outcome in ("applied", "refused"):
+        return False
+    fields = span.fields or ()
+    if infer(fields, span.path).amount:
+        has_payee = any(_words(field) & _PAYEES for field in fields)
+        return has_payee or not vocabulary.PAYING.isdisjoint(words_of(span.path))
+    # As a customer's `query` that opens a ticket.
+    is_made = not _MADE.isdisjoint(_last_words(span.path)[-1:])
+    return is_made and not _asks(span) and not _is_paged(span)
+
+
+def _asks(span: Span) -> bool:
+    last = _last_words(span.path)
+    return bool(vocabulary.ASKING.intersection((*last[:1], *last[-1:]))) or (
+        len(last) == 1 and last[0] in vocabulary.PRICING
+    )
+
+
+def sounds_like_a_read(span: Span) -> bool:
     if span.fields is None:
         return False
     last = _last_words(span.path)
@@ -134,17 +196,25 @@ def changes_nothing(span: Span) -> bool:
         return True
     if span.status == 201 or vocabulary.DOING.intersection(last):
         return False
-    if vocabulary.ASKING.intersection((*last[:1], *last[-1:])):
+    if _asks(span):
         # POST /checks writes one.
-        return not span.path.rstrip("/").endswith(("checks", "lists", "estimates", "filters"))
+        return not span.path.rstrip("/").endswith(_PLURALS)
     if vocabulary.ASKED_FOR.intersection(last[-1:]):
         # With nothing but ids, it has nothing to set.
         found = infer(span.fields, span.path)
         return not (found.details or found.texts or found.amount)
     has_money = any(read_name(f.partition("=")[0]).amount_rank == 0 for f in span.fields)
     is_search = any(name in ({"q"}, {"query"}, {"search"}) for name in names)
-    is_paged = any(name & _PAGING and "id" not in name for name in names)
-    return not has_money and (is_paged or (is_search and "#" not in span.path))
+    return not has_money and (_is_paged(span) or (is_search and "#" not in span.path))
+
+
+def _is_paged(span: Span) -> bool:
+    """A `page` that is no number is a page of something, or a call for someone."""
+    fields = ((_words(field), field.partition("=")[2]) for field in span.fields or ())
+    return any(
+        words & _PAGING and "id" not in words and (words != {"page"} or value.isdecimal())
+        for words, value in fields
+    )
 
 
 def _words(field: str) -> frozenset[str]:

@@ -1,11 +1,11 @@
-"""Statements whose tries show that a repeat does more, or less, than their text says."""
+"""Writes whose tries show that a repeat does more, or less, than their text says."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from twice.formats.attributes import NEW_ROW, NO_ROW
+from twice.formats.attributes import NEW_ROW, NO_ROW, UNKNOWN_KEY
 from twice.formats.inference.figures import read_figure
 from twice.formats.inference.names import read_name
 from twice_audit._runs.effect_names import Write
@@ -32,12 +32,30 @@ def with_proven_guards(writes: list[Write], spans: Mapping[str, Span]) -> list[W
         if len(new := [request.id for request in alike if request.reply == NEW_ROW]) > 1:
             guarded |= dict.fromkeys(new, False)
     guarded |= dict.fromkeys(_moved_again([w for w in statements if w.request.guard], spans), False)
-    return [
-        w._replace(request=replace(w.request, guard="method" if guarded[w.request.id] else None))
-        if w.request.id in guarded
-        else w
-        for w in writes
-    ]
+    unsure = set()
+    for request in _under_new_keys([w for w in writes if w.request.id not in guarded]):
+        guarded[request.id] = False
+        if spans[request.id].row_key == UNKNOWN_KEY:
+            # Another of the table's constraints may have known it again.
+            unsure.add(request.id)
+
+    def judged(request: Request) -> Request:
+        receipt = request.receipt or request.id in unsure
+        return replace(request, guard="method" if guarded[request.id] else None, receipt=receipt)
+
+    return [w._replace(request=judged(w.request)) if w.request.id in guarded else w for w in writes]
+
+
+def _under_new_keys(writes: list[Write]) -> Iterator[Request]:
+    """Upserts and PUTs that say the same, each to a row of its own, as with `id = uuid4()`."""
+    alike: dict[object, list[Write]] = defaultdict(list)
+    for write in writes:
+        if write.row and write.gist and write.request.outcome != "refused":
+            alike[write.gist.lasting, write.gist.wording].append(write)
+    for tries in alike.values():
+        runs = {(write.request.execution, write.tool and write.tool.id) for write in tries}
+        if len(runs) > 1 and len({write.row for write in tries}) == len(tries):
+            yield from (write.request for write in tries)
 
 
 def _was_stopped(tries: list[Request]) -> bool:

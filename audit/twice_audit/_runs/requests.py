@@ -12,7 +12,13 @@ from twice.formats.profiles import Profiles
 from twice_audit._ids import stable_id
 from twice_audit._runs.captured import group_writes
 from twice_audit._runs.effect_names import Write
-from twice_audit._runs.inferred import MESSAGES, changes_nothing, with_inference
+from twice_audit._runs.inferred import (
+    MESSAGES,
+    changes_nothing,
+    row_of,
+    sounds_like_a_read,
+    with_inference,
+)
 from twice_audit._runs.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
 from twice_audit._runs.mirrors import with_mirrors
 from twice_audit._runs.repeats import with_proven_guards
@@ -133,6 +139,10 @@ class _Sorter:
 
     def _write(self, span: Span) -> Write:
         request = self._request(span, "captured" if self._is_effect(span) else "presumed")
+        if request.nature == "presumed" and sounds_like_a_read(span):
+            # Its name and its answer disagree, so it proves nothing.
+            request = replace(request, receipt=True)
+        span, row = row_of(span, self._profiles) if request.guard else (span, None)
         request, gist = with_inference(request, span, self._profiles)
         tool = self._tree.inside_execution(span, "tool")
         if not request.execution:
@@ -140,7 +150,7 @@ class _Sorter:
         turn, step = self._turns.get(request.execution), self._runs[request.execution][1].checkpoint
         if gist and turn and turn.input:
             request = replace(request, turn=turn.id, input=turn.input)
-        return Write(request, span.content, tool, gist, turn, step)
+        return Write(request, span.content, tool, gist, turn, step, row)
 
     def _of_block(self, block: Span, parts: _Parts | None) -> list[Request]:
         """The block's requests on the wire; if none was seen, the block itself."""

@@ -10,8 +10,12 @@ class Turn(NamedTuple):
     id: str
     # A digest of its input, if that would show a redelivery. A "yes" in mid-conversation would not.
     input: str | None
-    # Whether its input names an order, an event or the like, as a scheduled job's does not.
-    is_specific: bool
+    # How well its input names a piece of work: an `inputs.Naming`.
+    names: str | None
+
+    @property
+    def is_specific(self) -> bool:
+        return self.names is not None
 
 
 def turns_by_execution(
@@ -27,8 +31,8 @@ def turns_by_execution(
             point = lineage[id]
             given = point.maker if point.maker and point.maker.input_kind == "input" else None
             digest = given.input_digest if given else None
-            is_specific = bool(given and digest and given.input_specific)
+            names = given.input_names if given and digest else None
             opening = opening or (digest if not point.parent else None)
-            known[id] = Turn(id, digest if is_specific or digest == opening else None, is_specific)
+            known[id] = Turn(id, digest if names or digest == opening else None, names)
         found[attempt.id] = known[id]
     return found

@@ -23,6 +23,7 @@ _DEEDS = {
     "socket": "wrote to a socket",
     "file": "opened a file for appending",
     "thread": "left a thread running",
+    "redis": "changed Redis",
 }
 
 
@@ -140,7 +141,9 @@ def with_older_recorder(run: Run, tree: SpanTree, requests: list[Request]) -> Ru
     spans = [
         span
         for work in run.works
-        if len(work.executions) > 1 and bare[work.id] < 2
+        # Nearly every approval is such a re-run, and that release's verdict on it stands.
+        if any(each.outcome != "interrupted" for each in work.executions[:-1])
+        if bare[work.id] < 2
         for execution in work.executions
         if (span := tree.by_id.get(execution.id)) and not span.tracer
         if not any(holder.notices for holder in tree.above(span))

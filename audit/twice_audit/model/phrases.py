@@ -24,6 +24,18 @@ BECAUSE: dict[Cause, str] = {
     "person-twice": "it was paid by hand, or by another system, more than once",
     "unknown": "of something that the evidence does not show",
 }
+_LEDGER = "`twice.Ledger(...).once(key, action)`"
+_TOOL_ADVICE = (
+    "Have the tool skip a business id that it has already handled, or take an `idempotency_key` "
+    f"made from that id. {_LEDGER} does the first."
+)
+_WITHOUT_KEYS: dict[str | None, str] = {
+    "redis": "Write only if a `SET ... NX` on the business id succeeds, both in one Lua script.",
+    "celery": "Celery runs every task that it is sent, even under one `task_id`. Have the task "
+    f"skip a business id that it has already handled, or send it through {_LEDGER}.",
+    "tool": _TOOL_ADVICE,
+    "mcp": _TOOL_ADVICE,
+}
 
 
 def name_of(effect: Effect) -> str:
@@ -64,16 +76,29 @@ def key_advice(effect: Effect) -> str:
         return advice
     if effect.requests and (place := effect.requests[-1].key_expected):
         return f"Send the key as `{place}`."
-    if effect.requests and all(request.channel == "sql" for request in effect.requests):
-        return (
-            "Let the database refuse the repeat: a unique constraint with ON CONFLICT DO NOTHING, "
-            "or a condition on the UPDATE."
-        )
     if all(request.keyless for request in effect.requests):
-        return "This channel has no keys: send it through `twice.Ledger(...).once(key, action)`."
+        return _keyless_advice(effect)
     if effect.nature == "declared" or (effect.subject and effect.kind != effect.route):
         return f"Send a key that names the {effect.kind}, such as `{effect.kind}:{effect.subject}`."
     return "Send an idempotency key made from the business id of what it changes."
+
+
+def _keyless_advice(effect: Effect) -> str:
+    channels = {request.channel for request in effect.requests}
+    channel = channels.pop() if len(channels) == 1 else None
+    if channel != "sql":
+        return _WITHOUT_KEYS.get(channel, f"This channel has no keys: send it through {_LEDGER}.")
+    if not (effect.requests[-1].route or "").startswith(("INSERT", "COPY")):
+        return (
+            "In the same transaction, first insert the business id into a table where it is "
+            "unique, and go on only if that row is new."
+        )
+    fields = [field for field, _ in effect.inferred.references] if effect.inferred else []
+    such = f", such as `{fields[0]}`" if fields and effect.subject else ""
+    return (
+        f"Let the database refuse the repeat: put a unique constraint on the business id{such}, "
+        "and insert with ON CONFLICT DO NOTHING."
+    )
 
 
 def _ledger_advice(effect: Effect) -> str | None:

@@ -99,7 +99,8 @@ def _get(wrapped: Any, queue: Any, args: Args, keywords: Keywords) -> Any:
     span = _taken(queue, item, deque.popleft)
     is_worker = span and threading.current_thread() is not threading.main_thread()
     if span and is_worker and _is_serving(_caller("queue.")):
-        _spans.loan.set(Loan(span, is_queued=True))
+        lapse = functools.partial(_note_left_running, span, None)
+        _spans.loan.set(Loan(span, is_queued=True, on_lapse=lapse))
     return item
 
 
@@ -119,15 +120,22 @@ def _lender() -> Span | None:
 
 
 def _loan(span: Span, code: CodeType | None) -> Loan:
-    loan = Loan(span, serves=bool(code and _may_run_for_ever(code)))
+    note = functools.partial(_note_left_running, span, code)
+    loan = Loan(span, serves=bool(code and _may_run_for_ever(code)), on_lapse=note)
     if loan.serves:
 
         def note_if_at_work() -> None:
             if not (loan.takes_jobs or loan.has_returned):
-                unread.record(span, "thread", dict(code_location(code)))
+                note()
 
         span.before_end.append(note_if_at_work)
     return loan
+
+
+@_spans.never_raises
+def _note_left_running(span: Span, code: CodeType | None) -> None:
+    if span.sink is _spans.recorder:
+        unread.record(span, "thread", dict(code_location(code)))
 
 
 def _on_loan(loan: Loan, work: Callable[..., Any], /, *args: Any, **named: Any) -> Any:

@@ -20,7 +20,7 @@ from twice._spans import Span, never_raises
 from twice.formats import attributes as names
 from twice.formats.tools import only_asks
 
-Way = Literal["process", "socket", "file", "thread"]
+Way = Literal["process", "socket", "file", "thread", "redis"]
 
 # Python's audit events. Unlike a wrapper, they leave `open` and `os.system` what they are.
 _EVENTS: dict[str, Way] = {

@@ -15,7 +15,7 @@ from twice._langgraph import graphs
 from twice._outcomes import ending
 from twice._spans import Recorder, Span, never_raises
 from twice.formats import attributes as names
-from twice.formats.inference.inputs import is_specific
+from twice.formats.inference.inputs import is_of_delivery, naming
 from twice.formats.otlp import Value
 
 
@@ -169,20 +169,28 @@ class _TooBig(Exception):
 def _described_input(given: object, kind: str) -> dict[str, Value | None]:
     """Nothing, for an input too large or too tangled to digest; it then equals no other."""
     try:
-        text = _Spelling().of(given, 0)
+        spelling = _Spelling(is_whole=kind != "input")
+        text = spelling.of(given, 0)
+        named = naming(text) if kind == "input" else None
+        if spelling.has_left_out and named not in ("event", "subject"):
+            # Only the time may tell two such inputs apart.
+            text = _Spelling(is_whole=True).of(given, 0)
     except (_TooBig, RuntimeError):
         return {}
     return {
         names.INPUT_DIGEST: sha256(text.encode(errors="backslashreplace")).hexdigest()[:32],
-        names.INPUT_SPECIFIC: (kind == "input" and is_specific(text)) or None,
+        names.INPUT_NAMES: named,
     }
 
 
 class _Spelling:
     """Spells a value the same way in every process, with message ids left out."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_whole: bool) -> None:
+        """Unless it is whole, a delivery's counter and time of receipt are left out too."""
+        self._is_whole = is_whole
         self._values = 0
+        self.has_left_out = False
 
     def of(self, value: object, depth: int) -> str:
         self._values += 1
@@ -208,10 +216,16 @@ class _Spelling:
         pairs = [
             f"{name!r}:{self.of(item, depth)}"
             for name, item in fields.items()
-            if not (is_message and name == "id")
+            if not (is_message and name == "id") and not self._leaves_out(name, item)
         ]
         pairs.sort()
         return f"{{{','.join(pairs)}}}"
+
+    def _leaves_out(self, name: object, value: object) -> bool:
+        is_noise = not self._is_whole and type(name) is str and is_of_delivery(name)
+        is_noise = is_noise and not isinstance(value, dict | list)
+        self.has_left_out |= is_noise
+        return is_noise
 
 
 def _fields(value: object) -> Mapping[object, object] | None:

@@ -52,8 +52,8 @@ _REFUSAL = re.compile(
 def acts(name: str) -> bool:
     """Whether it is named for a deed, as `issue_refund` is, and `refund_policy` or `add` is not."""
     words = words_of(name)
-    if "and" in words:
-        words = words[words.index("and") + 1 :]
+    if joined := [place for place, word in enumerate(words) if word in ("and", "or")]:
+        words = words[joined[0] + 1 :]
     elif only_asks(name):
         return False
     return words != ("add",) and not _ACTS.isdisjoint(words)

@@ -105,12 +105,15 @@ def test_a_write_from_a_thread_that_no_node_handed_it_to(bench):
     assert bench.audit("carried").verdict == "clean"
 
 
-def test_an_older_recorder_cannot_vouch_for_a_rerun(bench, monkeypatch):
+def test_an_older_recorder_cannot_vouch_for_a_replay_but_a_gate_stays_clean(bench, monkeypatch):
     monkeypatch.setattr(names, "NOTICES", "twice.unheard_of")
-    bench.invoke(chain(done), {}, "once")
     for given in ({}, Command(resume="yes")):
-        bench.invoke(chain(gate), given)
-    assert (gaps(bench.audit()), bench.audit("once").verdict) == (["older-recorder"], "clean")
+        bench.invoke(chain(gate), given, "gate")
+    bench.invoke(chain(done), {})
+    with bench.graph(chain(done)) as graph:
+        before = next(each for each in graph.get_state_history(config()) if each.next == ("done",))
+        graph.invoke(None, before.config)
+    assert (gaps(bench.audit()), bench.audit("gate").verdict) == (["older-recorder"], "clean")
 
 
 def test_a_shared_pool_works_for_each_node_in_turn(bench):

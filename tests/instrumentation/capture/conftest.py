@@ -4,10 +4,12 @@ import ssl
 
 import pytest
 import trustme
+from langgraph.checkpoint.sqlite import SqliteSaver
 
 import twice
 from tests.instrumentation.capture.clients import CLIENTS
 from tests.instrumentation.capture.repeats import FirstWrite
+from tests.instrumentation.capture.undeclared import App
 from tests.instrumentation.capture.wire import Http, Journal, Server, Smtp, free_port, serving
 from twice import hooks
 
@@ -79,3 +81,9 @@ def redis_port(tmp_path_factory):
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with serving(command, port, cwd=tmp_path_factory.mktemp("redis")):
         yield port
+
+
+@pytest.fixture
+def app(journal, server, tmp_path):
+    with SqliteSaver.from_conn_string(str(tmp_path / "checkpoints.sqlite")) as saver:
+        yield App(server, saver, tmp_path)

@@ -51,6 +51,7 @@ def test_what_adds_counts_each_time(bench, client, write):
     assert (
         gated(bench, lambda: client.rpush("other", "B-9"), "below", below=True).verdict == "clean"
     )
+    assert "SET ... NX" in result.finding("duplicate-effect").fix
     assert "example.com" not in Journal(bench.folder / "journal").text
 
 
@@ -88,6 +89,8 @@ def limited(client):
         lambda client: client.eval(PUSH_ONCE, 2, "refunds", "sent:A-17", JOB),
         lambda client: client.set("sent:A-17", 1, nx=True) and client.rpush("refunds", JOB),
         lambda client: RedisCache(client).set({(("a",), "b"): ("c", None)}),
+        lambda client: (client.hgetall("a"), client.zrevrange("b", 0, 1), [*client.scan_iter()]),
+        lambda client: (client.delete("a"), client.lrem("b", 0, 1), client.sismember("c", 1)),
         locked,
         limited,
     ],
@@ -96,6 +99,21 @@ def test_what_is_rightly_repeated_raises_nothing(bench, client, write):
     result = gated(bench, lambda: write(client))
     assert (result.verdict, gaps(result)) == ("clean", [])
     assert client.llen("refunds") < 2
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        lambda client: client.lpop("vouchers"),
+        lambda client: client.lmove("vouchers", "given"),
+        lambda client: client.eval("return redis.call('rpop', KEYS[1])", 1, "vouchers"),
+        lambda client: client.bitfield("seats").incrby("u8", 0, 1).execute(),
+    ],
+)
+def test_a_command_that_is_not_followed_is_a_gap_if_repeated(bench, client, take):
+    client.rpush("vouchers", *"abc")
+    assert gaps(gated(bench, lambda: take(client))) == ["unread"]
+    assert gated(bench, lambda: take(client), "below", below=True).verdict == "clean"
 
 
 def test_a_transaction_that_lost_its_race_did_not_happen(bench, client):

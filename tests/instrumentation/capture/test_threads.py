@@ -1,9 +1,11 @@
 """Work on another thread belongs to the node that handed it over, and to no other."""
 
 import queue
+import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from multiprocessing.pool import ThreadPool
 
 import pytest
@@ -11,6 +13,7 @@ from langgraph.types import Command, interrupt
 
 from tests.bench import chain
 from tests.instrumentation.capture.repeats import counts, gaps, gated
+from twice import _spans
 
 
 def test_a_thread_or_a_pool_that_the_node_waits_for(bench):
@@ -104,3 +107,24 @@ def test_a_loop_that_each_run_leaves_behind_is_a_gap(bench):
     result = gated(bench, lambda: threading.Thread(target=keep_trying).start())
     stop.set()
     assert gaps(result) == ["unread"]
+
+
+@pytest.mark.parametrize("below", [False, True])
+def test_a_write_too_late_to_be_credited_is_a_gap_if_repeated(bench, monkeypatch, below):
+    monkeypatch.setattr(_spans, "_LONGEST_LOAN", 0)
+    due, threads = threading.Event(), []
+
+    def write_later():
+        due.wait()
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.executescript("CREATE TABLE t (a); INSERT INTO t VALUES (1)")
+
+    def start():
+        threads.append(threading.Thread(target=write_later))
+        threads[-1].start()
+
+    gated(bench, start, below=below)
+    due.set()
+    for thread in threads:
+        thread.join()
+    assert gaps(bench.audit()) == ([] if below else ["unread"])

@@ -7,82 +7,13 @@ import time
 import uuid
 from contextlib import closing
 from datetime import UTC, datetime
-from itertools import count
 
 import pytest
-import requests
-from langchain_core.messages import AIMessage
-from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
-from langgraph.types import Command, RetryPolicy, Send, interrupt
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, Send, interrupt
 
+from tests.instrumentation.capture.undeclared import duplicates
 from tests.instrumentation.capture.wire import HANG_UP, Reply
-from twice_audit import audit
-
-RETRY = RetryPolicy(initial_interval=0, jitter=False, retry_on=Exception)
-
-
-class App:
-    def __init__(self, server, saver, case):
-        self.server, self.saver, self.case = server, saver, case
-        self._ids = count()
-        # Begins each path and thread, so that one audit can judge many stories.
-        self.story = ""
-
-    def post(self, path, body, key=None, answer=None):
-        self.server.replies.append(answer or Reply(body={"id": f"x_{next(self._ids)}"}))
-        headers = {"Idempotency-Key": key} if key else {}
-        requests.post(self.server.url + self.story + path, json=body, headers=headers)
-
-    def config(self, thread):
-        return {"configurable": {"thread_id": self.story + thread}}
-
-    def run(self, node, given, thread="t-1", **options):
-        builder = StateGraph(dict).add_node("act", node, **options).add_edge(START, "act")
-        builder.compile(self.saver).invoke(given, self.config(thread))
-
-    def retried(self, act, given=None):
-        """`act(attempt)` goes through, and then its node fails once."""
-        attempts = count()
-
-        def node(state):
-            act(attempt := next(attempts))
-            if not attempt:
-                raise ConnectionError
-
-        self.run(node, given or {"go": 1}, retry_policy=RETRY)
-
-    def converse(self, tool, said, *steps, thread="t-1"):
-        """The model makes each step's calls together."""
-        script = iter(steps)
-
-        def model(state):
-            calls = [{"name": "tool", "args": a, "id": uuid.uuid4().hex} for a in next(script, ())]
-            return {"messages": [AIMessage("", tool_calls=calls)]}
-
-        tool.__name__, tool.__doc__ = "tool", "Acts."
-        builder = StateGraph(MessagesState).add_node(model).add_edge(START, "model")
-        builder.add_node("tools", ToolNode([tool], handle_tool_errors=True))
-        builder.add_conditional_edges(
-            "model", lambda state: "tools" if state["messages"][-1].tool_calls else "__end__"
-        )
-        graph = builder.add_edge("tools", "model").compile(self.saver)
-        graph.invoke({"messages": [("user", said)]}, self.config(thread))
-
-    def audited(self, settings=""):
-        (self.case / "twice.toml").write_text(settings)
-        return audit(self.case).to_dict()
-
-
-@pytest.fixture
-def app(journal, server, tmp_path):
-    with SqliteSaver.from_conn_string(str(tmp_path / "checkpoints.sqlite")) as saver:
-        yield App(server, saver, tmp_path)
-
-
-def duplicates(document):
-    return [finding for finding in document["findings"] if finding["rule"] == "duplicate-effect"]
 
 
 def noise():
@@ -165,6 +96,20 @@ def model_asks_again(app):
     app.converse(payout(app), "pay", [call], [call])
 
 
+def model_asks_again_and_the_tool_words_it(app):
+    def tool(order: str):
+        app.post("/payouts", {"order": order, "amount": "42.00 EUR", **noise()})
+
+    app.converse(tool, "pay", *[[{"order": "A-1"}]] * 2)
+
+
+def put_under_a_new_id(app):
+    def act(_):
+        app.post(f"/refunds/{uuid.uuid4()}", FIVE | {"order": "A-1"}, method="PUT")
+
+    app.retried(act)
+
+
 def payment_and_its_row(app):
     def act(_):
         app.post("/refunds", {"order": "A-1", "amount": "10.00", "currency": "USD"})
@@ -185,6 +130,8 @@ def payment_and_its_row(app):
         (own_id_under_an_unknown_noun, "A-2", "redelivered", ("USD", "6.00")),
         (month_billed_twice, "sub_1", "redelivered", ("USD", "9.00")),
         (model_asks_again, "A-1", "model-repeat", ("EUR", "42.00")),
+        (model_asks_again_and_the_tool_words_it, "A-1", "model-repeat", ("EUR", "42.00")),
+        (put_under_a_new_id, "A-1", "retry", ("USD", "5.00")),
         (payment_and_its_row, "A-1", "retry", ("USD", "10.00")),
     ],
 )
@@ -315,6 +262,16 @@ def write_below_its_gate(app):
     app.run(node, Command(resume=True))
 
 
+def put_under_lasting_ids(app):
+    lines = [f"/lines/{uuid.uuid4()}" for _ in "ab"]
+    app.retried(lambda _: [app.post(line, FIVE | {"order": 7}, method="PUT") for line in lines])
+
+
+def payout_validated(app):
+    valid = Reply(body={"valid": True})
+    app.retried(lambda _: app.post("/payouts/validate", FIVE | {"iban": "x"}, answer=valid))
+
+
 FIVE = {"amount": "5.00", "currency": "USD"}
 RIGHTFUL = {
     "two orders with one amount": each_on_a_thread("/r", FIVE | {"order": 1}, FIVE | {"order": 2}),
@@ -349,6 +306,8 @@ RIGHTFUL = {
     "polling": in_one_node("/exports/wait", *[{"export_id": 12}] * 3),
     "a search": in_a_retried_node("/api/findOrders", {"order": "A-1"}),
     "a page": in_a_retried_node("/api/orders", {"customer": "c1", "cursor": "abc"}),
+    "a quote": in_a_retried_node("/fx/quote", FIVE | {"to": "EUR"}),
+    "a query": in_a_retried_node("/kb", {"query": "where is it"}),
     "a status": in_a_retried_node("/orders/7/status", {}),
     "a log line": in_a_retried_node("/v1/logs", FIVE | {"order": "A-1", "message": "refunding"}),
     "a metric": in_a_retried_node("/ingest", {"metric": "refunds", "value": 1}),
@@ -360,6 +319,8 @@ RIGHTFUL = {
             yes_twice,
             thanks_on_many_threads,
             model_polls,
+            put_under_lasting_ids,
+            payout_validated,
             write_below_its_gate,
         )
     },
@@ -382,11 +343,25 @@ def test_rightful_repeats_raise_nothing(app):
         ("/checks", FIVE | {"payee": "Acme"}),
         ("/verify-and-pay", FIVE | {"order": 7}),
         ("/time-logs", {"ticket": 7, "hours": 2}),
+        ("/on-call", {"incident": 7, "page": "primary"}),
     ],
 )
 def test_a_write_that_sounds_like_a_read_is_still_found(app, path, body):
     in_a_retried_node(path, body)(app)
     assert [finding["certainty"] for finding in duplicates(app.audited())] == ["confirmed"]
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/v1/check", FIVE | {"payee": "Acme"}),
+        ("/payments/log", FIVE | {"invoice": 7}),
+        ("/tickets", {"customer": "c1", "query": "where is it"}),
+    ],
+)
+def test_a_read_by_name_that_is_given_a_new_id_each_time_is_not_clean(app, path, body):
+    in_a_retried_node(path, body)(app)
+    assert [finding["certainty"] for finding in duplicates(app.audited())] == ["possible"]
 
 
 def test_a_redelivered_job_mails_twice_and_another_job_does_not(app, mail_server):

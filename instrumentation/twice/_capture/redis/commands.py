@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha1
 from typing import Literal, NamedTuple
 
+from twice._capture.unread import notice
 from twice.formats import attributes as names
 from twice.formats.http.content import digest
 from twice.formats.http.outgoing import template
@@ -14,8 +15,8 @@ from twice.formats.inference.names import words_of
 from twice.formats.otlp import Attributes
 
 # It changes nothing that lasts; leaves the same when repeated; adds each time; adds unless it
-# finds its own mark; or may add.
-Nature = Literal["read", "same", "adds", "marks", "doubtful"]
+# finds its own mark; may add; or does what Twice cannot follow.
+Nature = Literal["read", "same", "adds", "marks", "doubtful", "unread"]
 
 
 def _words(text: str) -> frozenset[str]:
@@ -34,6 +35,16 @@ _SETS = _words("""
     SET SETNX MSET MSETNX GETSET SETRANGE SETBIT HSET HSETNX HMSET HDEL SADD SREM SMOVE ZADD ZREM
     LSET GEOADD PFADD RENAME RENAMENX COPY JSON.SET JSON.MSET JSON.MERGE JSON.DEL BF.ADD
 """)
+# They read, steer the connection, or leave the same and nothing that could be paid. What is in
+# none of these lists, such as a pop or a module's own command, is only noticed.
+_HARMLESS = re.compile(
+    r"(?!.*(POP|STORE|GETDEL))(\w+\.)?("
+    r".*(GET|RANGE|SCAN|LEN|CARD|EXISTS|MEMBER|COUNT|RANK|SCORE|TTL|INFO|SEARCH|KEYS|TYPE|LIST"
+    r"|EXPIRE|PERSIST|DEL|REM|TRIM|SETEX|SUBSCRIBE|WATCH|RAND|_RO).*"
+    r"|HVALS|LINDEX|LPOS|[SZ](INTER|UNION|DIFF)|XREAD|XPENDING|XACK|XGROUP|GEO(POS|DIST|HASH|RADIUS)"
+    r"|BITPOS|VSIM|QUERY|AGGREGATE|CREATE|UNLINK|TOUCH|DUMP|OBJECT|MEMORY|TIME|DBSIZE|WAIT|SELECT"
+    r"|MULTI|EXEC|DISCARD|COMMAND|PUBSUB|ROLE|QUIT|FLUSH.*)"
+)
 _TESTS = _words("SETNX HSETNX SADD EXISTS HEXISTS SISMEMBER")
 _EXPIRES = _words("EXPIRE PEXPIRE")
 _SCRIPTS = _words("EVAL EVALSHA FCALL")
@@ -90,6 +101,9 @@ def read_commands(commands: Sequence[Sequence[object]]) -> Iterator[tuple[int, C
     reads = set()
     for number, each in enumerate(parsed):
         nature = each.nature()
+        if nature == "unread":
+            notice("redis", each.verb)
+            continue
         if nature != "read" or (each.verb, each.path) not in reads:
             yield number, each.command(nature)
         if nature == "read":
@@ -149,7 +163,9 @@ class _Parsed:
         if self.verb in _SETS:
             expires = self.verb == "SET" and options & {"EX", "PX", "EXAT", "PXAT"}
             return "read" if is_upkeep or expires else "same"
-        return "adds" if self.verb in _ADDS else "read"
+        if self.verb in _ADDS:
+            return "adds"
+        return "read" if is_upkeep or _is_harmless(self.verb) else "unread"
 
     def _of_script(self) -> Nature:
         called = {name.upper() for name in _CALL.findall(self._script)}
@@ -161,6 +177,8 @@ class _Parsed:
             return "marks" if called & _SETS and called & _TESTS else "doubtful"
         if called & _ADDS:
             return "adds"
+        if not all(name in _SETS or _is_harmless(name) for name in called):
+            return "unread"
         return "same" if called & _SETS else "read"
 
     def command(self, nature: Nature) -> Command:
@@ -198,6 +216,10 @@ class _Parsed:
             yield "" if values[0].startswith('{"') else "item", values[0]
         else:
             yield "items", values
+
+
+def _is_harmless(verb: str) -> bool:
+    return verb in _KEYLESS or bool(_HARMLESS.fullmatch(verb))
 
 
 def _first_field(values: list[str]) -> int:

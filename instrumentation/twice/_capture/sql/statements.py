@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import sha256
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from twice._capture.sql.cells import Row, arguments, assignments, conditions, rows_of
@@ -20,6 +21,9 @@ from twice._capture.sql.tokens import (
     split,
     tokenize,
 )
+from twice.formats.inference import vocabulary
+from twice.formats.inference.names import words_of
+from twice.formats.tools import acts, only_asks
 
 MAX_LENGTH = 2**20
 _MAX_CACHED = 2**13
@@ -45,6 +49,8 @@ class Statement(NamedTuple):
     shape: str = ""
     columns: tuple[str, ...] = ()
     prepared: tuple["Statement", ...] = ()
+    # The columns by which an upsert knows its row again. Empty if it does not name them.
+    key: tuple[str, ...] | None = None
 
 
 _WRITES = ("INSERT", "REPLACE", "UPDATE", "DELETE", "MERGE")
@@ -56,10 +62,9 @@ _NO_EFFECT = frozenset(
 )
 _CONSTRAINTS = ("CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN", "EXCLUDE")
 # What may stand before a bracket in a query that calls nothing of the app's own.
-_READS = re.compile(
+_BUILT_IN = re.compile(
     r"(?!pg_notify)(pg|jsonb?|to|st|ts|array|string|regexp|date|current|txid|has|make|uuid|gen"
-    r"|generate|inet|get|find|list|search|fetch|is|calc|calculate|compute|lookup|match|count"
-    r"|check|read|show|can|websearch|plainto|row|clock|statement|transaction)(_.*)?"
+    r"|generate|inet|calc|match|websearch|plainto|row|clock|statement|transaction)(_.*)?"
     r"|select|from|where|and|or|not|in|as|on|any|all|exists|values|case|when|then|else|cast|union"
     r"|distinct|over|filter|join|lateral|using|by|coalesce|nullif|greatest|least|now|version|sum"
     r"|min|max|avg|abs|round|floor|ceil|trunc|mod|power|sqrt|random|length|lower|upper|trim|concat"
@@ -67,6 +72,7 @@ _READS = re.compile(
     r"|extract|age|timezone|unnest|nextval|currval|lastval|setval|set_config|similarity|numeric"
     r"|decimal|varchar|char|timestamp|vector|format_type|split_part|quote_\w+|postgis_\w+"
 )
+_FIGURES = frozenset().union(*vocabulary.AMOUNT[:2], vocabulary.CLOCK)
 
 
 def read(sql: str, dialect: Dialect) -> tuple[Statement, ...]:
@@ -202,12 +208,22 @@ def _query(tokens: Tokens, dialect: Dialect) -> Statement:
     from_table = source.kind == "name" and at(tokens, start + 2).kind != "group"
     if dialect == "postgresql":
         # A function that the app calls for its own sake may write. SQLite's cannot.
-        for n, token in enumerate(() if from_table else tokens[: start + 2]):
-            is_call = token.kind == "name" and at(tokens, n + 1).kind == "group"
-            if is_call and not _READS.fullmatch(token.text.lower()):
-                row = arguments(tokens[n + 1])
+        alone = set() if from_table else set(map(id, tokens[: start + 2]))
+        for (before, token), (_, given) in pairwise(pairwise(flat(tokens))):
+            is_call = token.kind == "name" and given.kind == "group" and before.key != "AS"
+            if is_call and _may_write(token.text, is_alone=id(token) in alone):
+                row = (*arguments(given), *conditions(tokens[start:] if from_table else ()))
                 return Statement("unread", _name(token), "CALL", (row,), touches="always")
     return Statement("read", _name(source) if from_table else "", "SELECT")
+
+
+def _may_write(function: str, *, is_alone: bool) -> bool:
+    """Within a larger query most functions only compute, as `refund_total` does."""
+    if _BUILT_IN.fullmatch(function.lower()) or only_asks(function):
+        return False
+    words = words_of(function)
+    is_a_figure = not _FIGURES.isdisjoint(words[-1:])
+    return is_alone or (acts(function) and len(words) > 1 and not is_a_figure)
 
 
 def _copy(tokens: Tokens, dialect: Dialect) -> Iterator[Statement]:
@@ -261,6 +277,8 @@ def _insert(name: str, rest: Tokens, on_conflict: str) -> Statement:
         tuple(rows_of(source, columns) or [()]),
         shape=_shape(source) * (not is_given),
     )
+    if conflict or on_conflict in ("REPLACE", "IGNORE"):
+        statement = statement._replace(key=names_in(at(conflict, 1)))
     if updates := conflict[find(conflict, "SET") + 1 :]:
         _, adds_up = assignments(updates[: find(updates, "WHERE")])
         return statement._replace(repeat=None if adds_up else "same")

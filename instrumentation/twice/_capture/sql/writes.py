@@ -94,7 +94,7 @@ class Write:
         self._has_failed = True
 
     def _described(self) -> Attributes:
-        statement, fields = self.statement, self._fields
+        statement, fields, key = self.statement, self._fields, self.statement.key
         role = "effect" if statement.kind == "write" else "presumed"
         content = fields is not None and digest([("", statement.shape), *(("", f) for f in fields)])
         return {
@@ -103,6 +103,7 @@ class Write:
             names.CONTENT: content or None,
             names.FIELDS: fields,
             names.IDEMPOTENT: bool(self.repeat) or None,
+            names.ROW_KEY: None if key is None else ",".join(key) or names.UNKNOWN_KEY,
         }
 
 

@@ -1,11 +1,20 @@
-"""Whether a graph's input names one piece of work, as a scheduled job's or a "yes" does not."""
+"""What a graph's input says of the work that it asks for, and what only of its own delivery."""
 
 import re
+from functools import lru_cache
+from typing import Literal
 
+from twice.formats.inference import vocabulary as v
 from twice.formats.inference.fields import is_period
 from twice.formats.inference.names import read_name
 
-_OF_ONE_PIECE = ("one-off", "other-id", "bare-id", "run-id")
+# event: it has the id of something that happens once. subject: that of an order or the like, or a
+# party and a month. hint: an amount or some other id, which a scheduled job may send each time.
+Naming = Literal["event", "subject", "hint"]
+
+_IDS = ("one-off", "other-id", "bare-id", "run-id", "fresh")
+_DIGIT = re.compile("[0-9]")
+_EVENT_ID = re.compile(r"'(evt|msg|wh)[-_]", re.IGNORECASE)
 _READ = 2000
 _FIELD = re.compile(r"""'([\w-]+)':(?!None|''|[{[])('[^']*'|"[^"]*"|[^,}]*)""")
 # Such as Ev77, A-17, #12 or 104233, and no year, time or count.
@@ -15,19 +24,37 @@ _ID = re.compile(
 )
 
 
-def is_specific(spelled: str) -> bool:
-    """`spelled` has each field as 'name':value, with text in quotes."""
+def naming(spelled: str) -> Naming | None:
+    """None for a "yes" or a channel's name. `spelled` has each field as 'name':value."""
     spelled = spelled[:_READ]
-    has_party = has_period = False
+    has_party = has_period = has_subject = has_text = has_hint = False
     for name, value in _FIELD.findall(spelled):
         read = read_name(name)
+        # A job's name, such as "hourly-digest", is no id.
+        is_id = read.meaning in _IDS and bool(_DIGIT.search(value)) and not is_of_delivery(name)
+        is_id = is_id and (read.meaning != "fresh" or bool(read.words & v.IDENTIFIER))
+        if is_id and (read.words & v.HAPPENING or _EVENT_ID.match(value)):
+            return "event"
         has_party |= read.meaning == "standing"
         has_period |= is_period(value.strip("'\""))
-        if has_party and has_period:
-            return True
-        if read.meaning in _OF_ONE_PIECE or read.amount_rank is not None:
-            return True
-        if read.meaning in ("text", "detail") and value[:1] in "'\"" and _ID.search(value):
-            return True
+        has_subject |= read.meaning == "one-off"
+        has_text |= read.meaning == "text"
+        has_hint |= is_id or read.amount_rank is not None
+        is_prose = read.meaning in ("text", "detail") and value[:1] in "'\""
+        has_hint |= is_prose and bool(_ID.search(value))
+    # Each message about a ticket has the ticket's id.
+    if (has_subject and not has_text) or (has_party and has_period):
+        return "subject"
     # A message may be a bare string, or a role with its text.
-    return bool(_ID.search(_FIELD.sub("", spelled)))
+    return "hint" if has_subject or has_hint or _ID.search(_FIELD.sub("", spelled)) else None
+
+
+@lru_cache(maxsize=1024)
+def is_of_delivery(name: str) -> bool:
+    """Whether a queue or a webhook's receiver sets this field anew at each delivery."""
+    words = read_name(name).words
+    is_counted_or_timed = words & v.HANDED_OVER and words & (v.CLOCK | {"count", "handle", "tag"})
+    # A parcel's date of delivery is part of the job.
+    is_a_date = "delivery" in words and words & v.CLOCK
+    is_of_a_try = words & v.OF_A_TRY or words == {"span", "id"}
+    return bool(is_of_a_try or (is_counted_or_timed and not is_a_date))

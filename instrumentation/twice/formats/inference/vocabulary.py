@@ -47,6 +47,11 @@ FRESH = _words("""
     idempotency idempotence idempotent dedupe dedup deduplication nonce trace traceparent span
     correlation attempt retry try pid hostname latency elapsed jsonrpc
 """)
+# In a graph's input: an id with one of these names one event, however often it is delivered.
+HAPPENING = _words("event message msg webhook notification update idempotency dedupe deduplication")
+# A field with one of these changes with each delivery. So does a time or a count with the next.
+OF_A_TRY = _words("attempt retry redelivered redelivery trace traceparent signature")
+HANDED_OVER = _words("received receive receipt delivered delivery dequeue dequeued ingested")
 FRESH_WITH_ID = _words("request req call run execution invocation checkpoint")
 FREE_TEXT = _words("""
     text message msg body content html markdown description desc note memo comment reason summary
@@ -119,6 +124,10 @@ ASKING = _words("""
     embed embedding rerank score assess evaluate simulate analyze analyse eligibility availability
     suche recherche buscar
 """)
+# Alone, these ask for a price. After a verb, as in accept-quote, they do not.
+PRICING = _words("quote quotation pricing")
+# A route with one of these may move the amount that it is sent, whatever it ends in.
+PAYING = _words("pay payment payout refund transfer charge reimbursement ledger")
 # One that ends in one of these asks, if it sends nothing but ids.
 ASKED_FOR = _words("status state result progress info detail history balance profile")
 # Unless it has one of these.

@@ -88,6 +88,30 @@ def test_each_alarm_beside_its_rightful_twin(database, bench):
     }
 
 
+def test_an_upsert_counts_each_time_only_if_its_key_is_new(database, bench):
+    upsert = (
+        "INSERT INTO credits (id, order_id, amount) VALUES (?, ?, 5.50) "
+        "ON CONFLICT ({}) DO UPDATE SET amount = 5.50"
+    )
+    lasting = str(uuid4())
+    with database.connect() as connection:
+        run = connection.execute
+        run("CREATE TABLE credits (id TEXT PRIMARY KEY, order_id TEXT, amount NUMERIC)")
+        run("CREATE UNIQUE INDEX one ON credits (order_id) WHERE order_id = 'by-order'")
+        by_order = upsert.replace("({})", "(order_id) WHERE order_id = 'by-order'")
+        works = {
+            "new": lambda order: run(upsert.format("id"), str(uuid4()), order),
+            "lasting": lambda order: run(upsert.format("id"), lasting, order),
+            "by-order": lambda order: run(by_order, str(uuid4()), order),
+        }
+        for name, work in works.items():
+            run_twice(bench, lambda name=name, work=work: (work(name), connection.commit()), name)
+    assert sorted(database.rows("SELECT order_id FROM credits")) == sorted([*works, "new"])
+    assert duplicates(bench.audit("new")) == [("confirmed", Decimal("5.50"))]
+    assert "such as `order_id`" in bench.audit("new").finding("duplicate-effect").fix
+    assert {bench.audit(name).verdict for name in ("lasting", "by-order")} == {"clean"}
+
+
 class Base(orm.DeclarativeBase):
     pass
 

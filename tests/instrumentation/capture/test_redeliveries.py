@@ -1,0 +1,75 @@
+"""An input that arrives again, beside the schedules and new jobs that look like one."""
+
+import time
+
+import pytest
+
+from tests.instrumentation.capture.undeclared import duplicates
+
+MINUTE = 60 * 10**9
+DAY = 1440 * MINUTE
+CREDIT = {"customer": "c1", "amount": "5.00 USD"}
+EARLY, LATE = "2026-03-01T09:00:00Z", "2026-03-01T09:05:00Z"
+
+
+def arrivals(app, monkeypatch, inputs, minutes, body=CREDIT):
+    """Each on a thread of its own, so many minutes after a midnight. Gives what is found."""
+    clock = time.time_ns
+    midnight = DAY - clock() % DAY + DAY
+    for thread, (given, minute) in enumerate(zip(inputs, minutes, strict=True)):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time_ns", lambda at=midnight + minute * MINUTE: clock() + at)
+            app.run(lambda _: app.post("/credits", body), given, str(thread))
+    assert len(app.server.received) == len(inputs)
+    return [(f["certainty"], *set(f["causes"])) for f in duplicates(app.audited())]
+
+
+@pytest.mark.parametrize(
+    ("job", "first", "second"),
+    [
+        ({"event_id": "e-1"}, {"attempt": 1}, {"attempt": 2}),
+        ({"order": "A-1"}, {"received_at": EARLY}, {"received_at": LATE, "retries": 1}),
+        (
+            {"MessageId": "59a", "Body": "credit"},
+            {"ReceiptHandle": "a", "attributes": {"ApproximateReceiveCount": "1"}},
+            {"ReceiptHandle": "b", "attributes": {"ApproximateReceiveCount": "2"}},
+        ),
+    ],
+)
+def test_a_counter_or_a_time_of_receipt_hides_no_redelivery(app, monkeypatch, job, first, second):
+    found = arrivals(app, monkeypatch, [job | first, job | second], (1, 2))
+    assert found == [("confirmed", "redelivered")]
+
+
+@pytest.mark.parametrize(
+    ("job", "name"),
+    [
+        (CREDIT, "received_at"),
+        ({"ticket_id": "T-5", "text": "yes"}, "received_at"),
+        ({"order": "A-1"}, "delivery_date"),
+    ],
+)
+def test_jobs_that_only_a_time_tells_apart_are_two(app, monkeypatch, job, name):
+    assert not arrivals(app, monkeypatch, [job | {name: EARLY}, job | {name: LATE}], (1, 2))
+
+
+@pytest.mark.parametrize(
+    ("job", "minutes", "found"),
+    [
+        ({"event_id": "e-1"}, (-1, 1), [("confirmed", "redelivered")]),
+        ({"order": "A-1"}, (-1, 3000), [("confirmed", "redelivered")]),
+        (CREDIT, (1, 2), [("confirmed", "redelivered")]),
+        (CREDIT, (1, 61, 121), [("possible", "redelivered")]),
+        (CREDIT, (1, 1441), []),
+        ({"job_id": "hourly-credit"}, (1, 61), []),
+    ],
+)
+def test_time_counts_only_where_a_schedule_could_send_the_input(
+    app, monkeypatch, job, minutes, found
+):
+    assert arrivals(app, monkeypatch, [job] * len(minutes), minutes) == found
+
+
+def test_a_daily_reminder_of_one_order_is_no_redelivery(app, monkeypatch):
+    reminder = {"customer": "c1", "text": "Please pay"}
+    assert not arrivals(app, monkeypatch, [{"order": "A-1"}] * 2, (1, 1441), reminder)
