@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from twice_audit._index.reading import Index
 from twice_audit.model.effects import Effect
+from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import SEVERITIES, VERDICTS, Finding, total_excess, worst_first
 from twice_audit.model.report import ThreadSummary, Totals
 
@@ -19,6 +20,8 @@ class Scope:
         self.index = index
         reports = [index.thread(thread) for thread in dict.fromkeys(threads)]
         self.chosen = tuple(report.summary.thread for report in reports)
+        if absent := [thread for thread in self.chosen if not index.has_thread(thread)]:
+            raise AuditError(f"Thread {absent[0]!r} has nothing in the period, {index.period}.")
         self._threads = set(self.chosen)
         self._summaries = [report.summary for report in reports]
         self._effects = {e.id: e for r in reports for e in r.effects if index.period.has(e.paid_at)}

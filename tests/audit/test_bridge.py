@@ -235,6 +235,14 @@ def test_a_report_of_one_thread_has_no_other_order_and_no_total_of_the_case(reco
     assert 'id="tests"' not in html
 
 
+def test_a_thread_outside_the_period_gets_no_empty_report(recorded, tmp_path):
+    case, told = recorded
+    thread = next(each.threads[0] for each in told if each.threads)
+    ran = command("report", case, "--out", tmp_path / "r.md", "--thread", thread, "--to=2001-01-01")
+    assert ran.status == 2
+    assert "has nothing in the period" in ran.said
+
+
 def test_a_pack_of_a_period_opens_and_verifies_as_that_period(case, tmp_path):
     period = (f"--from={sorted(row['created_utc'] for row in rows_of(case))[-30][:10]}",)
     succeeds("review", "sign-case", "--case", case, "--by=Ben", *period)

@@ -48,7 +48,8 @@ class Index:
     def keep_to(self, period: Period) -> None:
         """From here on, totals, verdicts, lists and searches are of that period.
 
-        A thread or an effect that is asked for by name is still found, and is whole.
+        An effect that is asked for by name is still found. So is a thread, with all its effects;
+        one that has nothing in the period comes with the findings and verdict of all dates.
         """
         if self.period != period and (self.period or period):
             narrow(self.db, period)
@@ -152,8 +153,13 @@ class Index:
 
     def findings_of(self, thread: str) -> list[Finding]:
         """Worst first."""
-        theirs = "id IN (SELECT finding FROM finding_threads WHERE thread = ?)"
-        return self._all(f"findings WHERE {theirs} ORDER BY +{WORST_FIRST}", Finding, thread)
+        table = "findings" if self.has_thread(thread) else "main.findings"
+        theirs = "id IN (SELECT finding FROM main.finding_threads WHERE thread = ?)"
+        return self._all(f"{table} WHERE {theirs} ORDER BY +{WORST_FIRST}", Finding, thread)
+
+    def has_thread(self, thread: str) -> bool:
+        """In the period."""
+        return bool(self.db.execute("SELECT 1 FROM threads WHERE thread = ?", (thread,)).fetchone())
 
     def case_gaps(self) -> list[Finding]:
         """The gaps that belong to no one thread."""
@@ -164,9 +170,8 @@ class Index:
 
     def thread(self, thread: str) -> ThreadReport:
         db, key = self.db, (thread.encode(errors="backslashreplace").decode(),)
-        summary = f"SELECT {SUMMARY_COLUMNS} FROM {{}} WHERE thread = ?"
-        rows = (db.execute(summary.format(t), key).fetchone() for t in ("threads", "main.threads"))
-        row = next(filter(None, rows), None)
+        table = "threads" if self.has_thread(*key) else "main.threads"
+        row = db.execute(f"SELECT {SUMMARY_COLUMNS} FROM {table} WHERE thread = ?", key).fetchone()
         if row is None:
             raise AuditError(f"There is no thread {thread!r} in the evidence. {self._hint(key[0])}")
         effects = db.execute(
