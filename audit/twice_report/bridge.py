@@ -83,8 +83,8 @@ def claim_totals(claims: Iterable[Claim], name: str) -> tuple[Money, ...]:
 
 
 def overpaid_words(bridges: Sequence[Bridge]) -> Iterator[str]:
-    """A sentence for each currency in which anything was found."""
-    for b in bridges:
+    """A sentence for each currency in which anything was found, the confirmed first."""
+    for b in sorted(bridges, key=lambda bridge: not bridge.overpaid):
         said = {
             name: money(Money(getattr(b, name), b.currency))
             for name in ("paid", "overpaid", "possible", "recovered", "outstanding")

@@ -22,10 +22,13 @@ def leaves(name, command):
 def test_the_manual_has_every_command_with_its_flags(name):
     table, rest = (DOCS / "command-line.md").read_text().split("## Naming evidence")
     shared = rest.split("\n## ")[0]
+    (period,) = re.findall(r"^\[`PERIOD`.*", table, re.MULTILINE)
     for words, command in leaves(name, load(name)).items():
-        (row,) = re.findall(rf"^\| `twice {words}\b.*", table, re.MULTILINE)
+        (row,) = re.findall(rf"^\| `twice {words}[ `].*", table, re.MULTILINE)
         flags = {flag for p in command.params for flag in p.opts if flag.startswith("--")}
-        assert flags - set(re.findall(r"--[\w-]+", row + shared)) == set(), words
+        assert (
+            flags - set(re.findall(r"--[\w-]+", row.replace("PERIOD", period) + shared)) == set()
+        ), words
 
 
 def test_the_manual_has_every_rule():

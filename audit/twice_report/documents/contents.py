@@ -30,6 +30,10 @@ from twice_report.findings import FindingView, ReviewView, finding_view, review_
 from twice_report.formats import rule_title
 from twice_report.overview import Headline, SourceView, headline, source_views
 
+_NO_JOURNAL = (
+    "There is no journal, which is a gap in each thread: a retry or a payment that a thread's "
+    "history does not show can be found only in the provider's exports."
+)
 _STALE = "Out of date: the last refresh failed, so later evidence is not in this."
 
 
@@ -114,7 +118,9 @@ class Contents:
         """Why the conclusion may not be all."""
         idle = sum(not view.test.ran for view in self.tests)
         untested = f"{idle} of the {len(self.tests)} tests could not run, so this may not be all."
-        return list(filter(None, (self.headline.caveat, untested * bool(idle))))
+        told = self.headline
+        alone = _NO_JOURNAL * (told.is_history_alone and not self.scope.chosen)
+        return list(filter(None, (f"{told.caveat} {alone}".strip(), untested * bool(idle))))
 
     @property
     def evidence(self) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """The report as one HTML file, with no script and nothing to fetch."""
 
+from collections.abc import Iterable
 from itertools import islice
 from typing import BinaryIO
 
 from twice_report.documents.contents import Contents
 from twice_report.documents.templating import render
-from twice_report.findings import advised_once
+from twice_report.findings import FindingView, advised_once
 from twice_report.story import story
 from twice_report.timeline.facts import Moments
 
@@ -23,7 +24,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
         name: list(islice(rows, MOST_ROWS + 1))
         for name, rows in (
             ("findings", advised_once(contents.findings())),
-            ("gaps", contents.gaps()),
+            ("gaps", _alike(contents.gaps())),
             ("threads", scope.threads()),
             ("review_log", contents.review_log()),
             ("register", contents.register()),
@@ -41,3 +42,13 @@ def write(contents: Contents, out: BinaryIO) -> None:
         most_stories=_MOST_STORIES,
         **lists,
     )
+
+
+def _alike(gaps: Iterable[FindingView]) -> Iterable[tuple[FindingView, list[str]]]:
+    """Each thing that is said once, with the threads of which it is said."""
+    found: dict[object, tuple[FindingView, list[str]]] = {}
+    for view in gaps:
+        gap = view.finding
+        said = gap.what, gap.fix, view.review, bool(gap.threads)
+        found.setdefault(said, (view, []))[1].extend(gap.threads)
+    return found.values()

@@ -1,5 +1,6 @@
 """`twice report`: the page, the workpaper and the draft."""
 
+import io
 import os
 import re
 import zipfile
@@ -15,6 +16,7 @@ from tests.closing import LOG, audited, command, finding, mark, refund, succeeds
 from tests.dashboard.pages.hostile_case import FORMULA, LONG, MARKUP, NODE, record_hostile
 from twice_report.documents import KINDS
 from twice_report.documents import page as report_page
+from twice_report.exports import write_csv
 
 SCRIPT = "<script>document.title = 'run'</script> | x\n# heading"
 
@@ -66,6 +68,12 @@ def show(browser, path):
     assert asked == [path.as_uri()]
     assert page.evaluate("document.documentElement.scrollWidth") <= 680
     return page
+
+
+def test_a_csv_download_starts_with_one_byte_order_mark():
+    out = io.BytesIO()
+    write_csv(["Käufer"], [["Zoë"], ["Åsa"]], out)
+    assert out.getvalue() == "\ufeffKäufer\r\nZoë\r\nÅsa\r\n".encode()
 
 
 def test_the_workpaper_has_every_row_in_real_numbers_and_dates(reviewed, report):
