@@ -26,8 +26,10 @@ class Period(Struct, frozen=True):
         if self.first and self.last:
             return f"{self.first} to {self.last} ({self.zone})"
         if self.first:
-            return f"from {self.first} on ({self.zone})"
-        return f"up to and including {self.last} ({self.zone})" if self.last else "all dates"
+            return f"the days from {self.first} on ({self.zone})"
+        if self.last:
+            return f"the days up to and including {self.last} ({self.zone})"
+        return "all dates"
 
     @property
     def since(self) -> int:

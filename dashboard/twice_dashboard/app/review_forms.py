@@ -91,12 +91,11 @@ def sign_off_form(view: View, review: Review) -> None:
 def case_sign_off_form(view: View) -> None:
     if not _is_writable(view):
         return
-    case, period = view.case.case, view.index.period
+    case, period = view.case.case, view.period
     seen = actions.case_state(case, view.index)
 
     def sign() -> str:
-        with view.case.read() as index:
-            index.keep_to(period)
+        with view.case.read(period) as index:
             actions.sign_off_case(case, index, by=_reviewer(), seen=seen)
         return f"The case is signed off for {period}."
 

@@ -22,7 +22,7 @@ _UNMASKED = "report-unmasked"
 
 
 def show(view: View) -> None:
-    period = view.index.period
+    period = view.period
     heading("Report", f"Something to hand over: of the case or some threads, for {period}.")
     threads = _chosen_threads(view)
     # Refuses an unknown thread or damaged reviews now: a download has no way to say why it failed.
@@ -88,8 +88,7 @@ def _file(
     out, case = io.BytesIO(), view.case
     # Taken before the index is opened, so that the report is never dated later than its audit.
     checked, is_stale = case.checked, bool(case.failure)
-    with case.read() as index:
-        index.keep_to(period)
+    with case.read(period) as index:
         contents = Contents.of(case.case, index, threads, checked, is_stale)
         kind_of(Path(f"report{suffix}"), masked=masked).write(contents, out)
     return out

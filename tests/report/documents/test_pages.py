@@ -68,6 +68,21 @@ def test_an_amount_is_corrected_once_and_the_case_is_signed_off(bench, page):
     assert audited(bench.folder)["totals"]["excess"]["USD"]["confirmed"] == "30.00"
 
 
+def test_a_download_and_a_sign_off_are_of_the_period_that_is_shown(bench, page):
+    refund(bench, "a", "order-1", "lost-response")
+    with serving(bench.folder) as served:
+        visit(page, f"{served.url}/reviews?from=2001-01-01")
+        submit(page, "Sign off the case", Your_name="Ben")
+        expect(main(page)).to_contain_text("Ben signed the case off for the days from 2001-01-01")
+        visit(page, f"{served.url}/report?to=2001-01-01")
+        with page.expect_download() as started:
+            page.get_by_role("button", name="Download .html").click()
+        report = started.value.path().read_text()
+    assert "up to and including 2001-01-01 (UTC)" in report
+    assert "order-1" not in report
+    assert "The case is not signed off." in report
+
+
 def test_a_downloaded_pack_verifies_and_opens_read_only(own_case, page, tmp_path):
     id = finding(own_case, subject="return-99", kind="refund")["id"]
     mark(own_case, id, "confirmed")
