@@ -8,6 +8,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Ledger",
+    "LedgerUnavailable",
     "OutcomeUnknown",
     "UnsupportedLangGraph",
     "effect",
@@ -20,14 +21,15 @@ if TYPE_CHECKING:
     from twice._ledger import Ledger, OutcomeUnknown
     from twice._lifecycle import instrument, uninstrument
     from twice._patches import UnsupportedLangGraph
+    from twice.formats.claims import LedgerUnavailable
 else:
 
     def __getattr__(name: str) -> object:
         """The recorder loads on first use: the `twice` command and the audit need none of it."""
         if name not in __all__:
             raise AttributeError(f"module 'twice' has no attribute {name!r}")
-        for private in ("_effects", "_ledger", "_lifecycle", "_patches"):
-            found = vars(import_module(f"twice.{private}"))
+        for module in ("_effects", "_ledger", "_lifecycle", "_patches", "formats.claims"):
+            found = vars(import_module(f"twice.{module}"))
             globals().update({public: found[public] for public in __all__ if public in found})
         return globals()[name]
 

@@ -12,14 +12,18 @@ from opentelemetry import trace
 
 from twice import _capture, _faults, _forward, _spans
 from twice._forward.collector import Address
+from twice._guard import books, errors
 from twice._journal import Journal
 from twice._langgraph import hooks, tools
 from twice._off_loop import waited_for
 from twice._patches import Patches, UnsupportedLangGraph
+from twice.formats.claims import GUARD_VARIABLE, ledger_of
 from twice.formats.forwarding import RUN_VARIABLE
 
 _lock = threading.RLock()
 _patches: Patches | None = None
+# Each installs hooks that cost something, and so waits until the guard is first asked for.
+_guard_hooks: list[Callable[[], None]] = []
 # Starts the present recording anew, with all that it was given.
 restart: Callable[[], None] | None = None
 
@@ -29,6 +33,8 @@ def instrument(
     *,
     tracer_provider: trace.TracerProvider | None = None,
     forward: str | None = None,
+    guard: bool = False,
+    ledger: str | os.PathLike[str] | None = None,
 ) -> None:
     """Record every LangGraph run of this process in the folder `journal`.
 
@@ -37,12 +43,20 @@ def instrument(
 
     `forward` is the address of a `twice collect`, which is then sent the journal as it grows.
 
+    With `guard`, a re-run's writes are not applied again. The claims are kept in `ledger`, a SQLite
+    file or a `postgresql://` URL, and by default beside the journal's folder.
+
     Raises UnsupportedLangGraph if the installed LangGraph cannot be recorded in full.
     """
+    if ledger and not guard:
+        raise ValueError("`ledger` is where the guard keeps its claims. Pass guard=True as well.")
+    claims = (
+        waited_for(lambda: ledger_of(Path(journal).absolute().parent, ledger)) if guard else None
+    )
     with _lock:
         if not _patches:
             hooks.check()
-        _start(journal, tracer_provider, hooks.install, forward)
+        _start(journal, tracer_provider, _hook_langgraph, forward, claims)
 
 
 def instrument_lazily(journal: str, unsupported: Callable[[UnsupportedLangGraph], None]) -> None:
@@ -54,9 +68,19 @@ def instrument_lazily(journal: str, unsupported: Callable[[UnsupportedLangGraph]
         except UnsupportedLangGraph as error:
             unsupported(error)
         else:
-            hooks.install(patches)
+            _hook_langgraph(patches)
 
     _start(journal, None, hook_langgraph)
+
+
+def _hook_langgraph(patches: Patches) -> None:
+    _guard_hooks.append(hooks.install(patches))
+    _hook_for_the_guard()
+
+
+def _hook_for_the_guard() -> None:
+    while books.current and _guard_hooks:
+        _guard_hooks.pop()()
 
 
 def _start(
@@ -64,11 +88,14 @@ def _start(
     tracer_provider: trace.TracerProvider | None,
     hook_langgraph: Callable[[Patches], None],
     forward: str | None = None,
+    ledger: str | None = None,
 ) -> None:
     global _patches, restart
     folder = waited_for(Path(journal).absolute)
     forward = _faults.injector.forward_to(forward or os.getenv(RUN_VARIABLE))
     collector = Address.parse(forward) if forward else None
+    # An app that calls `instrument()` itself is still guarded under `twice run --guard`.
+    ledger = ledger or os.getenv(GUARD_VARIABLE)
     tracer = trace.get_tracer("twice", tracer_provider=tracer_provider)
     with _lock:
         # The hooks of an earlier call stay, so that runs under way are recorded to their end.
@@ -77,7 +104,11 @@ def _start(
             patches.when_imported("langgraph.pregel", lambda _: hook_langgraph(patches))
             tools.install(patches)
             _capture.install(patches)
-        restart = partial(_start, folder, tracer_provider, hook_langgraph, forward)
+            _guard_hooks.append(partial(errors.install, patches))
+        if not books.current or books.current.location != ledger:
+            books.current = books.Books(ledger) if ledger else None
+        _hook_for_the_guard()
+        restart = partial(_start, folder, tracer_provider, hook_langgraph, forward, ledger)
         is_forwarded_so = _forward.address() == collector
         if _spans.recorder and _spans.recorder.journal.folder == folder and is_forwarded_so:
             _spans.recorder.tracer = tracer
@@ -95,7 +126,8 @@ def uninstrument() -> None:
     global _patches, restart
     with _lock:
         _close_journal()
-        _spans.recorder = restart = None
+        _spans.recorder = restart = books.current = None
+        _guard_hooks.clear()
         if _patches:
             _patches.undo()
             _patches = None

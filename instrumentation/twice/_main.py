@@ -52,13 +52,20 @@ def run_command(arguments: list[str]) -> int:
         help="Where to record. Default: %(default)s",
     )
     option("--forward", metavar="URL", help="A `twice collect` to send the journal to.")
+    option("--guard", action="store_true", help="Keep a re-run from paying or sending again.")
+    option(
+        "--ledger",
+        metavar="FILE_OR_URL",
+        help="Where the guard keeps its claims: a SQLite file, or a postgresql:// URL. "
+        "Default: $TWICE_LEDGER, or ledger.sqlite beside the journal's folder.",
+    )
     option("command", metavar="COMMAND", nargs=argparse.REMAINDER, help="Such as: python app.py")
     given = parser.parse_args(arguments)
 
     from twice._run import run
 
     command = given.command[1:] if given.command[:1] == ["--"] else given.command
-    return run(command, given.journal, given.forward)
+    return run(command, given.journal, given.forward, guard=given.guard, ledger=given.ledger)
 
 
 def _other_release() -> str | None:

@@ -68,6 +68,11 @@ async def awaited(*jobs: Job) -> None:
             job()
 
 
+async def result_of(job: Callable[[], R]) -> R:
+    """The same for one job, with what it returns."""
+    return await asyncio.shield(asyncio.wrap_future(_started(job))) if is_on_loop() else job()
+
+
 def before_sending(job: Job) -> None:
     """Work that must be done before a request leaves: now, unless the caller is `putting_off`."""
     if (jobs := _put_off.get()) is None:

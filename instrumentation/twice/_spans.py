@@ -116,6 +116,11 @@ def report_failure(function: object, error: Exception) -> None:
 class Span:
     """A span that has started. Its start is in the journal by the time the constructor returns."""
 
+    # How it ended.
+    outcome: object = None
+    # Of an execution, what the guard knows of it.
+    work: object = None
+
     def __init__(
         self,
         sink: Recorder,
@@ -202,6 +207,7 @@ class Span:
         end = at or time.time_ns()
         error_type = type(error).__qualname__ if error is not None else None
         later = {names.OUTCOME: outcome, names.ERROR_TYPE: error_type, **self._later}
+        self.outcome = later[names.OUTCOME]
         for name in later.keys() & self.attributes.keys():
             del later[name]
         added, encoded = encode(later)

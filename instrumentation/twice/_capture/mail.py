@@ -4,14 +4,17 @@ import re
 import sys
 import weakref
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from twice import _spans
-from twice._capture.request import Request, begun
+from twice._capture.request import Request, admitted, admitted_async, begun
 from twice._faults import FAULTS, connection_refused
+from twice._off_loop import Job, awaited, waited_for
 from twice._patches import Args, Keywords, Patches, argument, for_the_app
 from twice._spans import never_raises
 from twice.formats import attributes as names
+from twice.formats.claims import Answer
 from twice.formats.http.content import digest, mime_fields
 from twice.formats.inference.fields import describe
 from twice.formats.otlp import Attributes
@@ -113,7 +116,8 @@ def _rcpt(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
 
 def _data(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
     _session(client).recorded = True
-    if not (request := _Mail.begin(lambda: _described(client, argument(args, keywords, 0, "msg")))):
+    describe = partial(_described, client, argument(args, keywords, 0, "msg"))
+    if not (request := _Mail.begin(describe, admitted(_Mail.ask_guard(describe)))):
         return wrapped(*args, **keywords)
     try:
         reply = _unsent(client, request) or wrapped(*args, **keywords)
@@ -127,7 +131,8 @@ def _data(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
         # With this error, the server has declined to hear the message at all.
         request.failed(error, sent=not isinstance(error, sys.modules["smtplib"].SMTPDataError))
         raise
-    _answered(request, *reply)
+    if job := _answered(request, *reply):
+        waited_for(job)
     return reply
 
 
@@ -143,10 +148,15 @@ async def _prepare_async(wrapped: Any, client: Any, args: Args, keywords: Keywor
 async def _data_async(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
     library = sys.modules["aiosmtplib"]
     if not client.is_connected or not (
-        request := await _begun(client, argument(args, keywords, 0, "message"))
+        request := await _begun(client, argument(args, keywords, 0, "message"), leaves=True)
     ):
         return await wrapped(*args, **keywords)
     try:
+        if request.ticket and not request.ticket.goes:
+            await client.rset()
+        if stored := request.stored_answer():
+            _answered(request, stored.status, stored.body)
+            return library.SMTPResponse(stored.status, stored.body.decode(errors="replace"))
         if request.fault == "refused":
             await client.rset()
             raise request.refused(connection_refused())
@@ -158,23 +168,30 @@ async def _data_async(wrapped: Any, client: Any, args: Args, keywords: Keywords)
             client.close()
             raise request.lost("applied", None, library.SMTPServerDisconnected("Connection lost"))
     except library.SMTPDataError as error:
-        _answered(request, error.code, b"")
+        await awaited(*filter(None, [_answered(request, error.code, b"")]))
         raise
     except BaseException as error:
         request.failed(error, sent=True)
         raise
-    _answered(request, int(reply.code), reply.message.encode(errors="replace"))
+    if job := _answered(request, int(reply.code), reply.message.encode(errors="replace")):
+        await awaited(job)
     return reply
 
 
-async def _begun(client: Any, message: object) -> Request | None:
+async def _begun(client: Any, message: object, *, leaves: bool = False) -> Request | None:
     session = _session(client)
     session.host, session.port = client.hostname or "", client.port or _SMTP_PORT
-    return await begun(lambda: _Mail.begin(lambda: _described(client, message)))
+    describe = partial(_described, client, message)
+    ticket = await admitted_async(lambda: _Mail.ask_guard(describe)) if leaves else None
+    return await begun(lambda: _Mail.begin(describe, ticket))
 
 
 def _unsent(client: Any, request: Request) -> tuple[int, bytes] | None:
     """The reply to a mail that must not leave, or None."""
+    if request.ticket and not request.ticket.goes:
+        client.rset()
+    if stored := request.stored_answer():
+        return stored.status, stored.body
     if request.fault == "refused":
         client.rset()
         raise request.refused(connection_refused())
@@ -185,12 +202,16 @@ def _unsent(client: Any, request: Request) -> tuple[int, bytes] | None:
 
 
 @never_raises
-def _answered(request: Request, code: int, text: bytes) -> None:
+def _answered(request: Request, code: int, text: bytes) -> Job | None:
+    """Returns what the guard must do before the app has the reply."""
     queued = _QUEUE_ID.search(text)
     request.span.set(
         {names.REPLY: f"SMTP {code}", names.PROVIDER_ID: queued[1].decode() if queued else None}
     )
+    ticket = request.ticket
+    is_news = ticket and ticket.close(_outcome(code), Answer(code, [], text), error=f"SMTP {code}")
     request.end(_outcome(code))
+    return ticket.keep if ticket and is_news else None
 
 
 def _outcome(code: int) -> str:

@@ -1,18 +1,31 @@
 """Tool calls through the MCP SDK's client, on any transport. One call is one request."""
 
+import json
 import sys
 import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
+from functools import partial
 from types import ModuleType
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from twice import _spans
-from twice._capture.request import Request, begun, current_sink, is_wanted, unrecorded
+from twice._capture.request import (
+    Request,
+    admitted_async,
+    begun,
+    current_sink,
+    is_wanted,
+    unrecorded,
+)
+from twice._guard.tickets import Ticket
+from twice._off_loop import awaited
 from twice._patches import Args, Keywords, Patches, argument, shielded
 from twice._spans import never_raises
 from twice.formats import attributes as names
+from twice.formats.claims import Answer
+from twice.formats.otlp import Attributes
 from twice.formats.tools import ToolCall
 
 _CONNECTION_CLOSED = -32000
@@ -32,8 +45,10 @@ class _Call(Request):
     channel = "mcp"
     faults = ("refused", "response-lost", "killed")
 
-    def __init__(self, sink: _spans.Recorder, call: ToolCall, attributes: Any) -> None:
-        super().__init__(sink, attributes)
+    def __init__(
+        self, sink: _spans.Recorder, call: ToolCall, attributes: Any, ticket: Ticket | None
+    ) -> None:
+        super().__init__(sink, attributes, ticket)
         self.call = call
 
 
@@ -69,16 +84,30 @@ def _inner(stream: Any) -> Any:
 async def _send(wrapped: Any, session: Any, args: Args, keywords: Keywords) -> Any:
     message = _plain(args[0] if args else keywords.get("data") or keywords.get("request"))
     if message.get("method") == "tools/call":
-        return await _call_tool(lambda: wrapped(*args, **keywords), session, message["params"])
+        # Only `send_request` is told the type of its result.
+        is_raw = hasattr(session, "_request_raw")
+        shape = None if is_raw else argument(args, keywords, 1, "result_type")
+        send = partial(wrapped, *args, **keywords)
+        return await _call_tool(send, session, message["params"], shape)
     result = await wrapped(*args, **keywords)
     if message.get("method") in ("initialize", "tools/list"):
         _learn(session, _plain(result))
     return result
 
 
-async def _call_tool(send: Callable[[], Awaitable[Any]], session: Any, params: Any) -> Any:
-    if not (request := await begun(lambda: _begin(session, params))):
+async def _call_tool(
+    send: Callable[[], Awaitable[Any]], session: Any, params: Any, shape: Any
+) -> Any:
+    ticket = await admitted_async(lambda: _Call.ask_guard(lambda: _read(session, params)[1]))
+    if not (request := await begun(lambda: _begin(session, params, ticket))):
         return await send()
+    if ticket and ticket.refusal:
+        request.failed(ticket.refusal, sent=False)
+    if stored := request.stored_answer():
+        first = json.loads(stored.body)
+        request.span.set(request.call.answered({"result": first})[1])
+        request.end("replayed")
+        return shape.model_validate(first) if shape else first
     if request.fault == "refused":
         raise request.refused(_closed())
     try:
@@ -100,14 +129,26 @@ async def _call_tool(send: Callable[[], Awaitable[Any]], session: Any, params: A
         found = told.get(names.PROVIDER_ID)
         raise request.lost(outcome, str(found) if found else None, _closed())
     request.span.set(told)
+    if ticket:
+        found = told.get(names.PROVIDER_ID)
+        answer = Answer(200, [], json.dumps(plain).encode())
+        ticket.close(outcome, answer, provider_id=str(found) if found else None)
     request.end(outcome)
+    if ticket:
+        await awaited(ticket.keep)
     return result
 
 
 @never_raises
-def _begin(session: Any, params: dict[str, Any]) -> _Call | None:
+def _begin(session: Any, params: dict[str, Any], ticket: Ticket | None) -> _Call | None:
     if not (sink := current_sink()):
         return None
+    call, attributes = _read(session, params)
+    return _Call(sink, call, attributes, ticket) if is_wanted(str(attributes[names.ROLE])) else None
+
+
+def _read(session: Any, params: dict[str, Any]) -> tuple[ToolCall, Attributes]:
+    assert _spans.recorder
     name, server = str(params.get("name")), _server(session)
     effect = _spans.enclosing("effect")
     key = effect.attributes.get(names.KEY) if effect else None
@@ -115,14 +156,13 @@ def _begin(session: Any, params: dict[str, Any]) -> _Call | None:
     call = ToolCall(
         name,
         params.get("arguments") or {},
-        sink.profiles,
+        _spans.recorder.profiles,
         path=f"{url.path}?{url.query}",
         host=url.hostname or "",
         port=url.port,
         declared_key=str(key) if key else None,
     )
-    attributes = call.attributes(_hints.get((server, name), {}))
-    return _Call(sink, call, attributes) if is_wanted(str(attributes[names.ROLE])) else None
+    return call, call.attributes(_hints.get((server, name), {}))
 
 
 def _server(session: Any) -> str:

@@ -10,13 +10,17 @@ from typing import ClassVar, Self, TypeVar
 from opentelemetry import context
 
 from twice import _faults, _spans
+from twice._capture.callers import is_bookkeeping
 from twice._code import app_location
 from twice._faults import Fault
+from twice._guard import books
+from twice._guard.tickets import Ticket, ticket_for
 from twice._ledger.recording import note_in_ledger
-from twice._off_loop import awaited, putting_off
+from twice._off_loop import awaited, putting_off, soon
 from twice._patches import E, for_the_app
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
+from twice.formats.claims import Answer
 from twice.formats.otlp import Attributes
 
 # Set while the app's tracer provider has one of these spans, which it may export there and then.
@@ -33,8 +37,13 @@ class Request:
     channel: ClassVar[str]
     faults: ClassVar[tuple[Fault, ...]] = ()
 
-    def __init__(self, sink: _spans.Recorder, attributes: Attributes) -> None:
+    def __init__(
+        self, sink: _spans.Recorder, attributes: Attributes, ticket: Ticket | None = None
+    ) -> None:
         self._process = os.getpid()
+        self.ticket = ticket
+        if ticket:
+            attributes = {**attributes, **ticket.attributes()}
         parent = _spans.innermost()
         execution = _spans.enclosing("execution")
         node_file = execution.attributes.get(names.CODE_FILE) if execution else None
@@ -49,23 +58,45 @@ class Request:
                 durable=attributes[names.ROLE] != "read",
             )
         note_in_ledger(self.span)
-        self.fault = _faults.injector.sending(self.span, self.faults)
+        leaves = not ticket or ticket.goes
+        self.fault = _faults.injector.sending(self.span, self.faults) if leaves else None
 
     @classmethod
     @never_raises
-    def begin(cls, describe: Callable[[], Attributes]) -> Self | None:
+    def begin(cls, describe: Callable[[], Attributes], ticket: Ticket | None = None) -> Self | None:
         """Call before a byte leaves. None if this request is not one to record."""
         if not (sink := current_sink()):
             return None
         attributes = describe()
+        if ticket:
+            return cls(sink, attributes, ticket)
         return cls(sink, attributes) if is_wanted(str(attributes[names.ROLE])) else None
+
+    @classmethod
+    def ask_guard(cls, describe: Callable[[], Attributes], key_header: str = "") -> Ticket | None:
+        """None if the guard leaves it alone. Else it is `admitted` before it is begun."""
+        if not books.current or not current_sink():
+            return None
+        ticket = ticket_for(cls.channel, describe, key_header)
+        return ticket if ticket and is_wanted(ticket.role) and not is_bookkeeping() else None
 
     @never_raises
     def end(self, outcome: str, error: BaseException | None = None, at: int | None = None) -> None:
         # A forked child inherits the requests of its parent, which will end them itself.
         if os.getpid() == self._process:
+            if self.ticket and not self.ticket.goes:
+                outcome = "replayed" if self.ticket.answer else "refused"
             with unrecorded():
                 self.span.end(outcome, error, at)
+            name = type(error).__name__ if error else None
+            if self.ticket and self.ticket.close(outcome, error=name):
+                soon(self.ticket.keep)
+
+    def stored_answer(self) -> Answer | None:
+        """What the guard gives the app, with nothing sent. Raises if it holds the request back."""
+        if self.ticket and self.ticket.refusal:
+            raise self.ticket.refusal
+        return self.ticket.answer if self.ticket else None
 
     def failed(self, error: BaseException, *, sent: bool) -> None:
         self.end("unknown" if sent else "refused", error)
@@ -115,6 +146,21 @@ async def begun(begin: Callable[[], R | None]) -> R | None:
             request.failed(cancelled, sent=False)
         raise
     return request
+
+
+def admitted(ticket: Ticket | None) -> Ticket | None:
+    if ticket:
+        ticket.admit()
+    return ticket
+
+
+async def admitted_async(ask: Callable[[], Ticket | None]) -> Ticket | None:
+    if not books.current or not (sink := current_sink()):
+        return None
+    await sink.read_settings()
+    if ticket := ask():
+        await ticket.admit_async()
+    return ticket
 
 
 def is_muted() -> bool:

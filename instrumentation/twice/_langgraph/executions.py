@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any
 
 from twice._code import code_location
+from twice._guard.errors import unwrap
 from twice._langgraph.graphs import node_code
 from twice._langgraph.invocations import Invocation
 from twice._langgraph.questions import watch_questions
@@ -14,13 +15,15 @@ from twice.formats.otlp import Attributes
 
 _PUSH = "__pregel_push"
 _SENDS = "__pregel_tasks"
+_UNFINISHED = ("__error__", "__interrupt__")
 
 
 class Attempts:
     """Stands in for a task's runnable, which LangGraph calls once for each attempt."""
 
-    def __init__(self, task: Any, invocation: Invocation) -> None:
+    def __init__(self, task: Any, invocation: Invocation, step: dict[str, Any]) -> None:
         self._task = task
+        self._step = step
         self._invocation = invocation
         self._count = 0
         self._questions = watch_questions(task)
@@ -35,6 +38,8 @@ class Attempts:
             output = self._task.proc.invoke(*args, **keywords)
         except BaseException as error:
             self._end(span, error)
+            if self._invocation.position:
+                unwrap(error)
             raise
         self._end(span, None)
         return output
@@ -45,6 +50,8 @@ class Attempts:
             output = await self._task.proc.ainvoke(*args, **keywords)
         except BaseException as error:
             self._end(span, error)
+            if self._invocation.position:
+                unwrap(error)
             raise
         self._end(span, None)
         return output
@@ -56,6 +63,8 @@ class Attempts:
                 yield chunk
         except BaseException as error:
             self._end(span, error)
+            if self._invocation.position:
+                unwrap(error)
             raise
         self._end(span, None)
 
@@ -65,6 +74,8 @@ class Attempts:
         self._count += 1
         attributes = {names.ATTEMPT: self._count, **code_location(node_code(task.proc))}
         span = _task_span("execution", task.name, task, invocation, attributes)
+        if invocation.position:
+            span.work = invocation.position.work(span, task, self._step)
         invocation.attempts[task.id] = span
         invocation.sink.running.add(span)
         span.activate()
@@ -92,6 +103,17 @@ def record_cache_hits(tasks: Iterable[Any], invocation: Invocation | None) -> No
         if invocation and invocation.span:
             routes = {names.ROUTES: _distinct(_routes(task.writes))}
             _task_span("cached", f"cached {task.name}", task, invocation, routes).end("finished")
+
+
+def has_work_left(loop: Any) -> bool:
+    """A stream dropped after its last node, or `interrupt_after` on that node, leaves none."""
+    if loop.status == "done":
+        return False
+    steps = [list(task.writes) for task in getattr(loop, "tasks", {}).values()]
+    return not steps or any(
+        not writes or any(_routes(writes)) or any(channel in _UNFINISHED for channel, _ in writes)
+        for writes in steps
+    )
 
 
 def _task_span(

@@ -10,14 +10,17 @@ from operator import attrgetter
 from typing import Any
 
 from twice import _spans
-from twice._langgraph.executions import Attempts, record_cache_hits
+from twice._guard import books
+from twice._langgraph.executions import Attempts, has_work_left, record_cache_hits
 from twice._langgraph.invocations import Invocation, langgraph_version
+from twice._langgraph.positions import Position
 from twice._langgraph.questions import note_command
 from twice._off_loop import awaited, waited_for
 from twice._patches import Args, Keywords, Patches, UnsupportedLangGraph
 from twice._spans import never_raises
 
 _LOOP_FIELDS = {
+    "channels",
     "checkpoint",
     "checkpoint_metadata",
     "checkpoint_pending_writes",
@@ -47,7 +50,8 @@ def check() -> None:
         )
 
 
-def install(patches: Patches) -> None:
+def install(patches: Patches) -> Callable[[], None]:
+    """Returns what installs the hook that only the guard needs."""
     loops, runner = _modules()
     hooks = _Hooks()
     patches.wrap(loops.SyncPregelLoop, "__enter__", hooks.enter)
@@ -60,6 +64,7 @@ def install(patches: Patches) -> None:
     patches.wrap(loops.AsyncPregelLoop, "amatch_cached_writes", hooks.amatch_cached)
     patches.wrap(runner, "run_with_retry", hooks.run)
     patches.wrap(runner, "arun_with_retry", hooks.run)
+    return lambda: patches.wrap(loops.PregelLoop, "_put_checkpoint", hooks.put_checkpoint)
 
 
 class _Hooks:
@@ -73,7 +78,13 @@ class _Hooks:
         try:
             if unprepared:
                 waited_for(functools.partial(unprepared.prepare, loop))
-            return wrapped(*args, **keywords)
+            entered = wrapped(*args, **keywords)
+            if position := self._position(loop):
+                while position.earlier:
+                    position.look_at(loop.checkpointer.get_tuple(position.earlier))
+                if behind := position.take_up():
+                    waited_for(behind.catch_up)
+            return entered
         except BaseException as error:
             self._end(loop, error)
             raise
@@ -83,7 +94,13 @@ class _Hooks:
         try:
             if unprepared:
                 await awaited(functools.partial(unprepared.prepare, loop))
-            return await wrapped(*args, **keywords)
+            entered = await wrapped(*args, **keywords)
+            if position := self._position(loop):
+                while position.earlier:
+                    position.look_at(await loop.checkpointer.aget_tuple(position.earlier))
+                if behind := position.take_up():
+                    await awaited(behind.catch_up)
+            return entered
         except BaseException as error:
             self._end(loop, error)
             raise
@@ -96,7 +113,10 @@ class _Hooks:
             error = raised
             raise
         finally:
+            behind = self._leave(loop)
             self._end(loop, error)
+            if behind:
+                waited_for(behind.catch_up)
 
     async def aexit(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
         error = args[1]
@@ -106,7 +126,15 @@ class _Hooks:
             error = raised
             raise
         finally:
+            behind = self._leave(loop)
             self._end(loop, error)
+            if behind:
+                await awaited(behind.catch_up)
+
+    def put_checkpoint(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
+        if position := self._position(loop):
+            position.saving(loop, *args, **keywords)
+        return wrapped(*args, **keywords)
 
     def first(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
         """`_first` sits between loading a checkpoint and applying the input to it."""
@@ -145,7 +173,7 @@ class _Hooks:
         invocation = self._invocations.get(loop)
         if not invocation or not invocation.span or _only_copies_input(task):
             return args
-        return (_with_proc(task, Attempts(task, invocation)), *rest)
+        return (_with_proc(task, Attempts(task, invocation, loop.tasks)), *rest)
 
     @never_raises
     def _begin(self, loop: Any) -> Invocation | None:
@@ -154,6 +182,15 @@ class _Hooks:
             return None
         invocation = self._invocations[loop] = Invocation(_spans.recorder, loop)
         return None if invocation.is_prepared else invocation
+
+    def _position(self, loop: Any) -> Position | None:
+        invocation = books.current and self._invocations.get(loop)
+        return invocation.position if invocation else None
+
+    @never_raises
+    def _leave(self, loop: Any) -> books.Books | None:
+        position = self._position(loop)
+        return position.leave(is_finished=not has_work_left(loop)) if position else None
 
     def _end(self, loop: Any, error: BaseException | None) -> None:
         if invocation := self._invocations.pop(loop, None):
@@ -198,6 +235,7 @@ def _needs() -> list[tuple[str, bool]]:
         ("a task's fields", {field.name for field in dataclasses.fields(task)} >= _TASK_FIELDS),
         ("a task's constructor", _parameters(task) == [f.name for f in dataclasses.fields(task)]),
         ("PregelLoop._first", callable(loops.PregelLoop._first)),
+        ("_put_checkpoint", _parameters(loops.PregelLoop._put_checkpoint)[1:] == ["metadata"]),
         ("match_cached_writes", callable(loops.SyncPregelLoop.match_cached_writes)),
         ("amatch_cached_writes", callable(loops.AsyncPregelLoop.amatch_cached_writes)),
         ("accept_push", _parameters(loops.PregelLoop.accept_push)[1:3] == ["task", "write_idx"]),

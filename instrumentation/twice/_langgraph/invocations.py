@@ -1,21 +1,18 @@
 """The span of one invocation: what it was given, and where in the thread it took up the work."""
 
-import dataclasses
 import time
-from collections.abc import Mapping
-from enum import Enum
 from functools import cache
-from hashlib import sha256
 from importlib import metadata
-from types import FunctionType, ModuleType
 from typing import Any
 
 from twice import _spans
+from twice._guard import books
 from twice._langgraph import graphs
+from twice._langgraph.inputs import described_input
+from twice._langgraph.positions import Position
 from twice._outcomes import ending
 from twice._spans import Recorder, Span, never_raises
 from twice.formats import attributes as names
-from twice.formats.inference.inputs import is_of_delivery, naming
 from twice.formats.otlp import Value
 
 
@@ -26,11 +23,6 @@ def langgraph_version() -> str:
         return metadata.version("langgraph")
     except metadata.PackageNotFoundError:
         return "(not installed)"
-
-
-_MAX_DEPTH = 32
-_MAX_VALUES = 200_000
-_SPELLED_BY_REPR = (str, bytes, int, float, Enum, type, FunctionType, ModuleType)
 
 
 class Invocation:
@@ -48,6 +40,7 @@ class Invocation:
         }
         self._graph = graphs.recall(loop, sink)
         self._loaded: str | None = None
+        self.position = Position(books.current, self._parent, loop) if books.current else None
         # By task id: the latest attempt, and the number of its first `@task` call.
         self.attempts: dict[str, Span] = {}
         self._first_calls: dict[str, int] = {}
@@ -67,6 +60,8 @@ class Invocation:
     @never_raises
     def loaded(self, loop: Any) -> None:
         self._loaded = loop.checkpoint["id"]
+        if self.position:
+            self.position.loaded(loop)
         # A new thread gets a made-up checkpoint, which has no source.
         if source := loop.checkpoint_metadata.get("source"):
             parent = (loop.prev_checkpoint_config or {}).get("configurable", {})
@@ -93,7 +88,7 @@ class Invocation:
                 names.GRAPH: graph,
                 names.NAMESPACE: loop.config["configurable"].get("checkpoint_ns") or "",
                 names.INPUT_KIND: kind,
-                **(_described_input(loop.input, kind) if digested else {}),
+                **(described_input(loop.input, kind) if digested else {}),
                 names.NOTICES: None if loop.is_nested else True,
                 names.DURABILITY: loop.durability,
                 names.FIRST: checkpoint,
@@ -160,77 +155,3 @@ def _input_kind(given: object) -> str:
     if type(given).__name__ != "Command":
         return "continue"
     return "command" if getattr(given, "resume", None) is None else "resume"
-
-
-class _TooBig(Exception):
-    pass
-
-
-def _described_input(given: object, kind: str) -> dict[str, Value | None]:
-    """Nothing, for an input too large or too tangled to digest; it then equals no other."""
-    try:
-        spelling = _Spelling(is_whole=kind != "input")
-        text = spelling.of(given, 0)
-        named = naming(text) if kind == "input" else None
-        if spelling.has_left_out and named not in ("event", "subject"):
-            # Only the time may tell two such inputs apart.
-            text = _Spelling(is_whole=True).of(given, 0)
-    except (_TooBig, RuntimeError):
-        return {}
-    return {
-        names.INPUT_DIGEST: sha256(text.encode(errors="backslashreplace")).hexdigest()[:32],
-        names.INPUT_NAMES: named,
-    }
-
-
-class _Spelling:
-    """Spells a value the same way in every process, with message ids left out."""
-
-    def __init__(self, *, is_whole: bool) -> None:
-        """Unless it is whole, a delivery's counter and time of receipt are left out too."""
-        self._is_whole = is_whole
-        self._values = 0
-        self.has_left_out = False
-
-    def of(self, value: object, depth: int) -> str:
-        self._values += 1
-        if depth > _MAX_DEPTH or self._values > _MAX_VALUES:
-            raise _TooBig
-        if type(value) is dict:
-            return self._of_fields(value, depth + 1)
-        if isinstance(value, _SPELLED_BY_REPR):
-            return repr(value)
-        if isinstance(value, list | tuple):
-            return f"[{','.join([self.of(item, depth + 1) for item in value])}]"
-        if isinstance(value, set | frozenset):
-            return f"<{','.join(sorted(self.of(item, depth + 1) for item in value))}>"
-        if hasattr(value, "tobytes"):
-            # The repr of a large array leaves out its middle.
-            return sha256(value.tobytes()).hexdigest()
-        if (fields := _fields(value)) is None:
-            return repr(value)
-        return self._of_fields(fields, depth + 1)
-
-    def _of_fields(self, fields: Mapping[object, object], depth: int) -> str:
-        is_message = "content" in fields and ("role" in fields or "type" in fields)
-        pairs = [
-            f"{name!r}:{self.of(item, depth)}"
-            for name, item in fields.items()
-            if not (is_message and name == "id") and not self._leaves_out(name, item)
-        ]
-        pairs.sort()
-        return f"{{{','.join(pairs)}}}"
-
-    def _leaves_out(self, name: object, value: object) -> bool:
-        is_noise = not self._is_whole and type(name) is str and is_of_delivery(name)
-        is_noise = is_noise and not isinstance(value, dict | list)
-        self.has_left_out |= is_noise
-        return is_noise
-
-
-def _fields(value: object) -> Mapping[object, object] | None:
-    if isinstance(value, Mapping):
-        return value
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return getattr(value, "__dict__", None) or None

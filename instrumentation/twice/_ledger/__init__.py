@@ -13,8 +13,9 @@ from typing import Any
 
 from twice import _faults
 from twice._ledger import recording
-from twice._ledger.store import SERVER_SCHEMES, Row, Store
+from twice._ledger.store import Row, Store
 from twice._off_loop import awaited, putting_off, waited_for
+from twice.formats.databases import checked_location
 
 # PostgreSQL indexes no more than about 2,700 bytes.
 _MAX_KEY_BYTES = 1024
@@ -33,16 +34,17 @@ class Claim:
 
 
 class OutcomeUnknown(Exception):
-    """The key was claimed and has no result, so its action may or may not have happened."""
+    """An action or a request may or may not have happened, so it was not done again."""
 
-    def __init__(self, claim: Claim) -> None:
-        super().__init__(claim)
+    def __init__(self, claim: Claim, message: str = "") -> None:
+        super().__init__(claim, message)
         self.claim = claim
+        self._message = message
 
     def __str__(self) -> str:
         claim = self.claim
         why = f"raised {claim.error}" if claim.error else "is still at work, or its process died"
-        return (
+        return self._message or (
             f"{claim.key!r} was claimed by {claim.claimed_by} at "
             f"{claim.claimed_at:%Y-%m-%d %H:%M:%S} UTC, and the action {why}. Find out whether it "
             "happened: if so, call Ledger.settle(key, result); if not, Ledger.release(key)."
@@ -56,13 +58,7 @@ class Ledger:
     """
 
     def __init__(self, path_or_url: str | os.PathLike[str]) -> None:
-        location = os.fspath(path_or_url)
-        if location.startswith(SERVER_SCHEMES):
-            self._location = location
-        elif location in ("", ":memory:") or "://" in location:
-            raise ValueError("A ledger needs the path of a SQLite file, or a postgresql:// URL.")
-        else:
-            self._location = waited_for(lambda: os.path.abspath(os.path.expanduser(location)))
+        self._location = waited_for(lambda: checked_location(path_or_url))
 
     def once(self, key: str, action: Callable[[], Any]) -> Any:
         """Claim `key`, run `action`, store its JSON result, and return that result ever after.

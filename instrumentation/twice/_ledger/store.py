@@ -1,19 +1,15 @@
-"""The ledger's one table, in SQLite or PostgreSQL. Each statement is a transaction of its own."""
+"""The table of `Ledger.once`, in SQLite or PostgreSQL. Each statement is a transaction."""
 
 import os
 import socket
-import sqlite3
-import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from twice.formats import private_files
+from twice.formats.databases import opened
 
 FORMAT = 1
-SERVER_SCHEMES = ("postgresql://", "postgres://")
 
 _CREATE = """CREATE TABLE IF NOT EXISTS twice_ledger (
     key TEXT PRIMARY KEY,
@@ -29,16 +25,6 @@ _INSERT = (
 )
 _SELECT = "SELECT key, format, claimed_at, claimed_by, result, error, effects FROM twice_ledger"
 _IF_OPEN = f"WHERE key = ? AND result IS NULL AND format = {FORMAT}"
-_BUSY_SECONDS = 60
-
-# A child that is forked while SQLite holds a lock would wait for that lock for ever.
-_in_sqlite = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_in_sqlite.acquire,
-        after_in_parent=_in_sqlite.release,
-        after_in_child=_in_sqlite.release,
-    )
 
 
 class Row(NamedTuple):
@@ -107,46 +93,10 @@ class Store:
 
     @contextmanager
     def _executed(self, statement: str, values: tuple[object, ...]) -> Iterator[Any]:
-        if self._location.startswith(SERVER_SCHEMES):
-            with _postgres(self._location) as server:
-                yield server.execute(statement.replace("?", "%s"), values)
-        else:
-            with _sqlite(Path(self._location)) as file:
-                yield file.execute(statement, values)
+        with opened(self._location, "twice_ledger", _CREATE) as database:
+            yield database.execute(statement, *values)
 
 
 def _new_row(key: str, result: str | None) -> tuple[object, ...]:
     now = datetime.now(UTC).isoformat(timespec="microseconds")
     return key, FORMAT, now, f"{socket.gethostname()}:{os.getpid()}", result
-
-
-@contextmanager
-def _sqlite(path: Path) -> Iterator[sqlite3.Connection]:
-    with _in_sqlite:
-        # Only if it is new: to close a file drops the locks that this process has on it.
-        if not path.exists():
-            private_files.touch(path)
-    with _in_sqlite, closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None)) as file:
-        # With anything less, a power cut just after a commit can undo the claim.
-        file.execute("PRAGMA synchronous = EXTRA")
-        file.execute(_CREATE)
-        yield file
-
-
-@contextmanager
-def _postgres(url: str) -> Iterator[Any]:
-    # Importing it takes longer than importing all of `twice`.
-    try:
-        import psycopg
-    except ModuleNotFoundError as error:
-        error.add_note("A ledger in PostgreSQL needs it: pip install 'psycopg[binary]'")
-        raise
-
-    with psycopg.connect(url, autocommit=True) as server:
-        # Asking first lets a role that may not create tables use one that is there.
-        if server.execute("SELECT to_regclass('twice_ledger')").fetchone() == (None,):
-            with server.transaction():
-                # IF NOT EXISTS alone fails when two hosts run it at once.
-                server.execute("SELECT pg_advisory_xact_lock(hashtext('twice_ledger'))")
-                server.execute(_CREATE)
-        yield server

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from twice._forward.collector import Address
 from twice.formats import private_files
+from twice.formats.claims import GUARD_VARIABLE, Claims, LedgerUnavailable, ledger_of
 from twice.formats.forwarding import RUN_VARIABLE
 
 # site/sitecustomize.py reads these two, and cannot count on importing them from here.
@@ -21,7 +22,14 @@ _PYTHON = re.compile(r"(python|pypy)[\d.]*t?(\.exe)?")
 _IGNORES_THE_ENVIRONMENT = re.compile(r"-[bBdiOPqsuvx]*([EIS])")
 
 
-def run(command: list[str], journal: Path, forward: str | None = None) -> int:
+def run(
+    command: list[str],
+    journal: Path,
+    forward: str | None = None,
+    *,
+    guard: bool = False,
+    ledger: str | None = None,
+) -> int:
     """Returns only if the command could not be started: its signals and status are our own."""
     if not command:
         return _refuse("there is no command; try `twice run -- python app.py`")
@@ -53,6 +61,14 @@ def run(command: list[str], journal: Path, forward: str | None = None) -> int:
             f"the journal cannot be written in {journal}: {error.strerror}; "
             "name another folder with --journal"
         )
+    if ledger and not guard:
+        return _refuse("--ledger is where the guard keeps its claims; add --guard")
+    if guard:
+        try:
+            environment[GUARD_VARIABLE] = ledger_of(journal.absolute().parent, ledger)
+            Claims(environment[GUARD_VARIABLE]).check()
+        except (ValueError, LedgerUnavailable) as error:
+            return _refuse(str(error).rstrip("."))
     try:
         return _become(program, command, environment)
     except OSError as error:

@@ -105,6 +105,10 @@ KEY_ACCOUNT = "twice.key.account"
 KEY_CREDENTIAL = "twice.key.credential"
 KEY_EXPECTED = "twice.key.expected"
 
+# Of requests that passed through the guard.
+GUARD = "twice.guard"
+GUARD_CLAIM = "twice.guard.claim"
+
 # Of SQL statements.
 DATABASE_SYSTEM = "db.system.name"
 # Replies: to an insert that would have skipped a row that was there, and to a write of none.

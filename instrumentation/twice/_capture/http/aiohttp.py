@@ -6,12 +6,14 @@ from typing import Any
 
 import wrapt
 
-from twice._capture.http.request import HttpRequest, begin_http
+from twice._capture.http.ahead import read_ahead_async
+from twice._capture.http.request import HttpRequest, begin_http, send_http_async
 from twice._capture.request import begun
 from twice._faults import connection_refused
-from twice._off_loop import in_the_background
+from twice._off_loop import awaited, in_the_background
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
+from twice.formats.http.content import decompressed
 from twice.formats.http.outgoing import Outgoing
 
 # By aiohttp's request while it is sent, and then by its response.
@@ -56,12 +58,14 @@ async def _connect(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
 
 async def _send(wrapped: Any, message: Any, args: Args, keywords: Keywords) -> Any:
     if message.method == "CONNECT" or not (
-        request := await begun(lambda: begin_http(lambda: _outgoing(message)))
+        request := await send_http_async(lambda: _outgoing(message))
     ):
         return await wrapped(*args, **keywords)
     if request.fault == "refused":
         failure = sys.modules["aiohttp"].ClientConnectorError
         raise request.refused(failure(message.connection_key, connection_refused()))
+    if header := request.key_header:
+        message.headers[header[0]] = header[1]
     if answer := request.stand_in():
         protocol = argument(args, keywords, 0, "conn").protocol
         protocol.transport = _MuteTransport(protocol.transport)
@@ -91,6 +95,8 @@ async def _start(wrapped: Any, response: Any, args: Args, keywords: Keywords) ->
             body = await response.content.read()
             hang_up = sys.modules["aiohttp"].ServerDisconnectedError()
             raise request.response_lost(response.status, response.headers.items(), body, hang_up)
+        if request and request.is_kept:
+            await _keep(request, response)
     except BaseException as error:
         if request:
             request.failed(error, sent=True)
@@ -98,6 +104,15 @@ async def _start(wrapped: Any, response: Any, args: Args, keywords: Keywords) ->
     if request:
         _watch(request, response)
     return result
+
+
+async def _keep(request: HttpRequest, response: Any) -> None:
+    headers = list(response.raw_headers)
+    body = await read_ahead_async(response.content) if request.reads_ahead(headers) else None
+    if body and decompressed(body, response.headers.get("content-encoding", "")) == body:
+        # aiohttp has decompressed it.
+        headers = [each for each in headers if each[0].lower() != b"content-encoding"]
+    await awaited(request.keep(response.status, headers, body))
 
 
 @never_raises

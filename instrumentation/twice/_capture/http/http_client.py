@@ -11,8 +11,10 @@ from urllib.parse import urlsplit
 
 import wrapt
 
-from twice._capture.http.request import Answer, HttpRequest, begin_http
+from twice._capture.http.ahead import read_ahead
+from twice._capture.http.request import Answer, HttpRequest, begin_http, send_http
 from twice._faults import connection_refused
+from twice._off_loop import waited_for
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
 from twice.formats.http.outgoing import Outgoing, RawHeaders, header_table
@@ -87,13 +89,25 @@ def _endheaders(wrapped: Any, connection: Any, args: Args, keywords: Keywords) -
     if (exchange := _exchanges.get(connection)) and not exchange.request:
         body = argument(args, keywords, 0, "message_body")
         body = _bodies.get(connection, _BY_HAND) if body is None else body
-        exchange.request = begin_http(lambda: _outgoing(connection, exchange, body))
+        exchange.request = send_http(lambda: _outgoing(connection, exchange, body))
         if exchange.request:
+            _put_key(connection, exchange.request)
             _keep_from_leaving(connection, exchange.request)
     return wrapped(*args, **keywords)
 
 
+def _put_key(connection: Any, request: HttpRequest) -> None:
+    if header := request.key_header:
+        name = f"{header[0].lower()}:".encode()
+        others = [line for line in connection._buffer if not line.lower().startswith(name)]
+        connection._buffer[:] = [*others, ": ".join(header).encode()]
+
+
 def _keep_from_leaving(connection: Any, request: HttpRequest) -> None:
+    if request.ticket and request.ticket.refusal:
+        # The app may use the connection again.
+        connection._buffer.clear()
+        connection.close()
     if request.fault == "refused":
         connection.close()
         error = connection_refused()
@@ -133,6 +147,10 @@ def _getresponse(wrapped: Any, connection: Any, args: Args, keywords: Keywords) 
             connection.close()
             hang_up = sys.modules["http.client"].RemoteDisconnected(_HUNG_UP)
             raise request.response_lost(response.status, response.getheaders(), body, hang_up)
+        if request.is_kept:
+            headers = response.getheaders()
+            ahead = read_ahead(response) if request.reads_ahead(headers) else None
+            waited_for(request.keep(response.status, headers, ahead))
     except BaseException as error:
         request.failed(error, sent=True)
         raise

@@ -12,9 +12,10 @@ from typing import Any
 
 import wrapt
 
-from twice._capture.http.request import HttpRequest, begin_http
-from twice._capture.request import begun
+from twice._capture.http.ahead import AheadStream
+from twice._capture.http.request import HttpRequest, send_http, send_http_async
 from twice._faults import connection_refused
+from twice._off_loop import awaited, waited_for
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
 from twice.formats.http.outgoing import Outgoing
@@ -41,28 +42,48 @@ def install(patches: Patches) -> None:
 
 def _handle(core: str, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
     message = argument(args, keywords, 0, "request")
-    request = _begin(message)
+    request = send_http(lambda: _outgoing(message))
     with _sending(message, request):
         response = _unsent(core, request) or wrapped(*args, **keywords)
         if request and request.loses_answer:
             response.read()
             response.close()
             raise _disconnected(core, request, response)
+        if request and request.is_kept:
+            body = None
+            if request.reads_ahead(response.headers):
+                response.stream = AheadStream(response.stream)
+                body = response.stream.read()
+            waited_for(request.keep(response.status, response.headers, body))
     _watch(request, response)
     return response
 
 
 async def _handle_async(core: str, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
     message = argument(args, keywords, 0, "request")
-    request = await begun(lambda: _begin(message))
+    request = await send_http_async(lambda: _outgoing(message))
     with _sending(message, request):
         response = _unsent(core, request) or await wrapped(*args, **keywords)
         if request and request.loses_answer:
             await response.aread()
             await response.aclose()
             raise _disconnected(core, request, response)
+        if request and request.is_kept:
+            await _keep(request, response)
     _watch(request, response)
     return response
+
+
+async def _keep(request: HttpRequest, response: Any) -> None:
+    body = None
+    try:
+        if request.reads_ahead(response.headers):
+            response.stream = AheadStream(response.stream)
+            body = await response.stream.aread()
+        await awaited(request.keep(response.status, response.headers, body))
+    except BaseException:
+        await response.aclose()
+        raise
 
 
 def _unsent(core: str, request: HttpRequest | None) -> Any:
@@ -82,12 +103,12 @@ def _disconnected(core: str, request: HttpRequest, response: Any) -> Exception:
     return request.response_lost(response.status, response.headers, response.content, error)
 
 
-def _begin(message: Any) -> HttpRequest | None:
-    return begin_http(lambda: _outgoing(message))
-
-
 @contextmanager
 def _sending(message: Any, request: HttpRequest | None) -> Iterator[None]:
+    if request and (header := request.key_header):
+        name, key = (each.encode() for each in header)
+        others = [each for each in message.headers if each[0].lower() != name.lower()]
+        message.headers = [*others, (name, key)]
     if request and request.is_streamed:
         message.stream = _CopiedStream(message.stream, request.sending, request.sent)
     try:
@@ -149,8 +170,11 @@ class _CopiedStream(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
     def close(self) -> None:
         self._self_closed()
-        self.__wrapped__.close()
+        # An answer that stands in has nothing to close.
+        if hasattr(self.__wrapped__, "close"):
+            self.__wrapped__.close()
 
     async def aclose(self) -> None:
         self._self_closed()
-        await self.__wrapped__.aclose()
+        if hasattr(self.__wrapped__, "aclose"):
+            await self.__wrapped__.aclose()

@@ -3,22 +3,28 @@
 import time
 import weakref
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import NamedTuple
 
 from twice import _spans
 from twice._capture.callers import is_called_by
 from twice._capture.http import sdk_keys
 from twice._capture.http.hosted import record_hosted_calls
-from twice._capture.request import Request, current_sink, is_wanted
+from twice._capture.request import Request, admitted, admitted_async, begun, current_sink, is_wanted
 from twice._faults import FAULTS
+from twice._guard import books
+from twice._guard.tickets import Ticket
 from twice._patches import E
 from twice._spans import never_raises
 from twice.formats import attributes as names
+from twice.formats import claims
 from twice.formats.http.content import MAX_BODY, Fields, decompressed, response_fields
 from twice.formats.http.outgoing import Outgoing, RawHeaders, header_table
 from twice.formats.http.reading import Reading
 
 MAX_RESPONSE = 2**20
+_FRAMING = (b"content-length", b"transfer-encoding", b"connection", b"keep-alive")
+_ENDLESS = ("text/event-stream", "application/x-ndjson")
 
 
 class Answer(NamedTuple):
@@ -53,8 +59,8 @@ class HttpRequest(Request):
     channel = "http"
     faults = FAULTS
 
-    def __init__(self, sink: _spans.Recorder, reading: Reading) -> None:
-        super().__init__(sink, reading.attributes())
+    def __init__(self, sink: _spans.Recorder, reading: Reading, ticket: Ticket | None) -> None:
+        super().__init__(sink, reading.attributes(), ticket)
         self._reading = reading
         self._status: int | None = None
         self._headers: dict[str, str] = {}
@@ -141,10 +147,48 @@ class HttpRequest(Request):
 
     def stand_in(self) -> Answer | None:
         """The answer that the client must get with nothing sent, if there is one."""
+        if self.ticket and self.ticket.refusal:
+            self.failed(self.ticket.refusal, sent=False)
+        if stored := self.stored_answer():
+            reason = next((s.phrase for s in HTTPStatus if s == stored.status), "OK").encode()
+            return Answer(stored.status, reason, stored.headers, stored.body)
         if self.fault != "503":
             return None
         self.withheld()
         return _UNAVAILABLE
+
+    @property
+    def key_header(self) -> tuple[str, str] | None:
+        """The header that the guard puts in, in place of any of that name."""
+        ticket = self.ticket
+        return (ticket.key_header, ticket.key) if ticket and ticket.key else None
+
+    def reads_ahead(self, headers: RawHeaders) -> bool:
+        """Whether to read up to `MAX_ANSWER` of the body for `keep`, before the app has any."""
+        return not header_table(headers).get("content-type", "").startswith(_ENDLESS)
+
+    @property
+    def is_kept(self) -> bool:
+        return self.ticket is not None and self.ticket.goes
+
+    def keep(self, status: int, headers: RawHeaders, body: bytes | None) -> Callable[[], None]:
+        """Tell the guard of the response. The app gets it only after the job that is returned."""
+        assert self.ticket
+        table = header_table(headers)
+        fields = response_fields(decompressed(body or b"", table.get("content-encoding", "")))
+        outcome = self._reading.outcome(status, table, fields)
+        found = self._reading.answer(table, fields).get(names.PROVIDER_ID)
+        pairs = [(_bytes(name), _bytes(value)) for name, value in headers]
+        kept = [(name, value) for name, value in pairs if name.lower() not in _FRAMING]
+        self.ticket.close(
+            # Whatever the redirect meant, a re-run can follow it too.
+            "applied" if status == 302 else outcome,
+            None if body is None else claims.Answer(status, kept, body),
+            error=f"HTTP {status}",
+            provider_id=str(found) if found else None,
+            is_declined=status < 300 or status == 402,
+        )
+        return self.ticket.keep
 
     def response_lost(self, status: int, headers: RawHeaders, body: bytes, error: E) -> E:
         table = header_table(headers)
@@ -159,9 +203,33 @@ class HttpRequest(Request):
         return decompressed(body, self._headers.get("content-encoding", ""))
 
 
-@never_raises
-def begin_http(describe: Callable[[], Outgoing]) -> HttpRequest | None:
+def send_http(describe: Callable[[], Outgoing]) -> HttpRequest | None:
     """Call before a byte leaves. None if this request is not one to record."""
+    return begin_http(describe, admitted(_ticket(describe)) if books.current else None)
+
+
+async def send_http_async(describe: Callable[[], Outgoing]) -> HttpRequest | None:
+    ticket = await admitted_async(lambda: _ticket(describe)) if books.current else None
+    return await begun(lambda: begin_http(describe, ticket))
+
+
+@never_raises
+def begin_http(
+    describe: Callable[[], Outgoing], ticket: Ticket | None = None
+) -> HttpRequest | None:
+    """By itself, for a request that has already failed to leave."""
+    sink, reading = current_sink(), _read(describe)
+    return HttpRequest(sink, reading, ticket) if sink and reading else None
+
+
+@never_raises
+def _ticket(describe: Callable[[], Outgoing]) -> Ticket | None:
+    if not (reading := _read(describe)) or not reading.writes:
+        return None
+    return HttpRequest.ask_guard(reading.attributes, reading.key_header)
+
+
+def _read(describe: Callable[[], Outgoing]) -> Reading | None:
     if not (sink := current_sink()):
         return None
     effect = _spans.enclosing("effect")
@@ -172,7 +240,11 @@ def begin_http(describe: Callable[[], Outgoing]) -> HttpRequest | None:
     if (outgoing.is_rpc or "mcp-session-id" in outgoing.headers) and is_called_by("mcp.client."):
         return None
     reading = Reading(outgoing, sink.profiles, key, sdk_keys.made_up.get())
-    return HttpRequest(sink, reading) if is_wanted(reading.role) else None
+    return reading if is_wanted(reading.role) else None
+
+
+def _bytes(text: object) -> bytes:
+    return text if isinstance(text, bytes) else str(text).encode("latin-1", "replace")
 
 
 def _weakly(method: Callable[[], None]) -> Callable[[], None]:

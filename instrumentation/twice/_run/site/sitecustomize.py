@@ -37,9 +37,11 @@ def _record(journal: str) -> None:
 
 
 def _cannot_record(journal: str, reason: str) -> None:
-    """Stop the command before it does anything. To stop its child would change what it does."""
+    """Stop the command before it does anything. To stop its child would change what it does,
+    which only the guard may.
+    """
     print(f"twice run: {reason}", file=sys.stderr, flush=True)
-    if _is_the_command():
+    if _is_the_command() or os.getenv("TWICE_RUN_GUARD"):
         sys.stdout.flush()
         os._exit(2)
     # The journal's mark for records that are missing.

@@ -90,6 +90,13 @@ class Reading:
     def writes(self) -> bool:
         return self.role in ("effect", "presumed")
 
+    @property
+    def key_header(self) -> str:
+        """The header in which the provider is known to honour a key for this request, if any."""
+        profile = self._profile
+        is_covered = self._write or self._key_on_the_wire or not profile.effects
+        return profile.key_header if profile.keys and is_covered and not self._key_field else ""
+
     def attributes(self) -> Attributes:
         request = self.request
         return {

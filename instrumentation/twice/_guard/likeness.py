@@ -1,0 +1,114 @@
+"""Which writes the guard covers, and how far two of them are the same request."""
+
+from enum import IntEnum
+from typing import cast
+
+from twice._guard.works import named
+from twice.formats import attributes as names
+from twice.formats.claims import Likeness
+from twice.formats.inference.choice import Chosen, Inference, infer
+from twice.formats.inference.fields import FRESH, REST
+from twice.formats.inference.names import words_of
+from twice.formats.inference.purpose import MESSAGES, changes_nothing, last_words, tells_someone
+from twice.formats.otlp import Attributes
+from twice.formats.profiles import Place, Profiles
+
+_PAYING = frozenset(words_of("refund pay payment payout charge transfer capture withdrawal credit"))
+# Yesterday's token is of no use to today's run.
+_SIGNING_IN = frozenset(words_of("token login logout signin auth authenticate session refresh"))
+
+
+class Match(IntEnum):
+    """The closest first."""
+
+    EXACT = 0
+    # It differs only in what a re-run makes afresh, or in the wording of a payment.
+    SAME = 1
+    # It has the same references and money, or cannot be read, and may be another request.
+    UNSURE = 2
+    CHANGED = 3
+    OTHER = 4
+
+
+def place_of(said: Attributes) -> Place:
+    verb = said.get(names.METHOD) or said.get(names.VERB)
+    return str(verb), str(said.get(names.HOST) or ""), str(said.get(names.PATH) or "")
+
+
+def is_guarded(said: Attributes, *, is_declared: bool) -> bool:
+    """Not what only asks, nor what leaves the same when it is done again."""
+    verb, _, path = place_of(said)
+    if verb in ("PUT", "DELETE") or said.get(names.IDEMPOTENT):
+        return False
+    if said[names.ROLE] != "presumed":
+        return said[names.ROLE] == "effect"
+    if not _SIGNING_IN.isdisjoint(last_words(path)[-1:]):
+        return False
+    return is_declared or not changes_nothing(path, _fields(said))
+
+
+def likeness_of(said: Attributes, profiles: Profiles) -> tuple[Likeness, str]:
+    """And its references and money in words. `said` are the attributes of its span."""
+    place = place_of(said)
+    own_key = said.get(names.KEY) if said.get(names.KEY_ORIGIN) == "app" else None
+    content = str(said.get(names.CONTENT) or "")
+    envelope = named(own_key, said.get(names.PORT), said.get(names.KEY_ACCOUNT) if own_key else 0)
+    is_message = said.get(names.KIND) in MESSAGES or tells_someone(place[2])
+    is_named_so = not is_message and not _PAYING.isdisjoint(last_words(place[2]))
+    if (fields := _fields(said)) is None:
+        return Likeness(content, envelope, pays=is_named_so), ""
+    chosen = profiles.chosen_fields(place) or Chosen()
+    if chosen.amount is None and is_message:
+        chosen = chosen._replace(amount="")
+    found = infer(fields, place[2], chosen)
+    amount = found.amount and (found.amount.figure.normalize(), found.amount.currency)
+    references = sorted(each[:2] for each in found.references)
+    subject = said.get(names.SUBJECT)
+    is_told = any(each.weight != "standing" for each in found.references)
+    made_up = [
+        each
+        for each in found.details
+        if each in found.doubtful or (each.partition("=")[2][:1] == FRESH and each[:3] != REST)
+    ]
+    likeness = Likeness(
+        content,
+        envelope,
+        core=named(references, subject, amount),
+        details=named([each for each in found.details if each not in made_up]),
+        text=named(found.texts),
+        made_up="" if is_told else named(made_up),
+        has_references=bool(references or subject),
+        pays=bool(amount) or is_named_so,
+    )
+    return likeness, _in_words(said, found)
+
+
+def compare(first: Likeness, again: Likeness) -> Match:
+    """Both are writes of one piece of work, to one route."""
+    if first.content and first.content == again.content:
+        return Match.EXACT if first.envelope == again.envelope else Match.SAME
+    if not (first.core and again.core):
+        is_unseen = not (first.content and again.content)
+        return Match.UNSURE if is_unseen or again.pays else Match.OTHER
+    if first.core != again.core:
+        is_telling = any(each.has_references or each.pays for each in (first, again))
+        return Match.CHANGED if is_telling else Match.OTHER
+    if first.details != again.details:
+        return Match.UNSURE if again.pays else Match.OTHER
+    if first.text != again.text and not (again.pays and again.has_references):
+        # "It failed" and "It worked" go to the same person, about the same order.
+        return Match.UNSURE if again.pays else Match.OTHER
+    return Match.SAME if first.made_up == again.made_up else Match.UNSURE
+
+
+def _fields(said: Attributes) -> tuple[str, ...] | None:
+    return cast(tuple[str, ...] | None, said.get(names.FIELDS))
+
+
+def _in_words(said: Attributes, found: Inference) -> str:
+    words = [f"{each.field}={each.value}" for each in found.references[:3] if each.is_shown]
+    if said.get(names.AMOUNT):
+        words.append(f"{said[names.AMOUNT]} {said[names.CURRENCY]}")
+    elif amount := found.amount:
+        words.append(f"{amount.field}={amount.figure} {amount.currency or ''}".strip())
+    return ", ".join(words)

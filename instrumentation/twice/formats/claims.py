@@ -1,0 +1,296 @@
+"""The guard's tables in a ledger: its claims, and its notes on threads. See docs/guard.md."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote
+
+import msgspec
+from msgspec import Struct
+
+from twice.formats.databases import SERVER_SCHEMES, Database, checked_location, opened
+
+FORMAT = 1
+# The most bytes of one answer that are kept.
+MAX_ANSWER = 2**20
+LEDGER_VARIABLE = "TWICE_LEDGER"
+# Set by `twice run --guard`, to the ledger's location.
+GUARD_VARIABLE = "TWICE_RUN_GUARD"
+
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS twice_claims (
+    id TEXT PRIMARY KEY,
+    format INTEGER NOT NULL,
+    thread TEXT NOT NULL,
+    work TEXT NOT NULL,
+    content TEXT NOT NULL,
+    attempt TEXT NOT NULL,
+    claimed_at BIGINT NOT NULL,
+    is_open INTEGER NOT NULL,
+    claim TEXT NOT NULL,
+    answer BYTEA
+)""",
+    "CREATE INDEX IF NOT EXISTS twice_claims_content ON twice_claims (work, content)",
+    "CREATE INDEX IF NOT EXISTS twice_claims_attempt ON twice_claims (work, attempt)",
+    "CREATE INDEX IF NOT EXISTS twice_claims_thread ON twice_claims (thread)",
+    "CREATE INDEX IF NOT EXISTS twice_claims_open ON twice_claims (work) WHERE is_open = 1",
+    """CREATE TABLE IF NOT EXISTS twice_notes (
+    thread TEXT NOT NULL,
+    name TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (thread, name)
+)""",
+)
+_PASSWORD = re.compile(r"://[^:/]*:(.*)@|password=([^&]*)")
+
+
+class LedgerUnavailable(Exception):
+    """The guard could not use its ledger, and so sent nothing."""
+
+
+class Likeness(Struct, frozen=True, omit_defaults=True):
+    """Digests of what a write says. Each is empty if that is not known."""
+
+    content: str = ""
+    # The app's own key, the credential and the port, any of which a re-run may change.
+    envelope: str = ""
+    # Its references and its money.
+    core: str = ""
+    # Its other fields, but for those that are new at each try, and its free text.
+    details: str = ""
+    text: str = ""
+    # Ids that the app may have made up for one try.
+    made_up: str = ""
+    has_references: bool = False
+    pays: bool = False
+
+
+class Answer(Struct, frozen=True):
+    """What the app was given: HTTP's response, SMTP's reply, or an MCP tool's result."""
+
+    status: int
+    headers: list[tuple[bytes, bytes]]
+    body: bytes
+
+
+class Held(Struct, frozen=True):
+    """The latest request that was not sent because of a claim."""
+
+    at: int
+    reason: str
+    what: str
+    likeness: Likeness
+
+
+class Claim(Struct, kw_only=True, omit_defaults=True):
+    """One write of one piece of work, from just before its first try. Times are nanoseconds."""
+
+    id: str
+    thread: str
+    node: str
+    # A digest of the work and the route.
+    work: str
+    # The attempt that made it, that attempt's checkpoint, and the tool call that it was in.
+    attempt: str
+    checkpoint: str
+    call: str = ""
+    channel: str
+    route: str
+    # Its references and its money, as far as they are safe to show.
+    what: str
+    likeness: Likeness
+    key: str | None = None
+    is_guards_key: bool = False
+    state: Literal["sending", "unknown", "answered", "settled"]
+    claimed_at: int
+    # Of its latest try. `sent_by` is "host:pid", and `process` tells a reused pid.
+    sent_at: int
+    sent_by: str
+    process: str
+    tries: int = 1
+    error: str | None = None
+    provider_id: str | None = None
+    has_answer: bool = False
+    held: Held | None = None
+    # The `core` of each changed request that a person has said is this one, or is another.
+    stands_for: tuple[str, ...] = ()
+    is_apart: bool = False
+
+    @property
+    def is_unanswered(self) -> bool:
+        return self.state in ("sending", "unknown")
+
+    @property
+    def is_open(self) -> bool:
+        return self.is_unanswered or self.held is not None
+
+
+def ledger_of(case: Path, given: str | os.PathLike[str] | None = None) -> str:
+    """Where the guard of a case keeps its claims. Raises ValueError if that is no ledger."""
+    return checked_location(given or os.getenv(LEDGER_VARIABLE) or case / "ledger.sqlite")
+
+
+class Tables:
+    """One thread's rows, within a transaction."""
+
+    def __init__(self, database: Database, thread: str) -> None:
+        self._database = database
+        self._thread = _digest(thread)
+
+    def find(self, id: str) -> Claim | None:
+        return next(iter(_select(self._database, "id = ?", id)), None)
+
+    def with_content(self, work: str, content: str) -> list[Claim]:
+        return _select(self._database, "work = ? AND content = ?", work, content)
+
+    def of_other_attempts(self, work: str, attempt: str) -> list[Claim]:
+        before = _select(self._database, "work = ? AND attempt < ?", work, attempt)
+        return before + _select(self._database, "work = ? AND attempt > ?", work, attempt)
+
+    def save(self, claim: Claim, answer: Answer | None = None) -> None:
+        claim.has_answer |= answer is not None
+        self._database.execute(
+            """INSERT INTO twice_claims VALUES (?,?,?,?,?,?,?,?,?,?) ON CONFLICT (id) DO UPDATE
+            SET is_open = excluded.is_open, claim = excluded.claim,
+                answer = coalesce(excluded.answer, twice_claims.answer)""",
+            *(claim.id, FORMAT, self._thread, claim.work, claim.likeness.content, claim.attempt),
+            *(claim.claimed_at, int(claim.is_open), msgspec.json.encode(claim).decode()),
+            msgspec.msgpack.encode(answer) if answer else None,
+        )
+
+    def drop(self, claim: Claim) -> None:
+        self._database.execute("DELETE FROM twice_claims WHERE id = ?", claim.id)
+
+    def answer(self, claim: Claim) -> Answer:
+        query = "SELECT answer FROM twice_claims WHERE id = ?"
+        (stored,) = self._database.execute(query, claim.id).fetchone()
+        return msgspec.msgpack.decode(stored, type=Answer)
+
+    def note(self, name: str) -> str | None:
+        query = "SELECT value FROM twice_notes WHERE thread = ? AND name = ?"
+        row = self._database.execute(query, self._thread, name).fetchone()
+        return row[0] if row else None
+
+    def set_note(self, name: str, value: str | None) -> None:
+        place = self._thread, name
+        self._database.execute("DELETE FROM twice_notes WHERE thread = ? AND name = ?", *place)
+        if value is not None:
+            self._database.execute("INSERT INTO twice_notes VALUES (?,?,?)", *place, value)
+
+
+class Claims:
+    """The guard's part of a ledger. Every method raises LedgerUnavailable if it cannot be used."""
+
+    def __init__(self, location: str) -> None:
+        self._location = location
+
+    def __str__(self) -> str:
+        """With no password."""
+        if self._location.startswith(SERVER_SCHEMES):
+            return f"postgresql://{self._location.split('://')[1].rpartition('@')[2].split('?')[0]}"
+        return self._location
+
+    @property
+    def exists(self) -> bool:
+        return self._location.startswith(SERVER_SCHEMES) or os.path.exists(self._location)
+
+    def check(self) -> None:
+        with self.of_thread(""):
+            pass
+
+    @contextmanager
+    def of_thread(self, thread: str) -> Iterator[Tables]:
+        with self._opened() as database, database.locked(_digest(thread)):
+            yield Tables(database, thread)
+
+    def open(self) -> list[Claim]:
+        """Oldest first."""
+        if not self.exists:
+            return []
+        with self._opened() as database:
+            return _select(database, "is_open = 1")
+
+    def settle(self, id: str, body: bytes | None = None, provider_id: str | None = None) -> Claim:
+        """It did happen. A re-run is given its first answer, or else `body` as a good one."""
+
+        def settle(tables: Tables, claim: Claim) -> None:
+            if claim.held:
+                claim.stands_for += (claim.held.likeness.core,)
+            claim.state, claim.held = "settled", None
+            claim.provider_id = provider_id or claim.provider_id
+            keeps_its_own = claim.has_answer and body is None
+            tables.save(claim, None if keeps_its_own else _good_answer(claim, body))
+
+        return self._decide(id, settle)
+
+    def release(self, id: str) -> Claim:
+        """What the re-run wants to send has not happened, so it may go."""
+
+        def release(tables: Tables, claim: Claim) -> None:
+            first, again = claim.likeness.content, claim.held and claim.held.likeness.content
+            if claim.is_unanswered or not first or first == again:
+                tables.drop(claim)
+            else:
+                claim.held, claim.is_apart = None, True
+                tables.save(claim)
+
+        return self._decide(id, release)
+
+    def erase(self, threads: list[str], *, is_real: bool = True) -> int:
+        """All that is kept of these threads. Returns the number of their claims."""
+        if not self.exists:
+            return 0
+        count, query = 0, "SELECT count(*) FROM twice_claims WHERE thread = ?"
+        with self._opened() as database, database.locked("erase"):
+            for thread in map(_digest, threads):
+                count += database.execute(query, thread).fetchone()[0]
+                for table in ("twice_claims", "twice_notes") if is_real else ():
+                    database.execute(f"DELETE FROM {table} WHERE thread = ?", thread)
+        return count
+
+    def _decide(self, id: str, change: Callable[[Tables, Claim], None]) -> Claim:
+        """Raises KeyError unless the claim is open."""
+        for listed in (claim for claim in self.open() if claim.id == id):
+            with self.of_thread(listed.thread) as tables:
+                if (claim := tables.find(id)) and claim.is_open:
+                    change(tables, claim)
+                    return claim
+        raise KeyError(id)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Database]:
+        try:
+            with opened(self._location, "twice_claims", *_SCHEMA) as database:
+                yield database
+        except Exception as error:
+            why = " ".join([str(error).partition("\n")[0], *getattr(error, "__notes__", ())])
+            for password in filter(None, map("".join, _PASSWORD.findall(self._location))):
+                why = why.replace(password, "***").replace(unquote(password), "***")
+            raise LedgerUnavailable(f"The guard's ledger {self} cannot be used: {why}") from None
+
+
+def _select(database: Database, condition: str, *values: object) -> list[Claim]:
+    query = f"SELECT format, claim FROM twice_claims WHERE {condition} ORDER BY claimed_at, id"
+    rows = database.execute(query, *values).fetchall()
+    if (newest := max((format for format, _ in rows), default=FORMAT)) > FORMAT:
+        raise ValueError(f"it has a claim in format {newest}. Upgrade Twice")
+    return [msgspec.json.decode(claim, type=Claim) for _, claim in rows]
+
+
+def _good_answer(claim: Claim, body: bytes | None) -> Answer:
+    if claim.channel == "mail":
+        return Answer(250, [], b"OK" if body is None else body)
+    if body is None:
+        body = msgspec.json.encode({"id": claim.provider_id} if claim.provider_id else {})
+    if claim.channel == "mcp":
+        content = [{"type": "text", "text": body.decode(errors="replace")}]
+        return Answer(200, [], msgspec.json.encode({"content": content, "isError": False}))
+    return Answer(200, [(b"Content-Type", b"application/json")], body)
+
+
+def _digest(thread: str) -> str:
+    return sha256(thread.encode(errors="backslashreplace")).hexdigest()[:32]

@@ -1,0 +1,55 @@
+"""What the words of a write's path and fields say that it is for."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from twice.formats.inference import vocabulary
+from twice.formats.inference.choice import infer
+from twice.formats.inference.names import read_name, words_of
+
+# What reaches a person may speak of money, and moves none.
+MESSAGES = ("mail", "message", "call")
+_VERSION_OR_ID = re.compile(r"\{id\}|\bv\d+\b|\.json$")
+_PAGING = {"page", "cursor", "offset", "pagination"}
+
+
+def changes_nothing(path: str, fields: Sequence[str] | None, status: int | None = None) -> bool:
+    """Whether a write that nothing vouches for is, by its words, a question or a log line."""
+    if fields is None:
+        return False
+    last = last_words(path)
+    names = [field_words(field) for field in fields]
+    if last and vocabulary.MONITORING.issuperset(last):
+        return True
+    if any(name & {"level", "metric"} for name in names) and vocabulary.MONITORED.intersection(
+        last
+    ):
+        return True
+    if status == 201 or vocabulary.DOING.intersection(last):
+        return False
+    if vocabulary.ASKING.intersection((*last[:1], *last[-1:])):
+        # POST /checks writes one.
+        return not path.rstrip("/").endswith(("checks", "lists", "estimates", "filters"))
+    if vocabulary.ASKED_FOR.intersection(last[-1:]):
+        # With nothing but ids, it has nothing to set.
+        found = infer(fields, path)
+        return not (found.details or found.texts or found.amount)
+    has_money = any(read_name(f.partition("=")[0]).amount_rank == 0 for f in fields)
+    is_search = any(name in ({"q"}, {"query"}, {"search"}) for name in names)
+    is_paged = any(name & _PAGING and "id" not in name for name in names)
+    return not has_money and (is_paged or (is_search and "#" not in path))
+
+
+def tells_someone(path: str) -> bool:
+    return not vocabulary.TELLING.isdisjoint(last_words(path))
+
+
+def field_words(field: str) -> frozenset[str]:
+    return read_name(field.partition("=")[0]).words
+
+
+@lru_cache(maxsize=1024)
+def last_words(path: str) -> tuple[str, ...]:
+    segments = re.split("[/#:]", _VERSION_OR_ID.sub("", path).removesuffix("#mutation"))
+    return next(filter(None, map(words_of, reversed(segments))), ())
