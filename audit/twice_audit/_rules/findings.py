@@ -66,7 +66,7 @@ def about_effect(
 
 def is_unguarded(request: Request) -> bool:
     """Whether a re-run would send it in a way that the provider cannot recognise."""
-    return not (request.own_key or request.guard or request.key_unseen)
+    return not (request.own_key or request.guard or request.guarded or request.key_unseen)
 
 
 def own_keys(effect: Effect) -> list[str]:

@@ -115,6 +115,7 @@ class _Grouper:
         self.asked_again: set[str] = set()
         self._unread = unread
         self._names = EffectNames()
+        self._by_claim: dict[str | None, _Strand] = {}
         self._by_key: dict[tuple[object, ...], _Strand] = {}
         self._in_work: dict[tuple[object, ...], list[_Strand]] = defaultdict(list)
         self._begun: Counter[tuple[object, ...]] = Counter()
@@ -135,7 +136,8 @@ class _Grouper:
             if not (pairing := pairings.get(place)):
                 pairing = _Pairing(self._in_work[place], request.execution, texts[place[1:]])
                 pairings[place] = pairing
-            strand = self._by_key.get((request.route, request.key, write.content))
+            strand = self._by_claim.get(request.claim)
+            strand = strand or self._by_key.get((request.route, request.key, write.content))
             strand = strand or pairing.same(write)
             again = strand is not None and strand.last.request.execution == request.execution
             position = positions[request.route]
@@ -145,6 +147,8 @@ class _Grouper:
             pairing.add(strand, write)
             for sign in _tool_signs(write):
                 self._by_tool[sign] = strand
+            if request.claim:
+                self._by_claim[request.claim] = strand
             if request.key and request.key_origin != "junk":
                 self._by_key[request.route, request.key, write.content] = strand
 

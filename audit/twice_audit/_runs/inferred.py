@@ -1,7 +1,5 @@
 """What an undeclared write is about, from the fields that the journal kept of it."""
 
-import re
-from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,17 +10,21 @@ from twice.formats.inference.choice import Chosen, Inference, Reference, infer
 from twice.formats.inference.fields import FRESH, HIDDEN, is_period, looks_random
 from twice.formats.inference.figures import UNSTATED
 from twice.formats.inference.names import read_name, words_of
+from twice.formats.inference.purpose import (
+    MESSAGES,
+    asks,
+    field_words,
+    is_paged,
+    last_words,
+    sounds_like_a_read,
+    tells_someone,
+)
 from twice.formats.profiles import Profiles
 from twice_audit._ids import stable_id
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Inferred, Request
 from twice_audit.model.spans import Span
 
-# What reaches a person may speak of money, and moves none.
-MESSAGES = ("mail", "message", "call")
-_VERSION_OR_ID = re.compile(r"\{id\}|\bv\d+\b|\.json$")
-_PAGING = {"page", "cursor", "offset", "pagination"}
-_PLURALS = ("checks", "lists", "estimates", "filters", "quotes", "quotations")
 _PAYEES = {"payee", "beneficiary", "recipient", "iban"}
 _MADE = vocabulary.TELLING.union(vocabulary.ONE_OFF)
 
@@ -61,7 +63,7 @@ def inference_of(span: Span, profiles: Profiles) -> Inference | None:
     profile = profiles.named(span.provider)
     if not chosen.units and (profile.units == "minor" or any(w.amount for w in profile.effects)):
         chosen = chosen._replace(units=profile.units)
-    if chosen.amount is None and (span.kind in MESSAGES or _tells_someone(span.path)):
+    if chosen.amount is None and (span.kind in MESSAGES or tells_someone(span.path)):
         chosen = chosen._replace(amount="")
     found = infer(span.fields, span.path, chosen)
     write = profile.write(*span.destination) if span.subject and not chosen.references else None
@@ -139,10 +141,10 @@ def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
     # What has a balance is dealt with again and again.
     is_balance = amount and read_name(amount.field).words & vocabulary.CHANGE
     names_a_thing = "other" in weights and not is_balance
-    recurs = any(_words(each.field) & vocabulary.RECURRING for each in found.references)
+    recurs = any(field_words(each.field) & vocabulary.RECURRING for each in found.references)
     is_for_a_period = bool(weights) and any(is_period(d.partition("=")[2]) for d in found.details)
     lasting = [each for each in found.details if each not in found.doubtful]
-    status = [each for each in found.details if _words(each) & {"status", "state", "stage"}]
+    status = [each for each in found.details if field_words(each) & {"status", "state", "stage"}]
     return Gist(
         references,
         core,
@@ -160,7 +162,9 @@ def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
 
 def changes_nothing(span: Span) -> bool:
     """Whether a write that nothing vouches for is a question or a log line."""
-    return sounds_like_a_read(span) and not _may_have_made_something(span)
+    return sounds_like_a_read(span.path, span.fields, span.status) and not _may_have_made_something(
+        span
+    )
 
 
 def _may_have_made_something(span: Span) -> bool:
@@ -169,63 +173,8 @@ def _may_have_made_something(span: Span) -> bool:
         return False
     fields = span.fields or ()
     if infer(fields, span.path).amount:
-        has_payee = any(_words(field) & _PAYEES for field in fields)
+        has_payee = any(field_words(field) & _PAYEES for field in fields)
         return has_payee or not vocabulary.PAYING.isdisjoint(words_of(span.path))
     # As a customer's `query` that opens a ticket.
-    is_made = not _MADE.isdisjoint(_last_words(span.path)[-1:])
-    return is_made and not _asks(span) and not _is_paged(span)
-
-
-def _asks(span: Span) -> bool:
-    last = _last_words(span.path)
-    return bool(vocabulary.ASKING.intersection((*last[:1], *last[-1:]))) or (
-        len(last) == 1 and last[0] in vocabulary.PRICING
-    )
-
-
-def sounds_like_a_read(span: Span) -> bool:
-    if span.fields is None:
-        return False
-    last = _last_words(span.path)
-    names = [_words(field) for field in span.fields]
-    if last and vocabulary.MONITORING.issuperset(last):
-        return True
-    if any(name & {"level", "metric"} for name in names) and vocabulary.MONITORED.intersection(
-        last
-    ):
-        return True
-    if span.status == 201 or vocabulary.DOING.intersection(last):
-        return False
-    if _asks(span):
-        # POST /checks writes one.
-        return not span.path.rstrip("/").endswith(_PLURALS)
-    if vocabulary.ASKED_FOR.intersection(last[-1:]):
-        # With nothing but ids, it has nothing to set.
-        found = infer(span.fields, span.path)
-        return not (found.details or found.texts or found.amount)
-    has_money = any(read_name(f.partition("=")[0]).amount_rank == 0 for f in span.fields)
-    is_search = any(name in ({"q"}, {"query"}, {"search"}) for name in names)
-    return not has_money and (_is_paged(span) or (is_search and "#" not in span.path))
-
-
-def _is_paged(span: Span) -> bool:
-    """A `page` that is no number is a page of something, or a call for someone."""
-    fields = ((_words(field), field.partition("=")[2]) for field in span.fields or ())
-    return any(
-        words & _PAGING and "id" not in words and (words != {"page"} or value.isdecimal())
-        for words, value in fields
-    )
-
-
-def _words(field: str) -> frozenset[str]:
-    return read_name(field.partition("=")[0]).words
-
-
-@lru_cache(maxsize=1024)
-def _last_words(path: str) -> tuple[str, ...]:
-    segments = re.split("[/#:]", _VERSION_OR_ID.sub("", path).removesuffix("#mutation"))
-    return next(filter(None, map(words_of, reversed(segments))), ())
-
-
-def _tells_someone(path: str) -> bool:
-    return not vocabulary.TELLING.isdisjoint(_last_words(path))
+    is_made = not _MADE.isdisjoint(last_words(span.path)[-1:])
+    return is_made and not asks(span.path) and not is_paged(span.fields)

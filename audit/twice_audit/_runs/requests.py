@@ -8,15 +8,14 @@ from typing import Literal, NamedTuple, cast, get_args
 from msgspec.structs import replace
 
 from twice.formats.inference.figures import UNSTATED
+from twice.formats.inference.purpose import MESSAGES, sounds_like_a_read
 from twice.formats.profiles import Profiles
 from twice_audit._ids import stable_id
 from twice_audit._runs.captured import group_writes
 from twice_audit._runs.effect_names import Write
 from twice_audit._runs.inferred import (
-    MESSAGES,
     changes_nothing,
     row_of,
-    sounds_like_a_read,
     with_inference,
 )
 from twice_audit._runs.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
@@ -32,6 +31,7 @@ from twice_audit.model.spans import Span
 _OUTCOMES = frozenset(get_args(Outcome))
 _REDIRECTS = (307, 308)
 _JUNK_KEYS = frozenset({"none", "null", "nil", "undefined", "nan"})
+_FROM_THE_LEDGER = ("answered", "settled")
 _DONE = ("applied", "replayed")
 # An effect's kind and subject.
 _Name = tuple[str | None, str | None]
@@ -139,7 +139,7 @@ class _Sorter:
 
     def _write(self, span: Span) -> Write:
         request = self._request(span, "captured" if self._is_effect(span) else "presumed")
-        if request.nature == "presumed" and sounds_like_a_read(span):
+        if request.nature == "presumed" and sounds_like_a_read(span.path, span.fields, span.status):
             # Its name and its answer disagree, so it proves nothing.
             request = replace(request, receipt=True)
         span, row = row_of(span, self._profiles) if request.guard else (span, None)
@@ -177,7 +177,8 @@ class _Sorter:
                     code=declared.code,
                 )
             )
-        if block.marked:
+        # The app cannot tell the guard's answer from the provider's.
+        if block.marked and not requests[-1].is_stopped:
             last = replace(requests[-1], outcome=declared.outcome)
             if declared.provider_id:
                 last = replace(
@@ -226,7 +227,9 @@ class _Sorter:
             keyless=keyless,
             guard="method" if span.idempotent or span.method in ("PUT", "DELETE") else None,
             ledger_key=once.ledger_key if once else None,
-            ledger_hit=once is not None and is_hit(once),
+            ledger_hit=(once is not None and is_hit(once)) or span.guarded in _FROM_THE_LEDGER,
+            guarded=span.guarded,
+            claim=span.claim,
             route=span.route if on_wire else None,
             host=span.host or None,
             content=span.content,
@@ -283,7 +286,7 @@ class _Sorter:
             )
 
 
-def _key_origin(key: str | None, span: Span) -> Literal["app", "sdk", "junk"] | None:
+def _key_origin(key: str | None, span: Span) -> Literal["app", "sdk", "junk", "guard"] | None:
     if key is None:
         return None
     return "junk" if key.strip().strip('"').lower() in _JUNK_KEYS else span.key_origin

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from twice.formats.inference.choice import Inference
+from twice.formats.inference.purpose import MESSAGES
 from twice.formats.profiles import Profiles
 from twice.formats.tools import acts, only_asks
-from twice_audit._runs.inferred import MESSAGES, inference_of
+from twice_audit._runs.inferred import inference_of
 from twice_audit._runs.requests import is_write, role_of
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit.model.spans import Span

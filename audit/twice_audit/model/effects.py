@@ -65,7 +65,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Whether its good answer leaves open that it was applied.
     receipt: bool = False
     key: str | None = None
-    key_origin: Literal["app", "sdk", "junk"] | None = None
+    key_origin: Literal["app", "sdk", "junk", "guard"] | None = None
     # For how many nanoseconds the provider keeps a key on this route, if that is known.
     key_window: int | None = None
     # Digests, which compare only between requests with the same key.
@@ -81,6 +81,9 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ledger_key: str | None = None
     # Whether the ledger answered from memory, so that nothing was sent.
     ledger_hit: bool = False
+    # What the guard did with it, as docs/journal.md spells that, and the id of its claim.
+    guarded: str | None = None
+    claim: str | None = None
     # Of a request seen on the wire.
     route: str | None = None
     host: str | None = None
@@ -130,7 +133,12 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def own_key(self) -> str | None:
         """The key, if the app chose it: only such a key can be the same in a re-run."""
-        return self.key if self.key_origin == "app" else None
+        return self.key if self.key_origin == "app" and not self.is_stopped else None
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the guard kept it from leaving."""
+        return self.guarded not in (None, "sent", "resent")
 
     @property
     def key_unseen(self) -> bool:

@@ -82,7 +82,9 @@ class Span(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     provider: str | None = field(default=None, name=names.PROVIDER)
     provider_id: str | None = field(default=None, name=names.PROVIDER_ID)
     key: str | None = field(default=None, name=names.KEY)
-    key_origin: Literal["app", "sdk"] = field(default="app", name=names.KEY_ORIGIN)
+    key_origin: Literal["app", "sdk", "guard"] = field(default="app", name=names.KEY_ORIGIN)
+    guarded: str | None = field(default=None, name=names.GUARD)
+    claim: str | None = field(default=None, name=names.GUARD_CLAIM)
     marked: bool = field(default=False, name=names.MARKED)
     ledger_key: str | None = field(default=None, name=names.LEDGER_KEY)
 

@@ -11,7 +11,8 @@ _BOOKKEEPERS = tuple(
     langgraph.checkpoint langgraph.store langgraph.cache
     langgraph_runtime_inmem langgraph_runtime_postgres
     django.db.migrations alembic
-    twice._journal twice._forward twice._ledger.store twice.formats.databases twice_audit._drill.plan
+    twice._journal twice._forward twice._ledger.store twice.formats.databases
+    twice_audit._drill.plan
     logging loguru._handler structlog._output importlib._bootstrap _frozen_importlib
     opentelemetry.exporter opentelemetry.sdk langsmith.client langsmith.env
     sentry_sdk.transport ddtrace.internal.writer statsd.client datadog.dogstatsd

@@ -9,7 +9,7 @@ from twice.formats.claims import Likeness
 from twice.formats.inference.choice import Chosen, Inference, infer
 from twice.formats.inference.fields import FRESH, REST
 from twice.formats.inference.names import words_of
-from twice.formats.inference.purpose import MESSAGES, changes_nothing, last_words, tells_someone
+from twice.formats.inference.purpose import MESSAGES, last_words, sounds_like_a_read, tells_someone
 from twice.formats.otlp import Attributes
 from twice.formats.profiles import Place, Profiles
 
@@ -44,7 +44,7 @@ def is_guarded(said: Attributes, *, is_declared: bool) -> bool:
         return said[names.ROLE] == "effect"
     if not _SIGNING_IN.isdisjoint(last_words(path)[-1:]):
         return False
-    return is_declared or not changes_nothing(path, _fields(said))
+    return is_declared or not sounds_like_a_read(path, _fields(said))
 
 
 def likeness_of(said: Attributes, profiles: Profiles) -> tuple[Likeness, str]:

@@ -12,9 +12,17 @@ from twice.formats.inference.names import read_name, words_of
 MESSAGES = ("mail", "message", "call")
 _VERSION_OR_ID = re.compile(r"\{id\}|\bv\d+\b|\.json$")
 _PAGING = {"page", "cursor", "offset", "pagination"}
+_PLURALS = ("checks", "lists", "estimates", "filters", "quotes", "quotations")
 
 
-def changes_nothing(path: str, fields: Sequence[str] | None, status: int | None = None) -> bool:
+def asks(path: str) -> bool:
+    last = last_words(path)
+    return bool(vocabulary.ASKING.intersection((*last[:1], *last[-1:]))) or (
+        len(last) == 1 and last[0] in vocabulary.PRICING
+    )
+
+
+def sounds_like_a_read(path: str, fields: Sequence[str] | None, status: int | None = None) -> bool:
     """Whether a write that nothing vouches for is, by its words, a question or a log line."""
     if fields is None:
         return False
@@ -28,21 +36,25 @@ def changes_nothing(path: str, fields: Sequence[str] | None, status: int | None 
         return True
     if status == 201 or vocabulary.DOING.intersection(last):
         return False
-    if vocabulary.ASKING.intersection((*last[:1], *last[-1:])):
+    if asks(path):
         # POST /checks writes one.
-        return not path.rstrip("/").endswith(("checks", "lists", "estimates", "filters"))
+        return not path.rstrip("/").endswith(_PLURALS)
     if vocabulary.ASKED_FOR.intersection(last[-1:]):
         # With nothing but ids, it has nothing to set.
         found = infer(fields, path)
         return not (found.details or found.texts or found.amount)
     has_money = any(read_name(f.partition("=")[0]).amount_rank == 0 for f in fields)
     is_search = any(name in ({"q"}, {"query"}, {"search"}) for name in names)
-    is_paged = any(name & _PAGING and "id" not in name for name in names)
-    return not has_money and (is_paged or (is_search and "#" not in path))
+    return not has_money and (is_paged(fields) or (is_search and "#" not in path))
 
 
-def tells_someone(path: str) -> bool:
-    return not vocabulary.TELLING.isdisjoint(last_words(path))
+def is_paged(fields: Sequence[str] | None) -> bool:
+    """A `page` that is no number is a page of something, or a call for someone."""
+    named = ((field_words(field), field.partition("=")[2]) for field in fields or ())
+    return any(
+        words & _PAGING and "id" not in words and (words != {"page"} or value.isdecimal())
+        for words, value in named
+    )
 
 
 def field_words(field: str) -> frozenset[str]:
@@ -53,3 +65,7 @@ def field_words(field: str) -> frozenset[str]:
 def last_words(path: str) -> tuple[str, ...]:
     segments = re.split("[/#:]", _VERSION_OR_ID.sub("", path).removesuffix("#mutation"))
     return next(filter(None, map(words_of, reversed(segments))), ())
+
+
+def tells_someone(path: str) -> bool:
+    return not vocabulary.TELLING.isdisjoint(last_words(path))
