@@ -62,8 +62,7 @@ class Headline(NamedTuple):
 
     @property
     def is_history_alone(self) -> bool:
-        totals = self.totals
-        return bool(totals.checkpoints) and not (totals.spans or totals.provider_records)
+        return bool(self.totals.checkpoints) and not self.totals.spans
 
 
 class SourceView(NamedTuple):

@@ -90,17 +90,3 @@ def download(page, label):
     with page.expect_download() as started:
         page.get_by_role("button", name=label).click()
     return started.value.path().read_bytes()
-
-
-def cut_off(page):
-    """What reaches past the window's edge, outside any box that scrolls sideways."""
-    return page.evaluate(
-        """() => {
-          const scrolls = (e) => e && !e.matches(".stMain")
-            && (getComputedStyle(e).overflowX !== "visible" || scrolls(e.parentElement));
-          return [...document.querySelectorAll(".stMain *")]
-            .filter((e) => e.checkVisibility() && !e.closest("svg") && !scrolls(e.parentElement))
-            .filter((e) => e.getBoundingClientRect().right > innerWidth + 1)
-            .map((e) => e.outerHTML.slice(0, 120));
-        }"""
-    )

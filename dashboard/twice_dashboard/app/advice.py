@@ -10,7 +10,7 @@ _INSTEAD = {
     "`date_order`": f"Say which {_SET_UP}",
     "`decimal_mark`": f"Say which {_SET_UP}",
     "`time_zone`": f"Choose its time zone {_EXPORT}",
-    "`succeeded`": f"say what it means {_EXPORT}",
+    "`succeeded`": f"Say what it means {_EXPORT}",
     "`complete_to`": f"Check it at the provider, or say what days the export covers {_SET_UP}",
     "[state]": f"Name the field of the app's state {_SET_UP}",
     "`gate`": f"If that is the step that asks, name it with the approval limit {_SET_UP}",
@@ -22,9 +22,9 @@ _INSTEAD = {
     "--provider-log": f"Add the provider's export {_SET_UP}",
 }
 _IS_ADVICE = re.compile(r"\b(in|of) twice\.toml|--checkpoints|--provider-log")
-_BETWEEN_SENTENCES = re.compile(r"((?<=[.;]) )")
+_BETWEEN_SENTENCES = re.compile(r"((?<=[.;:]) )")
 # Advice may end a bracket, which must still close.
-_ENDING = re.compile(r"(?<=twice\.toml)\)\.?$")
+_ENDING = re.compile(r"(?<=twice\.toml)\)[.:]?$")
 
 
 def for_a_page(text: str) -> str:
@@ -37,6 +37,9 @@ def _reworded(sentence: str) -> str:
     if not _IS_ADVICE.search(sentence):
         return sentence
     instead = next((words for name, words in _INSTEAD.items() if name in sentence), None)
-    if instead and (ending := _ENDING.search(sentence)):
-        return instead.removesuffix(".") + ending[0]
-    return instead or sentence
+    if not instead:
+        return sentence
+    if sentence[0].islower():
+        instead = instead[0].lower() + instead[1:]
+    ending = _ENDING.search(sentence)
+    return instead.removesuffix(".") + ending[0] if ending else instead

@@ -51,8 +51,11 @@ def table(
     def row(cell: str, values: Sequence[Content]) -> Markup:
         if len(values) == 1:
             return tag("tr", tag(cell, values, colspan=str(len(headers))))
-        pairs = zip(styles, values, strict=True)
-        return tag("tr", (tag(cell + style, value) for style, value in pairs))
+        # A narrow screen sets each cell under its own heading.
+        cells = zip(styles, values, headers, strict=True)
+        return tag(
+            "tr", (tag(cell + style, value, data_label=name) for style, value, name in cells)
+        )
 
     body = tag("tbody", (row("td", values) for values in rows))
     return tag("div.table", tag("table", tag("thead", row("th", headers)), body))

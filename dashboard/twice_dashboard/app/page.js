@@ -91,11 +91,19 @@ window.twicePage ??= (() => {
   for (const type of ["pointerdown", "click", "keydown", "input", "change", "popstate"]) {
     first(type, () => (lastAct = Date.now()));
   }
+  // The login ended in another tab. A rerun makes the server end this session as well.
+  let isLoggingOut = false;
+  first("click", (event) => (isLoggingOut ||= Boolean(event.target.closest(".account a"))));
+  const leave = async () => {
+    one(".st-key-redraw button").click();
+    await pause(3000);
+    if (!isLoggingOut) location.reload();
+  };
   const beat = async () => {
     const { run, pulse: address } = pulse();
     if (!address || document.hidden) return;
     const answer = await fetch(address);
-    if (answer.status === 401) location.reload();
+    if (answer.status === 401) return leave();
     const { state, freshness } = await answer.json();
     if (run !== pulse().run) return;
     one("[data-pulse]").innerHTML = freshness;

@@ -86,7 +86,7 @@ def _search(links: Links) -> Markup:
 
 def _outside(view: View) -> Markup | None:
     """So that a quiet period is not taken for a quiet case."""
-    if not view.period:
+    if not view.period or view.case.case.pack:
         return None
     with view.case.read(ALWAYS) as whole:
         more = whole.totals().severities["critical"] - view.index.totals().severities["critical"]
@@ -98,7 +98,7 @@ def _outside(view: View) -> Markup | None:
 def _tests(view: View) -> Content:
     def row(told: AuditTestView) -> tuple[Content, ...]:
         test, address = told.test, view.links.to("findings", rule=told.test.rule)
-        settle = tag("a", "Set-up", href=view.links.to("setup"))
+        settle = tag("a.nowrap", "Set-up", href=view.links.to("setup"))
         return (
             tag(
                 "div.words",

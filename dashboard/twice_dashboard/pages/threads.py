@@ -81,7 +81,7 @@ def _row(view: View, thread: ThreadSummary) -> tuple[Content, ...]:
         reruns = view.index.reruns_of(thread.thread, cause, st.query_params.get("node"))
     counts = (thread.effects, reruns, thread.gaps)
     return (
-        tag("a.strong.id", thread.thread, href=view.links.thread(thread.thread)),
+        tag("a.strong.id.about", thread.thread, href=view.links.thread(thread.thread)),
         badge(thread.verdict),
         worst,
         tag("span.nowrap", _STATES.get(thread.state, thread.state.capitalize())),

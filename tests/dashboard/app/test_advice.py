@@ -20,6 +20,10 @@ from twice_dashboard.app.advice import for_a_page
             "among the export's options, on the Set-up page).",
         ),
         (
+            "It is `log` (a guess: name the field as `trail` under [state] in twice.toml): notes.",
+            "It is `log` (a guess: name the field of the app's state on the Set-up page): notes.",
+        ),
+        (
             "Give the audit the app's checkpoint database with --checkpoints. It has the state.",
             "Add the app's checkpoint database on the Set-up page. It has the state.",
         ),

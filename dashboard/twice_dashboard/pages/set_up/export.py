@@ -102,10 +102,10 @@ def show_export(case: OpenCase, file: CaseFile, links: Links) -> None:
         section("As Twice reads it")
         with st.container():
             chosen = _show_reading(case, file, given)
-        if st.button("Save", type="primary", disabled=not chosen) and chosen:
-            save_log(file.folder, chosen)
-            case.note_change()
-            go_to("setup", **links.kept)
+    if left.button("Save", type="primary", disabled=not chosen) and chosen:
+        save_log(file.folder, chosen)
+        case.note_change()
+        go_to("setup", **links.kept)
 
 
 @lru_cache(maxsize=4)
@@ -160,7 +160,7 @@ def _ask_columns(boxes: _Boxes, saved: ProviderLogSettings) -> dict[str, Any]:
 def _ask_options(boxes: _Boxes, saved: ProviderLogSettings, status: str) -> dict[str, Any]:
     section("Options")
     given: dict[str, Any] = {}
-    dates, decimals, zone, days, paid, unpaid = _pairs(6)
+    dates, decimals, paid, unpaid = _pairs(4)
     for name, label, place in (
         ("date_order", "Dates", dates),
         ("decimal_mark", "Numbers", decimals),
@@ -170,11 +170,10 @@ def _ask_options(boxes: _Boxes, saved: ProviderLogSettings, status: str) -> dict
             given[name] = boxes.one(
                 label, words, getattr(saved, name), words.__getitem__, "As the rows show"
             )
-    with zone:
-        given["time_zone"] = boxes.one("Time zone", _zones(), saved.time_zone, unset="As written")
+    given["time_zone"] = boxes.one("Time zone", _zones(), saved.time_zone, unset="As written")
     whole = [moment.date() for moment in (saved.complete_from, saved.complete_to) if moment]
-    chosen = days.date_input(
-        "Days that it covers in full", whole, *_DAYS, boxes.key("days"), format="YYYY-MM-DD"
+    chosen = st.date_input(
+        "Days that it covers in full", [*whole], *_DAYS, boxes.key("days"), format="YYYY-MM-DD"
     )
     if list(chosen) != whole:
         ends = [datetime.combine(*each) for each in zip(chosen, (time.min, time.max), strict=False)]

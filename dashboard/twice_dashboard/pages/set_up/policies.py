@@ -23,6 +23,7 @@ from twice_audit.set_up.settings import (
 from twice_dashboard.app.cases import OpenCase
 from twice_dashboard.app.components import section
 from twice_dashboard.app.markup import put, tag
+from twice_dashboard.app.outcome import show_outcome
 from twice_dashboard.pages.set_up.status import saving
 from twice_report.formats import money
 
@@ -37,7 +38,7 @@ def show_limits(case: OpenCase, folder: Path, policies: Sequence[Policy]) -> Non
     def save() -> str:
         if not (currency := state["limit-currency"] or next(iter(used), None)):
             raise AuditError("Choose the limit's currency.")
-        limit = save_limit(
+        save_limit(
             folder,
             state["limit-kind"],
             state["limit-above"],
@@ -45,7 +46,7 @@ def show_limits(case: OpenCase, folder: Path, policies: Sequence[Policy]) -> Non
             split_hours=state["limit-hours"],
             gate=state["limit-gate"].strip() or None,
         )
-        return _in_words(limit)
+        return "The limit is saved."
 
     def remove(policy: Policy) -> str:
         remove_policy(folder, policy)
@@ -64,11 +65,14 @@ def show_limits(case: OpenCase, folder: Path, policies: Sequence[Policy]) -> Non
         kind.text_input("Applies to each", "refund", key="limit-kind")
         hours.number_input("Hours for a split", 0, 100_000, 24, key="limit-hours")
         gate.text_input("Step that asks", placeholder="Twice finds it", key="limit-gate")
-        st.form_submit_button("Save the limit", type="primary", on_click=saving, args=(case, save))
+        st.form_submit_button(
+            "Save the limit", type="primary", on_click=saving, args=(case, save, "limit")
+        )
+    show_outcome("limit")
     for place, policy in enumerate(policies):
         with st.container(border=True, horizontal=True, vertical_alignment="center", wrap=False):
             put(tag("p.limit", _in_words(policy)))
-            on_click = partial(saving, case, partial(remove, policy))
+            on_click = partial(saving, case, partial(remove, policy), "limit")
             st.button("Remove", key=f"remove-limit-{place}", on_click=on_click)
     limited = {(policy.currency or "").upper() for policy in policies}
     if policies and "" not in limited and (rest := [code for code in used if code not in limited]):
@@ -87,7 +91,8 @@ def show_state(case: OpenCase, folder: Path, saved: StateSettings) -> None:
         trail, subject = st.columns(2)
         trail.text_input("The append-only trail", saved.trail or "", key=keys[0])
         subject.text_input("What a payment is for", saved.subject or "", key=keys[1])
-        st.form_submit_button("Save the fields", on_click=saving, args=(case, save))
+        st.form_submit_button("Save the fields", on_click=saving, args=(case, save, "state"))
+    show_outcome("state")
 
 
 def _currencies(case: OpenCase) -> list[str]:

@@ -26,7 +26,9 @@ ANSWERS = {
 }
 
 
-def saving(case: OpenCase, save: Callable[[], str], *, is_removal: bool = False) -> None:
+def saving(
+    case: OpenCase, save: Callable[[], str], form: str = "", *, is_removal: bool = False
+) -> None:
     """A form's callback."""
 
     def change() -> str:
@@ -34,7 +36,7 @@ def saving(case: OpenCase, save: Callable[[], str], *, is_removal: bool = False)
         case.note_change(is_removal=is_removal)
         return done
 
-    attempt(change)
+    attempt(change, form)
 
 
 def by_file_name(case: OpenCase, message: str) -> Markup:
