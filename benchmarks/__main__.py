@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import (
+    alerts,
     audits,
     browser,
     journal_size,
@@ -31,6 +32,7 @@ BENCHMARKS = {
     "pages": browser.pages,
     # After the others that use the largest case, which it changes.
     "refresh": audits.refresh,
+    "alerts": alerts.alerts,
     "start-up": audits.start_up,
     "large-threads": large_threads.large_threads,
 }

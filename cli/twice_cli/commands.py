@@ -28,6 +28,8 @@ COMMANDS = {
     "verify": "Check a pack's digests and journal chains, audit it again, and compare.",
     "drill": "Run a graph under every fault, and count what reaches the outside world.",
     "collect": "Receive OTLP/HTTP spans and workers' journals into a case.",
+    "watch": "Audit a case as it grows, and tell people of each new or worse finding.",
+    "serve": "Run the team server: the collector, the watcher and the dashboard.",
     "prune": "Compact a case's closed journals, and drop old threads that are settled.",
     "forget": "Erase one thread from all that Twice holds.",
 }

@@ -21,6 +21,11 @@ Port = Annotated[
     int | None,
     typer.Option(min=0, max=65535, metavar="N", help="[default: the first free one from 8501]"),
 ]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(metavar="EMAIL", help="Who may enter, after an OIDC login. Repeatable."),
+]
+NoLogin = Annotated[bool, typer.Option("--no-login", help="Let in anyone who can reach --host.")]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the address.")]
 
 
@@ -37,13 +42,8 @@ def dashboard(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Beyond loopback, needs --allow or --no-login.")
     ] = "127.0.0.1",
-    allow: Annotated[
-        list[str] | None,
-        typer.Option(metavar="EMAIL", help="Who may enter, after an OIDC login. Repeatable."),
-    ] = None,
-    no_login: Annotated[
-        bool, typer.Option("--no-login", help="Let in anyone who can reach --host.")
-    ] = False,
+    allow: Allow = None,
+    no_login: NoLogin = False,
     cases_in: Annotated[
         Path, typer.Option(metavar="FOLDER", help="Where cases made in the browser are kept.")
     ] = Path(KEPT_CASES),

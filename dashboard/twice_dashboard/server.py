@@ -44,16 +44,17 @@ class Server:
 
     def __init__(self, access: Access, port: int | None) -> None:
         self._access = access
+        self.port = _free_port(access.host, port)
         self.config = {
             **_CONFIG,
             "server.address": access.host,
             "server.allowedHosts": access.host_names(),
-            "server.port": _free_port(access.host, port),
+            "server.port": self.port,
         }
 
     def serve(self, cases: OpenCases, *, browser: bool) -> None:
         host = f"[{self._access.host}]" if ":" in self._access.host else self._access.host
-        address = f"http://{host}:{self.config['server.port']}"
+        address = f"http://{host}:{self.port}"
 
         @asynccontextmanager
         async def announce(_: st.App) -> AsyncIterator[None]:

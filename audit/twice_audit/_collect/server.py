@@ -56,6 +56,10 @@ class Server:
         with self._opened:
             self._server.run([self._socket])
 
+    def close(self) -> None:
+        """Of one that is not to serve."""
+        self._opened.close()
+
     def stop(self) -> None:
         self._server.should_exit = True
 
