@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import twice
+from tests.mongodb import mongodb, mongodb_server  # noqa: F401
 from tests.postgres import postgres, postgres_server  # noqa: F401
 
 

@@ -1,6 +1,7 @@
 """A case: the evidence that a folder, or a command's flags, name."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -134,7 +135,7 @@ def _home(folder: StrPath) -> Path:
     if os.path.isfile(path) and path.suffix.lower() == ".zip":
         return unpacked(path)
     if is_server(os.fspath(folder)):
-        raise AuditError("A case is a folder. Name a PostgreSQL database with --checkpoints.")
+        raise AuditError("A case is a folder. Name a database or a server with --checkpoints.")
     if os.path.exists(path):
         raise AuditError(
             f"{path} is a file, and a case is a folder or a pack (.zip). "
@@ -173,6 +174,12 @@ def _what_next(folder: Path) -> str:
 
 def _database(location: StrPath, base: Path) -> str:
     text = os.fspath(location)
+    if not is_server(text) and re.match(r"\s*[\w+]+://", text):
+        raise AuditError(
+            f"Checkpoints cannot be read from a {text.partition('://')[0].strip()}:// URL: Twice"
+            " reads SQLite files, PostgreSQL, MongoDB and Agent Servers. Leave it out, and a"
+            " journal from `twice run` gives a verdict by itself."
+        )
     return text if is_server(text) else _existing(text, base)
 
 

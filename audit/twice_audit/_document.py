@@ -36,6 +36,7 @@ def head(index: Index, reviews: Reviews) -> Json:
         "totals": totals,
         "provider_logs": logs,
         "tests": tests,
+        "limits": index.limits(),
         "period": _period(index.period),
         "bridge": {b.currency: _bridge(b) for b in Reckoning(Scope(index), reviews).bridges()},
         "sign_off": _closing(closing_of(index, reviews)),

@@ -52,7 +52,7 @@ def story(report: ThreadReport) -> str:
     else:
         leading = [*filter(None, (_trouble(report), _effects(report), _reruns(run)))]
         told = _duplicates(report) or [*leading[:2], _course(run)]
-    return " ".join(filter(None, told))
+    return " ".join(filter(None, (*told, run.limit)))
 
 
 def is_history_alone(run: Run) -> bool:

@@ -99,6 +99,8 @@ def print_audit(index: AuditedCase) -> None:
     name = f"{index.case.name}, {index.period}" if index.period else index.case.name
     _print_totals(out, name, told)
     print_review_totals(out, told)
+    for limit in index.limits():
+        out.print(plain(limit))
     if closing := closing_of(index, reviews):
         out.print(plain(closing_words(closing)))
     for view in source_views(index.sources()):

@@ -19,7 +19,8 @@ CaseOption = Annotated[str | None, typer.Option("--case", metavar="CASE", help=_
 Checkpoints = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="PATH_OR_URL", help="A SQLite checkpoint file, or a PostgreSQL URL. Repeatable."
+        metavar="PATH_OR_URL",
+        help="A SQLite file, or the URL of PostgreSQL, MongoDB or an Agent Server. Repeatable.",
     ),
 ]
 Spans = Annotated[

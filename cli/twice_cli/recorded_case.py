@@ -16,7 +16,7 @@ from twice_report.text import one_line
 class RecordedCase:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        # The audit cannot read an InMemorySaver, and would report a gap.
+        # The audit cannot read an InMemorySaver, and would leave out the checks of history.
         self.checkpointer = checkpointer(folder / "checkpoints.sqlite")
 
     def audit(self) -> Audit:

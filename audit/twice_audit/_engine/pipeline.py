@@ -42,6 +42,7 @@ from twice_audit._index.rows import Rows, digest_of, unpack
 from twice_audit._index.writing import IndexWriter, writing
 from twice_audit._rules.evidence_gap import about_departures, about_gap, idle_settings
 from twice_audit._runs.destinations import destinations_of
+from twice_audit._runs.history_limits import with_limits
 from twice_audit._runs.namesakes import Namesake, tell_apart
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.span_tree import SpanTree
@@ -200,7 +201,7 @@ def _audit_thread(
     run, requests = join_thread(tree, history, [*spans.gaps, *thread.gaps], profiles)
     # A pack of that release must still give the conclusions that it states.
     if not (case.pack and case.pack.versions.get("twice", "").startswith("0.1.")):
-        run = with_older_recorder(run, tree, requests)
+        run = with_limits(with_older_recorder(run, tree, requests), tree)
     run = with_misapplied_answers(run, tree.spans, requests, copies)
     run = with_approvals(run, requests, states, settings.approval)
     subjects = subjects_in(states, settings.state)

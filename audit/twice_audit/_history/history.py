@@ -32,7 +32,7 @@ from twice_audit._history.tool_failures import ToolWatch
 from twice_audit._history.trail import Trail, TrailWatch
 from twice_audit._settings import StateSettings
 from twice_audit._sources.checkpoints.rows import MAX_BYTES, Blob, StoredThread, WriteRow
-from twice_audit._sources.checkpoints.snapshots import Snapshot
+from twice_audit._sources.checkpoints.snapshots import Snapshot, kept_of
 from twice_audit._sources.checkpoints.values import items, obstacle, problem_with
 from twice_audit.model.base import Gap
 from twice_audit.model.history import Checkpoint, History, IgnoredAnswer
@@ -48,12 +48,23 @@ _UNSAVED = {
     "deleted": "checkpoints were pruned or lost",
     "exit": 'the graph ran with durability="exit", which saves only where it stops',
 }
+_SHALLOW = Gap(
+    "unsaved-steps",
+    "A shallow checkpointer keeps only the latest checkpoint, and no journal has the steps to it.",
+    "Record the app with `twice run`, or keep its whole history with PostgresSaver.",
+)
 _OTHER_FIX = f"Twice reads JSON and msgpack values of up to {MAX_BYTES >> 20} MB."
 
 
 def read_history(stored: StoredThread, settings: StateSettings) -> History:
     """Call it while the store is open: large values are loaded as the pass reaches them."""
-    return read_linear(stored, settings.trail) or read_in_full(stored, settings)
+    history = read_linear(stored, settings.trail) or read_in_full(stored, settings)
+    if (kept := kept_of(stored)) == "all":
+        return history
+    gaps = (
+        _SHALLOW if (kept, gap.name) == ("latest", _SHALLOW.name) else gap for gap in history.gaps
+    )
+    return replace(history, kept=kept, gaps=tuple(gaps))
 
 
 def merged(one: History, other: History) -> History:

@@ -94,7 +94,7 @@ THREADS = Stage(
         **dict.fromkeys(
             ("span_counts", "checkpoint_counts", "reruns", "destinations"), _OF_THREADS
         ),
-        **dict.fromkeys(("saved_calls", "clearances"), _OF_THREADS),
+        **dict.fromkeys(("saved_calls", "clearances", "limits"), _OF_THREADS),
         "register": f"{_OF_THREADS} AND account IS NULL",
         "words": f"{_OF_THREADS} AND +effect IS NULL",
         **_findings("thread"),

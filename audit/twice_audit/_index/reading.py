@@ -22,6 +22,7 @@ from twice_audit.model.provider import Record
 from twice_audit.model.report import ThreadReport, ThreadSummary, Totals
 from twice_audit.model.run import Run
 from twice_audit.model.summary import Summary
+from twice_audit.model.wording import counted
 
 T = TypeVar("T")
 ALL = -1
@@ -78,6 +79,11 @@ class Index:
 
     def sources(self) -> list[Source]:
         return get_fact(self.db, "sources", list[Source])
+
+    def limits(self) -> list[str]:
+        """What the threads' checkpointers let no audit see, as sentences."""
+        query = "SELECT what, count(*) FROM limits JOIN threads USING (thread) GROUP BY 1"
+        return [f"In {counted(n, 'thread')}: {what}" for what, n in sorted(self.db.execute(query))]
 
     def tests(self) -> list[AuditTest]:
         return get_fact(self.db, "tests", list[AuditTest], [])

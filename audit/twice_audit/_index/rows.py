@@ -108,6 +108,8 @@ class Rows:
         if thread != id:
             self.tables["namesakes"].append((thread, id))
         self.tables["subjects"] += [(subject, thread) for subject in subjects]
+        if run.limit:
+            self.tables["limits"].append((thread, run.limit))
         if coverage:
             self.add_coverage(coverage)
         self.tables["clearances"] += [

@@ -25,6 +25,7 @@ TABLES = {
         effects INTEGER, gaps INTEGER""",
     "runs": "thread TEXT PRIMARY KEY, body BLOB",
     "span_counts": "thread TEXT PRIMARY KEY, spans INTEGER",
+    "limits": "thread TEXT PRIMARY KEY, what TEXT",
     "checkpoint_counts": """thread TEXT, store INTEGER, read INTEGER, rejected INTEGER,
         first INTEGER, last INTEGER, PRIMARY KEY (thread, store)""",
     # The threads whose name is not their id, since an older one has that.

@@ -141,7 +141,9 @@ class CheckpointTree:
         id, parent = invocation.loaded, invocation.loaded_parent
         if not id or id in self.points:
             return
-        if parent and parent not in self.points:
+        # A shallow checkpointer names no parents.
+        is_shallow = "Shallow" in (invocation.checkpointer or "")
+        if (parent or is_shallow) and parent not in self.points:
             alike = (p.id for p in self.points.values() if p.namespace == invocation.namespace)
             earlier = [
                 (time, each) for each in alike if (time := self._times[each]) < invocation.start

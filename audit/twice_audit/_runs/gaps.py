@@ -11,7 +11,7 @@ from twice_audit.model.spans import Span
 from twice_audit.model.wording import listed
 
 _MAX_POINTERS = 20
-_RECORD = (
+RECORD = (
     "Call `twice.instrument()` in every process that runs the graph, or start it with "
     "`twice run`, and give the audit each one's journal."
 )
@@ -53,7 +53,7 @@ def history_alone(checkpoints: list[Pointer]) -> Gap:
         "This thread has checkpoints and no spans. History alone cannot show retries, "
         "killed processes, or a request that left nothing in the state."
     )
-    return Gap("no-spans", what, _RECORD, None, tuple(checkpoints[:_MAX_POINTERS]))
+    return Gap("no-spans", what, RECORD, None, tuple(checkpoints[:_MAX_POINTERS]))
 
 
 def _work_with_no_span(
@@ -79,7 +79,7 @@ def _work_with_no_span(
     nodes = listed(f"`{attempt.node}`" for attempt in unrecorded) or "Some of this thread"
     what = f"{nodes} ran with no span on record, so what was sent then is not known."
     node = unrecorded[0].node if unrecorded else None
-    yield Gap("no-spans", what, _RECORD, node, tuple(pointers[:_MAX_POINTERS]))
+    yield Gap("no-spans", what, RECORD, node, tuple(pointers[:_MAX_POINTERS]))
 
 
 def _calls_with_no_span(tree: SpanTree, lineage: CheckpointTree) -> Iterator[Gap]:
@@ -104,7 +104,7 @@ def _calls_with_no_span(tree: SpanTree, lineage: CheckpointTree) -> Iterator[Gap
             "A process with no journal here took it, so what was sent then is not known."
         )
         pointers = tuple(Pointer("checkpoint", id) for id in unseen)
-        yield Gap("unrecorded-call", what, _RECORD, evidence=pointers[:_MAX_POINTERS])
+        yield Gap("unrecorded-call", what, RECORD, evidence=pointers[:_MAX_POINTERS])
 
 
 def _passed_through(checkpoint: str, lineage: CheckpointTree) -> bool:

@@ -8,6 +8,9 @@ from msgspec import Struct
 from twice_audit.model.base import Gap, Pointer
 
 TaskKind = Literal["node", "send", "call", "handler"]
+# How much of a thread its store has. latest: a shallow saver's one checkpoint. served: what an
+# Agent Server's API shows.
+Kept = Literal["all", "latest", "served"]
 # reducer: one write was applied twice. The others sent or handed back what the list held.
 RepeatCause = Literal["reducer", "input", "node", "subgraph"]
 
@@ -209,3 +212,4 @@ class History(Struct, frozen=True, array_like=True, gc=False):
     repeats: tuple[Repeat, ...] = ()
     side_turns: tuple[SideTurn, ...] = ()
     reused_answers: tuple[ReusedAnswer, ...] = ()
+    kept: Kept = "all"

@@ -123,3 +123,5 @@ class Run(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     decisions: tuple[Decision, ...] = ()
     clearances: tuple[Clearance, ...] = ()
     misapplied: tuple[Misapplied, ...] = ()
+    # What its checkpointer lets no audit see. No more evidence could be had, so it is no gap.
+    limit: str | None = None

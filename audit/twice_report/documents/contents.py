@@ -120,7 +120,10 @@ class Contents:
         untested = f"{idle} of the {len(self.tests)} tests could not run, so this may not be all."
         told = self.headline
         alone = _NO_JOURNAL * (told.is_history_alone and not self.scope.chosen)
-        return list(filter(None, (f"{told.caveat} {alone}".strip(), untested * bool(idle))))
+        limits = () if self.scope.chosen else self.scope.index.limits()
+        return list(
+            filter(None, (f"{told.caveat} {alone}".strip(), untested * bool(idle), *limits))
+        )
 
     @property
     def evidence(self) -> Iterator[str]:

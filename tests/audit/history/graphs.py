@@ -11,6 +11,7 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph, add_messages
 
+from tests.mongodb import mongo_saver
 from twice_audit._history.history import read_history
 from twice_audit._history.state import ThreadState
 from twice_audit._rules import check
@@ -89,6 +90,10 @@ class Desk:
     @contextmanager
     def graph(self, graph, **options):
         """The writer is closed before anything is read, as the reader requires."""
+        if self.owner and self.owner.startswith("mongodb"):
+            with mongo_saver(self.owner, serde=self.serde) as saver:
+                yield graph.compile(saver, **options)
+            return
         if self.owner:
             with PostgresSaver.from_conn_string(self.owner) as saver:
                 saver.serde = self.serde or saver.serde

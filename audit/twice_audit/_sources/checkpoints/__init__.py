@@ -22,6 +22,8 @@ _POSTGRES = (
 )
 # The first whose pattern is found in a location reads it.
 _STORES = (
+    _Kind("agent_server:AgentServerStore", r"(?i)^\s*https?://", is_server=True),
+    _Kind("mongodb:MongoStore", r"(?i)^\s*mongodb(\+srv)?://", is_server=True),
     _Kind("postgres:PostgresStore", _POSTGRES, is_server=True),
     _Kind("packed:PackedStore", r"\.packed\.sqlite$"),
     _Kind("sqlite:SqliteStore", ""),

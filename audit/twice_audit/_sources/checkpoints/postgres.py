@@ -1,4 +1,4 @@
-"""The tables of `PostgresSaver`, read in read-only transactions."""
+"""The tables of `PostgresSaver` and `ShallowPostgresSaver`, read in read-only transactions."""
 
 import re
 from collections import defaultdict
@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from twice_audit._sources.checkpoints.rows import (
     BATCH_ROWS,
     INLINE_BYTES,
+    KEPT,
     Blob,
     CheckpointRow,
     Store,
@@ -28,6 +29,26 @@ _COLUMNS = {
     "checkpoint_writes": {"checkpoint_id", "task_id", "idx", "channel", "type", "blob"},
     "checkpoint_blobs": {"channel", "version", "type", "blob"},
 }
+_NOT_SHALLOW = {
+    "checkpoints": {"checkpoint_id", "parent_checkpoint_id"},
+    "checkpoint_blobs": {"version"},
+}
+# A shallow saver's tables, in the shape of the others. It keeps the writes on a checkpoint's parent
+# too. Where there are none the parent has no name, but must not be taken for the thread's start.
+_SHALLOW = f"""
+    WITH checkpoint_blobs AS NOT MATERIALIZED (
+        SELECT b.*, c.checkpoint -> 'channel_versions' ->> b.channel AS version
+        FROM checkpoint_blobs b JOIN checkpoints c USING (thread_id, checkpoint_ns)
+    ), checkpoints AS NOT MATERIALIZED (
+        SELECT thread_id, checkpoint_ns, checkpoint, checkpoint ->> 'id' AS checkpoint_id,
+            metadata || '{{"{KEPT}": "latest"}}' AS metadata,
+            coalesce((
+                SELECT max(checkpoint_id) FROM checkpoint_writes w
+                WHERE (w.thread_id, w.checkpoint_ns) = (c.thread_id, c.checkpoint_ns)
+                    AND w.checkpoint_id COLLATE "C" < c.checkpoint ->> 'id'
+            ), CASE WHEN metadata ->> 'step' <> '-1' THEN '0' END) AS parent_checkpoint_id
+        FROM checkpoints c
+    )"""
 _COLUMN_NAMES = "SELECT attname::text FROM pg_attribute WHERE attrelid = to_regclass(%s)"
 _THREADS = """
     SELECT thread_id::text FROM checkpoints UNION SELECT thread_id::text FROM checkpoint_writes
@@ -80,10 +101,14 @@ class PostgresStore(Store):
         self.location = f"postgresql://{user}{user and '@'}{host}{port and ':'}{port}/{database}"
         self._connection = self._connect()
         try:
-            self._writes = _WRITES.format(path=self._path_column())
+            columns = self._columns()
         except AuditError:
             self.close()
             raise
+        self._shape = "" if "checkpoint_id" in columns["checkpoints"] else _SHALLOW
+        # Older savers kept no path.
+        has_path = "task_path" in columns["checkpoint_writes"]
+        self._writes = _WRITES.format(path="task_path" if has_path else "''::text")
 
     def close(self) -> None:
         self._connection.close()
@@ -114,7 +139,9 @@ class PostgresStore(Store):
         yield from self._read(batch) if batch else ()
 
     def _read(self, threads: list[str]) -> list[StoredThread]:
-        tables = self._fetch(threads, _CHECKPOINTS, self._writes, _BLOBS)
+        tables = self._fetch(
+            threads, self._shape + _CHECKPOINTS, self._writes, self._shape + _BLOBS
+        )
         if tables is None:
             if len(threads) > 1:
                 return [self._read([thread])[0] for thread in threads]
@@ -179,7 +206,7 @@ class PostgresStore(Store):
         with self._explained():
             try:
                 with self._connection.transaction():
-                    row = self._connection.execute(query, key, binary=True).fetchone()
+                    row = self._connection.execute(self._shape + query, key, binary=True).fetchone()
             except _DAMAGE:
                 return None
         return row[0] if row else None
@@ -194,18 +221,20 @@ class PostgresStore(Store):
         connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         return connection
 
-    def _path_column(self) -> str:
-        """Checks the tables, and gives what to select for `task_path`, which older ones lack."""
+    def _columns(self) -> dict[str, set[str]]:
+        """Of each table, once they are known to be LangGraph's."""
         found = {}
         for table, needed in _COLUMNS.items():
             with self._explained(), self._connection.transaction():
                 found[table] = {row[0] for row in self._connection.execute(_COLUMN_NAMES, (table,))}
+            if "checkpoint_id" not in found["checkpoints"]:
+                needed = needed - _NOT_SHALLOW.get(table, set())
             if not found[table] >= needed | {"thread_id", "checkpoint_ns"}:
                 raise AuditError(
                     f"{self.location} has no `{table}` table as LangGraph writes it. If it is in"
                     " another schema, add ?options=-csearch_path%3DSCHEMA to the URL."
                 )
-        return "task_path" if "task_path" in found["checkpoint_writes"] else "''::text"
+        return found
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

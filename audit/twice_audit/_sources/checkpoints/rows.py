@@ -14,6 +14,9 @@ INLINE_BYTES = 16 * 1024
 MAX_BYTES = 256 * 1024 * 1024
 # No more threads are read in a transaction once it holds this many rows.
 BATCH_ROWS = 500
+# A store with less than a saver's whole history says so under this name in each checkpoint's
+# metadata, where a pack carries it along. See `History.kept`.
+KEPT = "twice.kept"
 
 
 class Unreadable(Exception):

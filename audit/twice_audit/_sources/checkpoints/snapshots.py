@@ -1,11 +1,19 @@
 """A checkpoint's row, opened just far enough to tell its channels apart."""
 
+from contextlib import suppress
 from datetime import datetime
 
 from msgspec import Raw, Struct
 
-from twice_audit._sources.checkpoints.rows import Blob, CheckpointRow, StoredThread, Unreadable
+from twice_audit._sources.checkpoints.rows import (
+    KEPT,
+    Blob,
+    CheckpointRow,
+    StoredThread,
+    Unreadable,
+)
 from twice_audit._sources.checkpoints.values import decode_or, decoders_for, parse
+from twice_audit.model.history import Kept
 
 SENDS = "__pregel_tasks"
 
@@ -58,7 +66,11 @@ class Metadata(Struct, gc=False):
     counters_since_delta_snapshot: dict[str, Raw] | None = None
 
 
-_BODY, _SEEN, _METADATA = map(decoders_for, (_Body, Seen, Metadata))
+class _Mark(Struct, rename={"kept": KEPT}):
+    kept: Kept = "all"
+
+
+_BODY, _SEEN, _METADATA, _MARK = map(decoders_for, (_Body, Seen, Metadata, _Mark))
 
 
 def open_snapshot(stored: StoredThread, row: CheckpointRow) -> Snapshot:
@@ -93,6 +105,16 @@ def open_snapshot(stored: StoredThread, row: CheckpointRow) -> Snapshot:
         bytes(body.versions_seen),
         problem,
     )
+
+
+def kept_of(stored: StoredThread) -> Kept:
+    # Large metadata is a saver's own.
+    for row in stored.checkpoints[:1]:
+        if isinstance(content := row.metadata.content, bytes) and KEPT.encode() in content:
+            with suppress(Unreadable):
+                mark: _Mark = parse(row.metadata, _MARK)
+                return mark.kept
+    return "all"
 
 
 def time_of(stamp: str, checkpoint: str) -> int:

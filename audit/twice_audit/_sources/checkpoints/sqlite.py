@@ -25,7 +25,10 @@ from twice_audit._sources.checkpoints.sqlite_table import Table
 from twice_audit.model.base import Gap, Pointer
 from twice_audit.model.errors import AuditError
 
-_WAY_OUT = "Give the file that the graph's SqliteSaver writes, or a PostgreSQL URL."
+_WAY_OUT = (
+    "Give the file that the graph's SqliteSaver writes, or the URL of PostgreSQL, MongoDB or an"
+    " Agent Server."
+)
 
 
 class SqliteStore(Store):
