@@ -43,7 +43,8 @@ def test_a_failure_lists_each_finding_with_its_fix(case):
 def test_missing_evidence_is_not_clean(case):
     with pytest.raises(AssertionError, match="No graph has run"):
         case.assert_clean()
-    chain(pay).compile(InMemorySaver()).invoke({"item": "k"}, config())
+    elsewhere = type("PostgresSaver", (InMemorySaver,), {})()
+    chain(pay).compile(elsewhere).invoke({"item": "k"}, config())
     with pytest.raises(AssertionError, match="evidence-gap"):
         case.assert_clean()
 
