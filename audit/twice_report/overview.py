@@ -15,6 +15,10 @@ from twice_report.findings import counts_words
 _MOST_THREADS = 3
 _MOST_FINDINGS = 3
 _FINDINGS_READ = 20
+_RECONCILED = (
+    "Every payment was checked against the export. Mail and other effects would need a journal, "
+    "so a thread with no finding is inconclusive."
+)
 
 
 class Balance(NamedTuple):
@@ -58,7 +62,8 @@ class Headline(NamedTuple):
     def caveat(self) -> str:
         """What the amounts leave out, as a sentence; empty if nothing."""
         left_out = _left_out(self.totals)
-        return f"Not in these amounts: {left_out}." if left_out and self.totals.excess else ""
+        amounts = f"Not in these amounts: {left_out}." if left_out and self.totals.excess else ""
+        return f"{amounts} {_RECONCILED * self.totals.is_reconciled}".strip()
 
     @property
     def is_history_alone(self) -> bool:
@@ -104,7 +109,8 @@ def _left_out(totals: Totals) -> str:
     parts = (
         (totals.wrong_amounts, "payment", "of a wrong amount"),
         (totals.unpriced, "duplicate", "with no price"),
-        (totals.gaps, "gap", "in the evidence"),
+        (totals.unplaced, "payment", "with no order or charge"),
+        (0 if totals.is_reconciled else totals.gaps, "gap", "in the evidence"),
     )
     return listed(f"{counted(count, noun)} {rest}" for count, noun, rest in parts if count)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from twice.formats.inference.choice import Chosen, Inference, infer
 from twice.formats.inference.fields import FRESH, safe_fields
 from twice.formats.inference.figures import CODES, read_figure
-from twice.formats.inference.names import read_name
+from twice.formats.inference.names import read_name, words_of
 from twice_audit._effects.kinds import REFUND, kind_in
 from twice_audit._ids import stable_id
 from twice_audit.model.effects import CUSTOMER
@@ -117,14 +117,30 @@ def only(found: list[T]) -> T | None:
 def _inferred(fields: tuple[str, ...], chosen: Chosen | None) -> Inference:
     """A state may hold the order's amount beside the refund's, and what was approved of that."""
     chosen = chosen or Chosen()
-    names = (field.partition("=") for field in fields)
-    amounts = [n for n, _, value in names if read_name(n).amount_rank == 0 and read_figure(value)]
-    if chosen.amount is None and len(amounts) > 1:
-        approved = (name for name in amounts if "approved" in read_name(name).words)
-        refunded = (name for name in amounts if kind_in(name) == REFUND)
-        chosen = chosen._replace(amount=next(approved, None) or next(refunded, None))
+    amounts = sorted(
+        (_remoteness(name), rank, name)
+        for name, _, value in (field.partition("=") for field in fields)
+        if (rank := read_name(name).amount_rank) in (0, 1, 2)
+        if (figure := read_figure(value)) and figure.number
+        # `charge=1042` is its number.
+        if read_name(name).meaning != "one-off" or "." in value or len(read_name(name).words) > 1
+    )
+    if chosen.amount is None and amounts and amounts[0][0] != amounts[-1][0]:
+        chosen = chosen._replace(amount=amounts[0][2])
     # With the tool's name, the order of `refund_order` could pass for an id made up for one try.
     return infer(fields, chosen=chosen)
+
+
+def _remoteness(field: str) -> int:
+    """How far an amount's name is from saying that it is the one to pay."""
+    words = set(words_of(field))
+    if "approved" in words:
+        return 0
+    if "refunded" in words:
+        return 3
+    if kind_in(field) == REFUND:
+        return 1
+    return 4 if words & (_ORDERS | {"charge", "paid"}) else 2
 
 
 def _written(found: Inference) -> Written | None:

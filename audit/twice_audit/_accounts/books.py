@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from twice.formats.inference.figures import UNSTATED
 from twice_audit._accounts.arguments import only
-from twice_audit._accounts.matching import Matcher, Row, Tool, is_near
+from twice_audit._accounts.matching import WEEK, Matcher, Row, Tool, is_near, may_be_among
 from twice_audit._accounts.names import Names
 from twice_audit._accounts.repeats import give_effects
 from twice_audit._accounts.sums import add_implied
@@ -15,9 +15,9 @@ from twice_audit._effects.coverage import Coverage
 from twice_audit._effects.kinds import REFUND
 from twice_audit.model.base import Money
 from twice_audit.model.payments import Limit, Payment, SavedCall
-from twice_audit.model.provider import Charge, Record
+from twice_audit.model.provider import Charge, Record, RejectedRow
 
-_WEEK = 7 * 86_400 * 10**9
+_Likeness = tuple[Money | None, str | None]
 
 
 class Book(NamedTuple):
@@ -60,14 +60,18 @@ class Books:
     def has_calls(self) -> bool:
         return bool(self._payments)
 
-    def sort(self, logs: Sequence[Coverage]) -> None:
+    def sort(self, logs: Sequence[Coverage], rejected: Sequence[RejectedRow]) -> None:
         """Prices each payment, and gives it its account and, if it has a call, its effect."""
         account = self.names.account
+        # One with no id may be another export's over again.
+        with_id = {account(charge.id) for charge in self._charges if charge.has_id}
         for charge in self._charges:
-            self.by_name[account(charge.id)].charges.append(charge)
+            if charge.has_id or account(charge.id) not in with_id:
+                self.by_name[account(charge.id)].charges.append(charge)
         homes: dict[int, str] = {}
         seen = {(p.call.tool, p.kind) for p in self._payments if p.call and p.record}
         has_records = bool(self._rows)
+        unread = {abs(r.money.amount) if r.money else None for r in rejected if not r.is_reversal}
         for payment in self._payments:
             assert payment.call
             call = payment.call
@@ -76,7 +80,9 @@ class Books:
             self.by_name[home].payments.append(payment)
             # A tool that the export knows nothing of may pay through another provider.
             is_known = (call.tool, payment.kind) in seen or not has_records
-            payment.is_covered = is_known and any(_covers(log, payment) for log in logs)
+            is_unread = not payment.record and may_be_among(call, unread)
+            is_within = any(_covers(log, payment) for log in logs)
+            payment.is_covered = is_known and is_within and not is_unread
         self._add_loose(homes)
         for name, book in self.by_name.items():
             for payment in book.payments:
@@ -133,16 +139,16 @@ class Books:
         self._payments += (Payment(kind=q.kind_of_result or usual, call=q) for q in questions)
 
     def _add_loose(self, homes: dict[int, str]) -> None:
-        """The records that no call made. One that names no charge is placed by a rare amount."""
-        alike: dict[Money | None, list[Payment]] = defaultdict(list)
+        """The records that no call made. One that names no charge is placed by its amount."""
+        alike: dict[_Likeness, list[Payment]] = defaultdict(list)
         for payment in self._payments:
             if payment.record:
-                alike[payment.record.money].append(payment)
+                alike[_likeness(payment.record)].append(payment)
         free = self._matcher.free
-        unnamed: dict[Money | None, list[Record]] = defaultdict(list)
+        unnamed: dict[_Likeness, list[Record]] = defaultdict(list)
         for row, record in free.items():
             if not self._matcher.name_of(row):
-                unnamed[record.money].append(record)
+                unnamed[_likeness(record)].append(record)
         for row, record in free.items():
             payment = self._rows[row] = Payment(kind=record.kind, record=record, is_covered=True)
             if name := self._matcher.name_of(row):
@@ -150,7 +156,7 @@ class Books:
                 payment.basis = "amount-and-time" if row in self._guessed else "subject"
             else:
                 payment.basis = "amount-and-time"
-                twins, others = alike[record.money], unnamed[record.money]
+                twins, others = alike[_likeness(record)], unnamed[_likeness(record)]
                 home = (
                     _home_by_amount(record, twins, others, homes) if self.has_calls else record.id
                 )
@@ -205,6 +211,10 @@ def _sureness(tool: str, calls: list[SavedCall]) -> tuple[bool, bool, bool, str]
     return not has_ids, not named, not tells, tool
 
 
+def _likeness(record: Record) -> _Likeness:
+    return record.money, record.customer
+
+
 def _home_by_amount(
     record: Record, twins: list[Payment], others: list[Record], homes: dict[int, str]
 ) -> str:
@@ -212,11 +222,12 @@ def _home_by_amount(
         near = (p for p in twins if p.call and is_near(p.call, record))
         if twin := min(near, key=lambda p: abs(p.time - record.time), default=None):
             return homes[id(twin)]
-    if not record.money or record.money.amount == int(record.money.amount) or len(twins) > 2:
+    is_odd = record.money and record.money.amount != int(record.money.amount)
+    if not (is_odd or record.customer) or len(twins) > 2:
         return record.id
     if twins:
         return only([homes[id(twin)] for twin in twins]) or record.id
-    is_pair = len(others) == 2 and others[1].time - others[0].time < _WEEK
+    is_pair = len(others) == 2 and others[1].time - others[0].time < WEEK
     return others[0].id if is_pair else record.id
 
 

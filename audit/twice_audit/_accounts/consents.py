@@ -8,9 +8,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from twice.formats.inference.names import words_of
 from twice_audit._accounts.arguments import Subject, amount_in, subject_of
 from twice_audit._approvals.decisions import Answer
 from twice_audit._approvals.order import Order
+from twice_audit._effects.kinds import kind_of
 from twice_audit._history.calls import Call
 from twice_audit._history.state import ThreadState
 from twice_audit._settings import Policy
@@ -64,6 +66,12 @@ class Stop:
             decision = replace(decision, is_accepted=True)
         is_same = shown and edited and shown.figure == edited.figure
         return Consent(decision, self.is_waiting, shown, None if is_same else edited)
+
+    def asks_the_customer(self, tool: str) -> bool:
+        """By the name of its node or tool. Nobody approves their own refund."""
+        words = set(words_of(f"{self.answer.approval.node} {tool}"))
+        is_to_them = "customer" in words and words & {"ask", "confirm", "confirmation", "check"}
+        return bool(is_to_them) and not (self.policy.gate or kind_of(tool))
 
     def names(self, subject: Subject) -> bool:
         return self.answer.names(subject.order) or self.answer.names(subject.charge)

@@ -158,8 +158,9 @@ def _repeats(parts: list[Part]) -> tuple[Cause, ...]:
 def _absences(parts: list[Part]) -> Iterator[Absence]:
     if not any(part.payment.record for part in parts):
         for payment in (part.payment for part in parts):
-            if payment.call and payment.call.outcome == "applied" and payment.is_covered:
-                yield Absence(payment.call.id, "the export", is_stated=False)
+            call = payment.call
+            if call and call.outcome == "applied" and not call.is_vague and payment.is_covered:
+                yield Absence(call.id, "the export", is_stated=False)
 
 
 def is_dated(payment: Payment) -> bool:

@@ -64,9 +64,8 @@ def gather(
         book, own = books.by_name.get(name) or Book([], []), theirs.get(name, [])
         whole = _whole_charges(book, own)
         _count(census, book, own, limits, has_charge=bool(whole))
-        if any(payment.effect for payment in book.payments) or _may_matter(
-            book, own, whole, limits
-        ):
+        is_telling = (p.effect or (p.has_failed_by_hand and books.has_calls) for p in book.payments)
+        if any(is_telling) or _may_matter(book, own, whole, limits):
             yield Account(
                 name=name,
                 about=(about := _about(book, own)),
@@ -115,7 +114,7 @@ def _about(book: Book, own: list[Sent]) -> About:
     )
     charges = (
         *(record.subject for record in records if record.provider),
-        *(charge.id for charge in book.charges),
+        *(charge.id for charge in book.charges if charge.has_id),
         *(call.charge for call in calls),
         *(each.charge for each in own),
     )

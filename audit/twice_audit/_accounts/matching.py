@@ -14,6 +14,9 @@ from twice_audit.model.provider import Record
 
 # So many records of one order or amount on each side of a call are weighed.
 _NEAREST = 50
+# And so many after a call that paid nothing.
+_FARTHEST = 500
+WEEK = 7 * 86_400 * 10**9
 _MONTH = 31 * 86_400 * 10**9
 # A record with its row in the index.
 Row = tuple[int, Record]
@@ -125,29 +128,47 @@ class Matcher:
                 self._names.join(self._names.of_call(payment.call), self._named[row])
 
     def link_by_amount(self, payments: Sequence[Payment]) -> set[int]:
-        """Links an order that no charge is known for to the one later refund of its amount.
+        """Links what was not paid to the one later refund of its amount that may be its order's.
 
         So what was rejected, or failed, is seen to have been paid by hand. Returns those rows.
         """
         account = self._names.account
-        calls = [(each.call, self._names.of_call(each.call)) for each in payments if each.call]
-        asked = {account(name) for _, name in calls if name}
+        calls = [(p, p.call, self._names.of_call(p.call)) for p in payments if p.call]
+        asked = {account(name) for *_, name in calls if name}
         known = {account(name) for name in self._named.values() if name} | self._names.charged()
+
+        def may_be_for(name: str, theirs: str | None) -> bool:
+            if not theirs:
+                return True
+            is_told = account(name) in known or account(theirs) in asked
+            return not (is_told or same_scheme(name, theirs))
+
         wanted: dict[int, set[str]] = defaultdict(set)
-        for call, name in calls:
-            if not name or account(name) in known or call.outcome in ("applied", "waiting"):
+        for payment, call, name in calls:
+            if not name or payment.is_paid or call.outcome == "waiting":
                 continue
-            alike = (self._by_amount.get(amount, ()) for amount in _amounts(call))
+            alike = [self._by_amount.get(amount, []) for amount in _amounts(call)]
             later = [
                 row
                 for rows in alike
-                for row in rows[-_NEAREST:]
-                if row in self.free and call.start <= self._times[row] <= call.end + _MONTH
-                if not (theirs := self._named[row]) or account(theirs) not in asked
-                if _fits(call, self.free[row]) and not (theirs and same_scheme(name, theirs))
+                for at in [bisect_left(rows, call.start, key=self._times.__getitem__)]
+                for row in rows[at : at + _FARTHEST]
+                if row in self.free and self._times[row] <= call.end + _MONTH
+                if self.free[row].status == "done" and _fits(call, self.free[row])
+                if may_be_for(name, self._named[row]) and not self._is_beside_a_call(row)
             ]
-            if len(later) == 1:
+            # A debt is not struck off for an amount that other customers were paid too.
+            is_rare = sum(map(len, alike)) == 1 + bool(payment.record)
+            if call.customer and any(self.free[row].customer for row in later):
+                theirs = [row for row in later if self.free[row].customer == call.customer]
+                if theirs or call.customer.startswith("cus_"):
+                    later, is_rare = theirs, True
+            if call.is_rejected and not is_rare:
+                later = [row for row in later if self._times[row] <= call.end + WEEK]
+            if len(later) == 1 and (is_rare or call.is_rejected):
                 wanted[later[0]].add(name)
+            else:
+                payment.may_be_made_up = bool(later)
         linked = {row: names.pop() for row, names in wanted.items() if len(names) == 1}
         for row, name in linked.items():
             self._named[row] = self._named[row] or name
@@ -162,6 +183,12 @@ class Matcher:
         alike = self._by_amount[_amount_of(record)]
         near = self._between(alike, record.time, record.time, record.spread + 2 * CLOCK_SLACK)
         return all(self._named[other] == self._named[row] for other in near)
+
+    def _is_beside_a_call(self, row: int) -> bool:
+        """Then it is more likely a retry of that."""
+        time, alike = self._times[row], self._by_amount[_amount_of(self.free[row])]
+        near = self._between(alike, time, time, CLOCK_SLACK)
+        return not self._named[row] and any(other not in self.free for other in near)
 
     def _index_accounts(self) -> None:
         self._by_account, self._charged = defaultdict(list), self._names.charged()
@@ -248,6 +275,12 @@ def _amounts(call: SavedCall) -> set[Decimal]:
         for amount in (each.figure, each.figure / 100, each.figure / 1000, each.major)
         if amount and (amount == each.major or each.figure == int(each.figure))
     }
+
+
+def may_be_among(call: SavedCall, amounts: set[Decimal | None]) -> bool:
+    """None stands for any amount."""
+    own = _amounts(call)
+    return not amounts.isdisjoint((None, *own)) if own else bool(amounts)
 
 
 def _fits(call: SavedCall, record: Record) -> bool:

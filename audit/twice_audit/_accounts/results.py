@@ -23,19 +23,33 @@ _WENT = re.compile(
     r"|error|exception|fail|declin|denied|reject|refus|unable|cannot|can't|n't\b|\bnot\b|\bno\b"
     r"|already|timed? ?out|unavailable|insufficient|cancel|skip|exceed|ineligible|unsuccess"
     r"|(?:needs|requires|awaiting|pending|for) (?:\w+ )?(?:approval|review)|escalat|blocked"
-    r"|fehlgeschlagen|abgelehnt|fehler",
+    r"|sorry|unfortunately|went wrong|fehlgeschlagen|abgelehnt|fehler",
     re.IGNORECASE,
 )
-# The first that fits says why nothing was paid.
-_REASONS: dict[CallOutcome, str] = {
-    "blocked": r"exceeds? (?:the )?(?:\w+ )?(?:charge|amount|total|refundable)|greater than"
-    r"|already|duplicate|nothing (?:left )?to refund",
-    "withheld": r"approv|review|supervisor|manager|user rejected|human|escalat|eligible|policy"
-    r"|window|skip|not found|no such|unknown order|validation error|error invoking tool"
-    r"|not a valid tool|was cancell?ed|call limit",
-    "declined": r"declin|insufficient|refus(?:ed|al) by|expired|account (?:is )?closed"
-    r"|denied|reject|abgelehnt",
-}
+# The first that fits says why nothing was paid. What only a provider says comes before what the
+# app does, since an error may go on to say "escalate to a manager".
+_REASONS: tuple[tuple[CallOutcome, str], ...] = (
+    (
+        "blocked",
+        r"exceeds? (?:the )?(?:\w+ )?(?:charge|amount|total|refundable)|greater than"
+        r"|already|duplicate|nothing (?:left )?to refund",
+    ),
+    ("failed", r"(?<!approval )time[d ]*out|connect|unavailable|rate ?limit"),
+    (
+        "declined",
+        r"card (?:\w+ )?(?:declin|expired)|issuer|by the bank|insufficient|account (?:is )?closed",
+    ),
+    (
+        "withheld",
+        r"approv|review|supervisor|manager|user rejected|human|escalat|eligible|policy"
+        r"|window|skip|not found|no such|unknown order|validation error|error invoking tool"
+        r"|not a valid tool|was cancell?ed|call limit",
+    ),
+    (
+        "declined",
+        r"declin|refus(?:ed|al) by|expired|denied|reject|turned (?:\w+ ){0,3}down|abgelehnt",
+    ),
+)
 _STATUS = frozenset(("status", "state", "outcome", "result"))
 
 
@@ -45,6 +59,7 @@ class Result(NamedTuple):
     provider_id: str | None = None
     kind: str | None = None
     amount: Written | None = None
+    is_vague: bool = False
 
 
 def read_result(said: Any, arguments: str, *, is_error: bool, artifact: Any = None) -> Result:
@@ -57,18 +72,18 @@ def read_result(said: Any, arguments: str, *, is_error: bool, artifact: Any = No
         _id_in(artifact, str(artifact)[:_LONGEST], arguments) if artifact else None
     )
     if is_error or _has_failed(said, has_id=bool(id)):
-        return Result(
-            why_not_paid(_values(said)), line(said), id if _STRIPE_ID.search(words) else None
-        )
+        outcome, id = why_not_paid(_values(said)), id if _STRIPE_ID.search(words) else None
+        # The provider made a refund and gave it that status, so its answer was not lost.
+        is_answered = id and outcome == "failed" and not is_error and isinstance(said, dict)
+        return Result("declined" if is_answered else outcome, line(said), id)
     is_refund = _STRIPE_ID.search(words) or re.search(r"refund(ed|_?id)\b", words, re.IGNORECASE)
-    return Result("applied", None, id, REFUND if is_refund else None, amount_in(said))
+    is_vague = isinstance(said, str) and not (id or _WENT.search(words.replace("_", " ")))
+    return Result("applied", None, id, REFUND if is_refund else None, amount_in(said), is_vague)
 
 
 def why_not_paid(error: str) -> CallOutcome:
     error = error.replace("_", " ").lower()
-    return next(
-        (outcome for outcome, words in _REASONS.items() if re.search(words, error)), "failed"
-    )
+    return next((outcome for outcome, words in _REASONS if re.search(words, error)), "failed")
 
 
 def _has_failed(said: Any, *, has_id: bool) -> bool:

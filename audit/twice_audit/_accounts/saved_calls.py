@@ -67,13 +67,14 @@ def _paying_nodes(history: History) -> Iterator[tuple[Checkpoint, Task]]:
 
 
 def _seen_tasks(run: Run, requests: Sequence[Request]) -> set[str]:
-    """Those beneath which the journal has a request."""
-    if not requests:
+    """Those beneath which the journal has a write, even one that was judged to change nothing."""
+    excused = (c for c in run.calls if c.type == "read" and not c.name.startswith(("GET", "HEAD")))
+    if not (sent := [*(r.execution for r in requests), *(c.execution for c in excused)]):
         return set()
     executions = {each.id: each for work in run.works for each in work.executions}
     tasks = set()
-    for request in requests:
-        execution = executions.get(request.execution or "")
+    for id in sent:
+        execution = executions.get(id or "")
         while execution and execution.task not in tasks:
             tasks.add(execution.task)
             execution = executions.get(execution.parent or "")
@@ -117,7 +118,12 @@ class _Thread:
         stops = []
         if has_stops(self._run):
             state = ThreadState(self._archive.stored, self._archive.history)
-            stops = stops_in(self._run, [state], policies)
+            askers = {call.task.id: call.tool for call in self._calls if call.task}
+            stops = [
+                stop
+                for stop in stops_in(self._run, [state], policies)
+                if not stop.asks_the_customer(askers.get(stop.answer.approval.task or "", ""))
+            ]
         tied = tie(told, stops)
         made = [
             self._saved(call, subject, results[place], tied.get(place))
@@ -175,6 +181,7 @@ class _Thread:
             step=call.step,
             outcome=outcome,
             error=result.error,
+            is_vague=result.is_vague,
             provider_id=result.provider_id,
             order=subject.order,
             charge=subject.charge,

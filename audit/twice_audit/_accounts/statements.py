@@ -43,7 +43,8 @@ def draw_up(account: Account) -> Drawn:
     statement = Statement(
         account=account,
         paid=tuple(paid),
-        unpaid=tuple(sorted(_unpaid(account, saved), key=lambda each: each.time)),
+        unpaid=tuple(sorted(_unpaid(account, saved), key=lambda each: each.time))
+        or tuple(_failed_by_hand(account, paid)),
         charged=charged,
         refunded=refunded,
         uncounted=rest,
@@ -104,11 +105,12 @@ def _paid(account: Account, saved: list[Saved]) -> Iterator[Paid]:
     for _, parts in saved:
         made = [part for part in parts if part.delivery and part.delivery.sure]
         turns = {(p.payment.call.thread, p.payment.call.turn) for p in made if p.payment.call}
+        threads = {thread for thread, _ in turns}
         first = min(made or parts, key=lambda part: not part.payment.call).link
         for payment, link, _ in made:
-            # Equal amounts are parts of one sum only if one turn asked for them all.
-            own = link if len(turns) == 1 and payment.call else first
-            yield from _as_paid(payment, own.strand)
+            # Equal amounts may be parts of one sum in one conversation, and are in one turn.
+            own = link if len(threads) == 1 and payment.call else first
+            yield from _as_paid(payment, own.strand, may_repeat=len(turns) > 1)
     for payment in account.payments:
         if not payment.effect and payment.record and payment.is_paid:
             yield from _as_paid(payment, payment.record.id)
@@ -131,7 +133,7 @@ def _paid(account: Account, saved: list[Saved]) -> Iterator[Paid]:
             )
 
 
-def _as_paid(payment: Payment, intent: str) -> Iterator[Paid]:
+def _as_paid(payment: Payment, intent: str, *, may_repeat: bool = False) -> Iterator[Paid]:
     call = payment.call
     if money := payment.money:
         yield Paid(
@@ -146,6 +148,7 @@ def _as_paid(payment: Payment, intent: str) -> Iterator[Paid]:
             is_approved=bool(call and call.consent and call.consent.decision.is_accepted),
             is_dated=is_dated(payment),
             is_asked=bool(call),
+            may_repeat=may_repeat,
         )
 
 
@@ -161,11 +164,14 @@ def _unpaid(account: Account, saved: list[Saved]) -> Iterator[Unpaid]:
             continue
         if call.outcome not in ("applied", "failed", "declined"):
             continue
-        if call.outcome == "applied" and not last.record and (made or not account.is_summed):
+        is_missing = account.is_summed or (call.is_vague and last.is_covered)
+        if call.outcome == "applied" and not last.record and (made or not is_missing):
             continue
         if any(not each.call or each.call.thread == call.thread for each in made):
             continue
         is_later = call.outcome == "applied"
+        # After another conversation's payment, it may have been a repeat that came to nothing.
+        is_in_doubt = bool(made) or last.may_be_made_up
         yield Unpaid(
             kind=last.kind,
             money=last.money,
@@ -174,20 +180,21 @@ def _unpaid(account: Account, saved: list[Saved]) -> Iterator[Unpaid]:
             node=call.node,
             effect=last.effect,
             cause="failed-later"
-            if is_later
+            if is_later and (last.record or not call.is_vague)
             else "raised"
             if call.outcome == "failed"
             else "declined",
             error=call.error,
             provider_id=provider_id_of(last),
             pointers=_pointers((call, last.record)),
-            # After another conversation's payment, it may have been a repeat that came to nothing.
-            is_sure=not made and (bool(last.record) or (last.is_covered and not is_later)),
+            is_sure=not is_in_doubt and (bool(last.record) or (last.is_covered and not is_later)),
             beside=tuple(together[call.step]),
         )
     for effect in account.effects:
         if effect.id in account.ended:
             request = effect.requests[-1]
+            if request.channel == "sql" and request.ending != "failed":
+                continue  # The app itself skipped the row, or undid it.
             failure = next((each.failure for each in effect.absences if each.failure), None)
             yield Unpaid(
                 kind=kind_in(effect.kind) or effect.kind.lower(),
@@ -201,6 +208,25 @@ def _unpaid(account: Account, saved: list[Saved]) -> Iterator[Unpaid]:
                 provider_id=request.provider_id,
                 pointers=_pointers((request, failure)),
                 is_sure=bool(failure) or effect.covered,
+            )
+
+
+def _failed_by_hand(account: Account, paid: list[Paid]) -> Iterator[Unpaid]:
+    """The last, unless it was a repeat that came to nothing."""
+    for payment in [each for each in account.payments if each.has_failed_by_hand][-1:]:
+        if all(each.money != payment.money for each in paid):
+            yield Unpaid(
+                kind=payment.kind,
+                money=payment.money,
+                time=payment.time,
+                thread=None,
+                node=None,
+                effect=payment.effect,
+                cause="failed-later",
+                error=None,
+                provider_id=provider_id_of(payment),
+                pointers=_pointers((payment.record,)),
+                is_sure=True,
             )
 
 

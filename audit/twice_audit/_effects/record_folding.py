@@ -38,7 +38,7 @@ class Records(Protocol):
         """
 
     def latest_alike(self, reversal: Record) -> list[Held]:
-        """The last two records that it could take back."""
+        """The last records that it could take back, the latest first."""
 
 
 def add(records: Records, log: int, record: Record | Charge) -> None:
@@ -78,11 +78,14 @@ def fold_reversals(records: Records) -> Iterator[tuple[int, RejectedRow | None]]
     """Yields each one's log, and a rejection if it is not certain which record it takes back."""
     for _, log, reversal in records.reversals():
         earlier = records.latest_alike(reversal)
-        if len(earlier) > 1 and not (reversal.subject and earlier[0].record.subject):
+        names = set(reversal.names)
+        named = [held for held in earlier if not names.isdisjoint(held.record.names)]
+        if len(earlier) > 1 and not named:
             reason = "it takes back one of several refunds, and does not say which"
-            yield log, RejectedRow(reversal.pointer, reason, reversal.kind, None, reversal.money)
+            pointer, kind, money = reversal.pointer, reversal.kind, reversal.money
+            yield log, RejectedRow(pointer, reason, kind, None, money, is_reversal=True)
             continue
-        for held in earlier[:1]:
+        for held in (named or earlier)[:1]:
             records.update(held, _merged(held.record, reversal), log)
         yield log, None
 

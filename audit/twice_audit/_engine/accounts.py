@@ -34,7 +34,8 @@ class Accounting:
         self._books = books = Books(
             tables.calls(), tables.unmatched(), charges, self._limits, tables.is_known_id
         )
-        books.sort([log.coverage for log in self._logs if not log.intake.rejected])
+        rejected = [row for log in self._logs for row in log.intake.rejected]
+        books.sort([log.coverage for log in self._logs], rejected)
         return ((row, effect, OF_AN_ACCOUNT) for row, effect in books.placed().items())
 
     def match_the_rest(self) -> Placed:

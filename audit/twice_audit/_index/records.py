@@ -82,7 +82,7 @@ class RecordTable:
     def latest_alike(self, reversal: Record) -> list[Held]:
         alike = self._where(
             "money = ? AND kind = ? AND time <= ? AND status = 'done' "
-            "AND coalesce(subject = ?, 1) ORDER BY time DESC LIMIT 2",
+            "AND coalesce(subject = ?, 1) ORDER BY time DESC LIMIT 200",
             money_column(reversal.money),
             reversal.kind,
             reversal.time + reversal.spread,

@@ -4,13 +4,17 @@ import sqlite3
 from collections import defaultdict
 from decimal import Decimal
 
-from twice_audit._index.rows import count, of_rules
+from msgspec.structs import replace
+
+from twice_audit._index.rows import count, get_fact, of_rules
+from twice_audit.model.accounts import AuditTest
 from twice_audit.model.effects import Excess
 from twice_audit.model.findings import SEVERITIES, VERDICTS, total_excess
 from twice_audit.model.report import Totals
 from twice_audit.model.summary import FindingGroup, Interval, Reruns, Summary
 
 _IS_GAP = of_rules("gap")
+_IS_UNPRICED = "severity AND id NOT IN (SELECT finding FROM amounts)"
 _MOST_INTERVALS = 60
 _MOST_VERSIONS = 200
 _DAY = 86_400
@@ -40,7 +44,7 @@ def totals(db: sqlite3.Connection) -> Totals:
     sums = "SELECT ifnull(sum(checkpoints), 0), ifnull(sum(gaps), 0) FROM threads"
     checkpoints, gaps = db.execute(sums).fetchone()
     all_gaps = count(db, f"findings WHERE {_IS_GAP}")
-    return Totals(
+    found = Totals(
         threads=sum(verdicts.values()),
         checkpoints=checkpoints,
         spans=db.execute("SELECT ifnull(sum(spans), 0) FROM span_counts").fetchone()[0],
@@ -53,9 +57,14 @@ def totals(db: sqlite3.Connection) -> Totals:
         case_gaps=all_gaps - gaps,
         gaps=all_gaps,
         # As `Finding.is_unpriced`.
-        unpriced=count(db, f"findings WHERE {of_rules('duplicates')} AND severity AND NOT weight"),
+        unpriced=count(db, f"findings WHERE {of_rules('duplicates')} AND {_IS_UNPRICED}"),
         wrong_amounts=count(db, f"findings WHERE {of_rules('wrong-amounts')} AND NOT weight"),
     )
+    # With no spans, that is one gap in each thread.
+    is_only_gap = not found.spans and gaps == all_gaps == found.threads
+    of_duplicates, *_ = get_fact(db, "tests", list[AuditTest])
+    is_tested = bool(of_duplicates.rows) and not of_duplicates.needs
+    return replace(found, unplaced=of_duplicates.untested, is_reconciled=is_only_gap and is_tested)
 
 
 def _sum(db: sqlite3.Connection, sort: str) -> tuple[Excess, ...]:

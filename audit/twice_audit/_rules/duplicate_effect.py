@@ -80,6 +80,8 @@ def _cost(effect: Effect) -> str:
 
 
 def _counted(effect: Effect) -> str:
+    if effect.repeats and effect.excess and not _cost(effect):
+        return "All of that is above the charge, and is counted there."
     routes = [request.counted_with for request in effect.requests[1:] if request.counted_with]
     return f"The same money went with {listed(routes)}, and is counted there." * bool(routes)
 

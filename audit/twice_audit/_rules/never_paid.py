@@ -42,9 +42,11 @@ def _finding(statement: Statement, unpaid: Unpaid) -> Finding:
     account, owed, is_sure = statement.account, unpaid.money, unpaid.is_sure
     amount = f" ({money(owed)})" if owed else ""
     error = f": {unpaid.error.rstrip('.')}" if unpaid.error else ""
+    is_unexplained = unpaid.cause == "declined" and not (unpaid.error or is_sure)
+    how = "Its result does not say that it was paid" if is_unexplained else _HOW[unpaid.cause]
     since = "Nothing has been paid since." if is_sure else "No export settles whether it is owed."
     return RULE.finding(
-        unpaid.effect,
+        unpaid.effect or unpaid.provider_id,
         severity="critical" if is_sure else "warning",
         certainty="confirmed" if is_sure else "possible",
         threads=(unpaid.thread,) if unpaid.thread else (),
@@ -53,7 +55,7 @@ def _finding(statement: Statement, unpaid: Unpaid) -> Finding:
             f"{request_name(unpaid.kind, account.subject, None)}{amount} "
             f"{'was never paid' if is_sure else 'may never have been paid'}"
         ),
-        why=f"{_HOW[unpaid.cause]}{error}. {since}",
+        why=f"{how}{error}. {since}",
         fix="Check at the provider that it is still unpaid, then pay it and tell the customer.",
         time=unpaid.time,
         evidence=unpaid.pointers,

@@ -31,17 +31,21 @@ def split_under_limit(statement: Statement) -> Iterator[Finding]:
             threads = {paid.thread for paid in parts}
             is_one = len(threads) == 1 and None not in threads
             within = f"within {duration(parts[-1].time - parts[0].time)}"
+            distinct = {paid.effect if paid.may_repeat else paid.intent: paid for paid in parts}
+            is_sure = sum(paid.money.amount for paid in distinct.values()) > most.amount
             yield about_payments(
                 RULE,
                 account,
                 parts,
                 parts[0].effect or parts[0].intent,
                 severity="warning",
-                certainty="confirmed",
+                certainty="confirmed" if is_sure else "possible",
                 what=f"{len(parts):,} {limit.kind}s for {account.subject} come to {money(total)}, "
                 f"and each is within the limit of {money(most)}.",
                 why=f"They were paid {'in one conversation' if is_one else within}, with no "
-                f"approval: {listed(f'{money(paid.money)} ({paid.label})' for paid in parts)}.",
+                f"approval: {listed(f'{money(paid.money)} ({paid.label})' for paid in parts)}."
+                + " The equal ones may be a duplicate instead."
+                * (not is_sure),
                 fix="Have the sum approved, and apply the limit to all that is paid for one order.",
                 money=total,
             )

@@ -97,7 +97,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     @property
     def is_unpriced(self) -> bool:
         """A critical duplicate has a price, even if its money is counted with another."""
-        return self.figure == "duplicates" and self.severity != "critical" and not self.weight
+        return self.figure == "duplicates" and self.severity != "critical" and not self.excess
 
     @property
     def is_debt(self) -> bool:

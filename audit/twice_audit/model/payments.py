@@ -58,6 +58,8 @@ class SavedCall(Struct, frozen=True, kw_only=True, array_like=True):
     step: str
     outcome: CallOutcome
     error: str | None = None
+    # Whether its result has no word of how it went, so that `applied` is only presumed.
+    is_vague: bool = False
     provider_id: str | None = None
     order: str | None
     charge: str | None
@@ -101,6 +103,8 @@ class Payment(Struct, kw_only=True, array_like=True):
     approved: Money | None = None
     # Whether the exports would show it, had it been paid.
     is_covered: bool = False
+    # Whether a later refund of its amount, which no order is known for, may have made up for it.
+    may_be_made_up: bool = False
     effect: str | None = None
 
     @property
@@ -110,6 +114,11 @@ class Payment(Struct, kw_only=True, array_like=True):
     @property
     def time(self) -> int:
         return self.record.time if self.record else self.call.time if self.call else 0
+
+    @property
+    def has_failed_by_hand(self) -> bool:
+        """If its record names no charge, a later payment could not be told to be in its place."""
+        return bool(self.record and not self.call and self.basis == "subject" and not self.is_paid)
 
     @property
     def is_paid(self) -> bool:
@@ -176,6 +185,8 @@ class Paid(Struct, frozen=True, kw_only=True):
     is_dated: bool = True
     # Whether some thread asked for it.
     is_asked: bool = True
+    # Whether it and the others of its effect may be one payment over again.
+    may_repeat: bool = False
 
     @property
     def label(self) -> str:

@@ -108,6 +108,11 @@ class Charge(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     known_until: int = 0
 
     @property
+    def has_id(self) -> bool:
+        """False if the export names only its entry in the ledger."""
+        return not self.id.startswith("txn_")
+
+    @property
     def order(self) -> str | None:
         """Its one reference that has a digit, as an order's number does."""
         numbered = [name for name in self.references if any(map(str.isdigit, name))]
@@ -130,6 +135,8 @@ class RejectedRow(Struct, frozen=True):
     kind: str | None = None
     subject: str | None = None
     money: Money | None = None
+    # Then it is no payment, whichever one it takes back.
+    is_reversal: bool = False
 
 
 class Absence(Struct, frozen=True):

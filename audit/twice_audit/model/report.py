@@ -31,6 +31,10 @@ class Totals(Struct, frozen=True, kw_only=True):
     gaps: int = 0
     unpriced: int = 0
     wrong_amounts: int = 0
+    # The payments that name no order or charge, so that a repeat among them cannot be seen.
+    unplaced: int = 0
+    # Whether the only gap is that there is no journal, and the exports settle every payment.
+    is_reconciled: bool = False
 
 
 class ThreadSummary(Struct, frozen=True, kw_only=True):

@@ -18,6 +18,7 @@ from langgraph.types import Command, interrupt
 import twice
 from twice_audit._accounts.arguments import subject_of
 from twice_audit.cases import find_case, open_case
+from twice_report.overview import headline
 
 POLICY = '[[approval]]\nkind = "refund"\nabove = "100"\ncurrency = "USD"\n'
 
@@ -65,6 +66,7 @@ class Desk:
         )
         with open_case(find_case(self.folder)) as audited:
             self.effects, self.register = list(audited.effects()), list(audited.register())
+            self.totals = audited.totals()
             self.paid = sum(money.amount for _, money in audited.paid())
             return sorted(
                 (
@@ -200,6 +202,11 @@ def test_the_payments_export_has_only_sums(desk, refunded, found):
         ('{"success": false, "code": "timeout"}', True),
         ('{"refund": {"status": "declined"}}', True),
         ("Unable to reach the payment provider", True),
+        ("Error: the request timed out. Please escalate to a human.", True),
+        ("Card was declined; a manager should review this", True),
+        ("Sorry, they turned this refund down.", True),
+        ("Declined: outside the return window", False),
+        ("Error: approval timed out", False),
         ("This order is not eligible for a refund", False),
         ("Error: order not found", False),
         ("Error: charge_already_refunded", False),
@@ -299,6 +306,187 @@ def test_a_refund_that_the_journal_saw_refused_is_owed_until_it_is_paid(desk):
             twice.uninstrument()
         found.append(desk.audit())
     assert found == [[("never-paid", "possible", "0+30")], []]
+
+
+def report(*rows):
+    """With the default columns of Stripe's itemized report, which have no id of a charge."""
+    head = "balance_transaction_id,created_utc,currency,gross,reporting_category,description"
+    rows = ((-48, 100, "charge", "Order A-1001"), *rows, (200, -5, "payout", ""))
+    lines = (f"txn_{n},{at(t)},usd,{x},{what},{text}" for n, (t, x, what, text) in enumerate(rows))
+    return "\n".join([head, *lines])
+
+
+def back(hours, amount, order="A-1001"):
+    return hours, -amount, "refund", f"REFUND FOR CHARGE (Order {order})" if order else ""
+
+
+def bounced(hours, amount, order="A-1001"):
+    return hours, amount, "refund_failure", f"Order {order}" if order else ""
+
+
+def timed_out(*_):
+    return "Error: timed out"
+
+
+@pytest.mark.parametrize(
+    ("rows", "found"),
+    [
+        ([back(5, 70)], []),
+        ([back(5, 80)], [("exceeds-charge", "confirmed", "10+0")]),
+        ([back(5, 9, "A-2002"), back(9, 9, "A-2002")], [("duplicate-effect", "possible", "0+9")]),
+        ([back(5, 9, "A-2002"), back(9, 9, "A-3003")], []),
+        ([back(5, 30, "A-2002"), bounced(9, 30)], [("never-paid", "confirmed", "30+0")]),
+    ],
+)
+def test_a_report_with_no_ids_is_read_by_its_descriptions(desk, rows, found):
+    desk.chat([refund(30.0, "A-1001")])
+    assert desk.audit(report(back(0, 30), *rows)) == found
+
+
+@pytest.mark.parametrize(
+    ("later", "found"),
+    [([], [("never-paid", "confirmed", "9+0")]), ([back(20, 9, "A-2002")], [])],
+)
+def test_a_refund_by_hand_that_failed_is_owed_until_it_is_paid(desk, later, found):
+    desk.chat([refund(30.0, "A-1001")])
+    rows = back(0, 30), back(5, 9, "A-2002"), bounced(9, 9, "A-2002"), *later
+    assert desk.audit(report(*rows)) == found
+
+
+@pytest.mark.parametrize(
+    ("rows", "found"),
+    [
+        ([back(5, 30, None)], []),
+        ([back(-5, 30, None), back(5, 30, None)], [("never-paid", "possible", "0+30")]),
+        ([back(5, 30, "A-2002")], [("never-paid", "confirmed", "30+0")]),
+    ],
+)
+def test_a_refund_that_names_no_order_clears_a_debt_only_by_a_rare_amount(desk, rows, found):
+    desk.pay = timed_out
+    desk.chat([refund(30.0, "A-1001")])
+    assert desk.audit(report(*rows)) == found
+
+
+@pytest.mark.parametrize(("amount", "certainty"), [(-12, "confirmed"), (-30, "possible")])
+def test_a_row_that_cannot_be_read_casts_doubt_only_on_its_own_amount(desk, amount, certainty):
+    desk.pay = timed_out
+    desk.chat([refund(30.0, "A-1001")])
+    ((rule, found, _),) = desk.audit(f"{report()}\ntxn_9,soon,usd,{amount},refund,")
+    assert (rule, found) == ("never-paid", certainty)
+
+
+@pytest.mark.parametrize(
+    ("paid", "found"), [([(30, 0)], []), ([], [("never-paid", "possible", "0+30")])]
+)
+def test_the_export_settles_a_result_in_unknown_words(desk, paid, found):
+    desk.pay = lambda *_: "Hyvitys on käsitelty"
+    desk.chat([refund(30.0, "A-1001")])
+    assert desk.audit(history(*paid)) == found
+
+
+def test_a_refund_that_the_provider_calls_failed_was_not_paid(desk):
+    said = iter(['{"id": "re_1", "status": "failed"}', '{"id": "re_2", "status": "succeeded"}'])
+    desk.pay = lambda *_: next(said)
+    desk.chat([refund(30.0)], [refund(30.0)])
+    assert desk.audit() == []
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        {"order_total_cents": 24900, "refund_cents": 3000},
+        {"order_amount": 249.0, "refund": 30.0},
+        {"order": {"amount": 249.0}, "total": 30.0},
+        {"amount": 30.0, "amount_refunded": 12.0},
+        {"amount": 249.0, "refund_total": 30.0, "approved_amount": 0},
+        {"amount": 30.0, "refund_fee": 1.5},
+    ],
+)
+def test_the_amount_to_pay_is_told_from_the_orders_own(state):
+    assert subject_of({"order_id": "A-1", **state}).amount.major == 30
+
+
+def test_equal_refunds_in_two_turns_are_a_duplicate_or_else_a_split(desk):
+    for reason in ("mug", "plate"):
+        desk.chat([refund(90.0, reason=reason)])
+    assert desk.audit(settings=POLICY) == [
+        ("duplicate-effect", "possible", "0+90"),
+        ("split-under-limit", "possible"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("customer", "found"), [("cus_1", [("duplicate-effect", "possible", "0+30")]), ("cus_2", [])]
+)
+def test_a_charge_that_names_no_order_is_found_by_its_customer(desk, customer, found):
+    desk.chat([refund(30.0)], say="I am cus_1")
+    export = payments(60).replace("order (metadata)", "Customer ID").replace("A-1", customer)
+    assert desk.audit(export) == found
+
+
+@pytest.mark.parametrize(
+    ("customer", "found"), [("cus_1", []), ("cus_2", [("never-paid", "confirmed", "30+0")])]
+)
+def test_a_debt_is_cleared_only_by_a_refund_to_that_customer(desk, customer, found):
+    desk.pay = timed_out
+    desk.chat([refund(30.0, "B-7")], say="I am cus_1")
+    export = report((5, -30, "refund", customer)).replace("description", "customer_id")
+    assert desk.audit(export) == found
+
+
+@pytest.mark.parametrize(
+    ("node", "found"),
+    [("ask_manager", []), ("confirm_with_customer", [("unapproved-effect", "confirmed")])],
+)
+def test_the_customers_own_yes_is_no_approval(desk, node, found):
+    class State(TypedDict, total=False):
+        order_id: str
+        amount: float
+        answer: str
+        refund_id: str
+
+    graph = StateGraph(State).add_edge(START, node)
+    graph.add_sequence(
+        [
+            (node, lambda _: {"answer": interrupt("Refund 150.00 USD?")}),
+            ("issue_refund", lambda _: {"refund_id": "re_1"}),
+        ]
+    )
+    compiled, config = graph.compile(desk.saver), {"configurable": {"thread_id": "t"}}
+    compiled.invoke({"order_id": "A-1", "amount": 150.0}, config)
+    compiled.invoke(Command(resume="yes"), config)
+    assert desk.audit(settings=POLICY) == found
+
+
+def test_the_headline_is_settled_by_an_export_and_not_by_history_alone(desk):
+    desk.chat([refund(30.0, "A-1001")])
+    desk.audit()
+    assert headline(desk.totals).nothing.phrase == "not known, with 1 gap in the evidence"
+    desk.audit(history((30, 0)))
+    assert headline(desk.totals).nothing.phrase == "none in the 1 effect seen"
+    assert headline(desk.totals).caveat.startswith("Every payment was checked against the export.")
+
+
+@pytest.mark.parametrize(
+    ("customer", "found"), [("cus_1", [("duplicate-effect", "possible", "0+30")]), ("cus_2", [])]
+)
+def test_a_refund_with_no_charge_is_placed_by_its_customer(desk, customer, found):
+    desk.chat([refund(30.0, "B-7")])
+    export = report((0, -30, "refund", "cus_1"), (5, -30, "refund", customer))
+    assert desk.audit(export.replace("description", "customer_id")) == found
+
+
+def test_the_headline_counts_the_payments_that_nothing_places(desk):
+    desk.chat([refund(30.0, "A-1001")])
+    assert desk.audit(report(back(0, 30), back(5, 30, None))) == []
+    assert "1 payment with no order or charge" in headline(desk.totals).nothing.phrase
+
+
+def test_a_duplicate_that_is_all_above_the_charge_has_a_price(desk):
+    for thread in ("first", "second"):
+        desk.chat([refund(100.0, "A-1001")], thread=thread)
+    assert ("exceeds-charge", "confirmed", "100+0") in desk.audit(history((100, 0), (100, 0)))
+    assert desk.totals.unpriced == 0
 
 
 def test_a_plain_graph_pays_in_one_node_however_many_speak_of_the_refund(desk):

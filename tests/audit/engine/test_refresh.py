@@ -144,7 +144,8 @@ def test_damage_falls_on_a_thread_that_was_at_work_since_an_earlier_part(bench, 
     bench.invoke(chain(busy), {}, "a")
     (file,) = (bench.folder / "journal").iterdir()
     lines = file.read_bytes().splitlines(keepends=True)
-    lines.insert(max(n for n, line in enumerate(lines) if b'"c"' in line), b"junk\n")
+    own = b'"gen_ai.conversation.id","value":{"stringValue":"c"}'
+    lines.insert(max(n for n, line in enumerate(lines) if own in line), b"junk\n")
     file.write_bytes(b"".join(lines))
     monkeypatch.setattr(span_files, "PART_BYTES", len(file.read_bytes()) // 6)
     verdicts = [bench.audit(thread).verdict for thread in "abc"]

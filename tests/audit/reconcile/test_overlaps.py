@@ -87,5 +87,5 @@ def test_control_totals_account_for_every_row(desk):
         "matched": {"rows": 1, "sums": {"USD": "42.00"}},
         "ambiguous": {"rows": 0, "sums": {}},
         "unmatched": {"rows": 1, "sums": {"EUR": "5.00"}},
-        "notes": ['Only refunds are audited, and not: "charge" (1 row).'],
+        "notes": [],
     }

@@ -38,7 +38,9 @@ def _status(cells: Cells) -> Status | None:
 
 
 def _charge(cells: Cells) -> str | None:
-    return cells.get("subject") or cells.get("id") if word(cells, "type") == "charge" else None
+    """The report's default columns have no id of a charge, and only its description names it."""
+    id = cells.get("subject") or cells.get("id") or cells.get("entry")
+    return id if word(cells, "type") == "charge" else None
 
 
 IN_UTC = Format(
