@@ -71,6 +71,7 @@ class Scope:
             effects=len(self._effects),
             excess=total_excess(part for finding in self.findings() for part in finding.excess),
             owed=total_excess(part for finding in self.findings() for part in finding.owed),
+            kept=total_excess(part for finding in self.findings() for part in finding.kept),
             verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
             severities={severity: severities[severity] for severity in SEVERITIES},
             gaps=sum(finding.nature == "gap" for finding in self.findings()),

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from twice.formats.claims import MAX_ANSWER
+from twice_audit._claims import release_claim, settle_claim
 from twice_audit._corrections import correct_fields, correct_role
 from twice_audit._drill import run_drill
 from twice_audit._drill.hosts import CANNOT_BLOCK
@@ -35,6 +37,7 @@ __all__ = [
     "AS_FOUND",
     "AUDIT",
     "CANNOT_BLOCK",
+    "MAX_ANSWER",
     "Reports",
     "case_state",
     "checkpointer",
@@ -46,10 +49,12 @@ __all__ = [
     "forget",
     "is_pack",
     "prune",
+    "release_claim",
     "replacing",
     "review",
     "run_drill",
     "settings_file",
+    "settle_claim",
     "sign_off",
     "sign_off_case",
     "signing_key",

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from twice_audit import _document as document
 from twice_audit._bridge import Reckoning
 from twice_audit._case import DEFAULT_FOLDER, Case, find_case
+from twice_audit._claims import open_claims
 from twice_audit._compare.rules import Group, compare_rules, rule_counts_of
 from twice_audit._compare.threads import compare_threads
 from twice_audit._history.readable import item_lines
@@ -59,6 +60,7 @@ __all__ = [
     "index_path",
     "item_lines",
     "open_case",
+    "open_claims",
     "period_of",
     "read_reviews",
     "refresh_in_child",

@@ -69,7 +69,7 @@ def keys_of(requests: Sequence[Request]) -> tuple[str, str]:
     keys = {request.key for request in requests}
     if len(keys) > 1:
         return f"{len(keys):,} different" if all(keys) else "only on some requests", "several"
-    return key_of(requests[0]), "key" if requests[0].own_key else "none"
+    return key_of(requests[0]), "key" if requests[0].key_origin in ("app", "guard") else "none"
 
 
 def how_often(effect: Effect) -> str:

@@ -29,7 +29,11 @@ _CAUSES = {
     "failed-later": "accepted, and failed later",
     "unknown": "cause unknown",
 }
-_KEY_ORIGINS = {"sdk": "made up by the SDK", "junk": "not a real key"}
+_KEY_ORIGINS = {
+    "sdk": "made up by the SDK",
+    "junk": "not a real key",
+    "guard": "given by the guard",
+}
 
 
 def money(value: Money) -> str:

@@ -20,6 +20,7 @@ COMMANDS = {
     "audit": "Audit a case and print what was found.",
     "show": "Tell one thread's story: its findings, timeline, effects and checkpoints.",
     "destinations": "List where the app wrote to, with the references and amount read of each.",
+    "claims": "List the guard's open claims, and settle or release one.",
     "dashboard": "Open cases in the browser, and follow their evidence as it grows.",
     "lab": "Run the refund desk under every fault, with guards off and on.",
     "compare": "Compare two threads step by step, or two cases or code versions by rule.",

@@ -19,7 +19,7 @@ from twice_audit._case import Case
 from twice_audit._files import replacing
 from twice_audit._index.removal import scrub
 from twice_audit._opening import index_path, open_index, refresh_or_rebuild
-from twice_audit._prune import alerts, choosing, journals, ledgers, reviews
+from twice_audit._prune import alerts, choosing, claims, journals, ledgers, reviews
 from twice_audit._prune.job import Job
 from twice_audit._sources.removals import Pruned, Removal, new_name, record_lines
 from twice_audit._sources.spans.compacted import blocks
@@ -35,6 +35,7 @@ HOLDERS: tuple[Callable[[Job], None], ...] = (
     journals.erase,
     reviews.erase,
     ledgers.erase,
+    claims.erase,
     alerts.erase,
 )
 

@@ -93,13 +93,15 @@ def _keys(effect: Effect) -> str:
         return ""
     if any(request.key_unseen for request in requests):
         return "The spans do not show whether it had an idempotency key."
+    if len({request.claim for request in requests} - {None}) > 1:
+        return "The guard took them for separate requests, or a person released the first."
     if origins == {None} and requests[-1].key_expected:
         return "The idempotency key was in a place where the provider does not read it."
     if origins == {None}:
         return f"{'Neither' if len(requests) == 2 else 'No'} request had an idempotency key."
     if origins == {"sdk"}:
         return "The SDK made up a new idempotency key for each call."
-    if origins != {"app"}:
+    if origins not in ({"app"}, {"guard"}):
         return "Not every request had a real idempotency key."
     if len(own_keys(effect)) > 1:
         return "The idempotency key changed between requests."

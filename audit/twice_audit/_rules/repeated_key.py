@@ -18,7 +18,7 @@ def repeated_key(effect: Effect) -> Iterator[Finding]:
         return
     by_key: dict[str, list[Request]] = {}
     for request in effect.requests:
-        if request.key and request.key_origin != "junk":
+        if request.key and request.key_origin in ("app", "sdk") and not request.is_stopped:
             by_key.setdefault(request.key, []).append(request)
     key, tries = max(by_key.items(), key=lambda item: len(item[1]), default=("", []))
     if len(tries) > 1:

@@ -18,6 +18,7 @@ def unsafe_to_resume(effect: Effect) -> Iterator[Finding]:
         request
         for request in effect.requests
         if request.pending and request.outcome != "refused" and not request.guard
+        if not request.guarded
         if is_unguarded(request) or unstable or effect.key_lapsed
     ]
     if not exposed:

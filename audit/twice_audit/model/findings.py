@@ -63,6 +63,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     excess: tuple[Excess, ...] = ()
     # What it says a customer is still owed.
     owed: tuple[Excess, ...] = ()
+    # What it says the guard kept from being paid again.
+    kept: tuple[Excess, ...] = ()
     # Of a finding about a payment: what that was for, and when it was made or should have been.
     about: About = About()
     paid_at: int | None = None

@@ -27,6 +27,8 @@ class Totals(Struct, frozen=True, kw_only=True):
     case_gaps: int
     # To customers. Like `excess`, it is the sum of the findings'.
     owed: tuple[Excess, ...] = ()
+    # By the guard.
+    kept: tuple[Excess, ...] = ()
     # The findings that keep `excess` from being the whole story.
     gaps: int = 0
     unpriced: int = 0

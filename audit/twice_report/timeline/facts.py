@@ -19,6 +19,12 @@ from twice_report.timeline.marks import Mark, marks_at, timeline
 _MATCHED_BY = {"amount-and-time": "amount and time alone, so only possibly"}
 _MOST_THREADS = 5
 
+_STOPPED = {
+    "settled": "a person had settled its claim",
+    "held": "held it back, so nothing was sent",
+    "down": "its ledger was down, so nothing was sent",
+}
+
 
 def facts(mark: Mark, by_id: Mapping[str, Mark]) -> dict[str, str]:
     """A request or a call also takes its checkpoint, task and source line from its execution."""
@@ -71,6 +77,7 @@ def _particulars(mark: Mark) -> dict[str, str | None]:
                 "Idempotency key": key_of(found),
                 "Ledger key": found.ledger_key,
                 "Ledger": "answered from memory, so nothing was sent" if found.ledger_hit else None,
+                "Guard": _STOPPED.get(found.guarded or ""),
                 "Route": found.route,
                 "Response": f"HTTP {found.status}" if found.status else None,
                 "Error": found.error,

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from twice_dashboard.app.view import View, Visit
 from twice_dashboard.pages import (
     amounts,
+    claims,
     compare,
     destinations,
     effects,
@@ -48,6 +49,7 @@ PAGES = (
     Page("Thread", "thread", thread.show, under="threads"),
     Page("Effects", "effects", effects.show),
     Page("Destinations", "destinations", destinations.show),
+    Page("Claims", "claims", claims.show),
     Page("Compare", "compare", compare.show),
     Page("Evidence", "evidence", evidence.show),
     Page("Reviews", "reviews", reviews.show),

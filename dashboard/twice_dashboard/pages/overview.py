@@ -15,7 +15,7 @@ from twice_audit.model.findings import Finding, amounts
 from twice_audit.model.periods import ALWAYS, Period
 from twice_audit.model.report import Totals
 from twice_audit.model.summary import FindingGroup, Reruns, Summary
-from twice_audit.model.wording import as_datetime, counted, listed
+from twice_audit.model.wording import as_datetime, counted, excess_words, listed
 from twice_dashboard.app.address import go_to
 from twice_dashboard.app.cards import group_place, review_totals
 from twice_dashboard.app.cases import OpenCase
@@ -55,6 +55,7 @@ def show(view: View) -> None:
         else None,
         _key_figures(told, summary, links),
         tag("p.toned.warn", note) if (note := _left_out(told)) else None,
+        _kept(totals, links),
         review_totals(told, links),
         _outside(view),
         _worst(view),
@@ -233,6 +234,18 @@ def _key_figures(told: Headline, summary: Summary, links: Links) -> Markup:
         _tile("warn", "Unsafe to resume", parked, none_found, "Parked, and would send again"),
         _tile("note", "Missing evidence", missing, "None", "A gap may hide a duplicate"),
         tag("section.card", tag("h3", "Threads by verdict"), _verdicts(told.totals, links)),
+    )
+
+
+def _kept(totals: Totals, links: Links) -> Markup | None:
+    if not totals.kept:
+        return None
+    words = f"Kept by the guard: {listed(excess_words(totals.kept, money))}"
+    return tag(
+        "p.reviewed",
+        tag("span.toned.good", words),
+        " · ",
+        tag("a", "Claims", href=links.to("claims")),
     )
 
 

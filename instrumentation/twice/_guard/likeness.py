@@ -7,7 +7,7 @@ from twice._guard.works import named
 from twice.formats import attributes as names
 from twice.formats.claims import Likeness
 from twice.formats.inference.choice import Chosen, Inference, infer
-from twice.formats.inference.fields import FRESH, REST
+from twice.formats.inference.fields import FRESH, MENTIONED, REST
 from twice.formats.inference.names import words_of
 from twice.formats.inference.purpose import MESSAGES, last_words, sounds_like_a_read, tells_someone
 from twice.formats.otlp import Attributes
@@ -106,7 +106,8 @@ def _fields(said: Attributes) -> tuple[str, ...] | None:
 
 
 def _in_words(said: Attributes, found: Inference) -> str:
-    words = [f"{each.field}={each.value}" for each in found.references[:3] if each.is_shown]
+    shown = [each for each in found.references if each.is_shown][:3]
+    words = [f"{each.field.removesuffix(MENTIONED)}={each.value}" for each in shown]
     if said.get(names.AMOUNT):
         words.append(f"{said[names.AMOUNT]} {said[names.CURRENCY]}")
     elif amount := found.amount:

@@ -1,8 +1,6 @@
 """What becomes of one write: it goes, it is answered from the ledger, or it is held."""
 
 import asyncio
-import os
-import socket
 import time
 import uuid
 from collections.abc import Callable
@@ -17,11 +15,19 @@ from twice._off_loop import is_on_loop, result_of, soon, waited_for
 from twice._patches import for_the_app
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
-from twice.formats.claims import MAX_ANSWER, Answer, Claim, Held, LedgerUnavailable, Tables
+from twice.formats.claims import (
+    MAX_ANSWER,
+    Answer,
+    Claim,
+    Held,
+    LedgerUnavailable,
+    Tables,
+    this_worker,
+)
 from twice.formats.otlp import Attributes
 
-# In seconds: how long another worker's try is waited for, and how often it is looked at.
-_LONGEST_TRY, _POLL = 30, 0.05
+# In seconds: how often another worker's try is looked at.
+_POLL = 0.05
 # How long writes that may be running side by side have to take their own claims.
 _PATIENCE = 0.5
 # How long a key is trusted if its provider does not say, and how much of the time if it does.
@@ -88,10 +94,12 @@ class Ticket:
         if not (verdict := self._verdict):
             return {names.GUARD: "down"}
         is_settled = verdict.answer and verdict.claim.state == "settled"
+        # The digests that go with a key were salted with the one that it replaces.
+        salted = dict.fromkeys((names.KEY_ACCOUNT, names.KEY_CREDENTIAL, names.KEY_EXPECTED))
         return {
             names.GUARD: "settled" if is_settled else verdict.action,
             names.GUARD_CLAIM: verdict.claim.id,
-            **({names.KEY: self.key, names.KEY_ORIGIN: "guard"} if self.key else {}),
+            **({names.KEY: self.key, names.KEY_ORIGIN: "guard", **salted} if self.key else {}),
         }
 
     def admit(self) -> None:
@@ -140,10 +148,10 @@ class Ticket:
                 return
             # That a later try was refused says nothing of the first, unless the provider declined.
             if outcome == "refused" and (claim.tries == 1 or is_declined):
-                tables.drop(claim)
+                claim.state, claim.held = "refused", None
             else:
                 claim.state, claim.error = "unknown", error or claim.error
-                tables.save(claim)
+            tables.save(claim)
 
         self._books.owe(self._thread, write)
         return True
@@ -168,20 +176,25 @@ class Ticket:
             return
         work = named(self._work.id(tables), self._route)
         match, claim = self._closest(tables, work)
+        if claim and claim.state == "refused":
+            tables.drop(claim)
+            self._work.failed.discard(claim.id)
+            claim = None
         if not claim:
             verdict = _Verdict("sent", self._new_claim(work))
         elif self._must_wait(match, claim, holds_the_loop):
             return
         else:
             verdict = self._judge(tables, match, claim)
-        claim = verdict.claim
+        claim, was_held = verdict.claim, verdict.claim.held
         if verdict.action != "held":
+            claim.held = None
             self._work.taken[claim.id] = self._tool
             self._work.failed.discard(claim.id)
         elif match <= Match.SAME:
             self._give_back(claim)
         self._verdict = verdict
-        if verdict.action != "answered":
+        if verdict.action != "answered" or was_held:
             tables.save(claim)
 
     def _closest(self, tables: Tables, work: str) -> tuple[Match, Claim | None]:
@@ -201,7 +214,7 @@ class Ticket:
 
     def _rank(self, found: tuple[Match, Claim]) -> tuple[object, ...]:
         match, claim = found
-        return match, claim.id not in self._work.failed, claim.claimed_at
+        return match, claim.state == "refused", claim.id not in self._work.failed, claim.claimed_at
 
     def _is_free(self, claim: Claim) -> bool:
         has_its_calls = self._work.runs_tools and claim.checkpoint == self._checkpoint
@@ -219,6 +232,8 @@ class Ticket:
         match = compare(claim.likeness, self._likeness)
         if match <= Match.SAME or match == Match.OTHER:
             return match
+        if claim.state == "refused":
+            return Match.OTHER
         if claim.id in self._work.failed and not (match == Match.UNSURE and self._likeness.pays):
             # The attempt has given that one up, and gone on to its next.
             return Match.OTHER
@@ -232,18 +247,20 @@ class Ticket:
             work.patient_until = work.patient_until or time.monotonic() + _PATIENCE
             if time.monotonic() < work.patient_until:
                 return True
-        if claim.state != "sending" or abs(time.time_ns() - claim.sent_at) > _LONGEST_TRY * 10**9:
-            return False
         if claim.process == self._books.process:
-            return not holds_the_loop
-        return _may_be_alive(claim.sent_by)
+            return claim.is_recent_try and not holds_the_loop
+        return claim.is_under_way
 
     def _judge(self, tables: Tables, match: Match, claim: Claim) -> _Verdict:
         if match > Match.SAME:
             return self._held(claim, _WHY_HELD[match])
         if self._is_protected(claim) and (claim.is_unanswered or self._may_ask_again(claim)):
             claim.tries += 1
-            claim.sent_at, claim.sent_by, claim.process = time.time_ns(), _me(), self._books.process
+            claim.sent_at, claim.sent_by, claim.process = (
+                time.time_ns(),
+                this_worker(),
+                self._books.process,
+            )
             claim.state = "sending" if claim.is_unanswered else claim.state
             return _Verdict("resent", claim)
         if claim.has_answer:
@@ -280,7 +297,7 @@ class Ticket:
             state="sending",
             claimed_at=now,
             sent_at=now,
-            sent_by=_me(),
+            sent_by=this_worker(),
             process=self._books.process,
         )
 
@@ -323,19 +340,3 @@ def ticket_for(
 
 def _sleep() -> None:
     time.sleep(_POLL)
-
-
-def _me() -> str:
-    return f"{socket.gethostname()}:{os.getpid()}"
-
-
-def _may_be_alive(worker: str) -> bool:
-    """Of a process other than this one, by its "host:pid"."""
-    host, _, pid = worker.rpartition(":")
-    if host != socket.gethostname() or os.name == "nt":
-        return True
-    try:
-        os.kill(int(pid), 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return int(pid) != os.getpid()

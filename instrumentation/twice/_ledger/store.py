@@ -1,12 +1,11 @@
 """The table of `Ledger.once`, in SQLite or PostgreSQL. Each statement is a transaction."""
 
-import os
-import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from twice.formats.claims import this_worker
 from twice.formats.databases import opened
 
 FORMAT = 1
@@ -99,4 +98,4 @@ class Store:
 
 def _new_row(key: str, result: str | None) -> tuple[object, ...]:
     now = datetime.now(UTC).isoformat(timespec="microseconds")
-    return key, FORMAT, now, f"{socket.gethostname()}:{os.getpid()}", result
+    return key, FORMAT, now, this_worker(), result

@@ -2,6 +2,8 @@
 
 import os
 import re
+import socket
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
@@ -17,6 +19,8 @@ from twice.formats.databases import SERVER_SCHEMES, Database, checked_location, 
 FORMAT = 1
 # The most bytes of one answer that are kept.
 MAX_ANSWER = 2**20
+# For how many seconds a try with no outcome is taken to be under way, if its process lives.
+_LONGEST_TRY = 30
 LEDGER_VARIABLE = "TWICE_LEDGER"
 # Set by `twice run --guard`, to the ledger's location.
 GUARD_VARIABLE = "TWICE_RUN_GUARD"
@@ -105,7 +109,8 @@ class Claim(Struct, kw_only=True, omit_defaults=True):
     likeness: Likeness
     key: str | None = None
     is_guards_key: bool = False
-    state: Literal["sending", "unknown", "answered", "settled"]
+    # A refused or released one stays, lest its next try be taken for another, changed.
+    state: Literal["sending", "unknown", "answered", "settled", "refused"]
     claimed_at: int
     # Of its latest try. `sent_by` is "host:pid", and `process` tells a reused pid.
     sent_at: int
@@ -127,6 +132,30 @@ class Claim(Struct, kw_only=True, omit_defaults=True):
     @property
     def is_open(self) -> bool:
         return self.is_unanswered or self.held is not None
+
+    @property
+    def is_recent_try(self) -> bool:
+        return self.state == "sending" and abs(time.time_ns() - self.sent_at) < _LONGEST_TRY * 10**9
+
+    @property
+    def is_under_way(self) -> bool:
+        """In some other process, for all that this one can tell."""
+        return self.is_recent_try and self.sent_by != this_worker() and _may_live(self.sent_by)
+
+
+def this_worker() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def _may_live(worker: str) -> bool:
+    host, _, pid = worker.rpartition(":")
+    # On Windows, that signal would end it.
+    if host == socket.gethostname() and os.name != "nt":
+        try:
+            os.kill(int(pid), 0)
+        except OSError as error:
+            return isinstance(error, PermissionError)
+    return True
 
 
 def ledger_of(case: Path, given: str | os.PathLike[str] | None = None) -> str:
@@ -218,14 +247,16 @@ class Claims:
         """It did happen. A re-run is given its first answer, or else `body` as a good one."""
 
         def settle(tables: Tables, claim: Claim) -> None:
+            is_renamed = claim.state == "settled" and provider_id not in (None, claim.provider_id)
+            keeps_its_own = claim.has_answer and body is None and not is_renamed
             if claim.held:
                 claim.stands_for += (claim.held.likeness.core,)
             claim.state, claim.held = "settled", None
             claim.provider_id = provider_id or claim.provider_id
-            keeps_its_own = claim.has_answer and body is None
             tables.save(claim, None if keeps_its_own else _good_answer(claim, body))
 
-        return self._decide(id, settle)
+        # Its first settlement may have given the app too little.
+        return self._decide(id, settle, even_settled=True)
 
     def release(self, id: str) -> Claim:
         """What the re-run wants to send has not happened, so it may go."""
@@ -233,10 +264,11 @@ class Claims:
         def release(tables: Tables, claim: Claim) -> None:
             first, again = claim.likeness.content, claim.held and claim.held.likeness.content
             if claim.is_unanswered or not first or first == again:
-                tables.drop(claim)
+                claim.state = "refused"
             else:
-                claim.held, claim.is_apart = None, True
-                tables.save(claim)
+                claim.is_apart = True
+            claim.held = None
+            tables.save(claim)
 
         return self._decide(id, release)
 
@@ -252,11 +284,19 @@ class Claims:
                     database.execute(f"DELETE FROM {table} WHERE thread = ?", thread)
         return count
 
-    def _decide(self, id: str, change: Callable[[Tables, Claim], None]) -> Claim:
+    def _decide(
+        self, id: str, change: Callable[[Tables, Claim], None], *, even_settled: bool = False
+    ) -> Claim:
         """Raises KeyError unless the claim is open."""
-        for listed in (claim for claim in self.open() if claim.id == id):
+        found = []
+        if self.exists:
+            with self._opened() as database:
+                found = _select(database, "id = ?", id)
+        for listed in found:
             with self.of_thread(listed.thread) as tables:
-                if (claim := tables.find(id)) and claim.is_open:
+                if (claim := tables.find(id)) and (
+                    claim.is_open or (even_settled and claim.state == "settled")
+                ):
                     change(tables, claim)
                     return claim
         raise KeyError(id)
@@ -285,7 +325,7 @@ def _good_answer(claim: Claim, body: bytes | None) -> Answer:
     if claim.channel == "mail":
         return Answer(250, [], b"OK" if body is None else body)
     if body is None:
-        body = msgspec.json.encode({"id": claim.provider_id} if claim.provider_id else {})
+        body = msgspec.json.encode({"id": claim.provider_id})
     if claim.channel == "mcp":
         content = [{"type": "text", "text": body.decode(errors="replace")}]
         return Answer(200, [], msgspec.json.encode({"content": content, "isError": False}))

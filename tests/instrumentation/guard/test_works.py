@@ -22,7 +22,7 @@ import twice
 from tests.bench import RETRY, State, chain, config, die, in_child
 from tests.instrumentation.capture.wire import HANG_UP, Reply
 from tests.instrumentation.guard.apps import Boom, once_in, retried
-from twice._guard import works
+from twice._guard import books, works
 
 
 def fail():
@@ -304,15 +304,24 @@ def test_a_person_decides_on_a_changed_request(guarded, post, decision, sent):
     assert (len(post.sent), guarded.claims.open()) == (sent, [])
 
 
-def test_a_batch_goes_on_past_an_unknown_outcome(guarded, post, server):
+@pytest.mark.parametrize(
+    ("failure", "is_released", "sent"),
+    [(HANG_UP, False, "123"), (HANG_UP, True, "1232"), (Reply(429), False, "1232")],
+)
+def test_a_batch_goes_on_past_a_failure(guarded, post, server, failure, is_released, sent):
     def batch():
         for order in ("A-1", "A-2", "A-3"):
             with suppress(OSError, twice.OutcomeUnknown):
                 post(order_id=order)
 
-    server.replies.extend([Reply(), HANG_UP])
-    retried(guarded, batch, batch)
-    assert len(post.sent) == 3
+    def decide():
+        if is_released:
+            books.current.catch_up()
+            guarded.claims.release(guarded.claims.open()[0].id)
+
+    server.replies.extend([Reply(), failure])
+    retried(guarded, batch, lambda: (decide(), batch()), batch)
+    assert "".join(chr(request.body[16]) for request in post.sent) == sent
 
 
 def test_the_apps_own_loop_is_a_retry(guarded, post, server):
@@ -346,3 +355,14 @@ def test_with_the_guard_off_nothing_changes(guarded, post):
         "twice_guard" in s.metadata
         for s in guarded.history(StateGraph(State).add_node("pay", fail).add_edge(START, "pay"))
     )
+
+
+def test_a_settlement_can_be_given_a_fuller_answer(guarded, post, server):
+    server.replies.append(HANG_UP)
+    with pytest.raises(twice.OutcomeUnknown) as raised:
+        retried(guarded, post)
+    guarded.claims.settle(raised.value.claim.key)
+    with pytest.raises(KeyError):
+        retried(guarded, lambda: post()["status"])
+    guarded.claims.settle(raised.value.claim.key, b'{"status": "paid"}')
+    assert (retried(guarded, lambda: post()["status"]), len(post.sent)) == (["paid"], 1)

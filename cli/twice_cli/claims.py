@@ -1,0 +1,114 @@
+"""`twice claims`."""
+
+import sys
+from typing import Annotated, Any, Literal
+
+import msgspec
+import typer
+from rich.text import Text
+
+from twice_audit import actions
+from twice_audit.cases import open_claims
+from twice_audit.model.claims import OpenClaim
+from twice_audit.model.wording import as_datetime, counted
+from twice_cli import evidence
+from twice_cli.terminal import console, plain, print_indented
+from twice_report.claims import NONE_OPEN, claim_view, decided_words
+from twice_report.text import one_line
+
+claims = typer.Typer(rich_markup_mode=None)
+Id = Annotated[str, typer.Argument(metavar="ID", help="The claim's id.")]
+Ledger = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE_OR_URL",
+        help="The guard's ledger.  [default: $TWICE_LEDGER, or ledger.sqlite in the case]",
+    ),
+]
+
+
+@claims.callback(invoke_without_command=True)
+def _list(
+    context: typer.Context,
+    case: evidence.CaseOption = None,
+    ledger: Ledger = None,
+    provider_logs: evidence.ProviderLogs = None,
+    format: Annotated[Literal["text", "json"], typer.Option()] = "text",
+) -> None:
+    context.obj = case, ledger
+    if context.invoked_subcommand:
+        return
+    found = _open(case, ledger, provider_logs)
+    if format == "json":
+        document = {"format": 1, "claims": [_as_json(each) for each in found]}
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+        return
+    out = console()
+    out.print(counted(len(found), "open claim") if found else NONE_OPEN)
+    for view in map(claim_view, found):
+        out.print()
+        status = plain(f"  {view.status}", "yellow")
+        out.print(Text.assemble(plain(f"{view.id}  {view.title}", "bold"), status))
+        decisions = {"If settled": view.settling, "If released": view.releasing}
+        for name, words in {"Thread": view.thread, **view.facts, **decisions}.items():
+            print_indented(out, plain(words), f"  {name:<16}")
+    if found:
+        out.print("\nDecide with `twice claims settle ID` or `twice claims release ID`.")
+
+
+@claims.command()
+def settle(
+    context: typer.Context,
+    id: Id,
+    provider_id: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="The provider's id for it.  [default: from its log]"),
+    ] = None,
+    answer: Annotated[
+        typer.FileBinaryRead | None,
+        typer.Option(
+            metavar="FILE",
+            help="The body that the app is to get.  [default: its first answer, or the id as JSON]",
+        ),
+    ] = None,
+    case: evidence.CaseOption = None,
+    ledger: Ledger = None,
+    provider_logs: evidence.ProviderLogs = None,
+) -> None:
+    """It did happen: the thread is given an answer, and nothing is sent."""
+    case, ledger = case or context.obj[0], ledger or context.obj[1]
+    if not provider_id:
+        logged = {each.claim.id: each.provider_id for each in _open(case, ledger, provider_logs)}
+        provider_id = logged.get(id)
+    body = answer.read(actions.MAX_ANSWER + 1) if answer else None
+    found = evidence.named_case(case)
+    thread = actions.settle_claim(found, id, ledger=ledger, answer=body, provider_id=provider_id)
+    print(one_line(decided_words(id, thread, "settled")))
+
+
+@claims.command()
+def release(
+    context: typer.Context, id: Id, case: evidence.CaseOption = None, ledger: Ledger = None
+) -> None:
+    """It did not happen: the thread may send it."""
+    found = evidence.named_case(case or context.obj[0])
+    thread = actions.release_claim(found, id, ledger=ledger or context.obj[1])
+    print(one_line(decided_words(id, thread, "released")))
+
+
+def _open(case: str | None, ledger: str | None, logs: list[str] | None) -> list[OpenClaim]:
+    found = evidence.named_case(case, provider_logs=logs)
+    with evidence.audited(found) as index:
+        return open_claims(found, index, ledger)
+
+
+def _as_json(found: OpenClaim) -> dict[str, Any]:
+    claim = found.claim
+    return {
+        **{name: getattr(claim, name) for name in ("id", "thread", "node", "route", "what", "key")},
+        "claimed_at": as_datetime(claim.claimed_at).isoformat(),
+        "outcome": "unknown" if claim.is_unanswered else "applied",
+        "held": claim.held and claim.held.reason,
+        "provider_log": found.log_says,
+        "provider_records": [record.id for record in found.records],
+    }
