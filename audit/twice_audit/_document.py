@@ -60,6 +60,7 @@ def totals_json(totals: Totals) -> Json:
         "provider_records": totals.provider_records,
         "excess": _excess(totals.excess),
         "owed": _excess(totals.owed),
+        **({"kept": _excess(totals.kept)} if totals.kept else {}),
         "effects": totals.effects,
         "verdicts": totals.verdicts,
     }
@@ -143,6 +144,7 @@ def finding_json(finding: Finding, standing: Standing | None) -> Json:
         fields.update(effect=finding.effect, kind=finding.kind, subject=finding.subject)
         fields.update(_about(finding.about), excess=_excess(finding.excess))
         fields.update(owed=_excess(finding.owed))
+        fields.update({"kept": _excess(finding.kept)} if finding.kept else {})
         fields.update(paid_at=finding.date and as_datetime(finding.date).isoformat())
     return {
         **fields,

@@ -252,7 +252,8 @@ class Rows:
                 )
             )
             tables["finding_threads"] += [(t, id, rule, node, severity) for t in finding.threads]
-            for sort, parts in (("excess", finding.excess), ("owed", finding.owed)):
+            sorts = {"excess": finding.excess, "owed": finding.owed, "kept": finding.kept}
+            for sort, parts in sorts.items():
                 tables["amounts"] += [
                     (id, sort, part.currency, str(part.confirmed), str(part.possible))
                     for part in parts
