@@ -52,6 +52,7 @@ def totals(db: sqlite3.Connection) -> Totals:
         effects=count(db, "effects"),
         excess=_sum(db, "excess"),
         owed=_sum(db, "owed"),
+        kept=_sum(db, "kept"),
         verdicts={name: verdicts.get(rank, 0) for rank, name in enumerate(VERDICTS)},
         severities={name: severities.get(rank, 0) for rank, name in enumerate(SEVERITIES)},
         case_gaps=all_gaps - gaps,

@@ -39,6 +39,8 @@ def test_a_refund_above_a_gate(bench, way):
         result = bench.audit(log=log)
         assert (bench.paid(), list(result.delivered.values())) == (1, [(1, 1)])
         assert (result.rules, result.verdict, kept(result)) == (HELD, "clean", ["84.00 USD"])
+    with bench.index() as index:
+        assert list(excess_words(index.totals().kept)) == ["84.00 USD"]
 
 
 def test_a_key_that_changes_harms_nothing(bench):
