@@ -10,6 +10,7 @@ from benchmarks import (
     alerts,
     audits,
     browser,
+    histories,
     journal_size,
     large_threads,
     many_requests,
@@ -23,8 +24,14 @@ from benchmarks.results import Row, table
 BENCHMARKS = {
     "nodes": nodes.nodes,
     "statements": statements.statements,
-    "history": audits.history,
+    "history": histories.desk,
+    "gated": histories.gated,
+    "subgraphs": histories.subgraphs,
+    "fan-outs": histories.fan_outs,
+    "postgres": histories.in_postgres,
+    "agents": histories.agents,
     "quarter": quarters.quarter,
+    "parsing": audits.parsing,
     "spans": audits.spans,
     "growth": audits.growth,
     "requests": many_requests.many_requests,
@@ -44,6 +51,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--threads", type=int, default=100_000, help="of the largest case")
+    parser.add_argument("--turns", type=int, default=5, help="of each history-only audit")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {min(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
@@ -52,7 +60,7 @@ def main() -> int:
         compileall.compile_dir(Path(__file__).parents[1] / source, quiet=1)
     rows: list[Row] = []
     with TemporaryDirectory(prefix="twice-benchmarks-") as folder:
-        cases = Cases(Path(folder), arguments.threads)
+        cases = Cases(Path(folder), arguments.threads, arguments.turns)
         try:
             for name, benchmark in BENCHMARKS.items():
                 if name in (arguments.names or USUAL):

@@ -1,7 +1,6 @@
 """The `twice` command, timed from outside."""
 
 import json
-import shutil
 import statistics
 import subprocess
 import sys
@@ -9,57 +8,33 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from langgraph.checkpoint.sqlite import SqliteSaver
-
 from benchmarks import environments
 from benchmarks.cases import Cases, audit
 from benchmarks.commands import seconds
 from benchmarks.results import Row
 from benchmarks.workload import TWICE, Workload
-from twice_samples.client import Client
-from twice_samples.recording import CHECKPOINTS
-from twice_samples.refund_desk import RefundDesk
 
 CHANGED_THREADS = 100
-HISTORY_TURNS = 5
 PHOENIX_THREADS = 300
 
 
-def history(cases: Cases) -> Iterator[Row]:
-    case = cases.audited(0.2, spans=False, provider_log=False)
-    turns = [(_list_history(case.workload), _rebuild(case.workload)) for _ in range(HISTORY_TURNS)]
-    listing, ours = map(statistics.median, zip(*turns, strict=True))
+def parsing(cases: Cases) -> Iterator[Row]:
+    case = cases.audited(0.2, checkpoints=False, provider_log=False)
+    began = time.perf_counter()
+    for path in case.workload.journal.glob("*.jsonl"):
+        with path.open("rb") as journal:
+            for line in journal:
+                json.loads(line)
+    parsed = time.perf_counter() - began
     yield Row(
-        f"A history-only audit of {case.threads:,} threads",
-        f"{ours:.1f} s",
-        f"`get_state_history` {listing:.1f} s",
-        listing / ours,
-        "{:.1f} times as fast",
-        required=3,
-        aim=6,
-        more_is_better=True,
+        f"{case.spans:,} spans, from file to a finished audit",
+        f"{case.first.seconds:.1f} s",
+        f"`json.loads` {parsed:.1f} s",
+        case.first.seconds / parsed,
+        "{:.1f} times as long",
+        required=5,
+        aim=3,
     )
-
-
-def _rebuild(workload: Workload) -> float:
-    shutil.rmtree(workload.folder / "index")
-    took = audit(workload).seconds
-    workload.check()
-    return took
-
-
-def _list_history(workload: Workload) -> float:
-    # The guarded desk has every node of the other. Listing runs none of them.
-    desk = RefundDesk(Client("127.0.0.1", 0), model=lambda _: "low", guards=True)
-    with SqliteSaver.from_conn_string(str(workload.folder / CHECKPOINTS)) as saver:
-        graph = desk.graph().compile(saver)
-        query = "SELECT thread_id, count(*) FROM checkpoints GROUP BY 1"
-        threads = saver.conn.execute(query).fetchall()
-        began = time.perf_counter()
-        for thread, checkpoints in threads:
-            listed = list(graph.get_state_history({"configurable": {"thread_id": thread}}))
-            assert len(listed) == checkpoints
-        return time.perf_counter() - began
 
 
 def spans(cases: Cases) -> Iterator[Row]:
@@ -117,11 +92,13 @@ def growth(cases: Cases) -> Iterator[Row]:
 
 def refresh(cases: Cases) -> Iterator[Row]:
     case = cases.audited(1)
+    case.workload.edit(CHANGED_THREADS)
     case.workload.grow(CHANGED_THREADS)
-    again = audit(case.workload).seconds
+    again = audit(case.workload.folder).seconds
     case.workload.check()
     yield Row(
-        f"An audit after {CHANGED_THREADS} threads were added to {case.threads:,}",
+        f"An audit after {CHANGED_THREADS} threads were added to {case.threads:,}, "
+        f"and {CHANGED_THREADS} changed in place",
         f"{again:.1f} s",
         f"the first audit, {case.first.seconds:.1f} s",
         case.first.seconds / again,

@@ -20,9 +20,10 @@ class Audited:
 
 
 class Cases:
-    def __init__(self, folder: Path, largest: int) -> None:
+    def __init__(self, folder: Path, largest: int, turns: int) -> None:
         self.folder = folder
         self.largest = largest
+        self.turns = turns
         self._audited: dict[str, Audited] = {}
 
     @cached_property
@@ -30,19 +31,22 @@ class Cases:
         record_seed(self.folder / "seed")
         return self.folder / "seed"
 
+    def threads(self, share: float) -> int:
+        return max(round(self.largest * share / THREADS), 1) * THREADS
+
     def audited(self, share: float, **evidence: bool) -> Audited:
         """A case with this share of the largest one's threads, and what its first audit cost."""
         name = "-".join([str(share), *(f"no-{part}" for part in evidence if not evidence[part])])
         if name not in self._audited:
-            threads = max(round(self.largest * share / THREADS), 1) * THREADS
+            threads = self.threads(share)
             print(f"  building and auditing {threads:,} threads", file=sys.stderr)
             workload = Workload.build(self.folder / name, threads, seed=self.seed, **evidence)
-            first = audit(workload)
+            first = audit(workload.folder)
             self._audited[name] = Audited(workload, threads, workload.check()["spans"], first)
         return self._audited[name]
 
 
-def audit(workload: Workload) -> Cost:
+def audit(folder: Path) -> Cost:
     # So that the system's writing out of a new case does not compete with its audit.
     os.sync()
-    return cost(TWICE, "audit", workload.folder, "--fail-on=never")
+    return cost(TWICE, "audit", folder, "--fail-on=never")

@@ -54,6 +54,16 @@ def nodes(cases: Cases) -> Iterator[Row]:
                 required=0.5,
                 aim=0.25,
             )
+            if state == "tiny":
+                yield Row(
+                    "The same, against OpenInference alone",
+                    f"{added[TWICE]:.0f} µs",
+                    f"OpenInference {added['OpenInference']:,.0f} µs",
+                    added[TWICE] / added["OpenInference"],
+                    "{:.2f} of it",
+                    required=0.33,
+                    aim=0.2,
+                )
     _check_journal(cases.folder / TWICE)
 
 

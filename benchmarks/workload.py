@@ -112,6 +112,16 @@ class Workload(msgspec.Struct):
                 self.copies += 1
         (self.folder / _STATE).write_bytes(msgspec.json.encode(self))
 
+    def edit(self, threads: int) -> None:
+        """Rewrite a checkpoint of so many threads, from all over the case. No finding changes."""
+        with closing(sqlite3.connect(self.folder / CHECKPOINTS)) as database, database:
+            rows = database.execute("SELECT max(rowid) FROM checkpoints GROUP BY thread_id")
+            noted = "CAST(json_set(CAST(metadata AS TEXT), '$.note', 'edited') AS BLOB)"
+            chosen = rows.fetchall()[:: max(self.threads // threads, 1)][:threads]
+            database.executemany(
+                f"UPDATE checkpoints SET metadata = {noted} WHERE rowid = ?", chosen
+            )
+
     def check(self, *evidence: str) -> dict[str, Any]:
         """Audit the case, or `evidence` that holds the same threads, and return its totals."""
         flags = [
@@ -123,17 +133,7 @@ class Workload(msgspec.Struct):
             )
             if wanted
         ]
-        expected = {key: count * self.copies for key, count in _seed_tally(*flags).items()}
-        audit = audit_json(*(evidence or [self.path]))
-        found = _tally(audit)
-        wrong = [
-            f"{key}: expected {expected.get(key, 0)}, found {found[key]}"
-            for key in sorted({*expected, *found})
-            if expected.get(key, 0) != found[key]
-        ]
-        if wrong:
-            raise AssertionError("\n".join([f"The audit of {self.path} is wrong.", *wrong]))
-        return audit["totals"]
+        return check_copies(_seed_tally(*flags), self.copies, *(evidence or [self.path]))
 
     def _begin(self) -> None:
         evidence: dict[str, list[str]] = {}
@@ -207,26 +207,42 @@ def audit_json(*evidence: str) -> dict[str, Any]:
     return msgspec.json.decode(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
+def check_copies(original: Counter[str], copies: int, *evidence: str) -> dict[str, Any]:
+    """Raises unless the audit is so many times the original's tally. Returns its totals."""
+    audit = audit_json(*evidence)
+    found = tally(audit)
+    wrong = [
+        f"{key}: expected {original[key] * copies}, found {found[key]}"
+        for key in sorted({*original, *found})
+        if original[key] * copies != found[key]
+    ]
+    if wrong:
+        raise AssertionError("\n".join([f"The audit of {evidence[0]} is wrong.", *wrong]))
+    return audit["totals"]
+
+
 @cache
 def _seed_tally(*evidence: str) -> Counter[str]:
-    return _tally(audit_json(*evidence))
+    return tally(audit_json(*evidence))
 
 
-def _tally(audit: dict[str, Any]) -> Counter[str]:
+def tally(audit: dict[str, Any]) -> Counter[str]:
     totals = audit["totals"]
-    tally: Counter[Any] = Counter(
+    counts: Counter[Any] = Counter(
         {name: totals[name] for name in ("threads", "checkpoints", "spans", "provider_records")}
     )
     for currency, excess in totals["excess"].items():
         for certainty in ("confirmed", "possible"):
-            tally[f"{certainty} excess in {currency}"] = Decimal(excess[certainty])
-    tally.update(f"{thread['verdict']} threads" for thread in audit["threads"])
-    tally.update(f"{effect['kind']} delivered {effect['delivered']}" for effect in audit["effects"])
-    tally.update(
+            counts[f"{certainty} excess in {currency}"] = Decimal(excess[certainty])
+    counts.update(f"{thread['verdict']} threads" for thread in audit["threads"])
+    counts.update(
+        f"{effect['kind']} delivered {effect['delivered']}" for effect in audit["effects"]
+    )
+    counts.update(
         " ".join([found["certainty"], found["severity"], found["rule"], *found.get("causes", ())])
         for found in audit["findings"]
     )
-    return tally
+    return counts
 
 
 def main() -> None:

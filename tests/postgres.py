@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
@@ -23,6 +24,12 @@ class Database:
 
 @pytest.fixture(scope="session")
 def postgres_server():
+    with running_server() as server:
+        yield server
+
+
+@contextmanager
+def running_server():
     """Yields the server's `host:port`."""
     initdb = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
