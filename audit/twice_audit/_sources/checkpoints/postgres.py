@@ -72,11 +72,14 @@ _CHECKPOINTS = f"""
             THEN convert_to(checkpoint::text, 'UTF8') END,
         convert_to((metadata - 'writes')::text, 'UTF8')
     FROM checkpoints WHERE thread_id = ANY(%s) ORDER BY checkpoint_id::text COLLATE "C" """
-# Writes have no time. The transaction's age, then the place on disk, gives their order.
+# Writes have no time. The transaction's age, then the place on disk, gives their order. A restored
+# dump is one transaction, whose small rows fill earlier pages. A `Command`'s rows go last there: an
+# answer that came before its question would pass for one that was used again.
 _WRITES = f"""
     SELECT thread_id::text, checkpoint_ns, checkpoint_id::text, task_id::text, {{path}}, idx,
         channel, {_VALUE}
-    FROM checkpoint_writes WHERE thread_id = ANY(%s) ORDER BY age(xmin) DESC, ctid"""
+    FROM checkpoint_writes WHERE thread_id = ANY(%s)
+    ORDER BY age(xmin) DESC, task_id::text = '00000000-0000-0000-0000-000000000000', ctid"""
 _BLOBS = f"""
     SELECT thread_id::text, checkpoint_ns, channel, version, {_VALUE}
     FROM checkpoint_blobs WHERE thread_id = ANY(%s) AND type <> 'empty'"""

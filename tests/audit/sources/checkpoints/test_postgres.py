@@ -4,7 +4,7 @@ import traceback
 
 import psycopg
 import pytest
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 from psycopg.conninfo import make_conninfo
 
 from tests.audit.history.graphs import Desk, chain
@@ -45,6 +45,21 @@ def test_the_version_changes_when_a_row_is_replaced(postgres):
         assert store.versions(list(store.threads())) == before
         desk.run(GATE, None)
         assert store.versions(list(store.threads())) != before
+
+
+def test_an_answer_that_a_restore_puts_before_its_question_was_not_used_again(postgres):
+    gate = chain(gate=lambda _: {"risk": interrupt("q")})
+    desk = Desk(postgres.reader, postgres.owner).run(gate, {"risk": 0}, Command(resume=1))
+    before = desk.history()
+    with psycopg.connect(postgres.owner) as db:
+        db.execute(
+            "CREATE TEMP TABLE dump AS SELECT * FROM checkpoint_writes "
+            "ORDER BY task_id NOT LIKE '00000000-%', age(xmin) DESC, ctid"
+        )
+        db.execute("TRUNCATE checkpoint_writes")
+        db.execute("INSERT INTO checkpoint_writes SELECT * FROM dump")
+    assert desk.history() == before
+    assert not before.reused_answers
 
 
 @pytest.mark.parametrize(
