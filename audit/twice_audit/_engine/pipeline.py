@@ -48,6 +48,7 @@ from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.thread import join_thread
 from twice_audit._runs.unseen import with_older_recorder
+from twice_audit._sources.checkpoints import StoredThread
 from twice_audit._sources.removals import Removals
 from twice_audit._sources.spans.locks import locked
 from twice_audit.model.effects import Effect, Match, Request
@@ -56,9 +57,12 @@ from twice_audit.model.findings import Finding
 from twice_audit.model.history import History
 from twice_audit.model.progress import Progress, reported, silent
 from twice_audit.model.provider import Record
+from twice_audit.model.run import Run
 from twice_audit.model.wording import as_time
 
 _oldest_first = attrgetter("start", "id")
+# Small threads are audited together, until they have so many rows and spans.
+_ROWS_TOGETHER = 1000
 
 
 def refresh(
@@ -156,64 +160,83 @@ def _audit(
         spans.seen.note_shared(index.shared_alarms())
 
 
+class _Thread:
+    """What is known of a thread so far."""
+
+    copies: list[tuple[StoredThread, History]]
+    history: History
+    tree: SpanTree
+    run: Run
+    requests: list[Request]
+
+    def __init__(self, id: str, own: Namesake, spans: ThreadSpans, removed: str) -> None:
+        self.id, self.name, self.own, self.spans, self.removed = id, own.name, own, spans, removed
+
+
 def _audit_threads(
     case: Case, profiles: Profiles, stores: Stores, removals: Removals, units: list[Unit]
 ) -> Rows:
     rows = Rows()
     wanted = [(thread, [store for (store,) in held]) for thread, _, held in units]
-    for (thread, chunks, _), stored in zip(units, stores.read(wanted), strict=True):
-        spans = joined(chunks)
+    waiting: list[_Thread] = []
+    size = 0
+    for unit, stored in zip(units, stores.read(wanted), strict=True):
+        thread, spans = unit[0], joined(unit[1])
         if thread == NO_THREAD:
             tree = SpanTree(spans.spans)
             rows.add_span_count(thread, len(tree.spans) + spans.unjoined)
             rows.add_requests(thread, sort_calls(None, tree, (), {}, profiles)[0], None)
             rows.add_findings("thread", thread, (about_gap(gap, ()) for gap in spans.gaps))
-            continue
-        if (removed := take_out_removed(thread, spans, stored, removals, rows)) is None:
-            continue
-        for namesake in tell_apart(thread, spans.spans, stored, stores.locations, profiles):
-            if namesake.stored or not case.only_stored:
-                _audit_thread(case, profiles, thread, namesake, spans, removed, rows)
+        elif (removed := take_out_removed(thread, spans, stored, removals, rows)) is not None:
+            for namesake in tell_apart(thread, spans.spans, stored, stores.locations, profiles):
+                if namesake.stored or not case.only_stored:
+                    waiting.append(_Thread(thread, namesake, spans, removed))
+        size += len(spans.spans) + sum(
+            [len(s.checkpoints) + len(s.writes) for s in stored.values()]
+        )
+        # The last too while the stores are open, as large values are read when they are needed.
+        if size >= _ROWS_TOGETHER or unit is units[-1]:
+            _audit_together(case, profiles, waiting, rows)
+            waiting, size = [], 0
     return rows
 
 
-def _audit_thread(
-    case: Case,
-    profiles: Profiles,
-    id: str,
-    thread: Namesake,
-    spans: ThreadSpans,
-    removed: str,
-    rows: Rows,
-) -> None:
-    settings, name = case.settings, thread.name
-    history, copies = History(name), []
-    for store, saved in thread.stored.items():
-        copy = read_history(saved, settings.state)
-        rows.add_checkpoint_count(store, copy)
-        history = merged(history, copy)
-        copies.append((saved, copy))
-    # Most threads need none of their state.
-    is_needed = settings.state.subject or settings.approval
-    states = [ThreadState(*each) for each in copies] if is_needed else []
+def _audit_together(case: Case, profiles: Profiles, threads: list[_Thread], rows: Rows) -> None:
+    """Step by step, not thread by thread: one step's code then stays in the processor's cache."""
+    settings = case.settings
+    for t in threads:
+        t.history, t.copies = History(t.name), []
+        for store, saved in t.own.stored.items():
+            copy = read_history(saved, settings.state)
+            rows.add_checkpoint_count(store, copy)
+            t.history = merged(t.history, copy)
+            t.copies.append((saved, copy))
+    for t in threads:
+        t.tree = SpanTree(t.own.spans, t.removed)
+        t.run, t.requests = join_thread(t.tree, t.history, [*t.spans.gaps, *t.own.gaps], profiles)
+    for t in threads:
+        # A pack of that release must still give the conclusions that it states.
+        if not (case.pack and case.pack.versions.get("twice", "").startswith("0.1.")):
+            t.run = with_limits(with_older_recorder(t.run, t.tree, t.requests), t.tree)
+        # Most threads need none of their state.
+        is_needed = settings.state.subject or settings.approval
+        states = [ThreadState(*each) for each in t.copies] if is_needed else []
+        t.run = with_misapplied_answers(t.run, t.tree.spans, t.requests, t.copies)
+        t.run = with_approvals(t.run, t.requests, states, settings.approval)
+        subjects = subjects_in(states, settings.state)
+        recorded = recording_coverage(t.run, subjects) if case.provider_logs else None
 
-    tree = SpanTree(thread.spans, removed)
-    run, requests = join_thread(tree, history, [*spans.gaps, *thread.gaps], profiles)
-    # A pack of that release must still give the conclusions that it states.
-    if not (case.pack and case.pack.versions.get("twice", "").startswith("0.1.")):
-        run = with_limits(with_older_recorder(run, tree, requests), tree)
-    run = with_misapplied_answers(run, tree.spans, requests, copies)
-    run = with_approvals(run, requests, states, settings.approval)
-    subjects = subjects_in(states, settings.state)
-    recorded = recording_coverage(run, subjects) if case.provider_logs else None
-
-    rows.add_run(id, run, subjects, recorded)
-    rows.add_span_count(name, len(tree.spans) + spans.unjoined * (name == id))
-    rows.add_requests(name, requests, recorded.failing_since if recorded else None)
-    rows.add_saved_calls(saved_calls(run, requests, copies, settings.approval, profiles))
-    rows.add_register(None, recorded_register(run) if requests else ())
-    rows.add_destinations(destinations_of(name, tree, requests, profiles))
-    rows.add_findings("thread", id, rules.check(run))
+        rows.add_run(t.id, t.run, subjects, recorded)
+        rows.add_span_count(t.name, len(t.tree.spans) + t.spans.unjoined * (t.name == t.id))
+        if t.requests:
+            rows.add_requests(t.name, t.requests, recorded.failing_since if recorded else None)
+            rows.add_register(None, recorded_register(t.run))
+        if t.tree.spans:
+            rows.add_destinations(destinations_of(t.name, t.tree, t.requests, profiles))
+    for t in threads:
+        rows.add_saved_calls(saved_calls(t.run, t.requests, t.copies, settings.approval, profiles))
+    for t in threads:
+        rows.add_findings("thread", t.id, rules.check(t.run))
 
 
 def _find_earlier_key_users(units: list[Unit]) -> Rows:
@@ -250,7 +273,7 @@ def _match_records(
 
 
 def _audit_effects(logs: list[Coverage], now: int, units: list[Unit]) -> Rows:
-    rows = Rows()
+    judged: list[tuple[Effect, int | None, bool]] = []
     for id, sent, matched, key_users, noted in units:
         records = [(Match(unpack(body, Record), basis), row) for row, basis, body in matched]
         records.sort(key=lambda each: (each[0].record.time, each[0].record.id, each[1]))
@@ -272,12 +295,14 @@ def _audit_effects(logs: list[Coverage], now: int, units: list[Unit]) -> Rows:
             effect, lapse, awaits_log = unrequested_effect(id, matches, known), None, False
         else:
             continue
-        if is_settled(effect):
-            continue
+        if not is_settled(effect):
+            judged.append((effect, lapse, awaits_log))
+    rows = Rows()
+    for effect, lapse, awaits_log in judged:
         if gone := pruned_threads([effect]):
             effect = replace(effect, threads=tuple(t for t in effect.threads if t not in gone))
         rows.add_effect(effect, lapse, awaits_log, rules.groups_of(effect))
-        rows.add_findings("effect", id, off_threads(rules.check(effect), gone))
+        rows.add_findings("effect", effect.id, off_threads(rules.check(effect), gone))
     return rows
 
 

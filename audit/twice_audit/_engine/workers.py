@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -30,6 +30,8 @@ _MOST_PROCESSES = 32
 BATCH = 250
 _BATCH_BYTES = 4 * 2**20
 _PATIENCE_SECONDS = 10
+# Records form few cycles, and looking for them as often as Python does costs a tenth of the time.
+_OBJECTS_TO_A_COLLECTION = 10_000
 
 
 class Workers:
@@ -82,9 +84,16 @@ class _Cluster(Workers):
         return super().map(partial(_on_worker, code_version(), work), jobs)
 
 
-def workers_for(cluster: str | None) -> AbstractContextManager[Workers]:
+@contextmanager
+def workers_for(cluster: str | None) -> Iterator[Workers]:
     """`cluster` is a Dask scheduler's address."""
-    return _processes() if cluster is None else _cluster(cluster)
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_TO_A_COLLECTION)
+    try:
+        with _processes() if cluster is None else _cluster(cluster) as workers:
+            yield workers
+    finally:
+        gc.set_threshold(*usual)
 
 
 @cache
@@ -132,9 +141,8 @@ def _begin() -> None:
     # Ctrl-C is for the parent, which then ends the others.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    # Records form few cycles, and looking for them costs a tenth of the time.
     gc.freeze()
-    gc.set_threshold(10_000)
+    gc.set_threshold(_OBJECTS_TO_A_COLLECTION)
 
 
 def _end_with_parent() -> None:

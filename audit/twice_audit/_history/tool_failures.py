@@ -17,6 +17,8 @@ from twice_audit.model.history import ToolFailure, Unstored
 
 TOOL_MARK = b"tool_call_id"
 _MARK = re.compile(TOOL_MARK)
+# In lower case, a result that says it failed has one: a word, msgpack's false, or an escape.
+_SIGNS = re.compile(rb"error|false|\xc2|\\")
 
 
 class ToolWatch:
@@ -31,7 +33,7 @@ class ToolWatch:
                 content = bytes(row.value.load())
             except Unreadable:
                 continue
-            if _MARK.search(content):
+            if _may_tell_of_failure(content):
                 value = Blob(row.value.type, content)
                 self._scan(items(value) or [value], (row.namespace, row.checkpoint), row.task)
 
@@ -65,7 +67,7 @@ class ToolWatch:
     def _scan(self, messages: list[Blob], key: Key, task: str | None) -> None:
         for blob in messages:
             content = bytes(blob.load())
-            if hash(content) in self._decoded or not _MARK.search(content):
+            if hash(content) in self._decoded or not _may_tell_of_failure(content):
                 continue
             self._decoded.add(hash(content))
             message: Any = decode_or(blob)
@@ -73,6 +75,10 @@ class ToolWatch:
                 tool = line(message["name"]) if message.get("name") else None
                 name = (line(message.get("tool_call_id")), line(text(message)))
                 self._found.setdefault(name, (key, task, tool, text(message)))
+
+
+def _may_tell_of_failure(content: bytes) -> bool:
+    return TOOL_MARK in content and bool(_SIGNS.search(content.lower()))
 
 
 def _less_masked(content: Any) -> Unstored:

@@ -82,7 +82,7 @@ class AccountTables(Lookup):
         return self._exists("clearances WHERE effect = ? AND is_approved", effect)
 
     def put(self, accounts: Iterable[Account], implied: Iterable[Record]) -> None:
-        rows = [(a.name, digest_of(body), body) for a in accounts for body in [pack(a)]]
+        rows = ((a.name, digest_of(body), body) for a in accounts for body in [pack(a)])
         for table in ("accounts", "implied_records"):
             self._db.execute(f"DELETE FROM {table}")
         self._db.executemany("INSERT INTO accounts VALUES (?, ?, ?)", rows)

@@ -11,7 +11,6 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol, TextIO
 
-import chardet
 from msgspec import Struct
 
 from twice_audit._masking import mask
@@ -48,6 +47,9 @@ class LogFile:
 
     @cached_property
     def _encoding(self) -> str | None:
+        # Slow to load, and most of an audit's processes read no log.
+        import chardet
+
         with self.open() as file:
             return chardet.detect(
                 file.read(),
