@@ -121,8 +121,14 @@ def saved_register(saved: Sequence[Saved]) -> Iterator[RegisterEntry]:
         stops: dict[Decision, tuple[SavedCall, Payment]] = {}
         paid: dict[Decision | None, list[Payment]] = defaultdict(list)
         last: Decision | None = None
-        by_strand: dict[str, Decision] = {}
-        for part in sorted(parts, key=lambda p: (p.payment.time, not p.payment.call)):
+        parts = sorted(parts, key=lambda p: (p.payment.time, not p.payment.call))
+        # A hidden retry's first payment comes before the one that its call was told of.
+        by_strand = {
+            p.link.strand: p.payment.call.consent.decision
+            for p in reversed(parts)
+            if p.payment.call and p.payment.call.consent
+        }
+        for part in parts:
             if (call := part.payment.call) and call.consent:
                 last = by_strand[part.link.strand] = call.consent.decision
                 stops.setdefault(last, (call, part.payment))

@@ -119,7 +119,8 @@ class Contents:
         idle = sum(not view.test.ran for view in self.tests)
         untested = f"{idle} of the {len(self.tests)} tests could not run, so this may not be all."
         told = self.headline
-        alone = _NO_JOURNAL * (told.is_history_alone and not self.scope.chosen)
+        is_open = told.is_history_alone and not told.totals.is_reconciled
+        alone = _NO_JOURNAL * (is_open and not self.scope.chosen)
         limits = () if self.scope.chosen else self.scope.index.limits()
         return list(
             filter(None, (f"{told.caveat} {alone}".strip(), untested * bool(idle), *limits))

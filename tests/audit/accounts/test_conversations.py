@@ -247,6 +247,17 @@ def test_each_decision_of_a_batch_goes_to_its_own_call(desk):
     ]
 
 
+def test_the_register_has_the_payment_that_an_approved_call_was_never_told_of(desk):
+    desk.chat(
+        [refund(150.0, "A-1001")],
+        answers=[{"decisions": [{"type": "approve"}]}],
+        middleware=[HumanInTheLoopMiddleware({"issue_refund": True})],
+    )
+    export = report(back(-0.01, 150), back(0, 150))
+    desk.audit(export.replace(",100,", ",400,"), POLICY)
+    assert [entry.paid.amount for entry in desk.register] == [300]
+
+
 def test_to_go_on_from_a_breakpoint_approves(desk):
     desk.chat([refund(150.0)], answers=[None], interrupt_before=["tools"], thread="gated")
     assert desk.audit(settings=POLICY) == []
