@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import typer
 from rich.text import Text
+from typer.core import TyperGroup
 
 from twice_audit import actions
 from twice_audit.cases import open_claims
@@ -16,7 +17,16 @@ from twice_cli.terminal import console, plain, print_indented
 from twice_report.claims import NONE_OPEN, claim_view, decided_words
 from twice_report.text import one_line
 
-claims = typer.Typer(rich_markup_mode=None)
+
+class _TakesACase(TyperGroup):
+    """`twice claims CASE`, as with `twice audit`. A group can have no argument of its own."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        names_a_case = bool(args) and args[0] not in self.commands and not args[0].startswith("-")
+        return super().parse_args(ctx, ["--case", *args] if names_a_case else args)
+
+
+claims = typer.Typer(cls=_TakesACase, rich_markup_mode=None)
 Id = Annotated[str, typer.Argument(metavar="ID", help="The claim's id.")]
 Ledger = Annotated[
     str | None,

@@ -90,7 +90,7 @@ def test_a_person_decides_by_the_providers_log(bench, request, monkeypatch, stor
         bench.invoke(graph, None, order)
     assert [bench.paid("order-1"), bench.paid("order-2")] == [1, 1]
     assert paid["provider_records"][0] in str(answers[0])
-    assert "No claim is open" in command("claims", *case)
+    assert "No claim is open" in command("claims", bench.folder)
 
 
 @pytest.mark.parametrize("removal", [("forget", "t"), ("prune", "--before", "2100-01-01")])

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import aiosmtplib
+import botocore.session
 import httpx
 import pytest
 import requests
@@ -261,3 +262,47 @@ def test_nothing_blocks_the_event_loop(guarded, server):
     client, graph = httpx.AsyncClient(), chain(pay, retry_policy=RETRY).compile(InMemorySaver())
     asyncio.run(run())
     assert (len(tries), len(server.received)) == (2, 2)
+
+
+def test_the_node_can_catch_it_through_botocore(guarded, server):
+    credentials = {"aws_access_key_id": "a", "aws_secret_access_key": "b"}
+    session = botocore.session.get_session()
+    queue = session.create_client("sqs", "eu-west-1", endpoint_url=server.url, **credentials)
+
+    def send():
+        with pytest.raises(twice.OutcomeUnknown):
+            queue.send_message(QueueUrl=f"{server.url}/1/refunds", MessageBody="A-1")
+
+    server.replies.append(HANG_UP)
+    retried(guarded, send)
+    assert len(server.received) == 1
+
+
+def test_equal_calls_side_by_side_all_go_once(guarded, server):
+    async def pay(state):
+        async with httpx.AsyncClient() as client:
+            orders = (f"A-{order}" for order in state["item"])
+            posts = (client.post(f"{server.url}/refunds", json={"order": o}) for o in orders)
+            await asyncio.gather(*posts)
+        interrupt("approve?")
+
+    for given in ({"item": "11123456"}, Command(resume="yes")):
+        guarded.ainvoke(chain(pay), given)
+    assert len(server.received) == 8
+
+
+def test_a_cancelled_request_is_unknown(guarded, server):
+    answered = threading.Event()
+
+    async def pay(state):
+        loop = asyncio.get_running_loop()
+        async with httpx.AsyncClient() as client:
+            task = asyncio.create_task(client.post(f"{server.url}/refunds", json={"order": 1}))
+            server.on_request = lambda: (loop.call_soon_threadsafe(task.cancel), answered.wait(30))
+            await asyncio.wait([task])
+            await client.post(f"{server.url}/refunds", json={"order": 1})
+
+    with pytest.raises(twice.OutcomeUnknown):
+        guarded.ainvoke(chain(pay), {})
+    answered.set()
+    assert len(server.received) == 1

@@ -10,6 +10,8 @@ from contextlib import suppress
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain.agents import create_agent
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -366,3 +368,55 @@ def test_a_settlement_can_be_given_a_fuller_answer(guarded, post, server):
         retried(guarded, lambda: post()["status"])
     guarded.claims.settle(raised.value.claim.key, b'{"status": "paid"}')
     assert (retried(guarded, lambda: post()["status"]), len(post.sent)) == (["paid"], 1)
+
+
+def test_two_processes_at_once(guarded, post, server):
+    """The second meets a claim whose process lives, and waits for its answer."""
+    arrived, waiting = threading.Event(), guarded.folder / "waiting"
+
+    def hold():
+        arrived.set()
+        while not waiting.exists():
+            time.sleep(0.01)
+        time.sleep(0.2)
+
+    def work(before=lambda: None):
+        paying(lambda: (before(), post())).compile().invoke({}, config())
+
+    server.on_request = hold
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(in_child, work)
+        assert arrived.wait(30)
+        work(waiting.touch)
+    assert (first.result(), len(post.sent)) == (0, 1)
+
+
+def test_an_agent_whose_model_is_asked_again_after_a_kill(guarded, post):
+    """Its calls come back in another order, and under other ids."""
+
+    class Model(GenericFakeChatModel):
+        def bind_tools(self, tools, **options):
+            return self
+
+    @tool
+    def refund(order: str):
+        """Refunds an order."""
+        return post(order_id=order)
+
+    def run(orders, then):
+        def answers():
+            calls = [
+                {"name": "refund", "args": {"order": o}, "id": uuid.uuid4().hex} for o in orders
+            ]
+            yield AIMessage("", tool_calls=calls)
+            then()
+            yield AIMessage("Done.")
+
+        def builder(saver):
+            return create_agent(Model(messages=answers()), [refund], checkpointer=saver)
+
+        guarded.invoke(builder, {"messages": [("user", "Refund both.")]}, durability="exit")
+
+    assert in_child(lambda: run(["A-1", "A-2"], die)) == -signal.SIGKILL
+    run(["A-2", "A-1"], lambda: None)
+    assert len(post.sent) == 2
