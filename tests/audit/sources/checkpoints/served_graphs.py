@@ -115,6 +115,12 @@ def calls_twice():
     return chain(call=call)
 
 
+def hiding():
+    """LangGraph cannot find a subgraph that a node looks up, nor one that a tool calls."""
+    graphs = {"inner": chain(price=price, pay=pay_then_ask).compile()}
+    return chain(call=lambda state: graphs["inner"].invoke({"order": state["order"]})).compile()
+
+
 @task
 def quote(order):
     return order
@@ -125,6 +131,7 @@ def functional(given):
     return {"order": quote(given["order"]).result(), "answer": interrupt("approve?")}
 
 
+hiding = hiding()
 plain = chain(price=price, done=says("done")).compile()
 gated = chain(price=price, gate=gate, done=says("done")).compile()
 asking = chain(ask=two_questions).compile()

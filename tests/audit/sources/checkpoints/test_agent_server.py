@@ -5,10 +5,15 @@ import threading
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import UUID
+from zipfile import ZipFile
 
 import pytest
 
+from tests.audit.sources.checkpoints.stores import twice_says
+from tests.bench import chain
 from tests.postgres import PASSWORD
+from twice._langgraph import graphs
+from twice.formats import attributes
 from twice_audit._sources.checkpoints import agent_server, open_store
 from twice_audit.model.errors import AuditError
 
@@ -100,11 +105,15 @@ def test_a_thread_whose_graph_is_gone_is_a_gap_and_another_stores_id_is_not_aske
     assert not any("order-7" in path for path, _ in server.requests)
 
 
-def test_a_server_that_only_the_journal_names_is_never_called(server, bench, monkeypatch):
-    from tests.bench import chain
-    from twice._langgraph import graphs
-    from twice.formats import attributes
+def test_a_server_that_only_an_archive_names_is_never_called(server, tmp_path):
+    with ZipFile(tmp_path / "case.zip", "w") as archive:
+        archive.writestr("twice.toml", f'[evidence]\ncheckpoints = ["{server.url}"]')
+    with pytest.raises(AuditError, match="not a pack"):
+        twice_says("audit", tmp_path / "case.zip")
+    assert server.requests == []
 
+
+def test_a_server_that_only_the_journal_names_is_never_called(server, bench, monkeypatch):
     def done(state):
         pass
 

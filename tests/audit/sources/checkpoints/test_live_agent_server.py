@@ -51,6 +51,7 @@ STORIES = {
         GO,
         {"command": {"resume": "yes", "update": {"order": "b", "events": ["by hand"]}}},
     ),
+    "saved on exit": ("gated", GO | {"durability": "exit"}, YES | {"durability": "exit"}),
     "edited": ("gated", GO, EDIT, YES),
     "abandoned": ("gated", GO, GO),
     "half answered": ("asking", GO, YES),
@@ -71,7 +72,7 @@ STORIES = {
     "careful": ("careful", {"input": {"order": "careful"}}, YES),
     "careless": ("careless", {"input": {"order": "careless"}}, YES),
 }
-GRAPHS = {"functional", *(graph for graph, *_ in STORIES.values())}
+GRAPHS = {"functional", "hiding", *(graph for graph, *_ in STORIES.values())}
 
 
 def on_server(client, graph, *steps):
@@ -102,7 +103,11 @@ def on_sqlite(saver, thread, graph, *steps):
         elif step == REPLAY:
             step, config = ON, list(graph.get_state_history(config))[-2].config
         with suppress(ValueError, InvalidUpdateError):
-            graph.invoke(Command(**step["command"]) if "command" in step else step["input"], config)
+            graph.invoke(
+                Command(**step["command"]) if "command" in step else step["input"],
+                config,
+                durability=step.get("durability"),
+            )
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +125,7 @@ def served(tmp_path_factory):
     command += ["--n-jobs-per-worker", "8"]
     with Server(Http) as provider, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PROVIDER", provider.url)
-        provider.replies.extend(Reply(body={"id": f"re_{number}"}) for number in range(6))
+        provider.replies.extend(Reply(body={"id": f"re_{number}"}) for number in range(8))
         quiet = {"stdout": subprocess.DEVNULL, "env": os.environ | OFFLINE}
         with subprocess.Popen(command, cwd=home, **quiet) as app:
             try:
@@ -186,6 +191,10 @@ def conclusions(index, thread):
 @pytest.mark.parametrize("story", STORIES)
 def test_the_audit_equals_that_of_the_same_graph_on_sqlite(served, audits, story):
     there, here = (conclusions(index, served.threads[story]) for index in audits)
+    if story == "saved on exit":
+        # The server's runs keep an answer that no checkpoint does.
+        assert there.pop("approvals") == [("interrupt", "gate", "resume", "approve?", "yes", None)]
+        del here["approvals"]
     assert there == here
 
 
@@ -224,6 +233,19 @@ def test_a_refresh_notices_runs_edits_and_deletions(served):
     assert checkpoints() == 6
     served.client.threads.delete(thread)
     assert checkpoints() == 0
+
+
+def test_the_journal_shows_a_duplicate_in_a_subgraph_that_the_server_hides(served):
+    thread = on_server(served.client, "hiding", {"input": {"order": "hidden"}}, YES)
+    with open_case(find_case(served.case)) as index:
+        report = index.thread(thread)
+    assert {checkpoint.namespace for checkpoint in report.run.history.checkpoints} == {""}
+    (found,) = (finding for finding in report.findings if finding.rule == "duplicate-effect")
+    assert (report.verdict, found.causes, report.run.gaps) == (
+        "incident",
+        ("interrupt-resume",),
+        (),
+    )
 
 
 def test_an_entrypoint_is_clean_and_a_thread_that_never_ran_is_left_out(served):
