@@ -158,7 +158,7 @@ def _print_totals(out: Console, name: str, told: Headline) -> None:
         out.print(Text.assemble(label, plain(listed(map(money, told.perhaps)), "yellow")))
     if not totals.excess:
         out.print(f"Overpaid: {told.nothing.phrase}")
-    elif told.caveat:
+    if told.caveat:
         out.print(told.caveat)
     if totals.owed:
         out.print(plain(f"Never paid to customers: {listed(excess_words(totals.owed))}"))

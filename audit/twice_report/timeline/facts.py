@@ -115,7 +115,7 @@ class Moment(NamedTuple):
         mark, found = self.mark, self.mark.source
         parts = [mark.course]
         if isinstance(found, Request):
-            key = f"key {key_of(found)}" if found.key else "no key"
+            key = f"key {key_of(found)}" if found.key else "no key" * (not found.key_unseen)
             parts += (_amount(found.money), found.error or "", key, found.provider_id or "")
         elif isinstance(found, Match):
             parts += (_amount(found.record.money), f"matched by {found.basis.replace('-', ' ')}")

@@ -17,8 +17,11 @@ from langgraph.types import Command, interrupt
 
 import twice
 from twice_audit._accounts.arguments import subject_of
+from twice_audit._scope import Scope
 from twice_audit.cases import find_case, open_case
 from twice_report.overview import headline
+from twice_report.timeline.facts import Moment
+from twice_report.timeline.marks import timeline
 
 POLICY = '[[approval]]\nkind = "refund"\nabove = "100"\ncurrency = "USD"\n'
 
@@ -487,10 +490,20 @@ def test_a_refund_with_no_charge_is_placed_by_its_customer(desk, customer, found
     assert desk.audit(export.replace("description", "customer_id")) == found
 
 
+def test_a_report_claims_nothing_of_keys_that_history_cannot_show(desk):
+    desk.chat([refund(30.0)], [refund(30.0)])
+    desk.audit()
+    with open_case(find_case(desk.folder)) as audited:
+        marks = [mark for mark in timeline(audited.thread("t")) if mark.kind == "request"]
+    assert ["key" in Moment("t", mark).details for mark in marks] == [False, False]
+
+
 def test_the_headline_counts_the_payments_that_nothing_places(desk):
     desk.chat([refund(30.0, "A-1001")])
     assert desk.audit(report(back(0, 30), back(5, 30, None))) == []
     assert "1 payment with no order or charge" in headline(desk.totals).nothing.phrase
+    with open_case(find_case(desk.folder)) as audited:
+        assert Scope(audited, ["t"]).totals().unplaced == 0
 
 
 def test_a_duplicate_that_is_all_above_the_charge_has_a_price(desk):
