@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from urllib.parse import quote
 
 import streamlit as st
 from markupsafe import Markup
@@ -79,6 +80,8 @@ def _show_page(page: Page, cases: OpenCases) -> None:
                 page.show(View(cases, case, index, _reviews(case, index)))
     except AuditError as error:
         put(empty("This cannot be shown", prose(str(error))))
+    # Last, so that page.js knows all above it to be of this search. Quoted as JavaScript does.
+    put(tag("span", data_searched=quote(st.query_params.get("q", ""), safe="!*'()")))
 
 
 def _period(case: OpenCase | None) -> tuple[Period, str | None]:

@@ -59,7 +59,7 @@ window.twicePage ??= (() => {
   let waiting;
   const isSearched = () => {
     const box = one(".st-key-address-q input");
-    return isIdle() && (!box || box.value === (new URLSearchParams(location.search).get("q") ?? ""));
+    return isIdle() && (!box || encodeURIComponent(box.value) === one("[data-searched]")?.dataset.searched);
   };
   const clickWhenSearched = async (selector, clicked) => {
     const alike = () =>
@@ -67,8 +67,8 @@ window.twicePage ??= (() => {
     const place = alike().indexOf(clicked);
     const [path, until] = [location.pathname, Date.now() + 60_000];
     waiting = clicked;
-    do await pause(50);
-    while (!isSearched() && Date.now() < until);
+    // Leaving the box and pausing in it may each start a run, so one calm moment is not enough.
+    for (let calm = 0; calm < 6 && Date.now() < until; calm = isSearched() ? calm + 1 : 0) await pause(50);
     if (waiting !== clicked || path !== location.pathname) return;
     typed = false;
     alike()[place]?.click();
