@@ -10,6 +10,7 @@ from benchmarks import (
     alerts,
     audits,
     browser,
+    guard,
     histories,
     journal_size,
     large_threads,
@@ -24,6 +25,7 @@ from benchmarks.results import Row, table
 BENCHMARKS = {
     "nodes": nodes.nodes,
     "statements": statements.statements,
+    "guard": guard.guard,
     "history": histories.desk,
     "gated": histories.gated,
     "subgraphs": histories.subgraphs,
