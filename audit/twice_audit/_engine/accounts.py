@@ -76,8 +76,7 @@ class Accounting:
 
 def audit_accounts(units: list[Unit]) -> Rows:
     rows = Rows()
-    for name, ((body,),) in units:
-        drawn = draw_up(unpack(body, Account))
+    for name, drawn in [(name, draw_up(unpack(body, Account))) for name, ((body,),) in units]:
         for effect in drawn.effects:
             rows.add_effect(effect, None, False, (), account=name)
             rows.add_findings("account", name, rules.check(effect))

@@ -21,6 +21,7 @@ _LARGE_BYTES = 32 * 2**20
 # Less is digested before another process has started.
 _HUGE_BYTES = 512 * 2**20
 _THREADS_TO_A_JOB = 500
+_MANY_PAGES = 3
 # A file that is written twice within a tick of its clock may keep its times.
 _TICK_SECONDS = 2
 # Left to the end of the process.
@@ -81,9 +82,13 @@ class Stores:
         stamps = list(map(_settled_stamp, self._open))
         for number, (store, stamp) in enumerate(zip(self._open, stamps, strict=True)):
             if stamp is None or [stamp] != known[number : number + 1]:
-                is_huge = _size(store) > _HUGE_BYTES
-                workers.start_if_large(is_huge)
-                work, jobs = partial(self._versions, number), _pages(store.threads())
+                pages = _pages(store.threads())
+                first = list(islice(pages, _MANY_PAGES))
+                # A first audit needs the other processes anyway, and they can load meanwhile.
+                is_many = index.is_new and len(first) == _MANY_PAGES
+                is_huge = _size(store) > (_HUGE_BYTES // 4 if is_many else _HUGE_BYTES)
+                workers.start_if_large(is_huge or is_many)
+                work, jobs = partial(self._versions, number), chain(first, pages)
                 found = workers.map(work, jobs) if is_huge else map(work, jobs)
                 index.put_versions(number, _remembered(chain.from_iterable(found), store, removals))
         for number in range(len(stamps), len(known)):

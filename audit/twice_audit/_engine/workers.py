@@ -141,8 +141,10 @@ def _begin() -> None:
     # Ctrl-C is for the parent, which then ends the others.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    gc.freeze()
     gc.set_threshold(_OBJECTS_TO_A_COLLECTION)
+    # The work that it will be sent, so that the first job need not wait for it.
+    import_module(f"{__package__}.pipeline")
+    gc.freeze()
 
 
 def _end_with_parent() -> None:

@@ -315,6 +315,8 @@ def _part_writes(
             for span in writes[block.id]
         ):
             parted[block.id] = _around(None, writes[block.id])
+    if not any(parts.steps for parts in parted.values()):
+        return parted
     runs = Counter(
         (block.kind, block.subject, route)
         for block in blocks
