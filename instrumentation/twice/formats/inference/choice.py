@@ -138,7 +138,7 @@ def _may_be_new(field: str, value: str, own: tuple[str, ...]) -> bool:
         return False
     # A payout's own id, as against that of the order which it pays.
     is_own = name.meaning == "bare-id" or (
-        name.meaning in ("one-off", "other-id")
+        (name.meaning in ("one-off", "other-id") or "code" in name.words)
         and name.words - v.IDENTIFIER <= {*own[-1:], *_TRANSACTION, "client"}
         and bool(name.words & v.IDENTIFIER)
     )

@@ -9,8 +9,9 @@ from twice.formats.inference.fields import is_period
 from twice.formats.inference.names import read_name
 
 # event: it has the id of something that happens once. subject: that of an order or the like, or a
-# party and a month. hint: an amount or some other id, which a scheduled job may send each time.
-Naming = Literal["event", "subject", "hint"]
+# party and a month. id: some other id, which a scheduled job may send each time. hint: only an
+# amount, or an id with free text, which two requests may rightly share.
+Naming = Literal["event", "subject", "id", "hint"]
 
 _IDS = ("one-off", "other-id", "bare-id", "run-id", "fresh")
 _DIGIT = re.compile("[0-9]")
@@ -27,7 +28,7 @@ _ID = re.compile(
 def naming(spelled: str) -> Naming | None:
     """None for a "yes" or a channel's name. `spelled` has each field as 'name':value."""
     spelled = spelled[:_READ]
-    has_party = has_period = has_subject = has_text = has_hint = False
+    has_party = has_period = has_subject = has_text = has_id = has_hint = False
     for name, value in _FIELD.findall(spelled):
         read = read_name(name)
         # A job's name, such as "hourly-digest", is no id.
@@ -39,12 +40,15 @@ def naming(spelled: str) -> Naming | None:
         has_period |= is_period(value.strip("'\""))
         has_subject |= read.meaning == "one-off"
         has_text |= read.meaning == "text"
+        has_id |= is_id
         has_hint |= is_id or read.amount_rank is not None
         is_prose = read.meaning in ("text", "detail") and value[:1] in "'\""
         has_hint |= is_prose and bool(_ID.search(value))
     # Each message about a ticket has the ticket's id.
     if (has_subject and not has_text) or (has_party and has_period):
         return "subject"
+    if has_id and not has_text:
+        return "id"
     # A message may be a bare string, or a role with its text.
     return "hint" if has_subject or has_hint or _ID.search(_FIELD.sub("", spelled)) else None
 

@@ -52,7 +52,7 @@ HAPPENING = _words("event message msg webhook notification update idempotency de
 # A field with one of these changes with each delivery. So does a time or a count with the next.
 OF_A_TRY = _words("attempt retry redelivered redelivery trace traceparent signature")
 HANDED_OVER = _words("received receive receipt delivered delivery dequeue dequeued ingested")
-FRESH_WITH_ID = _words("request req call run execution invocation checkpoint")
+FRESH_WITH_ID = _words("request req call run execution invocation checkpoint mutation")
 FREE_TEXT = _words("""
     text message msg body content html markdown description desc note memo comment reason summary
     subject title headline explanation rationale justification remark narrative narration detail
