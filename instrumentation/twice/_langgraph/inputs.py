@@ -25,7 +25,7 @@ def described_input(given: object, kind: str) -> dict[str, Value | None]:
         spelling = _Spelling(is_whole=kind != "input")
         text = spelling.of(given, 0)
         named = naming(text) if kind == "input" else None
-        if spelling.has_left_out and named not in ("event", "subject"):
+        if spelling.has_left_out and named in ("hint", None):
             # Only the time may tell two such inputs apart.
             text = _Spelling(is_whole=True).of(given, 0)
     except (_TooBig, RuntimeError):

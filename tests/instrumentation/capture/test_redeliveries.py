@@ -28,6 +28,7 @@ def arrivals(app, monkeypatch, inputs, minutes, body=CREDIT):
     ("job", "first", "second"),
     [
         ({"event_id": "e-1"}, {"attempt": 1}, {"attempt": 2}),
+        ({"load_id": "L-4"}, {"deliveryCount": 1}, {"deliveryCount": 2}),
         ({"order": "A-1"}, {"received_at": EARLY}, {"received_at": LATE, "retries": 1}),
         (
             {"MessageId": "59a", "Body": "credit"},

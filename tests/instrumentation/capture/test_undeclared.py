@@ -76,6 +76,15 @@ def own_id_under_an_unknown_noun(app):
         app.run(node, {"order": "A-2"}, thread)
 
 
+def gift_with_a_new_code(app):
+    def node(state):
+        made_up = {"code": f"G{uuid.uuid4().hex[:9]}", "clientMutationId": uuid.uuid4().hex}
+        app.post("/gifts", {**state, "amount": "6.00 USD", **made_up})
+
+    for thread in ("a", "b"):
+        app.run(node, {"order": "A-2"}, thread)
+
+
 def month_billed_twice(app):
     def node(state):
         app.post("/charges", {**state, "amount": "9.00 USD", "charge_id": str(uuid.uuid4())})
@@ -128,6 +137,7 @@ def payment_and_its_row(app):
         (top_up_delivered_twice, None, "redelivered", ("USD", "5.00")),
         (credit_with_a_new_id_retried, "12", "retry", ("USD", "3.00")),
         (own_id_under_an_unknown_noun, "A-2", "redelivered", ("USD", "6.00")),
+        (gift_with_a_new_code, "A-2", "redelivered", ("USD", "6.00")),
         (month_billed_twice, "sub_1", "redelivered", ("USD", "9.00")),
         (model_asks_again, "A-1", "model-repeat", ("EUR", "42.00")),
         (model_asks_again_and_the_tool_words_it, "A-1", "model-repeat", ("EUR", "42.00")),
@@ -287,6 +297,9 @@ RIGHTFUL = {
     ),
     "a subscription without": each_on_a_thread("/charges", *[FIVE | {"member_id": "M-1"}] * 2),
     "a subscription on one thread": each_in_a_turn("/charges", *[FIVE | {"customer": "c1"}] * 2),
+    "two reasons for one order": each_in_a_turn(
+        "/r", *(FIVE | {"order": 7, "reason_code": code} for code in ("late", "broken"))
+    ),
     "two payees of one order": each_in_a_turn(
         "/payouts", *(FIVE | {"order": 7, "to": f"{name}@example.com"} for name in "ab")
     ),
