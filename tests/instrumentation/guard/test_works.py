@@ -181,19 +181,20 @@ def test_a_graph_with_a_thread_of_its_own(guarded, post):
     assert len(post.sent) == 2
 
 
-def test_tasks(guarded, post):
+@pytest.mark.parametrize("is_gated", [False, True])
+def test_tasks(guarded, post, is_gated):
     failing = once_in(guarded.folder, fail)
     pay = task(lambda: post())
 
     def workflow(given):
         pay().result(), pay().result(), post()
-        interrupt("go on?")
-        return pay().result(), failing()
+        interrupt("go on?") if is_gated else failing()
+        return pay().result()
 
     def builder(saver):
         return entrypoint(saver, retry_policy=RETRY)(workflow)
 
-    for given in ("go", Command(resume="yes")) * 2:
+    for given in ["go", *[Command(resume="yes")] * is_gated] * 2:
         guarded.invoke(builder, given)
     assert len(post.sent) == 8
 
