@@ -10,7 +10,7 @@ import tomllib
 from pathlib import Path
 
 import psycopg
-import tomli_w
+import tomlkit
 from distributed import Client, LocalCluster
 from msgspec.structs import replace
 
@@ -25,7 +25,7 @@ def measure(folder: Path, url: str) -> None:
     workload = replace(Workload.open(folder), checkpoints=True)
     settings = tomllib.loads((folder / SETTINGS).read_text())
     settings["evidence"]["checkpoints"] = [url]
-    (folder / SETTINGS).write_text(tomli_w.dumps(settings))
+    (folder / SETTINGS).write_text(tomlkit.dumps(settings))
     shutil.rmtree(folder / "index", ignore_errors=True)
     os.sync()
     with (

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-import tomli_w
+import tomlkit
 
 from benchmarks.seed import THREADS, Renaming, Template, record_seed, rows_of, task_recipes
 from twice.formats.journal import HASH_LENGTH, HEAD, chain
@@ -152,7 +152,7 @@ class Workload(msgspec.Struct):
             settings["provider_log"] = [{"path": PROVIDER_LOG}]
             header = (self.seed / PROVIDER_LOG).read_bytes().splitlines(keepends=True)[0]
             (self.folder / PROVIDER_LOG).write_bytes(header)
-        (self.folder / SETTINGS).write_text(tomli_w.dumps(settings))
+        (self.folder / SETTINGS).write_text(tomlkit.dumps(settings))
 
     def _database_writer(self) -> Generator[None, Renaming, None]:
         inserts = []

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import tomli_w
+import tomlkit
 from msgspec.structs import replace
 
 from twice.formats.journal import HEAD
@@ -72,7 +72,7 @@ class Gathering:
             evidence=EvidenceSettings(tuple(self._checkpoints()), tuple(self._journals())),
             provider_log=tuple(self._log(n, log) for n, log in enumerate(case.provider_logs, 1)),
         )
-        text = tomli_w.dumps(_given(msgspec.to_builtins(settings)))
+        text = tomlkit.dumps(_given(msgspec.to_builtins(settings)))
         (self._folder / _settings.FILE_NAME).write_text(text, "utf-8")
         if entries := read_reviews(case, self._scope.index, self._scope).entries:
             (self._folder / reviews.FILE_NAME).write_bytes(reviews.encode(entries))

@@ -6,7 +6,7 @@ import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 from msgspec.structs import replace
 
 from twice_audit._case import Case
@@ -61,7 +61,7 @@ def make_case(home: Path, name: str, like: Case | None = None) -> Case:
     except OSError as error:
         raise AuditError(f"No case can be kept in {home}: {error.strerror}.") from error
     with replacing(folder / FILE_NAME) as file:
-        tomli_w.dump(as_written(replace(settings, name=name)), file)
+        file.write(tomlkit.dumps(as_written(replace(settings, name=name))).encode())
     return _unread(folder)
 
 
