@@ -19,7 +19,9 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", GUIDE, re.DOTALL)
 
 
-@pytest.mark.parametrize(("drill", "status"), [(0, 1), (1, 0)], ids=["unguarded", "guarded"])
+@pytest.mark.parametrize(
+    ("drill", "status"), [(0, 1), (1, 1), (2, 0)], ids=["unguarded", "--guard", "guarded"]
+)
 def test_each_drill_prints_what_the_guide_shows(tmp_path, drill, status):
     (tmp_path / "desk.py").write_text("\n\n".join(blocks("python")))
     command, *shown = blocks("console")[drill].splitlines()

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import sys
 from typing import Annotated, Literal
 
 import typer
@@ -13,11 +14,14 @@ from rich.text import Text
 
 from twice_audit import AuditError
 from twice_audit.actions import CANNOT_BLOCK, run_drill
-from twice_audit.model.drill import FAULTS, Drill, Failure
+from twice_audit.model.drill import FAULTS, Drill, Durability, Failure
 from twice_audit.model.wording import counted
 from twice_cli.terminal import COLOURS, console, plain, progress_display, table
+from twice_report.drill import conditions, drill_checks
+from twice_report.junit import write_junit
 
 _STATUS = {"passed": 0, "failed": 1, "inconclusive": 3}
+_WIDEST = 160
 _VERDICTS = {
     "passed": ("Passed: every effect happened once", COLOURS["clean"]),
     "failed": ("Failed: an effect would happen twice or be lost", COLOURS["incident"]),
@@ -45,7 +49,18 @@ def drill(
     case: Annotated[
         str, typer.Option("--case", metavar="CASE", help="Has the settings, and keeps the trials.")
     ] = ".twice",
-    format: Annotated[Literal["text", "json"], typer.Option()] = "text",
+    guard: Annotated[bool, typer.Option("--guard", help="Drill it under the guard.")] = False,
+    durability: Annotated[
+        Durability | None, typer.Option(help="By default, the app's own.", show_default=False)
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="FAULT", help="A fault to leave out. Repeatable.")
+    ] = None,
+    reset: Annotated[
+        str | None,
+        typer.Option(metavar="FUNCTION", help="One in FILE.py, to call before each trial."),
+    ] = None,
+    format: Annotated[Literal["text", "json", "junit"], typer.Option()] = "text",
 ) -> None:
     """Exits with 0 if every effect happens once, 1 if one would happen twice or be lost, 2 if the
     drill cannot run, and 3 if it cannot tell.
@@ -54,9 +69,23 @@ def drill(
     answers = [_parsed("--resume", answer) for answer in resume or ()]
     typer.echo(f"{CANNOT_BLOCK}\n", err=True)
     with progress_display() as progress:
-        result = run_drill(build, given, answers, allow_host or (), timeout, case, progress)
+        result = run_drill(
+            build,
+            given,
+            answers,
+            allow_host or (),
+            timeout,
+            case,
+            progress,
+            guard=guard,
+            durability=durability,
+            skip=skip or (),
+            reset=reset,
+        )
     if format == "json":
         print(json.dumps(result.to_dict(), indent=2))
+    elif format == "junit":
+        write_junit("twice drill", drill_checks(result), sys.stdout.buffer)
     else:
         print_drill(result)
     raise typer.Exit(_STATUS[result.verdict])
@@ -75,12 +104,14 @@ def print_drill(drill: Drill) -> None:
     out = console()
     if drill.effects:
         out.print("Times that each effect reached the outside world, at worst, by fault:\n")
-        out.print(_counts(drill))
+        out.print(_counts(drill), crop=False)
         out.print()
     for failure in drill.failures:
         _print_failure(out, failure)
     for doubt in drill.doubts:
         out.print(plain(doubt), end="\n\n")
+    for condition in conditions(drill):
+        out.print(plain(condition))
     if claims := sum(bool(trial.resolved) for trial in drill.trials):
         out.print(f"In {counted(claims, 'trial')}, a person had to settle or release a claim.")
     verdict, style = _VERDICTS[drill.verdict]
@@ -99,6 +130,8 @@ def _counts(drill: Drill) -> Table:
             plain(effect.node or ""),
             *(plain(count, "" if count in (1, "-") else COLOURS["incident"]) for count in counts),
         )
+    # Eleven columns that were squeezed into a narrow terminal could not be read.
+    shown.width = Console(width=_WIDEST).measure(shown).maximum
     return shown
 
 

@@ -2,14 +2,18 @@
 
 import errno
 import os
-from typing import TYPE_CHECKING, Literal, get_args
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from twice._spans import Span
 
-# The first two keep a request from leaving. The others let it land, and lose its answer.
-Fault = Literal["refused", "503", "response-lost", "killed"]
-FAULTS: tuple[Fault, ...] = get_args(Fault)
+# The first two keep a request from leaving. The next two let it land, and lose its answer. With
+# the last it times out, and is sent only when the drill says so.
+Fault = Literal["refused", "503", "response-lost", "killed", "landed-late"]
+FAULTS: tuple[Fault, ...] = ("refused", "503", "response-lost", "killed")
+# Sends a request that was held up, and gives its outcome and the provider's id.
+Landing = Callable[[], tuple[str, str | None] | Awaitable[tuple[str, str | None]]]
 
 
 class Injector:
@@ -19,8 +23,17 @@ class Injector:
     def struck(self, span: "Span", outcome: str, provider_id: str | None) -> None:
         """What really became of a request that was due a fault. A kill never returns."""
 
+    def delayed(self, span: "Span", landing: Landing) -> None:
+        """A request has timed out for the app, and has yet to land."""
+
+    def writing(self, what: str, host: str) -> None:
+        """Something that no request stands for is about to go to this host."""
+
+    def noticed(self, span: "Span") -> None:
+        """Work that cannot be read is on record."""
+
     def entering(self, span: "Span") -> None:
-        """An effect's block or a ledger's action is about to run. May raise in its place."""
+        """An effect's block, a ledger's action or a tool is about to run. May raise instead."""
 
     def leaving(self, span: "Span", outcome: str, provider_id: str | None) -> None:
         """It has run to its end. May raise as if its last line had."""

@@ -5,28 +5,58 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from twice import _faults, _lifecycle
-from twice._faults import FAULTS, Fault, Injector, connection_refused
+from twice import _faults, _lifecycle, _spans
+from twice._code import is_the_apps
+from twice._faults import FAULTS, Fault, Injector, Landing, connection_refused
+from twice._guard import books
 from twice._ledger.store import Store
 from twice._main import run_command
 from twice._spans import Span
+from twice.formats import attributes as names
 
 __all__ = [
     "FAULTS",
     "Fault",
     "Injector",
+    "Landing",
     "Span",
     "connection_refused",
     "inject",
+    "is_guarding",
+    "is_the_apps",
     "ledger_result",
     "recording_in",
     "run_command",
+    "running_node",
+    "watching",
 ]
 
 
 def inject(injector: Injector) -> None:
     """From here on, `injector` is asked about every request, effect and ledger."""
     _faults.injector = injector
+
+
+def is_guarding() -> bool:
+    return books.current is not None
+
+
+def running_node() -> object:
+    execution = _spans.enclosing("execution")
+    return execution and execution.attributes.get(names.NODE)
+
+
+@contextmanager
+def watching() -> Iterator[None]:
+    """Capture as in a node: outside one, writes to databases and queues are not looked at."""
+    assert _spans.recorder
+    span = Span(_spans.recorder, "execution", "set-up", {}, parent=None)
+    span.activate()
+    try:
+        yield
+    finally:
+        span.deactivate()
+        span.end("finished")
 
 
 def ledger_result(file: Path, key: str) -> object:

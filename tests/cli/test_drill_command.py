@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -44,7 +45,7 @@ def test_the_apps_prints_stay_out_of_the_json(twice_drill):
     done = twice_drill("shop/app.py:build", "--input", '{"pay": true}', "--format", "json")
     document = json.loads(done.stdout)
     assert (done.returncode, document["format"], document["verdict"]) == (1, 1, "failed")
-    reached = {"none": 1, "refused": 1, "503": 1, "response-lost": 2, "killed": 2}
+    reached = {"none": 1, "refused": 1, "503": 1, "response-lost": 2, "killed": 2, "redelivered": 2}
     assert [effect["reached"] for effect in document["effects"]] == [reached]
     assert "It cannot block" in done.stderr
 
@@ -55,6 +56,19 @@ def test_a_failure_has_its_node_line_and_fix_and_a_subject_stays_text(twice_dril
         assert part in printed
     assert "[red]7" in printed
     assert "\x1b" not in printed
+
+
+def test_junit_has_a_case_for_each_effect_and_fault(twice_drill):
+    flags = "--format junit --guard --durability exit --skip 503 --skip redelivered"
+    done = twice_drill("app.py:build", "--input", '{"pay": true}', *flags.split())
+    cases = ElementTree.fromstring(done.stdout).iter("testcase")
+    assert {case.get("name"): [each.tag for each in case] for case in cases} == {
+        **{fault: [] for fault in ("none", "refused")},
+        **{fault: ["failure"] for fault in ("response-lost", "killed")},
+        **{fault: ["skipped"] for fault in ("503", "redelivered")},
+        "conclusive": ["system-out"],
+    }
+    assert (done.returncode, 'durability="exit", under the guard' in done.stdout) == (1, True)
 
 
 def test_no_effect_exits_with_3(twice_drill):
@@ -69,6 +83,7 @@ def test_no_effect_exits_with_3(twice_drill):
         ("app.py:build --input {} --resume approved", "--resume is not JSON"),
         ("app.py:build --input {} --timeout nan", "The time limit must be"),
         ("app.py:biuld --input {}", "app.py has no function biuld"),
+        ("app.py:build --input {} --reset clear", "app.py has no function clear"),
         ("broken.py:build --input {}", "broken.py:2."),
     ],
 )

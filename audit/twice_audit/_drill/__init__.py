@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import time
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,11 +17,11 @@ from twice_audit._drill.hosts import allowed_host
 from twice_audit._drill.plan import Build, Plan, Refusal, Trial, new_case, noted
 from twice_audit._drill.processes import OUTPUT, reporting
 from twice_audit._settings import FILE_NAME, read_settings
-from twice_audit.model.drill import Drill
+from twice_audit.model.drill import DURABILITIES, FAULTS, Drill, Durability, Fault
 from twice_audit.model.errors import AuditError
 from twice_audit.model.progress import Progress, silent
 
-# On top of a trial's own limit: for imports, and for the audit of the trial.
+# On top of the limits of the two trials with no fault: for imports, and for the audit of the trial.
 _SLACK_SECONDS = 60
 _LONGEST_SECONDS = 86400
 
@@ -34,6 +34,10 @@ def drill(
     allow_hosts: Iterable[str] = (),
     timeout: float = 60,
     case: StrPath = DEFAULT_FOLDER,
+    guard: bool = False,
+    durability: Durability | None = None,
+    skip: Iterable[str] = (),
+    reset: Callable[[], object] | str | None = None,
 ) -> Drill:
     """Run a graph under every fault, as `twice drill` does. The result is true if it passed.
 
@@ -41,7 +45,19 @@ def drill(
     for real, in forked processes, and only captured writes can be blocked: see docs/drill.md.
     Raises AuditError where the command would exit with 2.
     """
-    return run_drill(build, input, resume, allow_hosts, timeout, case, silent)
+    return run_drill(
+        build,
+        input,
+        resume,
+        allow_hosts,
+        timeout,
+        case,
+        silent,
+        guard=guard,
+        durability=durability,
+        skip=skip,
+        reset=reset,
+    )
 
 
 def run_drill(
@@ -52,21 +68,50 @@ def run_drill(
     timeout: float,
     case: StrPath,
     progress: Progress,
+    *,
+    guard: bool,
+    durability: Durability | None,
+    skip: Iterable[str],
+    reset: Callable[[], object] | str | None,
 ) -> Drill:
     if not hasattr(os, "fork"):
         raise AuditError("The drill forks a process for each trial. On Windows, run it in WSL.")
-    if isinstance(resume, str | dict) or isinstance(allow_hosts, str):
-        raise AuditError("`resume` and `allow_hosts` are lists. Put a single one in brackets.")
+    if isinstance(resume, str | dict) or isinstance(allow_hosts, str) or isinstance(skip, str):
+        raise AuditError(
+            "`resume`, `allow_hosts` and `skip` are lists. Put a single one in brackets."
+        )
+    if durability not in (None, *DURABILITIES):
+        raise AuditError(f"The durability is one of {', '.join(DURABILITIES)}.")
+    skipped = frozenset(map(_fault, skip))
     if not 0 < timeout <= _LONGEST_SECONDS:
         raise AuditError(f"The time limit must be above 0 and at most {_LONGEST_SECONDS} seconds.")
     hosts = frozenset(map(allowed_host, allow_hosts))
     settings = _trial_settings(Path(case, FILE_NAME))
-    plan = Plan(build, input, tuple(resume), hosts, timeout, settings, _new_folder(Path(case)))
+    plan = Plan(
+        build,
+        input,
+        tuple(resume),
+        hosts,
+        timeout,
+        settings,
+        _new_folder(Path(case)),
+        guard,
+        durability,
+        skipped,
+        reset,
+    )
     try:
         return _hear_out(plan, progress)
     except AuditError:
         shutil.rmtree(plan.folder, ignore_errors=True)
         raise
+
+
+def _fault(name: str) -> Fault:
+    for fault in FAULTS[1:]:
+        if fault == name:
+            return fault
+    raise AuditError(f"{name!r} is no fault. Those to skip are {', '.join(FAULTS[1:])}.")
 
 
 def _trial_settings(path: Path) -> str:
@@ -96,7 +141,7 @@ def _hear_out(plan: Plan, progress: Progress) -> Drill:
     # Hidden, so that FOLDER/* names just the trials.
     setup = Trial(new_case(plan.folder / ".setup", plan.settings), thread="")
     with reporting(partial(_tell, plan, setup), setup.folder) as parent:
-        while parent.poll(plan.seconds + _SLACK_SECONDS):
+        while parent.poll(2 * plan.seconds + _SLACK_SECONDS):
             try:
                 told = parent.recv()
             except EOFError:

@@ -1,30 +1,39 @@
 """The app under drill: loading its file, building its graph, and calling it, sync or async."""
 
+import ast
 import asyncio
 import importlib.util
 import inspect
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
-from twice_audit._drill.plan import Build
+from twice import hooks
+from twice_audit._drill.plan import Build, Plan
 from twice_audit._drill.saver import DrillSaver, Overlap
+from twice_audit.model.drill import DURABILITIES, Durability
 from twice_audit.model.errors import AuditError
 
-# With the default, what a kill loses depends on a race with LangGraph's background writer.
-_OPTIONS: dict[str, Any] = {"stream_mode": "updates", "durability": "sync"}
 _LIBRARIES = (str(Path(inspect.__file__).parent), "<frozen ")
 _LONGEST_ERROR = 300
+# Where a graph's own config has it.
+_DURABILITY = "__pregel_durability"
 
 
-def load_build(target: str) -> Build:
+def load_functions(plan: Plan) -> tuple[Build, Callable[[], object] | None]:
+    """BUILD, and the reset if there is one."""
+    target, reset = plan.build, plan.reset
+    if not isinstance(target, str):
+        if isinstance(reset, str):
+            raise AuditError("Where `build` is a function, `reset` must be one too.")
+        return target, reset
     file, _, name = target.rpartition(":")
     if not (file.endswith(".py") and name.isidentifier()):
         raise AuditError(f"{target!r} is not FILE.py:BUILD, such as desk.py:build.")
@@ -39,7 +48,21 @@ def load_build(target: str) -> Build:
             f"{file} has no function {name}. Write one that takes a checkpointer and returns "
             "the graph, compiled with it."
         )
-    return build  # type: ignore[no-any-return]
+    if isinstance(reset, str) and not callable(reset := getattr(module, reset, "")):
+        raise AuditError(f"{file} has no function {plan.reset}. Write one that takes no argument.")
+    return build, reset
+
+
+def durability_in(plan: Plan) -> Durability | None:
+    """The weakest that the app's file passes to any call."""
+    if not isinstance(plan.build, str):
+        return None
+    tree = ast.parse(Path(plan.build.rpartition(":")[0]).read_bytes())
+    given = (
+        n.value for n in ast.walk(tree) if isinstance(n, ast.keyword) and n.arg == "durability"
+    )
+    passed = [each.value for each in given if isinstance(each, ast.Constant)]
+    return next((mode for mode in reversed(DURABILITIES) if mode in passed), None)
 
 
 def _imported(path: Path) -> Any:
@@ -80,10 +103,18 @@ def described(error: BaseException) -> str:
 class App:
     """One thread of the app's graph. All async work shares one loop, as its clients expect."""
 
-    def __init__(self, build: Build, saver: DrillSaver, thread: str, loop: asyncio.Runner) -> None:
+    def __init__(
+        self,
+        build: Build,
+        saver: DrillSaver,
+        thread: str,
+        loop: asyncio.Runner,
+        durability: Durability | None,
+    ) -> None:
         try:
-            built = build(saver)
-            graph = loop.run(built) if inspect.iscoroutine(built) else built
+            with hooks.watching():
+                built = build(saver)
+            graph = loop.run(_watched(built)) if inspect.iscoroutine(built) else built
         except (Exception, SystemExit) as error:
             raise AuditError(f"BUILD(checkpointer) raised {described(error)}.") from error
         if not isinstance(graph, Pregel) or graph.checkpointer is not saver:
@@ -92,17 +123,27 @@ class App:
                 "given: `return builder.compile(checkpointer=checkpointer)`."
             )
         self._graph = graph
-        self._loop = loop if graph is not built or any(_async_parts(graph)) else None
+        self._saver = saver
+        self._loop = loop if graph is not built or any(map(_is_async, self.parts())) else None
+        configured = (graph.config or {}).get("configurable", {}).get(_DURABILITY, "async")
+        self.durability = cast(Durability, durability or configured)
+        self._options: dict[str, Any] = {"stream_mode": "updates", "durability": self.durability}
         self._config: RunnableConfig = {"configurable": {"thread_id": thread}}
+
+    def parts(self) -> Iterator[Any]:
+        return _parts(self._graph)
 
     def state(self) -> StateSnapshot:
         return self._graph.get_state(self._config)
 
     def invoke(self, given: object) -> set[str]:
         """The ids of the interrupts that it stopped at."""
-        if self._loop:
-            return self._loop.run(self._ainvoke(given))
-        return _interrupts(list(self._graph.stream(given, self._config, **_OPTIONS)))
+        try:
+            if self._loop:
+                return self._loop.run(self._ainvoke(given))
+            return _interrupts(list(self._graph.stream(given, self._config, **self._options)))
+        finally:
+            self._saver.catch_up()
 
     def invoke_twice(self, given: object, overlap: Overlap) -> set[str]:
         """As two workers at once. Either may fail: the thread's state tells what is left to do."""
@@ -132,7 +173,7 @@ class App:
         return {id for result in results if isinstance(result, set) for id in result}
 
     async def _ainvoke(self, given: object) -> set[str]:
-        updates = self._graph.astream(given, self._config, **_OPTIONS)
+        updates = self._graph.astream(given, self._config, **self._options)
         return _interrupts([update async for update in updates])
 
 
@@ -140,12 +181,20 @@ def _interrupts(updates: list[Any]) -> set[str]:
     return {raised.id for update in updates for raised in update.get("__interrupt__", ())}
 
 
-def _async_parts(runnable: Any) -> Iterator[object]:
-    """The nodes, routers and tools in it that have no sync form."""
-    if not getattr(runnable, "func", None) and (
-        getattr(runnable, "afunc", None) or getattr(runnable, "coroutine", None)
-    ):
-        yield runnable
+async def _watched(building: Any) -> Any:
+    with hooks.watching():
+        return await building
+
+
+def _is_async(part: object) -> bool:
+    """Whether it has no sync form."""
+    has_async_form = getattr(part, "afunc", None) or getattr(part, "coroutine", None)
+    return bool(has_async_form and not getattr(part, "func", None))
+
+
+def _parts(runnable: Any) -> Iterator[Any]:
+    """It, and the nodes, routers and tools in it."""
+    yield runnable
     inner = [*getattr(runnable, "tools_by_name", {}).values()]
     if isinstance(runnable, Pregel):
         for node in runnable.nodes.values():
@@ -153,4 +202,4 @@ def _async_parts(runnable: Any) -> Iterator[object]:
         branches = getattr(getattr(runnable, "builder", None), "branches", {})
         inner += (branch.path for named in branches.values() for branch in named.values())
     for part in inner:
-        yield from _async_parts(part)
+        yield from _parts(part)

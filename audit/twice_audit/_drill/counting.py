@@ -39,6 +39,11 @@ class Tries:
         return self.name == other.name or (same_line and one.guard != "method")
 
 
+def span_of(request: Request) -> str:
+    """A tool's call that stands for unseen work is struck at the tool's own span."""
+    return request.id.removesuffix("/call")
+
+
 def tries_in(trial: Trial, effects: Sequence[Effect]) -> list[Tries]:
     """Oldest first."""
     found = [Tries(trial, effect, requests) for effect in effects for requests in _split(effect)]
@@ -108,10 +113,13 @@ def _as_they_were(trial: Trial, requests: list[Request]) -> Iterator[Request]:
     keys: set[str | None] = set()
     first_guards: dict[str, str] = {}
     for request in requests:
-        if truth := truths.get(request.id):
+        if truth := truths.get(span_of(request)):
             request = replace(request, outcome=truth.outcome, provider_id=truth.provider_id)
-        if request.ledger_hit or request.outcome == "refused":
+        if request.is_stopped or request.ledger_hit or request.outcome == "refused":
             continue
+        if request.guard == "method":
+            # It leaves the same whichever delivery or call sends it.
+            request = replace(request, strand="")
         # A drill counts what the provider accepted.
         request = replace(request, receipt=False)
         if request.outcome == "replayed":

@@ -2,13 +2,15 @@
 
 import ipaddress
 import re
+import socket
+from contextlib import suppress
 
 from twice_audit.model.errors import AuditError
 
 CANNOT_BLOCK = (
-    "The drill runs your code for real, many times. It stops at any HTTP or SMTP write to a host "
-    "that is neither loopback nor allowed. It cannot block reads, model calls, databases, queues, "
-    "gRPC, raw sockets, files, other programs, or what a loopback server passes on."
+    "The drill runs your code for real, many times. It stops at any write that it sees to a host "
+    "that is neither loopback nor allowed. It cannot block reads, model calls, gRPC, Kafka, "
+    "files, other programs, or what a loopback server passes on."
 )
 _NAME = re.compile(r"[\w.-]+")
 
@@ -31,6 +33,17 @@ def may_write(host: str, allowed: frozenset[str]) -> bool:
         return True
     address = _address(host)
     return address is not None and (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def may_connect(host: str, allowed: frozenset[str]) -> bool:
+    """The same for a socket's peer, which is known only by its address."""
+    if may_write(host, allowed):
+        return True
+    for name in allowed:
+        with suppress(OSError):
+            if any(found[4][0] == host for found in socket.getaddrinfo(name, None)):
+                return True
+    return False
 
 
 def _plain(host: str) -> str:

@@ -1,11 +1,25 @@
 """From each trial's counts to the drill's table, failures and doubts."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from twice_audit._drill.counting import Tries, assign, delivered, tries_in
-from twice_audit._drill.plan import Ended, Gate, Plan, Resolved, Struck, Trial, noted
+from twice_audit._drill.counting import Tries, assign, delivered, span_of, tries_in
+from twice_audit._drill.plan import (
+    Ended,
+    Gate,
+    Plan,
+    Reached,
+    Redelivered,
+    Repeated,
+    Resolved,
+    Struck,
+    Trial,
+    Unread,
+    noted,
+)
 from twice_audit._drill.processes import OUTPUT
 from twice_audit.model.drill import FAULTS, Drill, DrilledEffect, Failure, Fault, TrialSummary
 from twice_audit.model.effects import Delivered, Effect
@@ -19,8 +33,14 @@ _WHEN: dict[Fault, str] = {
     "503": "after a 503",
     "response-lost": "when a response is lost",
     "killed": "when the process is killed",
+    "landed-late": "when a request times out and lands after its retry",
     "resumed-twice": "when a gate is resumed twice at once",
+    "redelivered": "when the input is delivered again",
+    "model-repeat": "when the model repeats a call",
 }
+# These add to a run that went well, and so lose nothing.
+_EXTRAS = ("redelivered", "model-repeat")
+_BY_BUSINESS_ID = "Build its key from the business id alone: not a thread's, a task's or a call's."
 
 
 @dataclass(frozen=True)
@@ -35,7 +55,17 @@ class Result:
     @property
     def was_struck(self) -> bool:
         doubled = any(gate.twice for gate in noted(self.trial, Gate))
-        return self.trial.fault == "none" or doubled or bool(noted(self.trial, Struck))
+        struck = any(noted(self.trial, kind) for kind in (Struck, Redelivered, Repeated))
+        return self.trial.fault == "none" or doubled or struck
+
+    @cached_property
+    def sent(self) -> frozenset[str]:
+        """The spans of its effects' requests."""
+        return frozenset(span_of(r) for effect in self.effects for r in effect.requests)
+
+    @cached_property
+    def places(self) -> frozenset[str | None]:
+        return frozenset(tries.place for tries in tries_in(self.trial, self.effects))
 
     @property
     def ran_its_course(self) -> bool:
@@ -50,7 +80,14 @@ class _Count:
     times: Delivered
 
 
-def judge(plan: Plan, results: list[Result]) -> Drill:
+def unsteady(pair: list[Result]) -> float:
+    """How many effects did not happen in both of two trials with no fault."""
+    if len(pair) < 2 or not pair[1].ran_its_course:
+        return math.inf
+    return sum(not _is_steady(counts) for counts in _count(pair).values())
+
+
+def judge(plan: Plan, results: list[Result], restored: tuple[str, ...]) -> Drill:
     """The first two results have no fault: the second shows what one trial does to the next."""
     counts = _count(results) if results[0].ran_its_course else {}
     rows = [_Row(change, counted, results) for change, counted in counts.items()]
@@ -61,6 +98,7 @@ def judge(plan: Plan, results: list[Result]) -> Drill:
     doubts += (doubt for result in missed if (doubt := _cut_short(result, plan)))
     if results[0].ran_its_course:
         doubts += (f.message for f in results[0].findings if f.nature == "gap")
+        doubts += _unread(results)
         if not rows:
             doubts.append(
                 "No effect was found, so nothing was drilled. Give an input that reaches one, or "
@@ -72,7 +110,25 @@ def judge(plan: Plan, results: list[Result]) -> Drill:
         doubts=tuple(dict.fromkeys(doubts)),
         trials=tuple(map(_summary, results)),
         folder=str(plan.folder),
+        durability=results[0].ended.durability or plan.durability,
+        guard=plan.guard,
+        skipped=tuple(fault for fault in FAULTS if fault in plan.skip),
+        fresh_ids=bool(results[0].trial.mark),
+        restored=restored,
     )
+
+
+def _unread(results: list[Result]) -> Iterator[str]:
+    for work in (work for result in results for work in noted(result.trial, Unread)):
+        yield (
+            f"`{work.node}` does what Twice cannot read ({work.what}), and a fault just after that "
+            "would do it again. Wrap what it changes in `twice.effect(...)`."
+        )
+
+
+def _is_steady(counts: list[_Count]) -> bool:
+    usual = [count for count in counts if count.result.trial.fault == "none"]
+    return len(usual) == 2 and all(count.times.max for count in usual)
 
 
 def _count(results: list[Result]) -> dict[Tries, list[_Count]]:
@@ -93,13 +149,14 @@ class _Row:
         self._baseline = results[0]
         self._usual = [count for count in counts if count.result.trial.fault == "none"]
         # If the graph makes it every time, a fault is to blame when it does not.
-        self._steady = len(self._usual) == 2 and all(count.times.max for count in self._usual)
+        self._steady = _is_steady(counts)
         self._collides = bool(change.effect.earlier_key_users) or self._first.swallowed
         self._duplicates = [count for count in counts if count.times.max > 1]
         self._losses = [
             count
             for count in counts
             if count.times.max == 0 and count.result.ran_its_course
+            if count.result.trial.fault not in _EXTRAS
             if self._steady or (self._collides and count.tries)
         ]
 
@@ -111,7 +168,7 @@ class _Row:
             reached[count.result.trial.fault] = count.times.max
         return DrilledEffect(
             kind=self._effect.kind,
-            subject=self._effect.subject,
+            subject=self._as_given(self._effect.subject) or None,
             node=self._first.node,
             code=self._first.code,
             reached={fault: reached[fault] for fault in FAULTS if fault in reached},
@@ -128,7 +185,7 @@ class _Row:
             yield self._failure("lost", self._losses, "would never happen", *explained)
 
     def doubts(self) -> Iterator[str]:
-        name = f"{name_of(self._effect)} from {sender(self._first)}"
+        name = self._as_given(f"{name_of(self._effect)} from {sender(self._first)}")
         if self._duplicates or self._losses:
             return
         if self._usual and not any(count.times.max for count in self._usual):
@@ -136,8 +193,16 @@ class _Row:
         elif self._usual and not self._steady:
             yield (
                 f"{sentence(f'{name} happened in only one of two runs with no fault')} The app or "
-                "its provider remembers earlier trials, or the graph varies from run to run."
+                "its provider remembers earlier trials, or the graph varies from run to run. "
+                "Name a function that clears their data with --reset."
             )
+        open_to_faults = {p.span for p in noted(self._baseline.trial, Reached) if p.faults}
+        if (
+            self._steady
+            and span_of(self._first) not in open_to_faults
+            and not self._first.ledger_key
+        ):
+            yield sentence(f"{name} is sent where no fault can strike it, so it was not drilled")
         for count in self._counts:
             # A person would look up an open claim. The drill knows only of the request it struck.
             unsure = count.times.min < count.times.max and self._first.guard != "ledger"
@@ -145,6 +210,12 @@ class _Row:
                 yield sentence(f"{name} got no answer, in a trial that did not withhold one")
         if finding := _duplicate_finding(self._baseline, self._effect):
             yield f"{finding.what} {finding.why} Declare each with `twice.effect` to settle it."
+
+    def _as_given(self, text: str | None) -> str:
+        """With the input's own ids in place of fresh ones."""
+        for count in self._counts:
+            text = (text or "").replace(count.result.trial.mark, "")
+        return text or ""
 
     def _lost(self, count: _Count) -> tuple[str, str]:
         if self._collides:
@@ -177,19 +248,37 @@ class _Row:
         return Failure(
             problem=problem,
             kind=self._effect.kind,
-            subject=self._effect.subject,
+            subject=self._as_given(self._effect.subject) or None,
             node=self._first.node,
             code=self._first.code,
             faults=faults,
-            what=sentence(f"{name_of(self._effect)} {happens} {when}"),
-            why=why,
-            fix=fix,
+            what=self._as_given(sentence(f"{name_of(self._effect)} {happens} {when}")),
+            why=self._as_given(why),
+            fix=self._as_given(fix),
             case=str(counts[0].result.trial.folder),
         )
 
 
 def _repeated(count: _Count) -> tuple[str, str]:
-    effect = count.tries[0].effect
+    effect, fault = count.tries[0].effect, count.result.trial.fault
+    first = count.tries[0].requests[0]
+    advice = _BY_BUSINESS_ID if first.own_key or first.ledger_key else key_advice(effect)
+    if fault == "redelivered":
+        return (
+            "Nothing tells the second delivery from a new piece of work.",
+            f"{advice} If the app turns repeats away before the graph, pass --skip redelivered.",
+        )
+    if fault == "model-repeat":
+        return "Nothing tells the repeated call from a new one.", advice
+    if fault == "landed-late":
+        return "A request that is still on its way is not there to be looked up.", advice
+    keys = {request.own_key for tries in count.tries for request in tries.requests}
+    if fault == "killed" and count.result.ended.durability != "sync" and len(keys) > 1:
+        return (
+            f'Under durability="{count.result.ended.durability}" a kill can lose the steps before '
+            "it, and they then make another key.",
+            f'{_BY_BUSINESS_ID} If the app runs with durability="sync", pass --durability sync.',
+        )
     if any(tries.effect is not effect for tries in count.tries):
         return (
             "It was sent again with another subject or other content.",

@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, Union
 
 import msgspec
 from msgspec import Struct
 
 from twice_audit._settings import FILE_NAME
-from twice_audit.model.drill import Fault
+from twice_audit.model.drill import Durability, Fault
 from twice_audit.model.effects import Outcome
 
 Build = Callable[[Any], Any]
+Ending = Literal["finished", "failed", "unanswered", "timed-out", "died"]
+# Ends the name of the thread that a second delivery goes to.
+AGAIN = "-again"
 _NOTES = "drill-notes.txt"
 
 
@@ -27,6 +30,12 @@ class Plan:
     # The text of each trial's twice.toml.
     settings: str
     folder: Path
+    guard: bool = False
+    # None for the app's own.
+    durability: Durability | None = None
+    skip: frozenset[Fault] = frozenset()
+    # What is called before each trial: a function, or the name of one in BUILD's file.
+    reset: Callable[[], object] | str | None = None
 
 
 class Aim(Struct, frozen=True):
@@ -43,15 +52,19 @@ class Trial:
     folder: Path
     thread: str
     fault: Fault = "none"
-    # What the fault strikes: a request, or the nth gate that the thread comes to.
+    # What the fault strikes: a request, or the nth gate, delivery or answer of a model.
     aim: Aim | int | None = None
     # The first trial, which had no fault.
     baseline: "Trial | None" = None
     # The sites of the baseline's requests.
     sites: frozenset[str] = frozenset()
+    # The digits that follow each id of its input, if it has fresh ids.
+    mark: str = ""
 
     def as_in_baseline(self, text: str) -> str:
-        return text.replace(self.thread, (self.baseline or self).thread)
+        baseline = self.baseline or self
+        text = text.replace(self.thread + AGAIN, self.thread).replace(self.thread, baseline.thread)
+        return text.replace(self.mark, baseline.mark)
 
 
 def new_case(folder: Path, settings: str) -> Path:
@@ -69,7 +82,7 @@ class Reached(Note, frozen=True):
 
     span: str
     aim: Aim
-    # The ledger key whose action it is in.
+    # The ledger key whose action it is in, or the guard's claim on it.
     claim: str | None
     on_wire: bool
     # Those that its channel can act out.
@@ -93,6 +106,36 @@ class Gate(Note, frozen=True):
     twice: bool = False
 
 
+class Asked(Note, frozen=True):
+    """A model is asked again, after the calls of its nth answer have led to these points."""
+
+    nth: int
+    spans: tuple[str, ...]
+
+
+class Repeated(Note, frozen=True):
+    """The model was made to repeat its calls."""
+
+
+class Redelivered(Note, frozen=True):
+    """What follows is the second delivery, to this thread."""
+
+    thread: str
+
+
+class Unread(Note, frozen=True):
+    """Work that was noticed and cannot be read, such as another program."""
+
+    node: str
+    what: str
+
+
+class Opened(Note, frozen=True):
+    """A SQLite file of the app's."""
+
+    file: str
+
+
 class Resolved(Note, frozen=True):
     key: str
     how: Literal["settled", "released"]
@@ -105,12 +148,13 @@ class Refusal(Note, frozen=True):
 
 
 class Ended(Note, frozen=True):
-    how: Literal["finished", "failed", "unanswered", "timed-out", "died"]
+    how: Ending
     detail: str = ""
+    durability: Durability | None = None
 
 
 N = TypeVar("N", bound=Note)
-_decoder = msgspec.json.Decoder(Reached | Struck | Gate | Resolved | Refusal | Ended)
+_decoder = msgspec.json.Decoder(Union[*Note.__subclasses__()])
 
 
 def note(trial: Trial, what: Note) -> None:
@@ -118,7 +162,9 @@ def note(trial: Trial, what: Note) -> None:
         file.write(msgspec.json.encode(what) + b"\n")
 
 
-def noted(trial: Trial, kind: type[N]) -> list[N]:
+def noted(trial: Trial, kind: type[N], since: type[Note] | None = None) -> list[N]:
+    """With `since`, only those after such a note, if there is one."""
     path = trial.folder / _NOTES
     notes = _decoder.decode_lines(path.read_bytes()) if path.exists() else []
-    return [found for found in notes if isinstance(found, kind)]
+    start = next((n for n, found in enumerate(notes) if type(found) is since), 0)
+    return [found for found in notes[start:] if isinstance(found, kind)]

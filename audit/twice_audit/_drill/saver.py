@@ -41,12 +41,22 @@ class Overlap:
 
 
 class DrillSaver(SqliteSaver):
+    # If so, nothing is committed before `catch_up`.
+    lags = False
+
     def __init__(self, path: Path, overlap: Overlap) -> None:
         super().__init__(sqlite3.connect(path, check_same_thread=False))
         # What was written survives the death of a process without it.
         self.conn.execute("PRAGMA synchronous = OFF")
         self.setup()
         self._overlap = overlap
+
+    def cursor(self, transaction: bool = True) -> Any:
+        return super().cursor(transaction and not self.lags)
+
+    def catch_up(self) -> None:
+        with self.lock:
+            self.conn.commit()
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         loaded = super().get_tuple(config)

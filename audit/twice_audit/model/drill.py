@@ -8,8 +8,11 @@ from msgspec import Struct
 from twice import hooks
 
 FORMAT = 1
-Fault = Literal["none", hooks.Fault, "resumed-twice"]
+Fault = Literal["none", hooks.Fault, "resumed-twice", "redelivered", "model-repeat"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)
+# The strongest first.
+Durability = Literal["sync", "async", "exit"]
+DURABILITIES: tuple[Durability, ...] = get_args(Durability)
 
 
 class DrilledEffect(Struct, frozen=True, kw_only=True):
@@ -41,7 +44,7 @@ class TrialSummary(Struct, frozen=True, kw_only=True):
     thread: str
     fault: Fault
     ended: str
-    # The ledger keys whose claims the drill had to settle or release, as a person would have to.
+    # The claims that the drill had to settle or release, as a person would have to.
     resolved: tuple[str, ...]
 
 
@@ -55,6 +58,13 @@ class Drill(Struct, frozen=True, kw_only=True):
     trials: tuple[TrialSummary, ...]
     # It holds a case for each trial.
     folder: str
+    # None if the graph never ran.
+    durability: Durability | None
+    guard: bool
+    skipped: tuple[Fault, ...]
+    # What kept the trials apart: ids of their own in the input, or SQLite files that were put back.
+    fresh_ids: bool
+    restored: tuple[str, ...]
 
     @property
     def verdict(self) -> Literal["passed", "failed", "inconclusive"]:

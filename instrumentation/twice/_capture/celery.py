@@ -18,6 +18,8 @@ from twice.formats.otlp import Attributes
 from twice.formats.tools import digest_of
 
 _TASK_NAME = re.compile(r"[A-Za-z_][\w.:-]{0,127}")
+# These find their server through the cloud's own settings, whatever host the URL has.
+_IN_A_CLOUD = ("sqs", "gcpubsub", "azureservicebus", "azurestoragequeues")
 
 # The name and the arguments of the task that is being sent.
 _task: ContextVar[tuple[str, dict[str, object]] | None] = ContextVar("twice_task", default=None)
@@ -89,11 +91,16 @@ def _could_not_connect(error: BaseException | None) -> bool:
     return isinstance(error, ConnectionRefusedError)
 
 
+def _host(broker: Any) -> str | None:
+    transport = str(broker.transport_cls).lower()
+    return transport if transport in _IN_A_CLOUD else (broker.hostname or "").lower() or None
+
+
 def _described(broker: Any, name: str, arguments: dict[str, object]) -> Attributes:
     path = f"/{name}" if _TASK_NAME.fullmatch(name) else "/{id}"
     return {
         names.VERB: "TASK",
-        names.HOST: (broker.hostname or "").lower() or None,
+        names.HOST: _host(broker),
         names.PORT: broker.port,
         names.PATH: path,
         names.ROLE: "effect",

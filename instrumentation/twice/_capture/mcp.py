@@ -28,7 +28,7 @@ from twice.formats.claims import Answer
 from twice.formats.otlp import Attributes
 from twice.formats.tools import ToolCall
 
-_CONNECTION_CLOSED = -32000
+_CONNECTION_CLOSED, _TIMED_OUT = -32000, -32001
 _MAX_HINTS = 10_000
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "SessionNotFoundError")
 
@@ -43,7 +43,7 @@ _hints: dict[tuple[str, str], dict[str, Any]] = {}
 
 class _Call(Request):
     channel = "mcp"
-    faults = ("refused", "response-lost", "killed")
+    faults = ("refused", "response-lost", "killed", "landed-late")
 
     def __init__(
         self, sink: _spans.Recorder, call: ToolCall, attributes: Any, ticket: Ticket | None
@@ -110,6 +110,10 @@ async def _call_tool(
         return shape.model_validate(first) if shape else first
     if request.fault == "refused":
         raise request.refused(_closed())
+    if request.fault == "landed-late":
+        raise request.timed_out(
+            partial(_land, request, send), _error(_TIMED_OUT, "Request timed out")
+        )
     try:
         # A server in this process runs the tool in the caller's context.
         with nullcontext() if request.span.attributes[names.ROLE] == "read" else unrecorded():
@@ -137,6 +141,12 @@ async def _call_tool(
     if ticket:
         await awaited(ticket.keep)
     return result
+
+
+async def _land(request: _Call, send: Callable[[], Awaitable[Any]]) -> tuple[str, str | None]:
+    outcome, told = request.call.answered({"result": _plain(await send())})
+    found = told.get(names.PROVIDER_ID)
+    return outcome, str(found) if found else None
 
 
 @never_raises
@@ -190,9 +200,12 @@ def _plain(message: Any) -> dict[str, Any]:
 
 
 def _closed() -> Exception:
-    errors, text = sys.modules["mcp.shared.exceptions"], "Connection closed"
-    failure = getattr(errors, "ConnectionClosedError", None) or getattr(errors, "MCPError", None)
-    if failure:
-        return failure(_CONNECTION_CLOSED, text)  # type: ignore[no-any-return]
-    data = sys.modules["mcp.types"].ErrorData(code=_CONNECTION_CLOSED, message=text)
+    return _error(_CONNECTION_CLOSED, "Connection closed", "ConnectionClosedError")
+
+
+def _error(code: int, text: str, name: str = "MCPError") -> Exception:
+    errors = sys.modules["mcp.shared.exceptions"]
+    if failure := getattr(errors, name, None) or getattr(errors, "MCPError", None):
+        return failure(code, text)  # type: ignore[no-any-return]
+    data = sys.modules["mcp.types"].ErrorData(code=code, message=text)
     return errors.McpError(data)  # type: ignore[no-any-return]

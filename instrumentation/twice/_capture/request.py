@@ -12,7 +12,7 @@ from opentelemetry import context
 from twice import _faults, _spans
 from twice._capture.callers import is_bookkeeping
 from twice._code import app_location
-from twice._faults import Fault
+from twice._faults import Fault, Landing
 from twice._guard import books
 from twice._guard.tickets import Ticket, ticket_for
 from twice._ledger.recording import note_in_ledger
@@ -114,6 +114,12 @@ class Request:
     def lost(self, outcome: str, provider_id: str | None, error: E) -> E:
         """It was answered so, but its fault gives the app `error` instead, or kills it here."""
         _faults.injector.struck(self.span, outcome, provider_id)
+        self.failed(error, sent=True)
+        return for_the_app(error)
+
+    def timed_out(self, landing: Landing, error: E) -> E:
+        """Its fault holds it up on its way, and gives the app `error`."""
+        _faults.injector.delayed(self.span, landing)
         self.failed(error, sent=True)
         return for_the_app(error)
 

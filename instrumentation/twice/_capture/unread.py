@@ -8,10 +8,11 @@ import os
 import socket
 import sys
 import weakref
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, Literal
 
-from twice import _spans
+from twice import _faults, _spans
 from twice._capture.callers import callers, is_bookkeeping, is_called_by, module_of
 from twice._capture.request import is_muted, unrecorded
 from twice._code import app_location, is_the_apps
@@ -99,7 +100,9 @@ def record(holder: Span, way: Way, attributes: dict[str, Any]) -> None:
     _noticed.setdefault(holder, set()).add((way, attributes.get(names.CLIENT)))
     described = {names.CHANNEL: way, **attributes}
     with unrecorded():
-        Span(holder.sink, "unread", f"unread {way}", described, parent=holder).end("finished")
+        span = Span(holder.sink, "unread", f"unread {way}", described, parent=holder)
+        span.end("finished")
+    _faults.injector.noticed(span)
 
 
 def _holder() -> Span | None:
@@ -116,7 +119,7 @@ def _hear_audit_events() -> None:
 
     def hear(event: str, args: Args) -> None:
         if event in _EVENTS and (event != "open" or _appends(*args)):
-            _heard(_EVENTS[event])
+            _heard(_EVENTS[event], args)
 
     sys.addaudithook(hear)
 
@@ -127,21 +130,21 @@ def _appends(path: object = None, _mode: object = None, flags: object = 0, *_: o
     return str(path) not in (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty", "1", "2")
 
 
-def _heard(way: Way) -> None:
+def _heard(way: Way, args: Args) -> None:
     if way == "socket":
-        _notice_sending()
+        _notice_sending(*args)
     else:
         notice(way)
 
 
-def _send(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
+def _send(wrapped: Any, line: Any, args: Args, keywords: Keywords) -> Any:
     if not args or type(args[0]) is not bytes or args[0] != b"\0":
-        _notice_sending()
+        _notice_sending(line)
     return wrapped(*args, **keywords)
 
 
 @never_raises
-def _notice_sending() -> None:
+def _notice_sending(line: Any, peer: object = None) -> None:
     if not _spans.innermost():
         return
     for frame in callers():
@@ -158,7 +161,17 @@ def _notice_sending() -> None:
             return
     elif module.startswith("pymongo.") and _is_mongo_read():
         return
+    if (host := _host(line, peer)) and not is_muted() and not is_bookkeeping():
+        _faults.injector.writing("a socket's data", host)
     notice("socket", None if is_the_apps(frame.f_code.co_filename) else module.partition(".")[0])
+
+
+def _host(line: Any, peer: object) -> str | None:
+    """`line` is a socket or a stream's writer. None for one that stays on this machine."""
+    with suppress(OSError):
+        is_socket = isinstance(line, socket.socket)
+        peer = peer or (line.getpeername() if is_socket else line.get_extra_info("peername"))
+    return peer[0] if isinstance(peer, tuple) and isinstance(peer[0], str) else None
 
 
 def _is_mongo_read() -> bool:

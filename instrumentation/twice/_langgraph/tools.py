@@ -1,12 +1,12 @@
 """The span of one try at a tool call: in a ToolNode, in an agent, or by the node's own code."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from twice import _spans
+from twice import _faults, _spans
 from twice._outcomes import ending
-from twice._patches import Args, Keywords, Patches, argument, shielded
+from twice._patches import Args, Keywords, Patches, argument, for_the_app, shielded
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
 from twice.formats.tools import ToolCall
@@ -69,7 +69,8 @@ def install(patches: Patches) -> None:
 
 def _execute(wrapped: Any, runner: Any, args: Args, keywords: Keywords) -> Any:
     with _trying(runner, args, keywords) as attempt:
-        result = wrapped(*args, **keywords)
+        with _open_to_faults(runner):
+            result = wrapped(*args, **keywords)
         if attempt:
             attempt.returned(result)
         return result
@@ -79,10 +80,31 @@ async def _execute_async(wrapped: Any, runner: Any, args: Args, keywords: Keywor
     if _spans.recorder and _spans.innermost():
         await _spans.recorder.read_settings()
     with _trying(runner, args, keywords) as attempt:
-        result = await wrapped(*args, **keywords)
+        with _open_to_faults(runner):
+            result = await wrapped(*args, **keywords)
         if attempt:
             attempt.returned(result)
         return result
+
+
+@contextmanager
+def _open_to_faults(runner: Any) -> Iterator[None]:
+    """At the tool itself, so that a ToolNode handles the drill's error as it would the tool's."""
+    span = _spans.innermost()
+    if not span or span.type != "tool" or hasattr(runner, "tools_by_name"):
+        yield
+        return
+    _strike(_faults.injector.entering, span)
+    yield
+    _strike(_faults.injector.leaving, span, "applied", None)
+
+
+def _strike(point: Callable[..., None], *args: object) -> None:
+    try:
+        point(*args)
+    except ConnectionError as fault:
+        for_the_app(fault)
+        raise
 
 
 @contextmanager

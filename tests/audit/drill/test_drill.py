@@ -53,12 +53,18 @@ def desk(provider, guards):
 
 
 def test_the_unguarded_desk_fails_with_node_line_and_fix(drill, provider):
-    result = drill(desk(provider, guards=False), REFUND, resume=["approved"])
+    result = drill(desk(provider, guards=False), REFUND, resume=["approved"], durability="sync")
     assert table(result) == [[2, 2, 2, 3, 3, 3], [1, 1, 1, 2, 2, 2]]
     assert (bool(result), result.verdict, result.doubts) == (False, "failed", ())
     notice, refund = result.failures
     assert (notice.node, refund.node) == ("human_gate", "execute")
-    assert refund.faults == ("response-lost", "killed", "resumed-twice")
+    assert refund.faults == (
+        "response-lost",
+        "killed",
+        "landed-late",
+        "resumed-twice",
+        "redelivered",
+    )
     assert "a node of its own" in notice.fix
     assert "`refund:return-99`" in refund.fix
     file, _, line = refund.code.rpartition(":")
@@ -66,10 +72,12 @@ def test_the_unguarded_desk_fails_with_node_line_and_fix(drill, provider):
 
 
 def test_the_guarded_desk_passes_and_no_trial_shows_a_duplicate(drill, provider):
-    result = drill(desk(provider, guards=True), REFUND, resume=["approved"])
+    """Its keys are made from the thread's id, so it needs one thread for each refund."""
+    options = {"durability": "sync", "skip": ["redelivered"]}
+    result = drill(desk(provider, guards=True), REFUND, resume=["approved"], **options)
     assert result
     assert table(result) == [[1] * 6] * 2
-    assert provider.applied("refund", "return-99") == len(result.trials) == 11
+    assert provider.applied("refund", "return-99") == len(result.trials) == 13
     causes = set()
     for trial in result.trials:
         with open_index(find_case(trial.case)) as index:
@@ -165,7 +173,7 @@ def test_parallel_effects_are_each_struck_and_each_counted(drill, refund):
     graph = StateGraph(State).add_node(pay)
     graph.add_conditional_edges(START, lambda _: [Send("pay", {"item": item}) for item in "abc"])
     result = drill(graph)
-    assert (table(result), len(result.trials), result.verdict) == ([ONCE] * 3, 14, "passed")
+    assert (table(result), len(result.trials), result.verdict) == ([ONCE] * 3, 17, "passed")
 
 
 @pytest.mark.parametrize("around", [True, False])

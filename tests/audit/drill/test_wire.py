@@ -45,7 +45,7 @@ def test_a_client_meets_each_fault_as_it_would_the_real_one(drill, server, clien
     assert first_prints(result) == real
     assert table(result) == [UNGUARDED]
     # Two trials have no fault.
-    assert len(server.received) == 1 + sum(UNGUARDED)
+    assert len(server.received) == 1 + sum(result.effects[0].reached.values())
 
 
 def test_urllib3_can_tell_that_a_refused_request_never_left(drill, server):
@@ -91,7 +91,7 @@ def test_every_write_in_a_block_is_struck(drill, provider, guarded):
         result = drill(chain(pay))
     # With no key, the notice is a mere step until a fault makes the block send it again.
     assert table(result) == ([ONCE] * 3 if guarded else [[1, 2, 2, 2, 2], ONCE, [2, 2, 2, 2]])
-    assert (len(result.trials), bool(result)) == (14, guarded)
+    assert (len(result.trials), bool(result)) == (16, guarded)
 
 
 def test_two_effects_under_one_claim_are_told_to_part(drill):

@@ -37,7 +37,7 @@ if __name__ == "__main__":
     if sys.argv[2:]:
         import uvicorn
 
-        app = server.streamable_http_app()
+        app = server.sse_app() if sys.argv[3:] == ["sse"] else server.streamable_http_app()
         uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[2]), log_level="critical")
     else:
         server.run()

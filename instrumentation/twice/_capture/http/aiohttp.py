@@ -1,12 +1,16 @@
 """aiohttp's client."""
 
+import socket
 import sys
 import weakref
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import wrapt
 
 from twice._capture.http.ahead import read_ahead_async
+from twice._capture.http.late import SECONDS, land
 from twice._capture.http.request import HttpRequest, begin_http, send_http_async
 from twice._capture.request import begun
 from twice._faults import connection_refused
@@ -66,7 +70,7 @@ async def _send(wrapped: Any, message: Any, args: Args, keywords: Keywords) -> A
         raise request.refused(failure(message.connection_key, connection_refused()))
     if header := request.key_header:
         message.headers[header[0]] = header[1]
-    if answer := request.stand_in():
+    if (answer := request.stand_in()) or request.fault == "landed-late":
         protocol = argument(args, keywords, 0, "conn").protocol
         protocol.transport = _MuteTransport(protocol.transport)
     _requests[message] = request
@@ -90,6 +94,12 @@ async def _write_bytes(wrapped: Any, message: Any, args: Args, keywords: Keyword
 async def _start(wrapped: Any, response: Any, args: Args, keywords: Keywords) -> Any:
     request = _requests.get(response)
     try:
+        if request and request.fault == "landed-late":
+            mute = argument(args, keywords, 0, "connection").protocol.transport
+            if response._writer:
+                await response._writer
+            timeout = sys.modules["aiohttp"].ServerTimeoutError("Timeout on reading from socket")
+            raise request.timed_out(partial(land, request, _dialler(mute), mute.held), timeout)
         result = await wrapped(*args, **keywords)
         if request and request.loses_answer:
             body = await response.content.read()
@@ -104,6 +114,20 @@ async def _start(wrapped: Any, response: Any, args: Args, keywords: Keywords) ->
     if request:
         _watch(request, response)
     return result
+
+
+def _dialler(transport: Any) -> Callable[[], socket.socket]:
+    """Opens another connection to where this one goes."""
+    family, peer = transport.get_extra_info("socket").family, transport.get_extra_info("peername")
+    tls = transport.get_extra_info("ssl_object")
+
+    def connect() -> socket.socket:
+        line = socket.socket(family)
+        line.settimeout(SECONDS)
+        line.connect(peer)
+        return tls.context.wrap_socket(line, server_hostname=tls.server_hostname) if tls else line
+
+    return connect
 
 
 async def _keep(request: HttpRequest, response: Any) -> None:
@@ -165,10 +189,19 @@ def _outgoing(message: Any) -> Outgoing:
 
 
 class _MuteTransport(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    def write(self, _: object) -> None:
-        pass
+    def __init__(self, transport: Any) -> None:
+        super().__init__(transport)
+        self._self_held = bytearray()
 
-    writelines = write
+    @property
+    def held(self) -> bytearray:
+        return self._self_held
+
+    def write(self, data: bytes) -> None:
+        self._self_held += data
+
+    def writelines(self, chunks: Any) -> None:
+        self.write(b"".join(chunks))
 
 
 class _CopiedWriter(wrapt.ObjectProxy):  # type: ignore[type-arg]

@@ -1,17 +1,20 @@
 """`http.client`, which also carries urllib, urllib3, requests and botocore."""
 
+import copy
 import io
 import sys
 import traceback
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 import wrapt
 
 from twice._capture.http.ahead import read_ahead
+from twice._capture.http.late import land
 from twice._capture.http.request import Answer, HttpRequest, begin_http, send_http
 from twice._faults import connection_refused
 from twice._off_loop import waited_for
@@ -116,7 +119,7 @@ def _keep_from_leaving(connection: Any, request: HttpRequest) -> None:
             message = f"Failed to establish a new connection: {error}"
             error = sys.modules["urllib3"].exceptions.NewConnectionError(connection, message)
         raise request.refused(error)
-    if answer := request.stand_in():
+    if (answer := request.stand_in()) or request.fault == "landed-late":
         if connection.sock:
             connection.sock.close()
         connection.sock = _AnsweringSocket(answer)
@@ -140,6 +143,11 @@ def _getresponse(wrapped: Any, connection: Any, args: Args, keywords: Keywords) 
     exchange.request = None
     if request.is_streamed:
         request.sent(_dechunked if _is_chunked(exchange.headers) else bytes)
+    if request.fault == "landed-late":
+        held, twin = connection.sock.held, copy.copy(connection)
+        connection.close()
+        landing = partial(land, request, partial(_connected, twin), held)
+        raise request.timed_out(landing, TimeoutError("timed out"))
     try:
         response = wrapped(*args, **keywords)
         if request.loses_answer:
@@ -156,6 +164,12 @@ def _getresponse(wrapped: Any, connection: Any, args: Args, keywords: Keywords) 
         raise
     _watch(request, response)
     return response
+
+
+def _connected(connection: Any) -> Any:
+    connection.sock = None
+    connection.connect()
+    return connection.sock
 
 
 def _make_request(wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
@@ -248,18 +262,23 @@ def _dechunked(framed: bytes) -> bytes:
 
 
 class _AnsweringSocket:
-    """Sends nothing, and has an answer to read."""
+    """Sends nothing, and may have an answer to read."""
 
-    def __init__(self, answer: Answer) -> None:
+    def __init__(self, answer: Answer | None) -> None:
         self._answer = answer
+        self.held = bytearray()
+
+    def sendall(self, data: bytes) -> None:
+        if not self._answer:
+            self.held += data
 
     def makefile(self, *_: object, **__: object) -> io.BytesIO:
-        return io.BytesIO(bytes(self._answer))
+        return io.BytesIO(bytes(self._answer or b""))
 
     def _nothing(self, *_: object) -> None:
         pass
 
-    sendall = settimeout = shutdown = close = _nothing
+    settimeout = shutdown = close = _nothing
 
 
 class _CopiedFile(wrapt.ObjectProxy):  # type: ignore[type-arg]

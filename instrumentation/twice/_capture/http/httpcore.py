@@ -44,6 +44,9 @@ def _handle(core: str, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> 
     message = argument(args, keywords, 0, "request")
     request = send_http(lambda: _outgoing(message))
     with _sending(message, request):
+        if request and request.fault == "landed-late":
+            landing = partial(_land, request, partial(wrapped, *args, **keywords))
+            raise request.timed_out(landing, sys.modules[core].ReadTimeout("timed out"))
         response = _unsent(core, request) or wrapped(*args, **keywords)
         if request and request.loses_answer:
             response.read()
@@ -63,6 +66,9 @@ async def _handle_async(core: str, wrapped: Any, _: Any, args: Args, keywords: K
     message = argument(args, keywords, 0, "request")
     request = await send_http_async(lambda: _outgoing(message))
     with _sending(message, request):
+        if request and request.fault == "landed-late":
+            landing = partial(_land_async, request, partial(wrapped, *args, **keywords))
+            raise request.timed_out(landing, sys.modules[core].ReadTimeout())
         response = _unsent(core, request) or await wrapped(*args, **keywords)
         if request and request.loses_answer:
             await response.aread()
@@ -84,6 +90,16 @@ async def _keep(request: HttpRequest, response: Any) -> None:
     except BaseException:
         await response.aclose()
         raise
+
+
+def _land(request: HttpRequest, send: Callable[[], Any]) -> tuple[str, str | None]:
+    response = send()
+    return request.judged(response.status, response.headers, response.read())
+
+
+async def _land_async(request: HttpRequest, send: Callable[[], Any]) -> tuple[str, str | None]:
+    response = await send()
+    return request.judged(response.status, response.headers, await response.aread())
 
 
 def _unsent(core: str, request: HttpRequest | None) -> Any:

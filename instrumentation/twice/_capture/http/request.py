@@ -1,12 +1,13 @@
 """The span of one HTTP request, whichever client sends it."""
 
+import sys
 import time
 import weakref
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import NamedTuple
 
-from twice import _spans
+from twice import _faults, _spans
 from twice._capture.callers import is_called_by
 from twice._capture.http import sdk_keys
 from twice._capture.http.hosted import record_hosted_calls
@@ -57,7 +58,7 @@ class HttpRequest(Request):
     """Its end waits for the app to read the response, since reading ahead could block."""
 
     channel = "http"
-    faults = FAULTS
+    faults = (*FAULTS, "landed-late")
 
     def __init__(self, sink: _spans.Recorder, reading: Reading, ticket: Ticket | None) -> None:
         super().__init__(sink, reading.attributes(), ticket)
@@ -191,11 +192,15 @@ class HttpRequest(Request):
         return self.ticket.keep
 
     def response_lost(self, status: int, headers: RawHeaders, body: bytes, error: E) -> E:
+        return self.lost(*self.judged(status, headers, body), error)
+
+    def judged(self, status: int, headers: RawHeaders, body: bytes) -> tuple[str, str | None]:
+        """The outcome and the provider's id, from a response that the app never sees."""
         table = header_table(headers)
         fields = response_fields(decompressed(body, table.get("content-encoding", "")))
         found = self._reading.answer(table, fields).get(names.PROVIDER_ID)
         outcome = self._reading.outcome(status, table, fields)
-        return self.lost(outcome, str(found) if found else None, error)
+        return outcome, str(found) if found else None
 
     @never_raises
     def _plain_body(self) -> bytes:
@@ -230,6 +235,10 @@ def _ticket(describe: Callable[[], Outgoing]) -> Ticket | None:
 
 
 def _read(describe: Callable[[], Outgoing]) -> Reading | None:
+    # Over SSE, the MCP channel does not learn where the server is.
+    is_sse = "mcp.client.sse" in sys.modules and is_called_by("mcp.client.sse.")
+    if is_sse and b'"tools/call"' in (describe().body or b""):
+        _faults.injector.writing("an MCP call", describe().host)
     if not (sink := current_sink()):
         return None
     effect = _spans.enclosing("effect")

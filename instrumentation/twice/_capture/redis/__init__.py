@@ -2,14 +2,15 @@
 
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 from twice import _spans
 from twice._capture.callers import is_bookkeeping
 from twice._capture.redis.commands import Command, read_commands, remember_script
 from twice._capture.request import Request, begun, current_sink
+from twice._faults import Fault
 from twice._off_loop import putting_off, waited_for
 from twice._patches import Args, Keywords, Patches, argument, shielded
 from twice._spans import never_raises
@@ -22,7 +23,13 @@ _NOT_RUN = ("WatchError", "ExecAbortError", "NoScriptError", "AuthenticationErro
 
 class _Write(Request):
     channel = "redis"
-    faults = ("refused", "response-lost", "killed")
+    faults: ClassVar[tuple[Fault, ...]] = ("refused", "response-lost", "killed")
+
+
+class _SingleWrite(_Write):
+    """A transaction that came late would have lost its WATCH."""
+
+    faults = (*_Write.faults, "landed-late")
 
 
 class _Batch:
@@ -40,7 +47,7 @@ class _Batch:
         place = {names.HOST: host and str(host).lower(), names.PORT: port and int(port)}
         for number, command in read_commands(self._commands):
             attributes = {**place, **command.attributes}
-            if request := _Write.begin(attributes.copy):
+            if request := (_SingleWrite if self._is_single else _Write).begin(attributes.copy):
                 self._requests.append((number, command, request))
 
     def refuse_if_due(self) -> None:
@@ -49,6 +56,15 @@ class _Batch:
                 error = request.refused(_disconnected("Connection refused."))
                 self.failed(error, sent=False)
                 raise error
+
+    def delay_if_due(self, send: Callable[[], Any], *, is_async: bool) -> None:
+        for _, command, request in self._requests:
+            if request.fault == "landed-late":
+                landing = functools.partial(_land_async if is_async else _land, command, send)
+                timeout = sys.modules["redis.exceptions"].TimeoutError(
+                    "Timeout reading from socket"
+                )
+                raise request.timed_out(landing, timeout)
 
     def failed(self, error: BaseException, *, sent: bool = True) -> None:
         is_answer = isinstance(error, sys.modules["redis.exceptions"].ResponseError)
@@ -97,6 +113,7 @@ def _send(is_single: bool, wrapped: Any, _: Any, args: Args, keywords: Keywords)
     for job in jobs:
         waited_for(job)
     batch.refuse_if_due()
+    batch.delay_if_due(lambda: wrapped(*args, **keywords), is_async=False)
     try:
         result = wrapped(*args, **keywords)
     except BaseException as error:
@@ -113,6 +130,7 @@ async def _send_async(is_single: bool, wrapped: Any, _: Any, args: Args, keyword
     try:
         await begun(batch.begin)
         batch.refuse_if_due()
+        batch.delay_if_due(lambda: wrapped(*args, **keywords), is_async=True)
         sent = True
         result = await wrapped(*args, **keywords)
     except BaseException as error:
@@ -120,6 +138,14 @@ async def _send_async(is_single: bool, wrapped: Any, _: Any, args: Args, keyword
         raise
     batch.answered(result)
     return result
+
+
+def _land(command: Command, send: Callable[[], Any]) -> tuple[str, None]:
+    return command.outcome(send()), None
+
+
+async def _land_async(command: Command, send: Callable[[], Any]) -> tuple[str, None]:
+    return command.outcome(await send()), None
 
 
 def _batch(is_single: bool, args: Args) -> _Batch | None:

@@ -1,0 +1,205 @@
+"""Each channel's own count against the drill's, with no guard and with the right one."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing
+from time import sleep
+
+import pytest
+import redis
+from celery import Celery
+from mcp import Client, StdioServerParameters
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+import twice
+from tests.audit.drill.tables import UNGUARDED, table
+from tests.bench import chain
+from tests.instrumentation.capture.test_mcp import BANK
+from twice_audit._drill.isolation import with_fresh_ids
+
+ORDER = {"item": "A-17"}
+
+
+def in_all_trials(result):
+    """Two have no fault, and two have a second delivery."""
+    (effect,) = result.effects
+    return 1 + sum(effect.reached.values()) + effect.reached.get("redelivered", 0)
+
+
+@pytest.fixture
+def books(tmp_path):
+    def execute(sql, *values):
+        with closing(sqlite3.connect(tmp_path / "books.db")) as connection, connection:
+            cursor = connection.execute(sql, values)
+            return cursor.fetchall() if cursor.description else cursor.rowcount
+
+    execute("CREATE TABLE refunds (order_id TEXT UNIQUE, amount)")
+    execute("CREATE TABLE orders (order_id TEXT, refunded)")
+    execute("INSERT INTO orders VALUES ('A-17', 0)")
+    return execute
+
+
+def test_a_constraint_passes_drill_after_drill_since_each_trial_has_its_own_ids(drill, books):
+    def pay(state):
+        books("INSERT INTO refunds VALUES (?, 42.5) ON CONFLICT DO NOTHING", state["item"])
+
+    for _ in range(2):
+        result = drill(chain(pay), ORDER)
+        assert (result.verdict, result.fresh_ids, result.restored) == ("passed", True, ())
+        assert result.effects[0].subject == "A-17"
+
+
+def test_a_file_is_put_back_where_the_order_must_exist(drill, books, tmp_path):
+    def pay(state):
+        books("UPDATE orders SET refunded = 1 WHERE order_id = ? AND NOT refunded", state["item"])
+
+    result = drill(chain(pay), ORDER)
+    assert (result.verdict, result.restored) == ("passed", (str(tmp_path / "books.db"),))
+    assert books("SELECT refunded FROM orders") == [(0,)]
+
+
+def test_a_row_that_is_claimed_first_loses_a_refused_payment(drill, books, provider):
+    def pay(state):
+        if books("INSERT OR IGNORE INTO refunds VALUES (?, 42.5)", state["item"]):
+            provider.client.refund(state["item"], 42.5, "USD")
+
+    (failure,) = drill(chain(pay), ORDER).failures
+    assert (failure.problem, failure.faults) == ("lost", ("refused", "503", "killed"))
+
+
+def test_a_reset_clears_what_the_drill_cannot(drill, tmp_path):
+    def pay(state):
+        if not (done := tmp_path / "done").exists():
+            with twice.effect("refund", "A-17", key="A-17"):
+                pass
+            done.touch()
+
+    assert drill(chain(pay), reset=lambda: (tmp_path / "done").unlink(missing_ok=True))
+
+
+def test_only_ids_are_made_fresh():
+    given = {"order": 7, "amount": 42, "to": "ann-1@example.com", "text": "Refund A-17 for 2.50."}
+    assert with_fresh_ids(given, "99") == given | {"order": 799, "text": "Refund A-1799 for 2.50."}
+
+
+@pytest.fixture
+def store(redis_port):
+    with redis.Redis("127.0.0.1", redis_port, retry=Retry(NoBackoff(), 0)) as client:
+        client.flushall()
+        yield client
+
+
+def test_redis_fails_on_a_list_and_passes_on_a_set(drill, store):
+    def push(state):
+        store.rpush("refunds", state["item"])
+
+    def add(state):
+        store.sadd("refunded", state["item"])
+
+    result = drill(chain(push), ORDER)
+    assert result.failures[0].faults == ("response-lost", "killed", "landed-late", "redelivered")
+    assert store.llen("refunds") == in_all_trials(result)
+    assert drill(chain(add), ORDER)
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_a_celery_task(drill, store, redis_port, guarded):
+    def send():
+        with Celery(broker=f"redis://127.0.0.1:{redis_port}/0", set_as_current=False) as app:
+            app.send_task("billing.refund", kwargs={"order_id": "A-17"})
+
+    def pay(state):
+        twice.Ledger("ledger.sqlite").once("A-17", send) if guarded else send()
+
+    result = drill(chain(pay), skip=["refused"])
+    assert (table(result), bool(result)) == ([[1, 1, 1] if guarded else [1, 2, 2]], guarded)
+    assert store.llen("celery") == in_all_trials(result)
+
+
+def test_an_mcp_call(drill, tmp_path):
+    calls = tmp_path / "calls"
+    server = StdioServerParameters(
+        command=sys.executable, args=[BANK, str(calls)], env=dict(os.environ)
+    )
+
+    async def build(checkpointer):
+        build.client = Client(server)
+        await build.client.__aenter__()
+
+        async def pay(state):
+            arguments = {"order_id": "A-17", "amount": 42.5, "currency": "USD"}
+            await build.client.call_tool("refund", arguments)
+
+        return chain(pay).compile(checkpointer)
+
+    result = drill(build, skip=["refused", "response-lost", "killed"])
+    assert [effect.reached for effect in result.effects] == [{"none": 1, "landed-late": 2}]
+    assert len(calls.read_text().split()) == in_all_trials(result)
+
+
+def test_a_thread_that_outlives_the_graph_is_waited_for(drill, provider):
+    def send():
+        sleep(0.05)
+        provider.client.refund("A-17", 42, "USD", "A-17")
+
+    def pay(state):
+        threading.Thread(target=send, daemon=True).start()
+
+    (failure,) = drill(chain(pay), durability="sync").failures
+    assert (failure.problem, failure.faults) == ("lost", ("refused", "503"))
+
+
+WORKER = """
+import queue, threading
+from tests.bench import chain
+from twice_samples.client import Client
+
+jobs = queue.Queue()
+
+def work():
+    while True:
+        answers = jobs.get()
+        try:
+            answers.put(Client("127.0.0.1", {port}).refund("A-17", 42, "USD"))
+        except OSError:
+            answers.put(None)
+
+threading.Thread(target=work, daemon=True).start()
+
+def pay(state):
+    jobs.put(answers := queue.SimpleQueue())
+    assert answers.get()
+
+build = chain(pay).compile
+"""
+
+
+def test_a_worker_that_the_file_starts_serves_each_trial(drill, provider, tmp_path):
+    (tmp_path / "worker.py").write_text(WORKER.format(port=provider.client.port))
+    result = drill(f"{tmp_path / 'worker.py'}:build")
+    assert result.doubts == ()
+    assert (table(result), provider.applied("refund", "A-17")) == (
+        [UNGUARDED],
+        in_all_trials(result),
+    )
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_another_program_beside_a_safe_request_is_no_pass(drill, provider, declared):
+    def ship(state):
+        subprocess.run(["true"], check=True)
+
+    def ship_declared(state):
+        with twice.effect("shipment", "A-17", key="ship:A-17"):
+            ship(state)
+
+    def pay(state):
+        provider.client.refund("A-17", 42, "USD", "A-17")
+
+    result = drill(chain(pay, ship_declared if declared else ship), skip=["503", "landed-late"])
+    assert result if declared else "`ship` does what Twice cannot read (process" in result.doubts[0]
+    assert result.failures == ()
