@@ -3,6 +3,8 @@
 import random
 import signal
 from contextlib import nullcontext
+from functools import partial
+from uuid import uuid4
 
 from langgraph.types import Command
 
@@ -27,6 +29,11 @@ class FlakyProvider(Provider):
 
 
 class Operator:
+    maker = Maker
+    failures = (Boom, OSError)
+    # Whether it may send the input again in place of a resume.
+    may_restart = True
+
     def __init__(self, seed, bench, *, repeatable=False, skewed=False):
         """A `repeatable` run has no kills and nothing in parallel, so it is the same each time.
 
@@ -41,7 +48,7 @@ class Operator:
         self.durability = self.random.choice(["sync", "async", "exit"])
         options = {"is_async": self.is_async, "kills": self.kills, "parallel": not repeatable}
         # Compiling is most of a small run's cost, so it is done once.
-        graph = Maker(seed, bench, self.diary, **options).graph().compile()
+        graph = self.maker(seed, bench, self.diary, **options).graph().compile()
         self.builder = lambda saver: graph.copy({"checkpointer": saver})
         # What each invocation returned or raised.
         self.results = []
@@ -70,7 +77,7 @@ class Operator:
             begun = state.created_at and (state.tasks or state.values.get("turn") == turn)
             if ending == "killed" and begun and not state.tasks:
                 return
-            if not begun or (not restarts and self.random.random() < 0.08):
+            if not begun or (self.may_restart and not restarts and self.random.random() < 0.08):
                 restarts += 1
                 ending = self.invoke("restart", self.input(turn))
                 continue
@@ -83,26 +90,26 @@ class Operator:
     def invoke(self, action, input, at=None):
         assert len(self.results) < 400, "the graph does not end"
         self.diary.add(action=action)
+        # Two workers may write in the diary at once.
+        end = partial(self.diary.add, by=(by := uuid4().hex))
 
         def call():
             invoke = self.bench.ainvoke if self.is_async else self.bench.invoke
             try:
                 result = invoke(self.builder, input, at=at, durability=self.durability)
-            except (Boom, OSError) as error:
-                self.diary.add(ending="failed", result=type(error).__name__)
+            except self.failures as error:
+                end(ending="failed", result=type(error).__name__)
             else:
                 asked = [each.value for each in result.pop("__interrupt__", ())]
-                self.diary.add(
-                    ending="interrupted" if asked else "finished", result=[result, asked]
-                )
+                end(ending="interrupted" if asked else "finished", result=[result, asked])
 
         off = self.clocks and self.clocks.uniform(-300, 300)
         with worker(self.bench, off, ids=False) if off else nullcontext():
             status = in_child(call) if self.kills else call()
         if status == -signal.SIGKILL:
-            self.diary.add(ending="killed", result=None)
+            end(ending="killed", result=None)
         else:
             assert not status
-        last = next(entry for entry in reversed(self.diary.entries()) if "ending" in entry)
+        last = next(entry for entry in reversed(self.diary.entries()) if entry.get("by") == by)
         self.results.append(last["result"])
         return last["ending"]

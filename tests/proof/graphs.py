@@ -139,12 +139,17 @@ class Maker:
         builder.add_edge(self.step(builder, after), twice_reached)
         builder.add_edge(twice_reached, END)
 
-    def node(self, builder, questions=0, update=lambda state: {}):
-        name = f"n{next(self.numbers)}"
+    def sender(self):
+        """What a node sends, given its label. In an async graph it may be async."""
         send = self.random.choice([None, self.bench.pay, self.bench.pay, self.bench.send])
         keyed = self.random.random() < 0.4
+        return lambda label: send and send(label, key=f"key {label}" if keyed else None)
 
-        def work(state):
+    def node(self, builder, questions=0, update=lambda state: {}):
+        name = f"n{next(self.numbers)}"
+        send = self.sender()
+
+        def begin(state):
             laps = sorted(item for item in state["laps"].items() if item[1])
             label = f"turn {state['turn']} {name} {laps} {state.get('item', '')}".strip()
             run = sum(entry.get("label") == label for entry in self.diary.entries())
@@ -152,16 +157,25 @@ class Maker:
             self.diary.add(label=label, span=span and span.id)
             fault = self.fault(label, run)
             fault("before")
-            if send:
-                send(label, key=f"key {label}" if keyed else None)
+            return label, fault
+
+        def end(state, fault):
             fault("after")
             for question in range(questions):
                 interrupt(question)
             return update(state)
 
+        def work(state):
+            label, fault = begin(state)
+            send(label)
+            return end(state, fault)
+
         async def awork(state):
             await asyncio.sleep(0)
-            return work(state)
+            label, fault = begin(state)
+            if asyncio.iscoroutine(sending := send(label)):
+                await sending
+            return end(state, fault)
 
         retry = RETRY if self.random.random() < 0.4 else None
         builder.add_node(name, awork if self.is_async else work, retry_policy=retry)

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
+from tests.proof.guarded.truth import check_guard
 from tests.proof.truth import check_graph
 from tests.proof.undeclared.channels import Services
 from tests.proof.undeclared.truth import check_app
@@ -19,6 +20,7 @@ CHUNK = 35
 PROOFS = {
     "graphs": lambda seed, folder, _: (check_graph(seed, folder), []),
     "undeclared": check_app,
+    "guard": check_guard,
 }
 
 
