@@ -11,15 +11,20 @@ import typer
 
 from twice_cli.terminal import console, graded, plain, table, working
 from twice_samples.lab import LabRow, run_lab
-from twice_samples.trials import SETUPS
+from twice_samples.trials import GUARDED_SETUPS, SETUPS
 
 
-def lab(format: Annotated[Literal["text", "json"], typer.Option()] = "text") -> None:
+def lab(
+    guard: Annotated[
+        bool, typer.Option("--guard", help="Run the desk with guards off, under Twice's guard.")
+    ] = False,
+    format: Annotated[Literal["text", "json"], typer.Option()] = "text",
+) -> None:
     with (
         tempfile.TemporaryDirectory(prefix="twice-") as folder,
-        working(f"Running {len(SETUPS)} refunds"),
+        working(f"Running {len(GUARDED_SETUPS if guard else SETUPS)} refunds"),
     ):
-        rows = run_lab(Path(folder))
+        rows = run_lab(Path(folder), guard=guard)
     if format == "json":
         print(json.dumps(msgspec.to_builtins(rows), indent=2))
     else:

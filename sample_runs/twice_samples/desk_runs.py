@@ -1,7 +1,8 @@
 """Tickets, taken through the refund desk as an app and its operator would take them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
+import twice
+from twice.formats.claims import Claims
 from twice_samples.client import ProviderUnavailable
 from twice_samples.provider import Provider
-from twice_samples.recording import PROVIDER_LOG, recording
+from twice_samples.recording import LEDGER, PROVIDER_LOG, recording
 from twice_samples.refund_desk import RETRY, RefundDesk, RefundState
 from twice_samples.traffic import Ticket
 
@@ -31,11 +34,16 @@ class CrashingDesk(RefundDesk):
         return update
 
 
-def record_desk(folder: Path, tickets: Sequence[Ticket], *, guards: bool) -> Provider:
-    """Record the tickets as a new case. The provider, now stopped, tells what it received."""
+def record_desk(
+    folder: Path, tickets: Sequence[Ticket], *, guards: bool, guard: bool = False
+) -> Provider:
+    """Record the tickets as a new case. The provider, now stopped, tells what it received.
+
+    `guards` are the desk's own, and `guard` is Twice's.
+    """
     risks = {ticket.subject: ticket.risk for ticket in tickets}
     with (
-        recording(folder, provider_log=True) as checkpointer,
+        recording(folder, provider_log=True, guard=guard) as checkpointer,
         Provider(folder / PROVIDER_LOG) as provider,
     ):
         desk = RefundDesk(provider.client, model=lambda task: risks[task], guards=guards)
@@ -44,11 +52,22 @@ def record_desk(folder: Path, tickets: Sequence[Ticket], *, guards: bool) -> Pro
                 provider.fail(ticket.subject, "lost-response", times=ticket.failures)
             elif ticket.fault.startswith("503"):
                 provider.fail(ticket.subject, "503", times=ticket.failures)
-            _run(desk, checkpointer, ticket)
+            _run(desk, checkpointer, ticket, partial(_decide, folder, provider, ticket))
     return provider
 
 
-def _run(desk: RefundDesk, checkpointer: SqliteSaver, ticket: Ticket) -> None:
+def _decide(folder: Path, provider: Provider, ticket: Ticket, claim: str) -> None:
+    """As a person would with `twice claims`, after a look at the provider's log."""
+    claims, paid = Claims(str(folder / LEDGER)), ("refund", ticket.subject, "applied")
+    if ids := [r.id for r in provider.received if (r.kind, r.subject, r.outcome) == paid]:
+        claims.settle(claim, provider_id=ids[0])
+    else:
+        claims.release(claim)
+
+
+def _run(
+    desk: RefundDesk, checkpointer: SqliteSaver, ticket: Ticket, decide: Callable[[str], None]
+) -> None:
     crashes = ticket.fault.endswith("crash")
     if ticket.fault == "paid-crash":
         desk = CrashingDesk(desk.payments, desk.model, desk.guards, [Crash()] * ticket.failures)
@@ -58,6 +77,9 @@ def _run(desk: RefundDesk, checkpointer: SqliteSaver, ticket: Ticket) -> None:
     def invoke(given: RefundState | Command[Any] | None) -> None:
         try:
             graph.invoke(given, config)
+        except twice.OutcomeUnknown as held:
+            decide(held.claim.key)
+            invoke(None)
         except (ProviderUnavailable, Crash):
             if not crashes:
                 raise

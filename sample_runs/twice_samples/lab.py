@@ -11,7 +11,7 @@ from twice_audit.cases import find_case, open_case
 from twice_audit.model.findings import Verdict
 from twice_samples.desk_runs import record_desk
 from twice_samples.traffic import REFUND_17, REFUND_99, Fault
-from twice_samples.trials import SETUPS, Setup, Trial
+from twice_samples.trials import GUARDED_SETUPS, SETUPS, Setup, Trial
 
 _TICKETS = {str(ticket.risk): ticket for ticket in (REFUND_17, REFUND_99)}
 
@@ -29,21 +29,24 @@ class LabRow(Struct, frozen=True):
 
 def run_trial(folder: Path, setup: Setup) -> Trial:
     """Record one combination as a new case under `folder`, and audit it."""
-    case = folder / f"{setup.request}-{setup.fault}-{'guarded' if setup.guards else 'unguarded'}"
+    way = "guard" if setup.guard else "guarded" if setup.guards else "unguarded"
+    case = folder / f"{setup.request}-{setup.fault}-{way}"
     ticket = replace(_TICKETS[setup.request], fault=msgspec.convert(setup.fault, Fault))
-    provider = record_desk(case, [ticket], guards=setup.guards)
+    provider = record_desk(case, [ticket], guards=setup.guards, guard=setup.guard)
     with open_case(find_case(case)) as index:
         return Trial(setup, index.thread(ticket.thread), tuple(provider.received))
 
 
-def run_lab(folder: Path) -> list[LabRow]:
-    """Every combination, counted from its evidence."""
-    return [_row(run_trial(folder, setup)) for setup in SETUPS]
+def run_lab(folder: Path, *, guard: bool = False) -> list[LabRow]:
+    """Every combination, counted from its evidence. With `guard`, those with guards off."""
+    return [_row(run_trial(folder, setup)) for setup in (GUARDED_SETUPS if guard else SETUPS)]
 
 
 def _row(trial: Trial) -> LabRow:
     return LabRow(
-        **msgspec.structs.asdict(trial.setup),
+        request=trial.setup.request,
+        fault=trial.setup.fault,
+        guards=trial.setup.guards,
         notices=trial.delivered("notice"),
         refunds=trial.delivered("refund"),
         checkpoints=trial.report.summary.checkpoints,

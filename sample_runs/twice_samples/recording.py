@@ -12,12 +12,13 @@ from twice_audit.cases import FILE_NAME
 SETTINGS = FILE_NAME
 JOURNAL = "journal"
 CHECKPOINTS = "checkpoints.sqlite"
+LEDGER = "ledger.sqlite"
 PROVIDER_LOG = "provider.csv"
 
 
 @contextmanager
 def recording(
-    folder: Path, *, provider_log: bool = False, settings: bool = True
+    folder: Path, *, provider_log: bool = False, settings: bool = True, guard: bool = False
 ) -> Iterator[SqliteSaver]:
     """Record the graphs that run in the block, and give them the case's checkpointer."""
     text = f'[evidence]\ncheckpoints = ["{CHECKPOINTS}"]\n'
@@ -28,7 +29,9 @@ def recording(
     if settings:
         with (folder / SETTINGS).open("x", encoding="utf-8") as file:
             file.write(text)
-    twice.instrument(journal=folder / JOURNAL)
+    twice.instrument(
+        journal=folder / JOURNAL, guard=guard, ledger=folder / LEDGER if guard else None
+    )
     try:
         with SqliteSaver.from_conn_string(str(folder / CHECKPOINTS)) as checkpointer:
             yield checkpointer

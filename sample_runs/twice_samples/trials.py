@@ -27,6 +27,8 @@ class Setup(Struct, frozen=True):
     request: str
     fault: str
     guards: bool
+    # Whether the desk, unedited, runs under Twice's guard.
+    guard: bool = False
 
 
 class Trial(Struct, frozen=True):
@@ -34,6 +36,12 @@ class Trial(Struct, frozen=True):
     # What the audit made of the evidence, and what the provider itself knows that it was sent.
     report: ThreadReport
     received: tuple[Received, ...]
+
+    @property
+    def needed_a_person(self) -> bool:
+        """Whether the guard held a request back until its claim was settled or released."""
+        requests = (request for effect in self.report.effects for request in effect.requests)
+        return any(request.error == "OutcomeUnknown" for request in requests)
 
     def delivered(self, kind: str) -> int:
         return sum(effect.delivered.min for effect in self.report.effects if effect.kind == kind)
@@ -47,6 +55,7 @@ SETUPS = tuple(
         (False, True),
     )
 )
+GUARDED_SETUPS = tuple(Setup(s.request, s.fault, False, True) for s in SETUPS if not s.guards)
 
 
 def run_apart(setups: Sequence[Setup]) -> list[Trial]:

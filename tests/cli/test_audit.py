@@ -146,7 +146,7 @@ def test_bad_input_is_one_line_and_creates_nothing(tmp_path, call):
     assert sorted(tmp_path.rglob("*")) == before
 
 
-def test_the_lab_prints_sixteen_rows():
+def test_the_lab_prints_twenty_rows():
     rows = json.loads(twice("lab", "--format", "json").stdout)
     paid_twice = [(row["fault"], row["guards"]) for row in rows if row["refunds"] == 2]
-    assert (len(rows), paid_twice) == (16, [("lost-retry", False)] * 2)
+    assert (len(rows), paid_twice) == (20, [("lost-retry", False), ("paid-crash", False)] * 2)

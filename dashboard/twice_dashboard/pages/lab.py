@@ -1,4 +1,4 @@
-"""The sample refund desk, run for real under a chosen fault, with its guards off or on."""
+"""The sample refund desk, run for real under a chosen fault, with its own guards or Twice's."""
 
 import threading
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from twice_audit.model.history import History
+from twice_audit.model.wording import counted
 from twice_dashboard.app.address import one_choice
 from twice_dashboard.app.components import badge, heading, section, table
 from twice_dashboard.app.markup import Content, prose, put, tag
@@ -17,7 +18,7 @@ from twice_report.formats import when
 from twice_report.story import story
 from twice_report.timeline.marks import timeline
 from twice_samples.provider import Received
-from twice_samples.trials import SETUPS, Setup, Trial, run_apart
+from twice_samples.trials import GUARDED_SETUPS, SETUPS, Setup, Trial, run_apart
 
 _REQUESTS = {"high": "High risk: needs approval", "low": "Low risk: paid at once"}
 _FAULTS = {
@@ -27,7 +28,15 @@ _FAULTS = {
     "503-crash": "Refused (503), a crash, then a resume",
     "none": "No fault",
 }
-_GUARDS = {"off": "Off", "on": "On: keys, and a node for the notice"}
+_GUARDS = {
+    "off": "Off",
+    "on": "On: keys, and a node for the notice",
+    "guard": "Off, but run with --guard",
+}
+_COMBINATIONS = sorted(
+    (*SETUPS, *GUARDED_SETUPS),
+    key=lambda each: SETUPS.index(Setup(each.request, each.fault, False)),
+)
 _DEEDS = {
     "applied": "Applied it",
     "replayed": "Knew the key, and did nothing",
@@ -59,17 +68,21 @@ def show(links: Links) -> None:
         fault = one_choice("fault", "Fault", _FAULTS)
     with columns[2]:
         guards = one_choice("guards", "Guards", _GUARDS)
-    setup = Setup(request, fault, guards == "on")
+    setup = Setup(request, fault, guards == "on", guards == "guard")
     again = columns[3].button("Run again", width="stretch")
     # Always there, so that the page below is not drawn anew once the spinner has gone.
     with st.container(key="lab-wait"), st.spinner("Running the graph", show_time=True), _running:
-        if due := [each for each in SETUPS if each not in _trials or (again and each == setup)]:
+        if due := [
+            each for each in _COMBINATIONS if each not in _trials or (again and each == setup)
+        ]:
             _trials.update((trial.setup, trial) for trial in run_apart(due))
     report = _trials[setup].report
     ran = tag("span.quiet.standing", f"{report.summary.thread}, run at {when(report.run.first)}")
     put(tag("p", badge(report.verdict), ran), tag("p.story", prose(story(report))))
     section("What reached the provider", "By its own account, not the audit's.")
     put(_received(_trials[setup].received))
+    if setup.guard:
+        put(tag("p.guarding", prose(_what_the_guard_did(_trials[setup]))))
     section("Timeline")
     at = st.query_params.get("at")
     address = _LabAddress(links, report.summary.thread, at=at, setup=setup)
@@ -81,8 +94,27 @@ def show(links: Links) -> None:
 
 
 def _address(links: Links, setup: Setup, **more: str | None) -> str:
-    guards = "on" if setup.guards else "off"
-    return links.to("lab", request=setup.request, fault=setup.fault, guards=guards, **more)
+    return links.to("lab", request=setup.request, fault=setup.fault, guards=_guards(setup), **more)
+
+
+def _guards(setup: Setup) -> str:
+    return "guard" if setup.guard else "on" if setup.guards else "off"
+
+
+def _what_the_guard_did(trial: Trial) -> str:
+    bare = _trials[Setup(trial.setup.request, trial.setup.fault, guards=False)]
+    notices, refunds = (
+        sum(r.kind == kind and r.outcome == "applied" for r in bare.received)
+        for kind in ("notice", "refund")
+    )
+    without = f"{counted(notices, 'notice')} and {counted(refunds, 'refund')}"
+    said = f"The desk's code is the same as with guards off, where the provider applies {without}."
+    if trial.needed_a_person:
+        said += (
+            " The guard could not tell what became of the first refund, and held the second back"
+            " until a person had checked the provider's log and answered with `twice claims`."
+        )
+    return said
 
 
 def _received(requests: tuple[Received, ...]) -> Markup:
@@ -113,7 +145,7 @@ def _table(chosen: Setup, links: Links) -> Markup:
         return (
             f"{setup.request.capitalize()} risk",
             tag("a", _FAULTS[setup.fault], href=_address(links, setup), aria_current=current),
-            "On" if setup.guards else "Off",
+            tag("code", "--guard") if setup.guard else _guards(setup).capitalize(),
             count(trial, "notice", "warning"),
             count(trial, "refund", "critical"),
             summary.checkpoints,
@@ -123,4 +155,4 @@ def _table(chosen: Setup, links: Links) -> Markup:
 
     numbers = ("Notices", "Refunds", "Checkpoints", "Invocations")
     headers = ("Request", "Fault", "Guards", *numbers, "Verdict")
-    return tag("div.combinations", table(headers, map(row, SETUPS), numbers))
+    return tag("div.combinations", table(headers, map(row, _COMBINATIONS), numbers))

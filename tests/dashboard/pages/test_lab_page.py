@@ -11,7 +11,10 @@ def test_the_guards_change_what_reaches_the_provider(page, demo_url):
     expect(deeds).to_have_text(
         ["Applied it", "▲Applied it again", "Applied it", "◆Applied it again"]
     )
-    expect(page.locator(".combinations tbody tr")).to_have_count(20)
+    expect(page.locator(".combinations tbody tr")).to_have_count(30)
+    choose(page, "Guards", "Off, but run with --guard")
+    expect(deeds).to_have_text(["Applied it", "Applied it"])
+    expect(page.locator(".guarding")).to_contain_text("applies 2 notices and 2 refunds")
     choose(page, "Guards", "On: keys, and a node for the notice")
     expect(deeds).to_have_text(["Applied it", "Applied it", "Knew the key, and did nothing"])
     page.get_by_role("link", name="Last", exact=True).click()
