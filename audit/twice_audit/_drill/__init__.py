@@ -10,7 +10,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 
 from twice_audit._case import DEFAULT_FOLDER, StrPath
 from twice_audit._drill.hosts import allowed_host
@@ -121,7 +121,7 @@ def _trial_settings(path: Path) -> str:
     read_settings(path)
     tables = tomllib.loads(path.read_text("utf-8-sig"))
     own = ("evidence", "provider_log")
-    return tomli_w.dumps({name: table for name, table in tables.items() if name not in own})
+    return tomlkit.dumps({name: table for name, table in tables.items() if name not in own})
 
 
 def _new_folder(case: Path) -> Path:
