@@ -77,7 +77,9 @@ def record_seed(folder: Path) -> None:
             if ticket.fault != "none":
                 how = "lost-response" if ticket.fault == "lost-retry" else "503"
                 provider.fail(ticket.subject, how, times=ticket.failures)
-            _run(RefundDesk(provider.client, risks.__getitem__, guards), checkpointer, ticket)
+            desk = RefundDesk(provider.client, risks.__getitem__, guards)
+            # Twice's guard is off, so there is no claim to decide.
+            _run(desk, checkpointer, ticket, decide=lambda claim: None)
 
 
 def rows_of(seed: Path, query: str) -> list[tuple[Any, ...]]:
