@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import structs
 
 from twice_audit._effects.matching import normal
-from twice_audit._history.readable import line
+from twice_audit._history.readable import line, plain_line
 from twice_audit._history.state import ThreadState
 from twice_audit._masking import is_address
 from twice_audit._settings import Policy
@@ -109,10 +109,14 @@ class Answer:
         approval = self.approval
         amount, currency = self._approved(policy)
         approver = self._at(policy.approver_at) if policy.approver_at else self._approver
-        given = [value.line for value in (approval.answer, approval.update) if value]
+        given = [
+            value.line if value.unreadable else plain_line(value.data)
+            for value in (approval.answer, approval.update)
+            if value
+        ]
         return Decision(
             gate=approval.node,
-            saw=None if self.saw is None else line(self.saw),
+            saw=None if self.saw is None else plain_line(self.saw),
             answer=" with ".join(given) or None,
             # Who approved is what the policy asks for, and is often an address.
             approver=approver if approver is None or is_address(approver) else line(approver),

@@ -92,7 +92,29 @@ def line(value: Any, name: str = "", *, masks: bool = True) -> str:
     """A value on one line of bounded length, with nothing in it that a terminal would obey."""
     is_short_text = masks and type(value) is str and not name and len(value) <= LINE_LENGTH - 2
     data = mask(value) if is_short_text else Reading(LINE_LENGTH, masks=masks).of(value, name)
-    text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+    return _fitted(data if isinstance(data, str) else json.dumps(data, ensure_ascii=False))
+
+
+def plain_line(value: Any) -> str:
+    """As `line`, for a reader who knows no JSON: "amount: 12.00, approved: no"."""
+    return _fitted(_plain(Reading(LINE_LENGTH).of(value)))
+
+
+def _plain(data: Any, *, is_inner: bool = False) -> str:
+    if isinstance(data, bool):
+        return "yes" if data else "no"
+    if data in (None, "", [], {}):
+        return "empty"
+    if isinstance(data, dict):
+        parts = [f"{key}: {_plain(item, is_inner=True)}" for key, item in data.items()]
+    elif isinstance(data, list):
+        parts = [_plain(item, is_inner=len(data) > 1) for item in data]
+    else:
+        return str(data)
+    return f"({', '.join(parts)})" if is_inner else ", ".join(parts)
+
+
+def _fitted(text: str) -> str:
     if not text.isprintable():
         text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     return text if len(text) <= LINE_LENGTH else text[: LINE_LENGTH - 1] + CUT

@@ -54,7 +54,7 @@ def show(view: View) -> None:
         if {s.type for s in view.index.sources()} == {"checkpoints"}
         else None,
         _key_figures(told, summary, links),
-        *(tag("p.quiet", prose(limit)) for limit in view.index.limits()),
+        *(tag("p.limits.quiet", prose(limit)) for limit in view.index.limits()),
         tag("p.toned.warn", note) if (note := _left_out(told)) else None,
         _kept(totals, links),
         review_totals(told, links),

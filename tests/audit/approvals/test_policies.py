@@ -55,8 +55,8 @@ def test_a_finding_says_what_was_seen_and_answered_and_by_whom(bench):
     result = audit(bench, 'approver_at = "answer.by"')
     finding = result.finding("unapproved-effect")
     assert (finding.severity, finding.certainty, finding.node) == ("critical", "confirmed", "pay")
-    assert 'The approver, desk-4, saw `{"amount": "120.00", "currency": "USD"}`' in finding.why
-    assert 'answered `{"approved": false, "by": "desk-4"}`' in finding.why
+    assert "The approver, desk-4, saw `amount: 120.00, currency: USD`" in finding.why
+    assert "answered `approved: no, by: desk-4`" in finding.why
     [decision] = result.report.run.decisions
     assert (decision.approver, decision.is_accepted) == ("desk-4", False)
 
