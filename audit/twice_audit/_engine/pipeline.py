@@ -44,6 +44,7 @@ from twice_audit._rules.evidence_gap import about_departures, about_gap, idle_se
 from twice_audit._runs.destinations import destinations_of
 from twice_audit._runs.history_limits import with_limits
 from twice_audit._runs.namesakes import Namesake, tell_apart
+from twice_audit._runs.redeliveries import unmatched_redeliveries
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.thread import join_thread
@@ -57,7 +58,7 @@ from twice_audit.model.findings import Finding
 from twice_audit.model.history import History
 from twice_audit.model.progress import Progress, reported, silent
 from twice_audit.model.provider import Record
-from twice_audit.model.run import Run
+from twice_audit.model.run import Footprint, Run
 from twice_audit.model.wording import as_time
 
 _oldest_first = attrgetter("start", "id")
@@ -137,6 +138,7 @@ def _audit(
     # Rules across threads, and about the case.
     index.index_groups()
     work_out(cache.GROUPS, _audit_groups)
+    work_out(cache.INPUTS, _audit_inputs)
     census = accounting.open_accounts()
     work_out(cache.ACCOUNTS, audit_accounts)
     if index.has_threads():
@@ -312,4 +314,13 @@ def _audit_groups(units: list[Unit]) -> Rows:
         effects = sorted((unpack(body, Effect) for (body,) in bodies), key=_oldest_first)
         found = rules.check_group(name, effects)
         rows.add_findings("group", name, off_threads(found, pruned_threads(effects)))
+    return rows
+
+
+def _audit_inputs(units: list[Unit]) -> Rows:
+    rows = Rows()
+    for name, bodies in units:
+        alike = sorted((unpack(b, Footprint) for (b,) in bodies), key=attrgetter("time", "thread"))
+        gaps = unmatched_redeliveries(alike)
+        rows.add_findings("input", name, (about_gap(gap, (f.thread,), f.time) for f, gap in gaps))
     return rows

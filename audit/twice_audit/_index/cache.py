@@ -94,7 +94,7 @@ THREADS = Stage(
         **dict.fromkeys(
             ("span_counts", "checkpoint_counts", "reruns", "destinations"), _OF_THREADS
         ),
-        **dict.fromkeys(("saved_calls", "clearances", "limits"), _OF_THREADS),
+        **dict.fromkeys(("saved_calls", "clearances", "limits", "footprints"), _OF_THREADS),
         "register": f"{_OF_THREADS} AND account IS NULL",
         "words": f"{_OF_THREADS} AND +effect IS NULL",
         **_findings("thread"),
@@ -179,6 +179,19 @@ GROUPS = Stage(
         ),
     ),
     _findings("group"),
+)
+INPUTS = Stage(
+    "inputs",
+    "Comparing effects",
+    (
+        Input(
+            "footprints",
+            "name",
+            "body",
+            where="name IN (SELECT name FROM footprints GROUP BY name HAVING count(*) > 1)",
+        ),
+    ),
+    _findings("input"),
 )
 _OF_ACCOUNTS = "IN (SELECT effect FROM account_effects WHERE account IN outdated)"
 ACCOUNTS = Stage(

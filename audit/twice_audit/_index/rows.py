@@ -23,7 +23,7 @@ from twice_audit.model.payments import SavedCall
 from twice_audit.model.run import Run
 
 T = TypeVar("T")
-Level = Literal["thread", "effect", "group", "account", "case"]
+Level = Literal["thread", "effect", "group", "input", "account", "case"]
 # A thread or a trace, how many of a journal's records of it the chunk holds, and those packed.
 SpanChunk = tuple[str, int, bytes]
 # Few enough that some can be added in one of SQLite's integers.
@@ -108,6 +108,9 @@ class Rows:
         if thread != id:
             self.tables["namesakes"].append((thread, id))
         self.tables["subjects"] += [(subject, thread) for subject in subjects]
+        self.tables["footprints"] += [
+            (each.name, thread, digest_of(each), pack(each)) for each in run.footprints
+        ]
         if run.limit:
             self.tables["limits"].append((thread, run.limit))
         if coverage:

@@ -41,6 +41,7 @@ TABLES = {
         is_unrecorded INTEGER, failing_since INTEGER""",
     "unrecorded": "time INTEGER, thread TEXT",
     "subjects": "subject TEXT, thread TEXT",
+    "footprints": "name TEXT, thread TEXT, digest INTEGER, body BLOB",
     # One row for each re-run.
     "reruns": "thread TEXT, node TEXT, cause TEXT",
     "earlier_key_users": "effect TEXT, key TEXT, start INTEGER, digest INTEGER, body BLOB",
@@ -55,7 +56,7 @@ TABLES = {
     "effect_threads": "thread TEXT, effect TEXT, PRIMARY KEY (thread, effect)",
     # The groups that rules across threads put each effect in.
     "group_members": "name TEXT, is_enough INTEGER, effect TEXT, digest INTEGER",
-    # `owner` is the thread, effect or group whose audit made it, as `level` says; or else the case.
+    # `owner` is what made it, as `level` says: a thread, effect, group or input; or else the case.
     "findings": """id TEXT PRIMARY KEY, level TEXT, owner TEXT, rule TEXT, severity INTEGER,
         rank INTEGER, node TEXT, cause TEXT, time INTEGER, effect TEXT, weight REAL, folded TEXT,
         body BLOB""",
@@ -98,6 +99,8 @@ _FIRST_INDEXES = (
 # Made once their tables are full, which is quicker than keeping them up row by row.
 GROUP_INDEXES = (
     "members_by_group ON group_members (name, is_enough, digest)",
+    "footprints_by_name ON footprints (name, digest)",
+    "footprints_by_thread ON footprints (thread)",
     "findings_by_effect ON findings (effect, rule) WHERE effect IS NOT NULL",
     "amounts_by_finding ON amounts (finding)",
 )

@@ -10,8 +10,8 @@ from twice_audit._runs.turns import Turn
 from twice_audit.model.effects import Request
 from twice_audit.model.spans import Span
 
-_HOUR = 3_600 * 10**9
-_DAY = 24 * _HOUR
+HOUR = 3_600 * 10**9
+DAY = 24 * HOUR
 _PERIOD = re.compile(r"20\d\d-?[01]\d")
 
 
@@ -99,7 +99,7 @@ class EffectNames:
         if not turn:
             return own, own
         nth = self._nth(turn, gist.lasting)
-        return stable_id("delivered", turn.input, gist.lasting, nth, write.period(_DAY)), own
+        return stable_id("delivered", turn.input, gist.lasting, nth, write.period(DAY)), own
 
     def arrival(self, write: Write, effect: str) -> str | None:
         """The same for two writes that one input, delivered twice, surely led to."""
@@ -108,7 +108,7 @@ class EffectNames:
             return None
         self._inputs.setdefault((turn.input, gist.lasting), turn)
         nth, row = self._nth(turn, effect), write.request.guard and write.row
-        return stable_id(turn.input, gist.lasting, gist.wording, nth, write.period(_HOUR), row)
+        return stable_id(turn.input, gist.lasting, gist.wording, nth, write.period(HOUR), row)
 
     def is_resent_input(self, write: Write) -> bool:
         turn, gist = write.turn, write.gist

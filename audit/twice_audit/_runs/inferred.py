@@ -1,5 +1,6 @@
 """What an undeclared write is about, from the fields that the journal kept of it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -165,6 +166,26 @@ def changes_nothing(span: Span) -> bool:
     return sounds_like_a_read(span.path, span.fields, span.status) and not _may_have_made_something(
         span
     )
+
+
+def rehearsals(writes: Sequence[Span]) -> set[str]:
+    """Those such as `/payouts/validate`, where `/payouts` is then sent the same. Oldest first."""
+    asking = [s for s in writes if asks(s.path) and sounds_like_a_read(s.path, s.fields, s.status)]
+    if not asking:
+        return set()
+
+    def payment(span: Span, path: str) -> object:
+        found = infer(span.fields or (), path)
+        references = frozenset(each.value for each in found.references)
+        return span.host, path, references, found.amount and found.amount.figure
+
+    sent = {payment(s, s.path.rstrip("/")): s.start for s in writes if s.fields}
+    return {
+        span.id
+        for span in asking
+        if span.role == "presumed"
+        and sent.get(payment(span, span.path.rstrip("/").rpartition("/")[0]), 0) > span.start
+    }
 
 
 def _may_have_made_something(span: Span) -> bool:

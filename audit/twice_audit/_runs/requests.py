@@ -15,6 +15,7 @@ from twice_audit._runs.captured import group_writes
 from twice_audit._runs.effect_names import Write
 from twice_audit._runs.inferred import (
     changes_nothing,
+    rehearsals,
     row_of,
     with_inference,
 )
@@ -104,6 +105,11 @@ class _Sorter:
                 in_blocks[block.id].append(span)
             else:
                 undeclared.append(span)
+        asked = rehearsals([s for s in undeclared if not self._is_settled(s)])
+        for span in undeclared:
+            if span.id in asked:
+                self._call("read", span.route, span)
+        undeclared = [span for span in undeclared if span.id not in asked]
         blocks = self._with_replays("effect")
         parted = _part_writes(blocks, in_blocks, self._is_effect) if in_blocks else {}
         if others := [span for parts in parted.values() for span in parts.others]:
@@ -131,8 +137,10 @@ class _Sorter:
 
     def _is_declared(self, span: Span) -> bool:
         """A declaration overrules what a route's words suggest, and settings overrule both."""
-        is_settled = self._profiles.settled_role(*span.destination)
-        return not is_settled and self._tree.enclosing(span, "effect") is not None
+        return not self._is_settled(span) and self._tree.enclosing(span, "effect") is not None
+
+    def _is_settled(self, span: Span) -> bool:
+        return bool(self._profiles.settled_role(*span.destination))
 
     def _is_effect(self, span: Span) -> bool:
         return role_of(span, self._profiles) == "effect"

@@ -14,6 +14,7 @@ from twice_audit._runs.clocks import on_one_clock
 from twice_audit._runs.fast_path import linear_run
 from twice_audit._runs.gaps import find_gaps
 from twice_audit._runs.other_tracers import unproven, with_other_tracers
+from twice_audit._runs.redeliveries import footprints
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.resume_forecast import ThreadPosition, forecast
 from twice_audit._runs.span_tree import SpanTree, ending
@@ -75,6 +76,7 @@ def join_in_full(
         gaps=tuple(gaps.values()),
         first=min(times) if times else None,
         last=max(times) if times else None,
+        footprints=tuple(footprints(history.thread, tree, requests, inputs, profiles)),
     )
     return run, requests
 

@@ -17,7 +17,7 @@ from twice_audit.model.wording import listed
 
 _MAX_POINTERS = 20
 _BROKE = ("failed", "cancelled", "open")
-_DECLARE = "Wrap what it changes in `twice.effect(...)`."
+DECLARE = "Wrap what it changes in `twice.effect(...)`."
 _DEEDS = {
     "process": "started another program",
     "socket": "wrote to a socket",
@@ -65,14 +65,14 @@ def _unread_again(
     for work, found in repeated.items():
         node, spans = found[0][0].node, [span for _, span in found]
         what = (
-            f"`{node}` ran again, and more than once it {listed(map(_deed, spans))}. "
+            f"`{node}` ran again, and more than once it {listed(map(deed_of, spans))}. "
             "Twice cannot read what that did, so it may have been done twice."
         )
-        fix = f"{_DECLARE} If the node pauses, move that work below the pause."
+        fix = f"{DECLARE} If the node pauses, move that work below the pause."
         yield work, Gap(f"unread:{work}", what, fix, node, _pointers(spans))
 
 
-def _deed(span: Span) -> str:
+def deed_of(span: Span) -> str:
     deed = _DEEDS.get(span.channel, "did something")
     return (
         deed + f" through {span.client}" * bool(span.client) + f" at {span.code}" * bool(span.code)
@@ -114,7 +114,7 @@ def _silent_reruns(
                 f"no-call:{work}",
                 f"`{node}` failed and ran again, and no call was seen beneath it. If it writes to "
                 "a database, a queue or a file, it may have done so twice.",
-                _DECLARE,
+                DECLARE,
                 node,
                 _pointers(spans),
             )

@@ -106,6 +106,23 @@ class Call(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     pointer: Pointer
 
 
+class Footprint(Struct, frozen=True, array_like=True, gc=False):
+    """Work that an input led to, which could not be known again if that input came twice."""
+
+    # The same for such work of another delivery.
+    name: str
+    thread: str
+    # The turn, or the model's call of a tool, that asked for it.
+    occasion: str
+    node: str | None
+    # The route of a write, or else what was noticed, in words.
+    deed: str
+    # That of a write.
+    effect: str | None
+    time: int
+    pointer: Pointer
+
+
 class Run(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     thread: str
     # Where the thread stands. `interrupted` waits for an answer.
@@ -125,3 +142,4 @@ class Run(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     misapplied: tuple[Misapplied, ...] = ()
     # What its checkpointer lets no audit see. No more evidence could be had, so it is no gap.
     limit: str | None = None
+    footprints: tuple[Footprint, ...] = ()

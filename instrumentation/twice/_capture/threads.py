@@ -11,7 +11,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
-from types import BuiltinMethodType, CodeType, FrameType
+from types import BuiltinMethodType, CodeType, FrameType, ModuleType
 from typing import Any
 
 from twice import _spans
@@ -19,7 +19,7 @@ from twice._capture import unread
 from twice._capture.callers import callers, module_of
 from twice._capture.request import is_muted
 from twice._code import code_location, code_of, is_the_apps
-from twice._patches import Args, Keywords, Patches, argument
+from twice._patches import Args, Keywords, Patches, Wrapper, argument, shielded
 from twice._spans import Loan, Span
 from twice.formats import attributes as names
 
@@ -33,8 +33,28 @@ def install(patches: Patches) -> None:
     patches.on_import(_POOLS, {"ThreadPoolExecutor.submit": _submit})
     patches.on_import("threading", {"Thread.start": _start})
     patches.on_import("queue", {"Queue.put": _put, "Queue.get": _get})
+    patches.when_imported("queue", functools.partial(_wrap_simple_queue, patches))
     takers = ("apply_async", "_map_async", "imap", "imap_unordered")
     patches.on_import("multiprocessing.pool", {f"ThreadPool.{name}": _map for name in takers})
+
+
+def _wrap_simple_queue(patches: Patches, module: ModuleType) -> None:
+    """It is written in C, so its `_nowait` methods do not call the others."""
+    for name, wrapper in (("put", _put), ("get", _get)):
+        for method in (name, f"{name}_nowait"):
+            patches.replace(module.SimpleQueue, method, functools.partial(_as_method, wrapper))
+
+
+def _as_method(wrapper: Wrapper, original: Any) -> Callable[..., Any]:
+    shield = shielded(wrapper)
+
+    def method(queue: Any, /, *args: Any, **keywords: Any) -> Any:
+        if args and args[0] is None:
+            # A pool wakes its workers so, even while Python shuts down.
+            return original(queue, *args, **keywords)
+        return shield(original.__get__(queue, type(queue)), queue, args, keywords)
+
+    return method
 
 
 def _submit(wrapped: Any, pool: Any, args: Args, keywords: Keywords) -> Any:

@@ -1,6 +1,7 @@
 """An input that arrives again, beside the schedules and new jobs that look like one."""
 
 import time
+import uuid
 
 import pytest
 
@@ -74,3 +75,43 @@ def test_time_counts_only_where_a_schedule_could_send_the_input(
 def test_a_daily_reminder_of_one_order_is_no_redelivery(app, monkeypatch):
     reminder = {"customer": "c1", "text": "Please pay"}
     assert not arrivals(app, monkeypatch, [{"order": "A-1"}] * 2, (1, 1441), reminder)
+
+
+def unclean(app):
+    return sorted(t["thread"] for t in app.audited()["threads"] if t["verdict"] != "clean")
+
+
+def test_an_append_is_a_gap_once_its_input_comes_on_a_new_thread(app, tmp_path):
+    def append(_):
+        with (tmp_path / "payouts.csv").open("a") as file:
+            file.write("5.00\n")
+
+    jobs = [{"event_id": "e-1"}, {"event_id": "e-2"}, {"job": "backup"}, {"job": "backup"}]
+    for thread, job in zip("abcd", jobs, strict=True):
+        app.run(append, job, thread)
+    assert unclean(app) == []
+    app.run(append, jobs[0], "e")
+    assert unclean(app) == ["a", "e"]
+
+
+def test_a_value_made_up_under_an_unknown_name_hides_no_redelivery(app):
+    def pay(state):
+        app.post("/credits", CREDIT | state | {"lauf": f"r{uuid.uuid4().hex[:9]}"})
+
+    for thread, order in zip("abcdd", ("A-1", "A-1", "A-2", "A-3", "A-3"), strict=True):
+        app.run(pay, {"order": order}, thread)
+    for thread, due in zip("ef", ("2026-03-01", "2026-04-01"), strict=True):
+        app.run(lambda state, due=due: pay(state | {"due": due}), {"order": "A-4"}, thread)
+    assert (unclean(app), duplicates(app.audited())) == (["a", "b", "d"], [])
+    named = app.audited('[[routes.fields]]\nroute = "POST */credits"\nreferences = ["order"]')
+    assert "evidence-gap" not in {finding["rule"] for finding in named["findings"]}
+    assert ["a", "b"] in [finding["threads"] for finding in duplicates(named)]
+
+
+def test_nor_does_it_hide_a_call_that_a_model_repeats(app):
+    def tool(who: str):
+        app.post("/credits", CREDIT | {"saaja": who, "lauf": f"r{uuid.uuid4().hex[:9]}"})
+
+    app.converse(tool, "pay", [{"who": "a"}], [{"who": "a"}], thread="again")
+    app.converse(tool, "pay both", [{"who": "b"}], [{"who": "c"}], thread="two")
+    assert unclean(app) == ["again"]

@@ -55,6 +55,28 @@ def test_work_that_outlives_its_node(bench, pooled):
     assert (bench.paid("a"), counts(result), gaps(result)) == (2, [(2, 2)], [])
 
 
+@pytest.mark.parametrize("below", [False, True])
+def test_a_simple_queue_hands_a_write_to_its_worker(bench, below):
+    jobs, done = queue.SimpleQueue(), queue.SimpleQueue()
+
+    def serve():
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.execute("CREATE TABLE refunds (order_id)")
+            while order := jobs.get():
+                with database:
+                    database.execute("INSERT INTO refunds VALUES (?)", [order])
+                done.put(order)
+
+    worker = threading.Thread(target=serve)
+    worker.start()
+    result = gated(bench, lambda: (jobs.put_nowait("a"), done.get(timeout=30)), below=below)
+    jobs.put(None)
+    worker.join()
+    assert (counts(result), gaps(result)) == ([(1, 1) if below else (2, 2)], [])
+    with pytest.raises(queue.Empty):
+        jobs.get_nowait()
+
+
 def test_a_worker_serves_whoever_queued_the_job(bench):
     jobs = queue.Queue()
 

@@ -282,6 +282,16 @@ def payout_validated(app):
     app.retried(lambda _: app.post("/payouts/validate", FIVE | {"iban": "x"}, answer=valid))
 
 
+def payout_validated_and_made(app):
+    def node(state):
+        app.post("/payouts/validate", FIVE | {"claim": 7})
+        interrupt("ok?")
+        app.post("/payouts", FIVE | {"claim": 7})
+
+    app.run(node, {"claim": 7})
+    app.run(node, Command(resume=True))
+
+
 FIVE = {"amount": "5.00", "currency": "USD"}
 RIGHTFUL = {
     "two orders with one amount": each_on_a_thread("/r", FIVE | {"order": 1}, FIVE | {"order": 2}),
@@ -334,6 +344,7 @@ RIGHTFUL = {
             model_polls,
             put_under_lasting_ids,
             payout_validated,
+            payout_validated_and_made,
             write_below_its_gate,
         )
     },
@@ -375,6 +386,29 @@ def test_a_write_that_sounds_like_a_read_is_still_found(app, path, body):
 def test_a_read_by_name_that_is_given_a_new_id_each_time_is_not_clean(app, path, body):
     in_a_retried_node(path, body)(app)
     assert [finding["certainty"] for finding in duplicates(app.audited())] == ["possible"]
+
+
+def test_a_payout_for_another_claim_does_not_make_a_read_of_it(app):
+    def act(attempt):
+        app.post("/payouts/validate", FIVE | {"claim": 7})
+        if attempt:
+            app.post("/payouts", FIVE | {"claim": 8})
+
+    app.retried(act)
+    assert [finding["certainty"] for finding in duplicates(app.audited())] == ["possible"]
+
+
+@pytest.mark.parametrize(
+    ("money", "paid"),
+    [
+        ({"rate_total": "7.50"}, "7.50"),
+        ({"shipping_cost": "7.50", "total": "20.00"}, "20.00"),
+        ({"max_shipping_cost": "7.50"}, None),
+    ],
+)
+def test_a_part_of_a_price_is_the_amount_only_by_itself(app, money, paid):
+    in_a_retried_node("/labels", money | {"shipment": 7, "currency": "USD"})(app)
+    assert app.audited()["totals"]["excess"].get("USD", {}).get("confirmed") == paid
 
 
 def test_a_redelivered_job_mails_twice_and_another_job_does_not(app, mail_server):

@@ -185,6 +185,7 @@ def _amount(values: Mapping[str, str], chosen: Chosen) -> Amount | None:
 def _amount_field(figures: Mapping[str, Figure], currencies: list[str]) -> str | None:
     ranked = []
     loose = []
+    parts = []
     for field, figure in figures.items():
         name = read_name(field)
         rank = name.amount_rank
@@ -196,13 +197,24 @@ def _amount_field(figures: Mapping[str, Figure], currencies: list[str]) -> str |
         if rank is not None:
             # An order's own total comes before the sum of its lines.
             ranked.append((rank + 1.5 * ("*" in field), field.count("."), field))
+        elif name.meaning == "detail" and _is_a_part(field):
+            parts.append(field)
         elif name.meaning == "detail" and not name.words & (v.BESIDE_THE_AMOUNT | v.QUANTITY):
             has_currency = any(_distance(other, field) == 0 for other in currencies)
             if figure.currency or (has_currency and name.words & v.FIGURE):
                 ranked.append((2, field.count("."), field))
             elif has_currency and not name.words & v.APPOINTED:
                 loose.append(field)
+    loose = loose or parts
     return min(ranked)[2] if ranked else loose[0] if len(loose) == 1 else None
+
+
+def _is_a_part(field: str) -> bool:
+    """As `shipping_cost` is of an order. Where it is the only money, it is what is paid."""
+    *before, head = words_of(field.rpartition(".")[2]) or ("",)
+    beside = (v.BESIDE_THE_AMOUNT | v.CLOCK).intersection(words_of(field))
+    is_money = any(head in words for words in v.AMOUNT)
+    return is_money and not v.PART.isdisjoint(before) and beside <= v.PART
 
 
 def _distance(one: str, other: str) -> int:

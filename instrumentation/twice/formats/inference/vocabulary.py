@@ -98,6 +98,8 @@ BESIDE_THE_AMOUNT = _words("""
     available rate percent pct count quantity qty page token item point day hour minute second
     weight row result score
 """)
+# Those of them that may be paid by themselves.
+PART = _words("shipping rate")
 CHANGE = _words("change delta")
 FIGURE = _words("value val wert valeur valore waarde")
 PRICE_OF_ONE = _words("unit price preis prix precio preco prezzo prijs each")
