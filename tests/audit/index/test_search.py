@@ -60,7 +60,7 @@ def test_a_period_holds_the_threads_that_were_active_in_it(index):
 def test_pages_follow_on_from_each_other(index):
     found = search_findings(index, order="newest")
     assert [*found.rows(2), *found.rows(offset=2)] == sorted(
-        index.findings(), key=lambda finding: (finding.time, finding.id), reverse=True
+        index.findings(), key=lambda finding: (finding.date, finding.id), reverse=True
     )
     assert found.count(3) == 3
 
