@@ -84,7 +84,9 @@ def test_a_name_stays_text_and_fits(page, url, width):
     for _ in ("the list", "the one"):
         expect(page.locator(".destination h3")).to_have_text(f"INSERT /{TABLE}")
         assert page.locator(".tw i").count() == 0
-        assert [box for box in page.evaluate(CLIPPED) if "Pages" not in box] == []
+        page.locator(".periods summary").click()
+        expect(page.get_by_label("Periods")).to_be_visible()
+        assert page.evaluate(CLIPPED) == []
         visit(page, f"{url}/destinations?route=INSERT+/{TABLE}")
 
 

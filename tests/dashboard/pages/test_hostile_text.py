@@ -9,7 +9,9 @@ from playwright.sync_api import expect
 from tests.dashboard.browsing import serving, visit
 from tests.dashboard.pages.hostile_case import FORMULA, LONG, MARKUP, NODE, record_hostile
 
+# A closed menu is not laid out at the width that it opens to.
 CLIPPED = """() => [...document.querySelectorAll('.stMain, .tw, .tw .table, .tw .card, .tw nav')]
+    .filter(box => !box.matches('details:not([open]) > nav'))
     .filter(box => box.scrollWidth > box.clientWidth + 1).map(box => box.outerHTML.slice(0, 200))"""
 
 
