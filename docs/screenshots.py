@@ -11,10 +11,10 @@ from tests.dashboard.browsing import chromium, new_page, serving, visit  # noqa:
 
 # Each image's address, theme and height.
 IMAGES = {
-    "overview": ("/", "light", 680),
+    "overview": ("/", "light", 560),
     "thread": ("/thread?id=refund-99&case=unguarded", "light", 676),
     "compare": ("/compare?id=refund-99&case=unguarded", "light", 1100),
-    "effects": ("/effects?view=duplicates&case=unguarded", "dark", 742),
+    "effects": ("/effects?view=duplicates&case=unguarded", "dark", 734),
 }
 # What is drawn last, where that is not a chart.
 DRAWN = {"effects": ".opened", "compare": ".aligned"}
