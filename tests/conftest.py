@@ -15,6 +15,8 @@ from tests.postgres import postgres, postgres_server  # noqa: F401
 @pytest.fixture(autouse=True)
 def no_swallowed_errors(request, caplog):
     """Instrumentation logs its own failures instead of raising them; here they fail the test."""
+    # Celery's worker and MCP's server each leave the root logger at a level of their own.
+    logging.getLogger().setLevel(logging.WARNING)
     yield
     twice.uninstrument()
     if "expects_twice_errors" not in request.fixturenames:

@@ -12,9 +12,9 @@ from twice_audit.model.spans import Span
 
 _READABLE = re.compile("postgres|mongo|^checkpointer$|CheckpointerAdapter", re.IGNORECASE)
 _NOT_CHECKED = (
-    "These checks need history, and did not run: events-echo, events-rewritten, repeated-entry,"
-    " ambiguous-write, lost-turn, tool-error and approvals. A worker with no journal shows only if"
-    " a recorded one went on from its work."
+    "These checks need history, and did not run: an echoed or rewritten trail, repeated entries,"
+    " conflicting writes, lost turns, tools' hidden errors and approvals. A worker with no journal"
+    " shows only if a recorded one went on from its work."
 )
 _LATEST = (
     "A shallow checkpointer keeps only the latest checkpoint, so the verdict rests on the journal. "

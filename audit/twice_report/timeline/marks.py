@@ -72,7 +72,7 @@ def timeline(report: ThreadReport) -> list[Mark]:
         *_history(run.history),
         *_invocations(run),
         *_executions(run),
-        *map(_call, run.calls),
+        *_calls(run),
         *(mark for effect in report.effects for mark in _requests(effect, run.thread)),
         *(mark for effect in report.effects for mark in _records(effect)),
     ]
@@ -143,9 +143,11 @@ def _executions(run: Run) -> Iterator[Mark]:
             yield mark
 
 
-def _call(call: Call) -> Mark:
-    mark = _span(call.pointer.id, "call", call.name, call)
-    return replace(mark, lane=call.type, parent=call.execution)
+def _calls(run: Run) -> Iterator[Mark]:
+    # A tool call that is judged to be a read is listed as both, and is drawn as the tool.
+    tools_last = sorted(run.calls, key=lambda call: call.type == "tool")
+    for id_, call in {call.pointer.id: call for call in tools_last}.items():
+        yield replace(_span(id_, "call", call.name, call), lane=call.type, parent=call.execution)
 
 
 def _requests(effect: Effect, thread: str) -> Iterator[Mark]:

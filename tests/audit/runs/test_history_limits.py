@@ -78,9 +78,9 @@ def test_the_duplicate_is_found_and_every_output_has_the_limit(bench, saver, tmp
         document = json.loads(twice_says("audit", folder, "--format", "json").stdout)
         assert document["totals"]["verdicts"]["incident"] == 1
         assert "duplicate-effect" in {finding["rule"] for finding in document["findings"]}
-        assert ["events-echo" in limit for limit in document["limits"]] == [True]
-    assert "events-echo" in twice_says("audit", bench.folder).output
-    assert "events-echo" in twice_says("show", "t", "--case", bench.folder).output
+        assert ["echoed" in limit for limit in document["limits"]] == [True]
+    assert "echoed" in twice_says("audit", bench.folder).output
+    assert "echoed" in twice_says("show", "t", "--case", bench.folder).output
 
 
 def test_a_failure_that_is_resumed_is_no_gap(bench, saver):
