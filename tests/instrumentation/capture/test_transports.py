@@ -193,8 +193,10 @@ def test_a_failure_of_capture_leaves_a_gap_and_the_app_alone(
 ):
     monkeypatch.setattr(f"twice.formats.http.reading.Reading.{step}", lambda *_: 1 / 0)
     assert in_node(lambda: send(f"{server.url}/orders")) == (200, b'{"id": "re_1"}')
-    assert list(journal.folder.glob("*.lost"))
     monkeypatch.undo()
+    # On an event loop the mark is written in the background.
+    twice.uninstrument()
+    assert list(journal.folder.glob("*.lost"))
 
 
 def _stream_with_requests(url, go_on):
