@@ -6,6 +6,7 @@ import sys
 from urllib.parse import urlsplit
 
 import pytest
+from langgraph.checkpoint.base import id as checkpoint_ids
 
 import twice
 from tests.mongodb import mongodb, mongodb_server  # noqa: F401
@@ -22,6 +23,12 @@ def no_swallowed_errors(request, caplog):
     if "expects_twice_errors" not in request.fixturenames:
         records = caplog.get_records("call")
         assert not [r for r in records if r.name == "twice" and r.levelno >= logging.ERROR]
+
+
+@pytest.fixture(autouse=True)
+def checkpoint_ids_follow_the_clock():
+    """LangGraph's ids never go back. After a test in the future, forks would all give the same."""
+    checkpoint_ids._last_v6_timestamp = None
 
 
 @pytest.fixture
