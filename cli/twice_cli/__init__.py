@@ -1,8 +1,28 @@
 """The `twice` command. pytest loads this package for its plugin, so it imports nothing early."""
 
+import gc
 import os
 import sys
 import traceback
+from contextlib import suppress
+from importlib import import_module
+
+
+def script() -> None:
+    """As the whole of a process. Searching its modules for cycles costs a fifth of its start-up."""
+    gc.disable()
+    from twice_cli.commands import COMMANDS
+
+    # `main` meets any error again, and reports it.
+    with suppress(Exception):
+        if sys.argv[1] in COMMANDS:
+            import_module(f"twice_cli.{sys.argv[1]}")
+    gc.freeze()
+    gc.enable()
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main() -> None:

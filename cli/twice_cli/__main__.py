@@ -1,3 +1,3 @@
-from twice_cli import main
+from twice_cli import script
 
-main()
+script()

@@ -27,7 +27,7 @@ def main() -> int:
                 f"the recorder is {twice.__version__} and the rest of Twice is {other}. "
                 "Uninstall both twice and twice-recorder, then install one of them."
             )
-        import_module("twice_cli").main()
+        import_module("twice_cli").script()
     elif arguments in ([], ["--help"]):
         print(f"Usage: twice run [OPTIONS] -- COMMAND...\n\n{_RECORDER_ALONE}")
     else:

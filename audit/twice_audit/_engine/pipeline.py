@@ -55,7 +55,8 @@ def refresh(
     settings = case.settings
     judging = settings.state, settings.approval, settings.providers, settings.routes
     evidence = case.journal, case.spans, case.provider_logs, case.only_stored
-    with locked(case.journal), workers_for(cluster) as workers:
+    places = filter(None, (case.journal, *case.spans, *case.checkpoints))
+    with locked(case.journal), workers_for(cluster, places) as workers:
         removals = case.removals()
         forgotten = [(each.thread, each.until) for each in removals.all_forgotten]
         basis = digest_of(code_version(), ascii((judging, evidence)), forgotten)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from itertools import chain, islice
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Self
 
@@ -24,8 +25,6 @@ _THREADS_TO_A_JOB = 500
 _MANY_PAGES = 3
 # A file that is written twice within a tick of its clock may keep its times.
 _TICK_SECONDS = 2
-# Left to the end of the process.
-_kept_open = ExitStack()
 
 
 def stamp_of(files: Iterable[str | Path]) -> int:
@@ -124,7 +123,10 @@ class Stores:
 
 @cache
 def _kept(address: str) -> Store:
-    return _kept_open.enter_context(open_store(address))
+    """Until the worker ends, which a forked one does without Python's own clearing up."""
+    opened = ExitStack()
+    Finalize(None, opened.close, exitpriority=0)
+    return opened.enter_context(open_store(address))
 
 
 def _remembered(

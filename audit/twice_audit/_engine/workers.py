@@ -5,11 +5,12 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -29,6 +30,7 @@ _MOST_PROCESSES = 32
 # How many units, such as threads or effects, make one job.
 BATCH = 250
 _BATCH_BYTES = 4 * 2**20
+_BYTES_TO_FORK_FOR = 4 * 2**20
 _PATIENCE_SECONDS = 10
 # Records form few cycles, and looking for them as often as Python does costs a tenth of the time.
 _OBJECTS_TO_A_COLLECTION = 10_000
@@ -43,15 +45,19 @@ class Workers:
     def __init__(self, size: int, executor: Executor | None = None) -> None:
         self._size = size
         self._executor = executor
+        self._forked: Executor | None = None
+
+    def fork(self) -> None:
+        """Readies processes that need load nothing. Call it before any database is opened.
+
+        A fork inherits what SQLite knows of its locks, and the locks of this process's threads.
+        """
+        if sys.platform == "linux" and self._size > 1 and len(os.listdir("/proc/self/task")) == 1:
+            self._forked = self._pool("fork")
 
     def start_if_large(self, is_large: bool) -> None:
         if is_large and not self._executor and self._size > 1:
-            # A fork would inherit this process's SQLite connections, and its threads' locks.
-            context = multiprocessing.get_context("spawn")
-            self._executor = ProcessPoolExecutor(self._size, context, _begin)
-            # Each job starts a process, which can then load while this one gets the work ready.
-            for _ in range(self._size):
-                self._executor.submit(int)
+            self._executor = self._forked or self._pool("spawn")
 
     def share(self, work: Callable[[list[Any]], Result], units: Iterable[Any]) -> Iterator[Result]:
         """A batch of units to a job. They are of plain values, which msgpack sends quickly."""
@@ -71,8 +77,15 @@ class Workers:
             yield ahead.popleft().result()
 
     def close(self) -> None:
-        if self._executor:
-            self._executor.shutdown(cancel_futures=True)
+        if executor := self._executor or self._forked:
+            executor.shutdown(cancel_futures=True)
+
+    def _pool(self, method: str) -> Executor:
+        pool = ProcessPoolExecutor(self._size, multiprocessing.get_context(method), _begin)
+        # Each job starts a process, which can then load while this one gets the work ready.
+        for _ in range(self._size):
+            pool.submit(int)
+        return pool
 
 
 class _Cluster(Workers):
@@ -85,12 +98,12 @@ class _Cluster(Workers):
 
 
 @contextmanager
-def workers_for(cluster: str | None) -> Iterator[Workers]:
-    """`cluster` is a Dask scheduler's address."""
+def workers_for(cluster: str | None, evidence: Iterable[str]) -> Iterator[Workers]:
+    """`cluster` is a Dask scheduler's address. `evidence` is files, folders and servers."""
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_TO_A_COLLECTION)
     try:
-        with _processes() if cluster is None else _cluster(cluster) as workers:
+        with _processes(evidence) if cluster is None else _cluster(cluster) as workers:
             yield workers
     finally:
         gc.set_threshold(*usual)
@@ -123,11 +136,13 @@ def _on_batch(work: Callable[[list[Any]], Result], batch: list[bytes]) -> Result
 
 
 @contextmanager
-def _processes() -> Iterator[Workers]:
+def _processes(evidence: Iterable[str]) -> Iterator[Workers]:
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     workers = Workers(min(cores, _MOST_PROCESSES))
     try:
+        if _may_be_large(evidence):
+            workers.fork()
         yield workers
     except BrokenExecutor as error:
         raise AuditError(
@@ -137,9 +152,21 @@ def _processes() -> Iterator[Workers]:
         workers.close()
 
 
+def _may_be_large(evidence: Iterable[str]) -> bool:
+    size = 0
+    for place in evidence:
+        if "://" in place:
+            return True
+        with suppress(OSError):
+            files = Path(place).iterdir() if os.path.isdir(place) else [Path(place)]
+            size += sum(file.stat().st_size for file in files)
+    return size > _BYTES_TO_FORK_FOR
+
+
 def _begin() -> None:
     # Ctrl-C is for the parent, which then ends the others.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.set_threshold(_OBJECTS_TO_A_COLLECTION)
     # The work that it will be sent, so that the first job need not wait for it.

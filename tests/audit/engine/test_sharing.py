@@ -3,12 +3,14 @@
 import json
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import distributed
@@ -148,6 +150,40 @@ def test_the_command_prints_the_same_with_a_cluster(case, bench, fleet):
     one, many = twice_audit(*evidence), twice_audit(*evidence, "--cluster", fleet.scheduler_address)
     assert (many.returncode, many.stdout) == (1, one.stdout)
     assert json.loads(many.stdout)["totals"]["threads"] == THREADS
+
+
+_FORKING = """
+import os, sys
+from twice_audit._engine import workers
+from twice_cli import script
+os.sched_getaffinity = lambda _: {0, 1}
+workers._BYTES_TO_FORK_FOR, workers.BATCH = 0, 2
+start, pool = workers.Workers.start_if_large, workers.Workers._pool
+workers.Workers.start_if_large = lambda self, _: start(self, True)
+workers.Workers._pool = lambda self, how: print(how, file=sys.stderr) or pool(self, how)
+script()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+def test_forked_processes_give_the_same_and_leave_no_copy_of_a_killed_database(bench, tmp_path):
+    run_threads(bench, lambda builder, thread: bench.invoke(builder, {}, thread))
+    killed, temporary = tmp_path / "killed.sqlite", tmp_path / "temporary"
+    temporary.mkdir()
+    with closing(sqlite3.connect(database := bench.folder / "checkpoints.sqlite")) as db:
+        db.execute("CREATE TABLE only_in_the_log (x)")
+        for suffix in ("", "-wal"):
+            shutil.copyfile(f"{database}{suffix}", f"{killed}{suffix}")
+    evidence = (bench.folder, "--checkpoints", killed, "--provider-log", bench.log)
+    forked = subprocess.run(
+        [sys.executable, "-c", _FORKING, "audit", "--format=json", *evidence],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"TMPDIR": str(temporary)},
+    )
+    assert "fork" in forked.stderr.split()
+    assert json.loads(forked.stdout) == json.loads(twice_audit(*evidence).stdout)
+    assert not list(temporary.iterdir())
 
 
 class TestRefusals:
