@@ -15,7 +15,7 @@ from tests.audit.engine.contents import contents
 from tests.audit.engine.living_case import LivingCase
 from tests.bench import chain, die, in_child
 from twice_audit._case import find_case
-from twice_audit._engine import pipeline, span_files, workers
+from twice_audit._engine import pipeline, span_files, threads, workers
 from twice_audit._index import writing
 from twice_audit._index.reading import Index
 
@@ -63,13 +63,13 @@ def test_only_the_threads_that_changed_are_audited_again(bench, tmp_path, monkey
         bench.invoke(paying(bench, thread), {}, thread)
     case, path = find_case(bench.folder), tmp_path / "index"
     pipeline.refresh(case, path)
-    first, audited, join = revision(path), [], pipeline.join_thread
+    first, audited, join = revision(path), [], threads.join_thread
 
     def noting(tree, history, *rest):
         audited.append(history.thread)
         return join(tree, history, *rest)
 
-    monkeypatch.setattr(pipeline, "join_thread", noting)
+    monkeypatch.setattr(threads, "join_thread", noting)
     pipeline.refresh(case, path)
     assert (audited, revision(path)) == ([], first)
     bench.invoke(paying(bench, "a"), {}, "d")
