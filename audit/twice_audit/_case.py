@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from twice.formats.profiles import Profiles, load_profiles
 from twice_audit._settings import FILE_NAME, ProviderLogSettings, Settings, read_settings
-from twice_audit._sources.checkpoints import is_server
+from twice_audit._sources.checkpoints import Trusted, is_server, trusted_if_listed
 from twice_audit._sources.pack.archive import is_unsafe, unpacked
 from twice_audit._sources.pack.manifest import EVIDENCE, altered_files, is_pack, read_manifest
 from twice_audit._sources.removals import Removals
@@ -95,8 +95,8 @@ def case_in(
     base, here = home or Path.cwd(), Path.cwd()
     logs = [replace(log, path=_existing(log.path, base)) for log in settings.provider_log]
     logs += (ProviderLogSettings(_existing(path, here)) for path in provider_logs)
-    databases = [_database(location, here) for location in checkpoints] or [
-        _database(location, base) for location in settings.evidence.checkpoints
+    databases = [_database(location, here, Trusted) for location in checkpoints] or [
+        _database(location, base, trusted_if_listed) for location in settings.evidence.checkpoints
     ]
     case = Case(
         name=settings.name or (home.name if home else "evidence"),
@@ -172,7 +172,7 @@ def _what_next(folder: Path) -> str:
     return "record some with `twice run -- python app.py`, or name a database with --checkpoints."
 
 
-def _database(location: StrPath, base: Path) -> str:
+def _database(location: StrPath, base: Path, server: Callable[[str], str]) -> str:
     text = os.fspath(location)
     if not is_server(text) and re.match(r"\s*[\w+]+://", text):
         raise AuditError(
@@ -180,7 +180,7 @@ def _database(location: StrPath, base: Path) -> str:
             " reads SQLite files, PostgreSQL, MongoDB and Agent Servers. Leave it out, and a"
             " journal from `twice run` gives a verdict by itself."
         )
-    return text if is_server(text) else _existing(text, base)
+    return server(text) if is_server(text) else _existing(text, base)
 
 
 def _existing(path: StrPath, base: Path) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import structs
 
 from twice_audit._effects.matching import normal
-from twice_audit._history.readable import line, plain_line
+from twice_audit._history.readable import in_plain_words, line, plain_line
 from twice_audit._history.state import ThreadState
 from twice_audit._masking import is_address
 from twice_audit._settings import Policy
@@ -109,11 +109,7 @@ class Answer:
         approval = self.approval
         amount, currency = self._approved(policy)
         approver = self._at(policy.approver_at) if policy.approver_at else self._approver
-        given = [
-            value.line if value.unreadable else plain_line(value.data)
-            for value in (approval.answer, approval.update)
-            if value
-        ]
+        given = [in_plain_words(value) for value in (approval.answer, approval.update) if value]
         return Decision(
             gate=approval.node,
             saw=None if self.saw is None else plain_line(self.saw),

@@ -11,7 +11,7 @@ from twice.formats.inference.choice import Inference, infer
 from twice.formats.inference.fields import HIDDEN, TEXT, looks_random
 from twice.formats.inference.questions import question_fields
 from twice_audit._approvals.decisions import is_refusal
-from twice_audit._history.readable import line
+from twice_audit._history.readable import in_plain_words, line
 from twice_audit._history.state import ThreadState
 from twice_audit._sources.checkpoints.rows import StoredThread
 from twice_audit.model.approvals import Misapplied
@@ -218,9 +218,9 @@ def _explained(
         has_money = _has_money({f.field: f.after.exact for f in fields if _is_plain(f.after)})
     return replace(
         found,
-        answer=answer.line if answer else None,
+        answer=in_plain_words(answer) if answer else None,
         is_refusal=answer is not None and is_refusal(answer.exact),
-        reached=question.line if question else found.reached,
+        reached=in_plain_words(question) if question else found.reached,
         has_money=has_money,
     )
 

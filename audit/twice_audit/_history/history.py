@@ -12,7 +12,7 @@ from twice_audit._history.conflicts import find_conflicts
 from twice_audit._history.fast_path import read_linear
 from twice_audit._history.merges import identity_of
 from twice_audit._history.naming import Wiring
-from twice_audit._history.readable import input_digest, line_of
+from twice_audit._history.readable import input_digest, loaded, plain_line
 from twice_audit._history.repeats import RepeatWatch, find_repeats
 from twice_audit._history.reused_answers import find_reused_answers
 from twice_audit._history.side_turns import find_side_turns, has_branches
@@ -217,11 +217,12 @@ def _ignored_answers(
         if checkpoint is None:
             # An answer goes to a saved checkpoint, unless the thread never had one.
             if not steps and not stored.gaps and all(w.task == NULL_TASK for w in stored.writes):
-                yield IgnoredAnswer(line_of(row.value), False, pointer(key), None)
+                yield IgnoredAnswer(plain_line(loaded(row.value)), False, pointer(key), None)
         # The row outlives its use, so it proves nothing where any node was due or ran.
         elif not (checkpoint.due or checkpoint.tasks or "loop" in steps[key].followed_by):
             is_repeat = _was_used(row, steps, lineage)
-            yield IgnoredAnswer(line_of(row.value), is_repeat, pointer(key), checkpoint.time)
+            answer = plain_line(loaded(row.value))
+            yield IgnoredAnswer(answer, is_repeat, pointer(key), checkpoint.time)
 
 
 def _was_used(answer: WriteRow, steps: dict[Key, Step], lineage: CheckpointIndex) -> bool:

@@ -100,6 +100,10 @@ def plain_line(value: Any) -> str:
     return _fitted(_plain(Reading(LINE_LENGTH).of(value)))
 
 
+def in_plain_words(value: Value) -> str:
+    return value.line if value.unreadable else plain_line(value.data)
+
+
 def _plain(data: Any, *, is_inner: bool = False) -> str:
     if isinstance(data, bool):
         return "yes" if data else "no"

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 from msgspec import DecodeError, Raw, msgpack
+from msgspec.structs import replace
 
 from twice_audit._history.archive import Archive
 from twice_audit._history.channels import START, is_field, owner_of
 from twice_audit._history.merges import gist, starts_with
 from twice_audit._history.messages import is_message, message_id, messages_in, role, text
-from twice_audit._history.readable import identity, line, loaded
+from twice_audit._history.readable import identity, line, loaded, plain_line
 from twice_audit._history.steps import has_output, pointer, written_to
 from twice_audit._history.trail import entries_of
 from twice_audit._sources.checkpoints.rows import Blob, Unreadable, WriteRow
@@ -22,7 +24,14 @@ from twice_audit.model.history import Checkpoint, Repeat, RepeatCause
 _MOST_INPUTS = 20
 # The first byte of a msgpack array that may have two items.
 _LONG_LISTS = frozenset((*range(0x92, 0xA0), 0xDC, 0xDD))
+_MAPS = frozenset((*range(0x81, 0x90), 0xDE, 0xDF))
+_EXTENSIONS = frozenset((0xC7, 0xC8, 0xC9, 0xD8))
+_DEEPEST = 8
 _decode_items = msgpack.Decoder(list[Raw]).decode
+_decode_map = msgpack.Decoder(dict[Any, Raw]).decode
+_decode_extension = msgpack.Decoder(msgpack.Ext).decode
+# The keys that lead from a field to a list inside it.
+Keys = tuple[object, ...]
 
 
 class RepeatWatch:
@@ -49,14 +58,40 @@ def brings_lists(rows: Iterable[WriteRow]) -> bool:
 
 
 def has_equal_items(content: bytes | Raw) -> bool:
-    """Of a msgpack value."""
-    if not content or memoryview(content)[0] not in _LONG_LISTS:
-        return False
+    """Of a msgpack value, or of a list inside it."""
+    return bool(_with_equal_items(content))
+
+
+def _with_equal_items(content: bytes | Raw, keys: Keys = ()) -> list[Keys]:
+    if not content:
+        return []
+    if (head := memoryview(content)[0]) in _LONG_LISTS:
+        try:
+            found = _decode_items(content)
+        except (DecodeError, RecursionError):
+            return []
+        return [keys] if len(set(map(bytes, found))) < len(found) else []
+    if (head not in _MAPS and head not in _EXTENSIONS) or len(keys) == _DEEPEST:
+        return []
+    members = _members(content).items()
+    return [each for key, inner in members for each in _with_equal_items(inner, (*keys, key))]
+
+
+def _members(content: bytes | Raw) -> dict[Any, Raw]:
+    """Of a dict, or of a model or dataclass, which is saved as its module, name and fields."""
     try:
-        found = _decode_items(content)
-    except (DecodeError, RecursionError):
-        return False
-    return len(set(map(bytes, found))) < len(found)
+        if memoryview(content)[0] in _EXTENSIONS:
+            content = _decode_items(_decode_extension(content).data)[2]
+        return _decode_map(content)
+    except (DecodeError, RecursionError, IndexError, TypeError):
+        return {}
+
+
+def _inside(value: Blob | None, keys: Keys) -> Blob | None:
+    for key in keys:
+        inner = _members(value.load()).get(key) if value and value.type == "msgpack" else None
+        value = None if inner is None else Blob("msgpack", bytes(inner))
+    return value
 
 
 def find_repeats(archive: Archive) -> Iterator[Repeat]:
@@ -67,7 +102,10 @@ def find_repeats(archive: Archive) -> Iterator[Repeat]:
         values = archive.snapshot(stretch[-1].id).values
         for field, value in values.items():
             if is_field(field) and _has_repeats(value):
-                found += _in_list(archive, stretch, field, items(value) or [])
+                for keys in _with_equal_items(value.load()):
+                    name = ".".join((field, *map(line, keys)))
+                    repeats = _in_list(archive, stretch, field, keys)
+                    found += (replace(repeat, field=name) for repeat in repeats)
     told = {(echo.field, echo.node) for echo in history.echoes}
     first_cause: dict[tuple[str, str | None], str] = {}
     for repeat in dict.fromkeys(found):
@@ -102,20 +140,25 @@ def _stretches(archive: Archive) -> Iterator[list[Checkpoint]]:
 
 
 def _in_list(
-    archive: Archive, stretch: list[Checkpoint], field: str, held: list[Blob]
+    archive: Archive, stretch: list[Checkpoint], field: str, keys: Keys
 ) -> Iterator[Repeat]:
-    first = archive.snapshot(stretch[0].id)
+    first, last = archive.snapshot(stretch[0].id), archive.snapshot(stretch[-1].id)
     if field in first.deltas:
         return
-    base = (items(first.values[field]) or []) if field in first.values else []
+    ends = (_inside(each.values.get(field), keys) for each in (first, last))
+    base, held = ((end and items(end)) or [] for end in ends)
     steps = [
-        [(row, entries_of(row.value)) for row in written_to(archive.rows_on(each), field)]
+        [
+            (row, entries_of(value))
+            for row in written_to(archive.rows_on(each), field)
+            if (value := _inside(row.value, keys))
+        ]
         for each in stretch
     ]
     written = sum(len(entries) for step in steps[:-1] for _, entries in step)
     if len(held) > len(base) + written:
         yield from _applied_twice(archive, [write for step in steps for write in step], base, held)
-    elif len(held) == len(base) + written and field != archive.history.trail_field:
+    elif len(held) == len(base) + written and (keys or field != archive.history.trail_field):
         yield from _handed_back(archive, steps[:-1], len(base), held)
 
 
@@ -223,4 +266,4 @@ def _repeat(
 ) -> Repeat:
     example = text(first) if isinstance(first, dict) and is_message(first) else first
     at, time = pointer((row.namespace, row.checkpoint)), archive.find(row.checkpoint).time
-    return Repeat(row.channel, _node(archive, row), cause, count, line(example), at, time)
+    return Repeat(row.channel, _node(archive, row), cause, count, plain_line(example), at, time)

@@ -41,7 +41,7 @@ def misapplied_answer(run: Run) -> Iterator[Finding]:
     worst = sorted(run.misapplied, key=lambda each: (_is_costly(each), -each.time))
     for found in {each.task: each for each in worst}.values():
         became, why, fix = _KINDS[found.kind]
-        answer = f"The answer `{found.answer}`" if found.answer else "An answer"
+        answer = f"The answer ({found.answer})" if found.answer else "An answer"
         seen = f" It was given to: {found.seen}." if found.seen else ""
         reached = f" It was applied to: {found.reached}." if found.reached else ""
         doubt = " A later answer by interrupt id would have left the same rows."

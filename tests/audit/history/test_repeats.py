@@ -1,6 +1,7 @@
 """A list gains an entry twice by a fault, and beside each, by the same thing happening twice."""
 
 import operator
+from dataclasses import dataclass
 from typing import Annotated
 
 import pytest
@@ -77,6 +78,55 @@ def test_a_list_that_is_not_the_trail_is_handed_back(sqlite, cause):
     nodes = {name: writes(lines=[name], events=[name]) for name in ("goods", "post")}
     sqlite.run(chain(Lines, **nodes, last=last), {"lines": []})
     assert repeats(sqlite) == [("lines", "last", cause, 2)]
+
+
+@dataclass
+class Cart:
+    items: list
+
+
+def deep_in_place(old, new):
+    old.setdefault("open", {}).setdefault("items", []).extend(new["open"]["items"])
+    return old
+
+
+def deep(old, new):
+    return {"open": {"items": old.get("open", {}).get("items", []) + new["open"]["items"]}}
+
+
+def carts(reducer, last=None):
+    nodes = {name: writes(cart={"open": {"items": [name]}}) for name in ("goods", "post")}
+    schema = state_with(cart=Annotated[dict, reducer] if reducer else dict)
+    graph = chain(schema, **nodes, last=last or writes(cart={"open": {"items": ["post"]}}))
+    return graph.add_conditional_edges("last", lambda _: END)
+
+
+def whole_cart(state):
+    return {"cart": {"open": {"items": [*state["cart"]["open"]["items"], "post"]}}}
+
+
+@pytest.mark.parametrize(
+    ("graph", "expected"),
+    [
+        (carts(deep_in_place), [("cart.open.items", "post", "reducer", 1)]),
+        (carts(deep, whole_cart), [("cart.open.items", "last", "node", 2)]),
+        (carts(deep), []),
+        (carts(None, whole_cart), []),
+        (carts(operator.or_, whole_cart), []),
+    ],
+    ids=["in place", "handed back", "written twice", "replaced", "merged by key"],
+)
+def test_a_list_inside_a_field(sqlite, graph, expected):
+    assert repeats(sqlite.run(graph, {"cart": {"open": {"items": []}}})) == expected
+
+
+def test_a_list_inside_a_dataclass(sqlite):
+    def add(old, new):
+        return Cart(old.items + new.items)
+
+    nodes = {name: writes(cart=Cart([name])) for name in ("goods", "post")}
+    graph = chain(state_with(cart=Annotated[Cart, add]), **nodes, last=lambda state: state)
+    assert repeats(sqlite.run(graph, {"cart": Cart([])})) == [("cart.items", "last", "node", 2)]
 
 
 def chat(schema=MessagesState):

@@ -1,5 +1,6 @@
 """LangGraph's checkpoint databases, read directly: its own savers alter what they open."""
 
+import os
 import re
 from contextlib import AbstractContextManager, closing
 from pkgutil import resolve_name
@@ -7,7 +8,17 @@ from typing import NamedTuple
 
 from twice_audit._sources.checkpoints.rows import Store, StoredThread
 
-__all__ = ["Store", "StoredThread", "is_server", "open_store"]
+__all__ = ["Store", "StoredThread", "Trusted", "is_server", "open_store"]
+
+TRUSTED = "TWICE_TRUSTED_SERVERS"
+HOW_TO_TRUST = f"name the server with --checkpoints, or list its address in {TRUSTED}"
+
+
+class Trusted(str):
+    """A location that the user gave, and so may be sent the secrets of their environment.
+
+    A case folder may have come from anyone, so what its settings name is not one of these.
+    """
 
 
 class _Kind(NamedTuple):
@@ -33,6 +44,13 @@ _STORES = (
 def is_server(location: str) -> bool:
     """Whether this is a URL or a connection string, which may hold a password."""
     return _kind_of(location).is_server
+
+
+def trusted_if_listed(location: str) -> str:
+    """The whole address must be listed, since its options can lead to another host."""
+    listed = os.environ.get(TRUSTED, "")
+    is_listed = location.rstrip("/") in (each.rstrip("/") for each in (listed, *listed.split()))
+    return Trusted(location) if is_listed else location
 
 
 def open_store(location: str) -> AbstractContextManager[Store]:

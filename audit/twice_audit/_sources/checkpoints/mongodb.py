@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, unquote
 
 from msgspec import json
 
+from twice_audit._sources.checkpoints import HOW_TO_TRUST, Trusted
 from twice_audit._sources.checkpoints.rows import (
     INLINE_BYTES,
     Blob,
@@ -46,6 +47,8 @@ _URL = re.compile(
     r"(?P<hosts>(?:(?:[\w.%-]+|\[[\da-f:]+\])(?::\d+)?,?)+)(?:/(?P<path>[^@/?]*))?(?:\?(?P<query>.*))?",
     re.IGNORECASE,
 )
+# With these, the driver finds a token in the environment and sends it.
+_OWN_IDENTITY = re.compile("MONGODB-(AWS|OIDC)", re.IGNORECASE)
 _THREADS_AT_ONCE = 50
 
 
@@ -58,6 +61,11 @@ class MongoStore(Store):
             raise AuditError(
                 "The MongoDB address cannot be parsed. Write it as"
                 " mongodb://USER:PASSWORD@HOST:PORT/DATABASE, with the password percent-encoded."
+            )
+        if not isinstance(location, Trusted) and _OWN_IDENTITY.search(unquote(url["query"] or "")):
+            raise AuditError(
+                "The case's settings would log in to MongoDB with this machine's own credentials."
+                f" To allow that, {HOW_TO_TRUST}."
             )
         given = dict(parse_qsl(url["query"] or ""))
         names = _NAMES | {name: given[name] for name in _NAMES if name in given}

@@ -1,5 +1,6 @@
 """The tables of `PostgresSaver` and `ShallowPostgresSaver`, read in read-only transactions."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from twice_audit._sources.checkpoints import HOW_TO_TRUST, Trusted
 from twice_audit._sources.checkpoints.rows import (
     BATCH_ROWS,
     INLINE_BYTES,
@@ -92,12 +94,16 @@ _ONE_WRITE = (
 )
 _ONE_BLOB = f"SELECT blob FROM checkpoint_blobs {_KEY} channel = %s AND version = %s"
 
+_NOT_IN_THE_CLEAR = "!password"
 _DAMAGE = (psycopg.errors.DataCorrupted, psycopg.errors.IndexCorrupted)
 
 
 class PostgresStore(Store):
     def __init__(self, location: str) -> None:
         self._settings = _parse(location)
+        if not isinstance(location, Trusted) and _borrows_password(self._settings):
+            # Any server may ask for a password in the clear, and libpq would hand it over.
+            self._settings["require_auth"] = _NOT_IN_THE_CLEAR
         host, port, user, database = (
             self._settings.get(key, "") for key in ("host", "port", "user", "dbname")
         )
@@ -247,11 +253,18 @@ class PostgresStore(Store):
             reason = str(error).strip().partition("\n")[0]
             if password := self._settings.get("password"):
                 reason = reason.replace(password, "***")
+            fix = "Check the address, and that the role may SELECT from LangGraph's tables"
+            if f'"{_NOT_IN_THE_CLEAR}"' in reason:
+                fix = f"If it may have your password, {HOW_TO_TRUST}"
             # The cause is dropped, since it holds the connection and with it the password.
-            raise AuditError(
-                f"{self.location} cannot be read: {reason}. Check the address, and that the role"
-                " may SELECT from LangGraph's tables."
-            ) from None
+            raise AuditError(f"{self.location} cannot be read: {reason}. {fix}.") from None
+
+
+def _borrows_password(settings: dict[str, str]) -> bool:
+    """Whether libpq could send it one that the user keeps for another host."""
+    redirects = settings.keys() & {"hostaddr", "service", "passfile"}
+    is_offered = os.environ.keys() & {"PGPASSWORD", "PGSERVICE"}
+    return not settings.get("password") and bool(redirects or is_offered)
 
 
 def _parse(location: str) -> dict[str, str]:

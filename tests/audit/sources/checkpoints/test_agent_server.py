@@ -9,12 +9,13 @@ from zipfile import ZipFile
 
 import pytest
 
+import twice_audit
 from tests.audit.sources.checkpoints.stores import twice_says
 from tests.bench import chain
 from tests.postgres import PASSWORD
 from twice._langgraph import graphs
 from twice.formats import attributes
-from twice_audit._sources.checkpoints import agent_server, open_store
+from twice_audit._sources.checkpoints import Trusted, agent_server, open_store
 from twice_audit.model.errors import AuditError
 
 IDS = [str(UUID(int=number)) for number in range(1, 8)]
@@ -56,7 +57,7 @@ def server(monkeypatch):
 
 
 def test_the_key_is_sent_and_a_password_is_not_shown(server):
-    with open_store(server.url.replace("//", f"//ann:{PASSWORD}@") + "/agents/") as store:
+    with open_store(Trusted(server.url.replace("//", f"//ann:{PASSWORD}@") + "/agents/")) as store:
         assert store.location == f"{server.url}/agents"
     assert server.requests == [("/agents/threads/search", PASSWORD)]
 
@@ -75,7 +76,7 @@ def test_the_key_is_sent_and_a_password_is_not_shown(server):
 def test_a_refusal_names_the_way_out_and_not_the_key(server, status, answer, message):
     server.answer = lambda *_: (status, answer)
     with pytest.raises(AuditError, match=message) as caught:
-        open_store(server.url)
+        open_store(Trusted(server.url))
     assert PASSWORD not in "".join(traceback.format_exception(caught.value))
     assert {path for path, _ in server.requests} == {"/threads/search"}
 
@@ -103,6 +104,19 @@ def test_a_thread_whose_graph_is_gone_is_a_gap_and_another_stores_id_is_not_aske
         lost, foreign = store.read_many([IDS[0], "order-7"])
     assert ([gap.name for gap in lost.gaps], foreign.gaps) == (["unserved-history"], ())
     assert not any("order-7" in path for path, _ in server.requests)
+
+
+@pytest.mark.parametrize("named_by", ["settings", "flag", "list", "list of others"])
+def test_the_key_goes_only_where_the_user_sends_it(server, tmp_path, monkeypatch, named_by):
+    server.answer = lambda *_: (401, {})
+    (tmp_path / "twice.toml").write_text(f'[evidence]\ncheckpoints = ["{server.url}"]')
+    listed = {"list": f"other {server.url}/", "list of others": f"{server.url}0 {server.url}/a"}
+    monkeypatch.setenv("TWICE_TRUSTED_SERVERS", listed.get(named_by, ""))
+    with pytest.raises(AuditError, match="answered 401") as caught:
+        twice_audit.audit(tmp_path, checkpoints=server.url if named_by == "flag" else None)
+    is_trusted = named_by in ("flag", "list")
+    assert server.requests == [("/threads/search", PASSWORD if is_trusted else None)]
+    assert ("TWICE_TRUSTED_SERVERS" in str(caught.value)) != is_trusted
 
 
 def test_a_server_that_only_an_archive_names_is_never_called(server, tmp_path):
