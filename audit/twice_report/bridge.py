@@ -6,9 +6,9 @@ from typing import NamedTuple
 from twice_audit.model.accounts import RegisterEntry
 from twice_audit.model.base import Money, summed
 from twice_audit.model.bridges import Bridge, Claim
-from twice_audit.model.wording import counted, listed
+from twice_audit.model.wording import counted, listed, money
 from twice_report.findings import FindingView, status_name
-from twice_report.formats import cause_label, money
+from twice_report.formats import cause_label
 
 # Each field of a `Bridge`, its words, its sign, and whether it is shown when it is nothing.
 _FROM_EXPORTS = (

@@ -12,8 +12,9 @@ from twice_report.junit import Check, Outcome
 def audit_checks(index: AuditedCase, mildest: Severity, known: Container[str]) -> Iterator[Check]:
     """`known` holds the ids of the findings that a baseline has."""
     named: set[str] = set()
-    for finding in index.findings():
-        view = finding_view(finding, index.reviews)
+    for found in index.findings():
+        view = finding_view(found, index.reviews)
+        finding = view.finding
         named.update(finding.threads)
         outcome: Outcome = "error" if finding.nature == "gap" else "passed"
         message = finding.what

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from twice_audit.model.claims import OpenClaim
-from twice_audit.model.wording import listed, moment
-from twice_report.formats import money
+from twice_audit.model.wording import listed, moment, money
 
 NONE_OPEN = "No claim is open. The guard opens one when it cannot tell what became of a request."
 _LOG = {

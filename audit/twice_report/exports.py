@@ -9,7 +9,7 @@ import msgspec
 
 from twice_audit.cases import Index, Reviews, document
 from twice_audit.model.findings import Finding
-from twice_audit.model.wording import in_words
+from twice_audit.model.wording import plain_amount
 from twice_report.findings import FindingView, finding_view
 from twice_report.text import csv_cell
 
@@ -39,8 +39,9 @@ def write_findings_csv(
     findings: Iterable[Finding], reviews: Reviews, out: BinaryIO, encoding: str = _FOR_EXCEL
 ) -> None:
     def row(finding: Finding) -> list[object]:
-        fields = document.finding_json(finding, None)
-        return [*map(fields.get, _FINDING_COLUMNS), *_review_cells(finding_view(finding, reviews))]
+        view = finding_view(finding, reviews)
+        fields = document.finding_json(view.finding, None)
+        return [*map(fields.get, _FINDING_COLUMNS), *_review_cells(view)]
 
     write_csv((*_FINDING_COLUMNS, *_REVIEW_COLUMNS), map(row, findings), out, encoding)
 
@@ -59,7 +60,8 @@ def write_csv(
 def _review_cells(view: FindingView) -> Sequence[object]:
     if not view.standing:
         return [None] * len(_REVIEW_COLUMNS)
-    review, recovered = view.standing.review, in_words(view.standing.recovered)
+    review, back = view.standing.review, view.standing.recovered
+    recovered = ", ".join(f"{plain_amount(m.amount, m.currency)} {m.currency}" for m in back)
     return view.status, review.by, review.at.isoformat(), review.why, recovered, view.signer
 
 

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from twice_audit.cases import Reviews
 from twice_audit.model.base import Money, summed
-from twice_audit.model.effects import Excess
 from twice_audit.model.findings import Finding
 from twice_audit.model.reviews import Closing, Review, SignOff, Standing
 from twice_audit.model.summary import FindingGroup
@@ -18,26 +17,13 @@ from twice_report.text import flowed
 
 
 class FindingView(NamedTuple):
+    # With its amount as corrected, so that these add up to the headline.
     finding: Finding
     standing: Standing | None
 
     @property
     def title(self) -> str:
         return rule_title(self.finding.rule)
-
-    @property
-    def excess(self) -> tuple[Excess, ...]:
-        """As corrected. These add up to the headline."""
-        return self._corrected.excess
-
-    @property
-    def owed(self) -> tuple[Excess, ...]:
-        return self._corrected.owed
-
-    @property
-    def _corrected(self) -> Finding:
-        correction = self.standing and self.standing.correction
-        return correction.applied_to(self.finding) if correction else self.finding
 
     @property
     def status(self) -> str:
@@ -97,7 +83,7 @@ class ReviewView(NamedTuple):
 
 
 def finding_view(finding: Finding, reviews: Reviews) -> FindingView:
-    return FindingView(finding, reviews.of(finding))
+    return FindingView(reviews.as_corrected(finding), reviews.of(finding))
 
 
 def advised_once(views: Iterable[FindingView]) -> Iterator[FindingView]:

@@ -1,11 +1,8 @@
-"""Single values as people read them. `twice_audit.model.wording` has counts and durations."""
-
-from babel.numbers import format_currency
+"""Single values as people read them. `twice_audit.model.wording` has money and counts."""
 
 from twice_audit.cases import RULES
-from twice_audit.model.base import Money
 from twice_audit.model.effects import Request
-from twice_audit.model.wording import as_datetime, counted, currency_name, moment
+from twice_audit.model.wording import as_datetime, counted, moment
 
 _CAUSES = {
     "retry": "automatic retry",
@@ -34,17 +31,6 @@ _KEY_ORIGINS = {
     "junk": "not a real key",
     "guard": "given by the guard",
 }
-
-
-def money(value: Money) -> str:
-    """With the currency's decimals and its code, since many share a sign. Never rounded."""
-    return f"{figure(value)} {currency_name(value.currency)}"
-
-
-def figure(value: Money) -> str:
-    return format_currency(
-        value.amount, value.currency, "#,##0.00", locale="en", decimal_quantization=False
-    )
 
 
 def when(time: int | None) -> str:

@@ -140,7 +140,8 @@ def worst_threads(audited: AuditedCase) -> dict[str, list[Finding]]:
     threads = dict.fromkeys(f.threads[0] for f in findings if f.severity == findings[0].severity)
 
     def happened(thread: str) -> list[Finding]:
-        worst, *others = audited.search_findings(thread=thread).rows(_MOST_FINDINGS)
+        found = audited.search_findings(thread=thread).rows(_MOST_FINDINGS)
+        worst, *others = map(audited.reviews.as_corrected, found)
         # The warnings that only explain it are left to the thread's own view.
         return [worst, *(f for f in others if f.severity == "critical" or f.figure == "duplicates")]
 

@@ -40,8 +40,9 @@ def thread_view(report: ThreadReport, reviews: Reviews) -> ThreadView:
     told = "no-spans" if is_history_alone(report.run) else None
     gaps = [("To see those too:" if g.name == told else g.what, g.fix) for g in report.run.gaps]
     findings = [finding_view(finding, reviews) for finding in report.findings]
+    told_story = story(reviews.corrected_report(report))
     effects = list(map(EffectView, report.effects))
-    return ThreadView(report, story(report), grounds(report), gaps, findings, effects)
+    return ThreadView(report, told_story, grounds(report), gaps, findings, effects)
 
 
 def story(report: ThreadReport) -> str:

@@ -199,8 +199,9 @@ def print_groups(index: AuditedCase, reviews: Reviews) -> None:
 def print_members(index: AuditedCase, reviews: Reviews, group: FindingGroup) -> None:
     out, rows = console(), table("finding", "threads", "review", "what")
     rows.columns[0].no_wrap = True
-    for finding in index.members(group).rows(_MOST_ROWS):
-        status = status_name(finding_view(finding, reviews).status)
+    for found in index.members(group).rows(_MOST_ROWS):
+        view = finding_view(found, reviews)
+        finding, status = view.finding, status_name(view.status)
         rows.add_row(finding.id, plain(listed(finding.threads)), status, plain(finding.what))
     out.print(rows)
     if group.count > _MOST_ROWS:

@@ -15,6 +15,7 @@ from twice_audit.model.errors import AuditError
 from twice_dashboard.app.access import Access
 from twice_dashboard.app.cases import OpenCases
 from twice_dashboard.app.login import Gate
+from twice_dashboard.app.own_account import OwnAccount, can_tell_accounts
 from twice_dashboard.app.pulse import pulse_route
 from twice_dashboard.app.theme import STREAMLIT_THEME
 from twice_dashboard.pages.set_up.files import MOST_MEGABYTES
@@ -63,14 +64,22 @@ class Server:
                 threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
             yield
 
-        gate = [Middleware(Gate, self._access)] if self._access.allowed else []
         app = st.App(
             lambda: show_app(cases, self._access),
             lifespan=announce,
             routes=[pulse_route(cases)],
-            middleware=gate,
+            middleware=self._gates(),
         )
         app.run(config=self.config)
+
+    def _gates(self) -> list[Middleware]:
+        if self._access.allowed:
+            return [Middleware(Gate, self._access)]
+        if self._access.no_login or not can_tell_accounts():
+            return []
+        # Uvicorn would otherwise let a header say which connection a request came by.
+        os.environ["FORWARDED_ALLOW_IPS"] = ""
+        return [Middleware(OwnAccount)]
 
 
 def _free_port(host: str, wanted: int | None) -> int:

@@ -169,7 +169,7 @@ def test_a_correction_applies_to_what_was_recorded_earlier(demo_cases, tmp_path)
             return transfers, {words for effect in paid for words in excess_words(effect.excess)}
 
     transfers, overpaid = audited()
-    assert overpaid == {"1280.00 EUR", "312.40 EUR", "perhaps 96.15 EUR"}
+    assert overpaid == {"1,280.00 EUR", "312.40 EUR", "perhaps 96.15 EUR"}
     correct_fields(find_case(folder), transfers, Chosen(units="minor", currency="usd"))
     assert audited()[1] == {"12.80 USD", "3.124 USD", "perhaps 0.9615 USD"}
     correct_role(find_case(folder), transfers, "read")

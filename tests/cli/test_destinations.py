@@ -23,7 +23,7 @@ def test_it_tells_what_was_read_where_and_how_often(demo_cases):
         "POST 127.0.0.1/transfers route, 12 requests in 10 threads role presumed write "
         "references `remittance.invoiceNumber` (INV-2201), `creditor.supplierId` (S-11) "
         "amount `instructedAmount.value` in major units, "
-        "currency from `instructedAmount.currency` (1280.00 EUR)"
+        "currency from `instructedAmount.currency` (1,280.00 EUR)"
     ) in output
     assert "INSERT /ledger table, 10 requests in 10 threads" in output
 

@@ -32,6 +32,8 @@ AS_FOUND = "as-found"
 MAX_NAME = 200
 MAX_REASON = 5000
 _AMOUNT = re.compile(r"([A-Z]{3,5})?\s*([0-9]{1,18}(?:\.[0-9]{1,18})?)\s*([A-Z]{3,5})?")
+# As Twice shows an amount. With no decimal point after it, a comma could be the decimal mark.
+_THOUSANDS = re.compile(r"(?<=[0-9]),(?=[0-9]{3}(,[0-9]{3})*\.[0-9])")
 _NOTHING = re.compile(r"([A-Z]{3,5})?\s*0+(\.0+)?\s*([A-Z]{3,5})?")
 
 
@@ -213,13 +215,13 @@ def _within_payments(matter: Matter, written: str) -> Money:
 
 def _parse(written: str, currencies: Sequence[str], *, may_be_zero: bool = False) -> Money:
     """The currency may be left out where there is only one."""
-    if found := _AMOUNT.fullmatch(written.upper()):
+    if found := _AMOUNT.fullmatch(_THOUSANDS.sub("", written.upper())):
         named = {found[1], found[3]} - {None} or set(currencies)
         if len(named) == 1 and (may_be_zero or Decimal(found[2])):
             return Money(Decimal(found[2]), named.pop())
     raise AuditError(
         f"{written[:40]!r} is not an amount{' above zero' * (not may_be_zero)}. Write it with a "
-        f'decimal point and no separators, such as "1250.00 {next(iter(currencies), "USD")}".'
+        f'decimal point, such as "1250.00 {next(iter(currencies), "USD")}".'
     )
 
 

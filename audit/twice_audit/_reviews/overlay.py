@@ -18,7 +18,7 @@ from twice_audit._scope import Scope
 from twice_audit.model.base import Money, summed
 from twice_audit.model.effects import Excess
 from twice_audit.model.findings import Finding, total_excess, verdict_of
-from twice_audit.model.report import Totals
+from twice_audit.model.report import ThreadReport, Totals
 from twice_audit.model.reviews import (
     CaseSignOff,
     Correction,
@@ -97,6 +97,9 @@ class Reviews:
     def as_corrected(self, finding: Finding) -> Finding:
         correction = self._corrections.get(finding.id)
         return correction.applied_to(finding) if correction else finding
+
+    def corrected_report(self, report: ThreadReport) -> ThreadReport:
+        return replace(report, findings=tuple(map(self.as_corrected, report.findings)))
 
     def corrected(self, totals: Totals, among: Container[str] | None = None) -> Totals:
         """With each corrected amount in place of the one that was found."""

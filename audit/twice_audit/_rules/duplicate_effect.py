@@ -15,7 +15,7 @@ from twice_audit.model.phrases import (
     where_read,
     why_sent_again,
 )
-from twice_audit.model.wording import counted, listed, money, sentence, times
+from twice_audit.model.wording import counted, listed, sentence, times, too_much
 
 _ALIKE = "Equal amounts may be for two items, so each may have been due."
 # Nobody looks for an idempotency key in these.
@@ -43,7 +43,7 @@ def duplicate_effect(effect: Effect) -> Iterator[Finding]:
         effect.requests,
         severity="critical" if confirmed and effect.money else "warning",
         certainty="confirmed" if confirmed else "possible",
-        what=sentence(f"{name_of(effect)} {happened}{_cost(effect)}"),
+        what=sentence(f"{name_of(effect)} {happened}{too_much(effect.excess)}"),
         why=" ".join(
             filter(
                 None,
@@ -71,16 +71,8 @@ def _facts(finding: Finding, effect: Effect | None) -> dict[str, str]:
     return facts
 
 
-def _cost(effect: Effect) -> str:
-    sure = listed(map(money, amounts(effect.excess, "confirmed")))
-    unsure = listed(map(money, amounts(effect.excess, "possible")))
-    if sure:
-        return f": {sure} too much" + f", and perhaps {unsure} more" * bool(unsure)
-    return f": perhaps {unsure} too much" * bool(unsure)
-
-
 def _counted(effect: Effect) -> str:
-    if effect.repeats and effect.excess and not _cost(effect):
+    if effect.repeats and effect.excess and not too_much(effect.excess):
         return "All of that is above the charge, and is counted there."
     routes = [request.counted_with for request in effect.requests[1:] if request.counted_with]
     return f"The same money went with {listed(routes)}, and is counted there." * bool(routes)

@@ -11,6 +11,7 @@ from twice_audit.model.base import Money
 from twice_audit.model.effects import Effect, Excess
 from twice_audit.model.findings import Finding
 from twice_audit.model.periods import Period
+from twice_audit.model.wording import excess_words, listed, too_much
 
 Status = Literal["confirmed", "benign", "recovered", "written-off"]
 
@@ -61,7 +62,14 @@ class Correction(NamedTuple):
         parts = {part.currency: part for part in (*finding.excess, *finding.owed)}
         parts |= {m.currency: Excess(m.currency, m.amount, Decimal(0)) for m in self.amounts}
         corrected = tuple(parts[currency] for currency in sorted(parts))
-        return replace(finding, **{"owed" if finding.is_debt else "excess": corrected})
+        found = (*finding.excess, *finding.owed)
+        before, now = (listed(excess_words(each)) for each in (found, corrected))
+        what = (
+            f"{finding.what.replace(too_much(found), '')} A review corrected what "
+            f"{'is owed' if finding.is_debt else 'was overpaid'}{f' from {before}' * bool(before)}"
+            f" to {now or 'nothing'}."
+        )
+        return replace(finding, what=what, **{"owed" if finding.is_debt else "excess": corrected})
 
 
 class Standing(Struct, frozen=True, gc=False):

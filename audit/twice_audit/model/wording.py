@@ -1,6 +1,6 @@
 """Numbers, money, times and lists, as findings put them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cache
@@ -21,20 +21,33 @@ def plain_amount(amount: Decimal, currency: str) -> str:
     return f"{whole}.{fraction}" if fraction else whole
 
 
+def figure(value: Money) -> str:
+    """For people, with its thousands set apart. Programs get `plain_amount`."""
+    return f"{Decimal(plain_amount(value.amount, value.currency)):,f}"
+
+
 def money(value: Money) -> str:
-    return f"{plain_amount(value.amount, value.currency)} {currency_name(value.currency)}"
+    """With the currency's code, since many share a sign."""
+    return f"{figure(value)} {currency_name(value.currency)}"
 
 
 def currency_name(code: str) -> str:
     return "(currency unknown)" if code == UNSTATED else code
 
 
-def excess_words(
-    excess: Sequence[Excess], spell: Callable[[Money], str] = money
-) -> dict[str, Certainty]:
+def excess_words(excess: Sequence[Excess]) -> dict[str, Certainty]:
     """Such as "42.00 USD" and "perhaps 5.00 USD", each with its certainty. The sure come first."""
-    words: dict[str, Certainty] = {spell(m): "confirmed" for m in amounts(excess, "confirmed")}
-    return words | {f"perhaps {spell(m)}": "possible" for m in amounts(excess, "possible")}
+    words: dict[str, Certainty] = {money(m): "confirmed" for m in amounts(excess, "confirmed")}
+    return words | {f"perhaps {money(m)}": "possible" for m in amounts(excess, "possible")}
+
+
+def too_much(excess: Sequence[Excess]) -> str:
+    """The end of a sentence about what was overpaid. Empty if nothing was."""
+    sure = listed(map(money, amounts(excess, "confirmed")))
+    unsure = listed(map(money, amounts(excess, "possible")))
+    if sure:
+        return f": {sure} too much" + f", and perhaps {unsure} more" * bool(unsure)
+    return f": perhaps {unsure} too much" * bool(unsure)
 
 
 def times(count: int) -> str:

@@ -36,7 +36,7 @@ def write(contents: Contents, out: BinaryIO) -> None:
         out,
         contents=contents,
         moments=Moments(scope.index),
-        story=lambda thread: story(scope.index.thread(thread)),
+        story=lambda thread: story(contents.reviews.corrected_report(scope.index.thread(thread))),
         most_rows=MOST_ROWS,
         most_moments=_MOST_MOMENTS,
         most_stories=_MOST_STORIES,

@@ -6,7 +6,7 @@ from typing import BinaryIO
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from twice_audit.model.wording import counted, currency_name, listed
+from twice_audit.model.wording import counted, currency_name, figure, listed, money
 from twice_report import bridge, findings, formats
 from twice_report.text import lines_of, one_line
 
@@ -36,7 +36,7 @@ def render(template: str, out: BinaryIO, **values: object) -> None:
         counted=counted,
         listed=listed,
         instant=formats.instant,
-        money=formats.money,
+        money=money,
         when=formats.when,
         cause_label=formats.cause_label,
         stated=findings.stated,
@@ -45,7 +45,7 @@ def render(template: str, out: BinaryIO, **values: object) -> None:
         closing_words=findings.closing_words,
         decision_name=findings.decision_name,
         currency_name=currency_name,
-        figure=formats.figure,
+        figure=figure,
         lines=_html_lines,
         bridge_lines=bridge.bridge_lines,
         claim_totals=bridge.claim_totals,

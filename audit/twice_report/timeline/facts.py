@@ -12,7 +12,6 @@ from twice_audit.model.history import Checkpoint, TrailEntry
 from twice_audit.model.phrases import BECAUSE
 from twice_audit.model.run import Execution, Invocation
 from twice_audit.model.wording import listed, money
-from twice_report import formats
 from twice_report.formats import instant, key_of
 from twice_report.timeline.marks import Mark, marks_at, timeline
 
@@ -151,4 +150,4 @@ class Moments:
 
 
 def _amount(amount: Money | None) -> str:
-    return formats.money(amount) if amount else ""
+    return money(amount) if amount else ""

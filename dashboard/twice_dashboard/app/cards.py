@@ -7,14 +7,14 @@ from markupsafe import Markup
 from twice_audit.model.effects import Match, Request
 from twice_audit.model.findings import Finding
 from twice_audit.model.phrases import where_read
-from twice_audit.model.wording import counted, in_words
+from twice_audit.model.wording import counted, in_words, money
 from twice_dashboard.app.components import badge, table, thread_links
 from twice_dashboard.app.markup import Content, joined, prose, tag
 from twice_dashboard.app.theme import GRADES
 from twice_dashboard.app.view import Links, View
 from twice_report.effects import BASES, OUTCOMES, EffectView, keys_of
 from twice_report.findings import FindingView, GroupView, advised_once, finding_view
-from twice_report.formats import cause_label, instant, money, when
+from twice_report.formats import cause_label, instant, when
 from twice_report.overview import Headline
 
 _TONES = {"open": "open", "reopened": "warn", "confirmed": "bad", "written-off": "note"}

@@ -9,7 +9,7 @@ from twice_audit.model.wording import excess_words
 from twice_dashboard.app.markup import Content, html, joined, put, tag
 from twice_dashboard.app.theme import GRADES
 from twice_dashboard.app.view import Links
-from twice_report.formats import grade_name, money
+from twice_report.formats import grade_name
 
 _MOST_THREAD_LINKS = 3
 
@@ -71,7 +71,7 @@ def thread_links(threads: Sequence[str], links: Links) -> Markup:
 def excess_text(excess: Sequence[Excess]) -> Markup:
     """A line for each currency, and another for what is only possible."""
     tones = {"confirmed": "div.toned.bad", "possible": "div.toned.warn"}
-    return html(tag(tones[sure], words) for words, sure in excess_words(excess, money).items())
+    return html(tag(tones[sure], words) for words, sure in excess_words(excess).items())
 
 
 def block(text: str) -> Markup:

@@ -8,14 +8,14 @@ from markupsafe import Markup
 from twice_audit.cases import AuditedCase
 from twice_audit.model.base import Money, summed
 from twice_audit.model.findings import Certainty, Finding, amounts
-from twice_audit.model.wording import as_datetime, counted, listed
+from twice_audit.model.wording import as_datetime, counted, listed, money
 from twice_dashboard.app.address import PAGE_SIZE, choice, one_of, paged, search_box, tabs
 from twice_dashboard.app.components import empty, heading, table, thread_links
 from twice_dashboard.app.downloads import download_buttons
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.app.view import View
 from twice_report.findings import FindingView, finding_view, status_name
-from twice_report.formats import cause_label, money, rule_title, when
+from twice_report.formats import cause_label, rule_title, when
 from twice_report.workbook import Sheet
 
 
@@ -26,7 +26,7 @@ class Figure(NamedTuple):
     meaning: str
 
     def of(self, told: FindingView) -> tuple[Money, ...]:
-        return amounts(getattr(told, self.sort), self.certainty)
+        return amounts(getattr(told.finding, self.sort), self.certainty)
 
 
 class Row(NamedTuple):

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from twice_audit.cases import AuditedCase
 from twice_audit.model.effects import Effect
 from twice_audit.model.report import EffectFilter
+from twice_audit.model.wording import money
 from twice_dashboard.app.address import choice, here, one_of, search_box, show_page, tabs
 from twice_dashboard.app.cards import (
     also_found,
@@ -23,7 +24,6 @@ from twice_dashboard.app.markup import Content, joined, put, tag
 from twice_dashboard.app.view import View
 from twice_report.documents.workpaper import effects_sheet
 from twice_report.effects import EffectView
-from twice_report.formats import money
 
 _VIEWS: dict[EffectFilter, str] = {
     "all": "All",

@@ -10,13 +10,13 @@ from markupsafe import Markup
 from twice_audit.model.base import Controls, Source, Tally
 from twice_audit.model.findings import Finding
 from twice_audit.model.provider import RejectedRow
-from twice_audit.model.wording import counted
+from twice_audit.model.wording import counted, money
 from twice_audit.set_up.files import UPLOADS
 from twice_dashboard.app.address import PAGE_SIZE, one_of, paged, show_page, tabs
 from twice_dashboard.app.components import badge, empty, heading, section, table, thread_links
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
 from twice_dashboard.app.view import View
-from twice_report.formats import money, period
+from twice_report.formats import period
 from twice_report.overview import source_views, sources_total
 
 

@@ -15,7 +15,7 @@ from twice_audit.model.findings import Finding, amounts
 from twice_audit.model.periods import ALWAYS, Period
 from twice_audit.model.report import Totals
 from twice_audit.model.summary import FindingGroup, Reruns, Summary
-from twice_audit.model.wording import as_datetime, counted, excess_words, listed
+from twice_audit.model.wording import as_datetime, counted, excess_words, listed, money
 from twice_dashboard.app.address import go_to
 from twice_dashboard.app.cards import group_place, review_totals
 from twice_dashboard.app.cases import OpenCase
@@ -27,7 +27,7 @@ from twice_dashboard.charts.over_time import findings_over_time
 from twice_dashboard.pages.amounts import FIGURES
 from twice_report.audit_tests import AuditTestView, audit_test_views
 from twice_report.findings import GroupView, group_views
-from twice_report.formats import cause_label, money, period, verdict_count, when
+from twice_report.formats import cause_label, period, verdict_count, when
 from twice_report.overview import Headline, headline, worst_threads
 
 _MOST_GROUPS = 15
@@ -241,7 +241,7 @@ def _key_figures(told: Headline, summary: Summary, links: Links) -> Markup:
 def _kept(totals: Totals, links: Links) -> Markup | None:
     if not totals.kept:
         return None
-    words = f"Kept by the guard: {listed(excess_words(totals.kept, money))}"
+    words = f"Kept by the guard: {listed(excess_words(totals.kept))}"
     return tag(
         "p.reviewed",
         tag("span.toned.good", words),

@@ -130,9 +130,9 @@ def test_an_answer_is_used_again_when_the_thread_is_only_continued(bench, graph)
     (found,), (from_history,) = misapplied(bench), misapplied(bench, "history")
     assert (found.severity, found.certainty) == ("critical", "confirmed")
     assert (from_history.id, from_history.severity) == (found.id, "critical")
-    assert all(
-        "`yes` was used again" in f.what and "900.00" in f.what for f in (found, from_history)
-    )
+    for each in (found, from_history):
+        assert "(yes) was used again" in each.what
+        assert "amount: 900.00" in each.what
 
 
 def test_after_a_crash_an_old_answer_meets_a_question_that_nobody_is_asked(bench):

@@ -138,8 +138,10 @@ def test_an_answer_after_the_end_is_ignored(desk, durability):
     graph = (
         chain(a=says("a")).add_node("pay", says("paid")).add_conditional_edges("a", lambda _: END)
     )
-    desk.run(graph, GO, Command(update={"risk": 1}, resume=True), durability=durability)
-    assert [(f.rule, f.severity) for f in desk.findings()] == [("resume-ignored", "warning")]
+    desk.run(graph, GO, Command(update={"risk": 1}, resume={"ok": True}), durability=durability)
+    (found,) = desk.findings()
+    assert (found.rule, found.severity) == ("resume-ignored", "warning")
+    assert found.what.startswith("An answer (ok: yes) arrived")
 
 
 @pytest.mark.parametrize(

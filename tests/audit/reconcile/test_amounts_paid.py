@@ -23,7 +23,7 @@ def shown(result):
 @pytest.mark.parametrize(
     ("change", "paid", "says"),
     [
-        ({"amount": 420000}, "4200.00 USD", "4158.00 USD too much"),
+        ({"amount": 420000}, "4200.00 USD", "4,158.00 USD too much"),
         ({"amount": 4199}, "41.99 USD", "0.01 USD too little"),
         ({"currency": "eur"}, "42.00 EUR", "paid 42.00 EUR"),
     ],

@@ -39,6 +39,25 @@ def test_every_sum_follows_a_correction_and_later_reviews_keep_it(case):
     assert audited(case)["bridge"]["USD"]["outstanding"] == "12.00"
 
 
+def test_a_corrected_finding_says_so_wherever_it_is_told(case):
+    correct(case, "30")
+    told = "was paid twice. A review corrected what was overpaid from 42.00 USD to 30.00 USD."
+    found = finding(case)
+    printed = (
+        *(command("audit", case, "--format", each) for each in ("text", "csv", "junit")),
+        command("show", found["threads"][0], "--case", case),
+    )
+    documents = (written(case, suffix) for suffix in (".html", ".md"))
+    for text in (found["message"], *(each.said for each in printed), *documents):
+        flowed = " ".join(text.split())
+        assert (told in flowed, "42.00 USD too much" in flowed) == (True, False)
+
+
+def test_an_amount_may_be_typed_as_it_is_shown(case):
+    assert "1,280.00 USD is more than" in correct(case, "1,280.00 USD").said
+    assert "is not an amount" in correct(case, "1,280").said
+
+
 def test_a_correction_to_nothing_excuses_no_finding(case):
     correct(case, "0")
     assert audited(case)["totals"]["excess"] == {}

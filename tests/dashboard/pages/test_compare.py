@@ -28,7 +28,7 @@ def test_three_clicks_lead_to_the_step_and_the_writer(page, url, wrong_amounts, 
         settle(page)
     parting = page.locator("h2:text('Where they part') + p")
     expect(parting).to_contain_text(f"At {step}")
-    expect(page.locator(".amounts h3")).to_have_text(["42.00 USD", "4200.00 USD"])
+    expect(page.locator(".amounts h3")).to_have_text(["42.00 USD", "4,200.00 USD"])
     told = page.locator(".amounts .writer").last
     expect(told).to_contain_text(f"Written by {writer} at step")
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from twice.formats.inference.figures import CODES
 from twice_audit.model.errors import AuditError
 from twice_audit.model.provider import Record
-from twice_audit.model.wording import counted, listed
+from twice_audit.model.wording import counted, listed, money
 from twice_audit.set_up.files import CaseFile
 from twice_audit.set_up.previews import Grid, Reading, grid_of, reading_of
 from twice_audit.set_up.settings import ColumnSettings, ProviderLogSettings, save_log
@@ -23,7 +23,7 @@ from twice_dashboard.app.components import heading, notice, section, table
 from twice_dashboard.app.markup import Content, prose, put, tag
 from twice_dashboard.app.view import Links
 from twice_dashboard.pages.set_up.status import ANSWERS, by_file_name
-from twice_report.formats import money, when
+from twice_report.formats import when
 from twice_report.text import one_line
 
 _COLUMNS = {

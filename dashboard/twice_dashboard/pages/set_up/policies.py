@@ -13,6 +13,7 @@ from twice.formats.inference.figures import CODES
 from twice_audit.model.base import Money
 from twice_audit.model.errors import AuditError
 from twice_audit.model.periods import ALWAYS
+from twice_audit.model.wording import money
 from twice_audit.set_up.settings import (
     Policy,
     StateSettings,
@@ -25,7 +26,6 @@ from twice_dashboard.app.components import section
 from twice_dashboard.app.markup import put, tag
 from twice_dashboard.app.outcome import show_outcome
 from twice_dashboard.pages.set_up.status import saving
-from twice_report.formats import money
 
 _LEAD = "The most that may be paid without a person's approval. Give one for each currency."
 _EFFECTS_READ = 500

@@ -47,7 +47,7 @@ Fecha,Hora,Zona horaria,Descripción,Divisa,Bruto,Id. de transacción,Id. de ref
 PLAIN = (
     "id,created,kind,subject,amount,currency\nMOD1,2026-03-14 10:00:05,refund,PSP1,1204.35,EUR\n"
 )
-THE_REFUND = ("MOD1", "2026-03-14 10:00:05 UTC", "refund", "PSP1", "1204.35 EUR")
+THE_REFUND = ("MOD1", "2026-03-14 10:00:05 UTC", "refund", "PSP1", "1,204.35 EUR")
 
 
 def refunds(rows):
@@ -98,7 +98,7 @@ def test_every_format_in_every_file_gives_the_one_refund(tmp_path, text, file):
 
 @pytest.mark.parametrize(
     ("currency", "expected"),
-    [("usd", "42.00"), ("jpy", "4200"), ("kwd", "4.200"), ("isk", "42")],
+    [("usd", "42.00"), ("jpy", "4,200"), ("kwd", "4.200"), ("isk", "42")],
 )
 def test_stripes_minor_units(tmp_path, currency, expected):
     [record] = read(tmp_path, stripe_list(stripe_refund("re_1", currency=currency)))
