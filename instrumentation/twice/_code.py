@@ -4,6 +4,7 @@ import functools
 import inspect
 import os
 from types import CodeType, FrameType, FunctionType, MethodType
+from typing import Literal
 
 from twice.formats import attributes as names
 from twice.formats.otlp import Attributes
@@ -15,8 +16,8 @@ _NOT_THE_APP = (_TWICE, os.path.dirname(inspect.__file__) + os.sep, "<frozen ")
 
 def app_location(frame: FrameType | None, node_file: object) -> Attributes:
     """The app's own line that led to `frame`. An installed app is known by its node's file."""
-    while frame and not (file := frame.f_code.co_filename).startswith(_HOOKS):
-        if file == node_file or is_the_apps(file):
+    while frame and (owner := _owner(file := frame.f_code.co_filename)) != "hooks":
+        if owner == "app" or file == node_file:
             return frame_location(frame)
         frame = frame.f_back
     return {}
@@ -24,6 +25,11 @@ def app_location(frame: FrameType | None, node_file: object) -> Attributes:
 
 def is_the_apps(file: str) -> bool:
     return not ("site-packages" in file or "dist-packages" in file or file.startswith(_NOT_THE_APP))
+
+
+@functools.lru_cache(maxsize=4096)
+def _owner(file: str) -> Literal["hooks", "app", "library"]:
+    return "hooks" if file.startswith(_HOOKS) else "app" if is_the_apps(file) else "library"
 
 
 def frame_location(frame: FrameType) -> Attributes:

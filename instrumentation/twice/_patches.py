@@ -38,8 +38,8 @@ class Patches:
         setattr(owner, name, wrapped)
         self._made.append((owner, name, original, wrapped))
 
-    def replace(self, owner: type, name: str, hook: Callable[[Any], Any]) -> None:
-        """Put `hook(original)` in a method's place, with no shield. The class may be C's."""
+    def replace(self, owner: object, name: str, hook: Callable[[Any], Any]) -> None:
+        """Put `hook(original)` in a function's place, with no shield. Its class may be C's."""
         original = vars(owner)[name]
         if callable(replacement := hook(original)):
             functools.update_wrapper(replacement, original)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from json.encoder import encode_basestring as quoted
 from typing import Literal, ParamSpec, TypeVar
 
 from opentelemetry import context, trace
@@ -16,7 +17,7 @@ from twice._journal import Journal
 from twice._off_loop import awaited, soon, waited_for
 from twice.formats import attributes as names
 from twice.formats.journal import SETTINGS_IGNORED, loss_mark
-from twice.formats.otlp import Attributes, Value, bounded, encode, to_json
+from twice.formats.otlp import Attributes, Encoded, Value, bounded, encode
 from twice.formats.profiles import Profiles, load_profiles, profiles_of_case
 
 log = logging.getLogger("twice")
@@ -30,8 +31,9 @@ R = TypeVar("R")
 # How many seconds a thread may outlive its node and still be working for it.
 _LONGEST_LOAN = 300
 
-# Each kind of span, with the number that OTLP gives it.
-_INTERNAL, _CLIENT = (trace.SpanKind.INTERNAL, 1), (trace.SpanKind.CLIENT, 3)
+_NONE: Encoded = ({}, "")
+_TEXT = ',{"key":"%s","value":{"stringValue":"'
+_TYPE, _ID, _PARENT = (_TEXT % name for name in (names.TYPE, names.ID, names.PARENT))
 
 
 class Recorder:
@@ -44,6 +46,11 @@ class Recorder:
         # Executions under way, for telling which threads a write outside any node may be from.
         self.running: set[Span] = set()
         self._profiles: Profiles | None = None
+
+    @property
+    def is_mirrored(self) -> bool:
+        """Until the app sets a provider, the global tracer stands in for one that does nothing."""
+        return getattr(self.tracer, "_tracer", self.tracer).__class__ is not trace.NoOpTracer
 
     @property
     def is_prepared(self) -> bool:
@@ -116,10 +123,13 @@ def report_failure(function: object, error: Exception) -> None:
 class Span:
     """A span that has started. Its start is in the journal by the time the constructor returns."""
 
-    # How it ended.
+    # How it ended, and when by the monotonic clock.
     outcome: object = None
+    ended: float | None = None
     # Of an execution, what the guard knows of it.
     work: object = None
+    _mirror: trace.Span | None = None
+    _tokens: tuple[object, object] | None = None
 
     def __init__(
         self,
@@ -129,46 +139,46 @@ class Span:
         attributes: Attributes,
         *,
         parent: "Span | None",
+        usual: Encoded = _NONE,
         thread: str | None = None,
         start: int | None = None,
         durable: bool = False,
     ) -> None:
+        """`usual` are further attributes, which the caller has encoded once for many spans."""
         self.sink = sink
         self.type = type
         self.parent = parent
         self.thread: str | None = thread or (parent.thread if parent else None)
         # The audit goes by this id. The app's span ids repeat if it seeds `random`.
-        self.id = new_id()
-        # When, by the monotonic clock.
-        self.ended: float | None = None
+        self.id = id = new_id()
         # Each is called once, just before the span ends.
         self.before_end: list[Callable[[], object]] = []
         self._later: dict[str, Value | None] = {}
-        self._tokens: tuple[object, object] | None = None
-        self._start = start or time.time_ns()
-        self.attributes, encoded = encode(
-            {
-                names.THREAD: self.thread,
-                names.TYPE: type,
-                names.ID: self.id,
-                names.PARENT: parent.id if parent else None,
-                names.NEARBY_THREADS: None if self.thread else _running_threads(sink),
-                **attributes,
-            }
-        )
+        start = start or time.time_ns()
         name = bounded(name)
-        kind, number = _CLIENT if type in ("effect", "request") else _INTERNAL
-        self._mirror: trace.Span | None = None
-        # Until the app sets a provider, the global tracer stands in for one that does nothing.
-        if getattr(sink.tracer, "_tracer", sink.tracer).__class__ is not trace.NoOpTracer:
-            self._mirror = _tell_the_app(self._start_mirror, name, kind)
-        self._trace_id, self._span_id, parent_id = self._otel_ids()
-        head = (
-            f'{{"traceId":"{self._trace_id}","spanId":"{self._span_id}",'
-            f'"parentSpanId":"{parent_id}","name":%s,"kind":{number},'
-            f'"startTimeUnixNano":"{self._start}","attributes":[%s'
+        own, encoded = encode(attributes)
+        self._place: Encoded = (
+            parent._place if parent and parent.thread and not thread else self._placed()
         )
-        self._head = head.encode() % (to_json(name), encoded)
+        place, placed = self._place
+        self.attributes = {**place, names.TYPE: type, names.ID: id, **own, **usual[0]}
+        if parent:
+            self.attributes[names.PARENT] = parent.id
+            trace_id, parent_id = parent._otel_ids
+            encoded = f'{_PARENT}{parent.id}"}}}}{encoded}'
+        else:
+            trace_id, parent_id = _outer_ids()
+        is_client = type == "request" or type == "effect"
+        self._otel_ids: tuple[str, str] = trace_id, id
+        if sink.is_mirrored:
+            _tell_the_app(self._start_mirror, name, is_client, start)
+        trace_id, span_id = self._otel_ids
+        self._head = (
+            f'{{"traceId":"{trace_id}","spanId":"{span_id}","parentSpanId":"{parent_id}",'
+            f'"name":{quoted(name)},"kind":{"3" if is_client else "1"},'
+            f'"startTimeUnixNano":"{start}","attributes":['
+            f'{placed[1:]}{_TYPE}{type}"}}}}{_ID}{id}"}}}}{encoded}{usual[1]}'
+        ).encode()
         sink.journal.append(self._head + b"]}", durable=durable)
 
     def set(self, attributes: Attributes) -> None:
@@ -208,43 +218,37 @@ class Span:
         error_type = type(error).__qualname__ if error is not None else None
         later = {names.OUTCOME: outcome, names.ERROR_TYPE: error_type, **self._later}
         self.outcome = later[names.OUTCOME]
-        for name in later.keys() & self.attributes.keys():
-            del later[name]
-        added, encoded = encode(later)
+        # A node ends in few ways. A request's answer is new each time.
+        if self.type == "execution":
+            added, encoded = _encode_again(*later.items())
+        else:
+            added, encoded = encode({n: v for n, v in later.items() if n not in self.attributes})
         failed = names.ERROR_TYPE in added
-        status = b',"status":{"code":2}' if failed else b""
-        self.sink.journal.append(
-            b'%s,%s],"endTimeUnixNano":"%d"%s}' % (self._head, encoded, end, status)
-        )
+        status = ',"status":{"code":2}' if failed else ""
+        tail = f'{encoded}],"endTimeUnixNano":"{end}"{status}}}'
+        self.sink.journal.append(self._head + tail.encode())
         if self._mirror:
             _tell_the_app(_end_mirror, self._mirror, added, failed, end)
 
-    def _start_mirror(self, name: str, kind: trace.SpanKind) -> trace.Span | None:
-        """The app's own copy of this span, or None if the app does no tracing."""
+    def _placed(self) -> Encoded:
+        """Its thread, or else those that it may be from."""
+        if self.thread:
+            return encode({names.THREAD: self.thread})
+        running = {span.thread for span in self.sink.running.copy() if span.thread}
+        return encode({names.NEARBY_THREADS: tuple(sorted(running))})
+
+    def _start_mirror(self, name: str, is_client: bool, start: int) -> None:
+        """The app's own copy of this span, unless the app does no tracing."""
         above = None
         if self.type in ("execution", "cached") and self.parent and self.parent._mirror:
             # An invocation is never made current: it would leak to whoever reads its stream.
             above = trace.set_span_in_context(self.parent._mirror)
-        mirror = self.sink.tracer.start_span(
-            name, above, kind, self.attributes, start_time=self._start
-        )
-        if not mirror.get_span_context().is_valid:
-            return None
+        kind = trace.SpanKind.CLIENT if is_client else trace.SpanKind.INTERNAL
+        mirror = self.sink.tracer.start_span(name, above, kind, self.attributes, start_time=start)
+        ids = mirror.get_span_context()
         # A tracer that does nothing hands back its parent's context.
-        inherited = mirror.get_span_context() is trace.get_current_span(above).get_span_context()
-        return None if inherited else mirror
-
-    def _otel_ids(self) -> tuple[str, str, str]:
-        if self.parent:
-            trace_id, parent_id = self.parent._trace_id, self.parent._span_id
-        elif (outer := trace.get_current_span().get_span_context()).is_valid:
-            trace_id, parent_id = f"{outer.trace_id:032x}", f"{outer.span_id:016x}"
-        else:
-            trace_id, parent_id = f"{_ids.getrandbits(128):032x}", ""
-        if not self._mirror:
-            return trace_id, self.id, parent_id
-        mirrored = self._mirror.get_span_context()
-        return f"{mirrored.trace_id:032x}", f"{mirrored.span_id:016x}", parent_id
+        if ids.is_valid and ids is not trace.get_current_span(above).get_span_context():
+            self._mirror, self._otel_ids = mirror, _spelled(ids)
 
 
 @dataclass
@@ -299,8 +303,19 @@ def enclosing(*types: SpanType) -> Span | None:
     return span
 
 
-def _running_threads(sink: Recorder) -> tuple[str, ...]:
-    return tuple(sorted({span.thread for span in sink.running.copy() if span.thread}))
+@functools.lru_cache(maxsize=256)
+def _encode_again(*attributes: tuple[str, Value | None]) -> Encoded:
+    return encode(dict(attributes))
+
+
+def _outer_ids() -> tuple[str, str]:
+    """The trace and the parent of a span that has none of Twice's above it."""
+    outer = trace.get_current_span().get_span_context()
+    return _spelled(outer) if outer.is_valid else (new_id() + new_id(), "")
+
+
+def _spelled(ids: trace.SpanContext) -> tuple[str, str]:
+    return f"{ids.trace_id:032x}", f"{ids.span_id:016x}"
 
 
 def _end_mirror(mirror: trace.Span, added: dict[str, Value], failed: bool, end: int) -> None:

@@ -74,4 +74,4 @@ def test_the_whole_needs_what_the_recorder_needs():
 
 def test_a_subclass_of_text_is_recorded_as_text():
     name = type("Name", (str,), {})("refund")
-    assert json.loads(encode({"node": name})[1])["value"] == {"stringValue": "refund"}
+    assert json.loads(encode({"node": name})[1][1:])["value"] == {"stringValue": "refund"}

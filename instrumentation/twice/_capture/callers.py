@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from types import FrameType
+from typing import NamedTuple
 
 # What these write is never an effect of the app's, even if it passes through the app's code.
 _BOOKKEEPERS = tuple(
@@ -30,11 +32,29 @@ _KEEPING = frozenset(
 )
 
 
+class _Module(NamedTuple):
+    """What its name says of it. The stack is walked for each statement, so this is kept."""
+
+    is_a_hook: bool
+    is_capture: bool
+    is_bookkeeper: bool
+
+
+@lru_cache(maxsize=4096)
+def _module(name: object, *bookkeepers: str) -> _Module:
+    dotted = f"{name}."
+    return _Module(
+        dotted.startswith("twice._langgraph."),
+        dotted.startswith(("twice._capture.", "twice._patches.", "twice._spans.", "wrapt.")),
+        dotted.startswith(_BOOKKEEPERS + bookkeepers),
+    )
+
+
 def callers() -> Iterator[FrameType]:
     """Outwards, as far as the node or the tool. The frames of capture itself are left out."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and not (module := module_of(frame)).startswith("twice._langgraph."):
-        if not module.startswith(("twice._capture.", "twice._patches.", "twice._spans.", "wrapt.")):
+    while frame and not (module := _module(frame.f_globals.get("__name__"))).is_a_hook:
+        if not module.is_capture:
             yield frame
         frame = frame.f_back
 
@@ -51,8 +71,10 @@ def is_called_by(*packages: str) -> bool:
 
 def is_bookkeeping(*others: str) -> bool:
     """Whether the caller is a checkpointer, store, cache, lock, logger, exporter or import."""
-    packages = _BOOKKEEPERS + others
-    return any(module_of(each).startswith(packages) or _is_keeper(each) for each in callers())
+    for frame in callers():
+        if _module(frame.f_globals.get("__name__"), *others).is_bookkeeper or _is_keeper(frame):
+            return True
+    return False
 
 
 def _is_keeper(frame: FrameType) -> bool:

@@ -1,9 +1,9 @@
 """The span of one execution: a single attempt at a node."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
+from functools import lru_cache
 from typing import Any
 
-from twice._code import code_location
 from twice._guard.errors import unwrap
 from twice._langgraph.graphs import node_code
 from twice._langgraph.invocations import Invocation
@@ -11,11 +11,16 @@ from twice._langgraph.questions import watch_questions
 from twice._outcomes import ending
 from twice._spans import Span, SpanType, never_raises
 from twice.formats import attributes as names
-from twice.formats.otlp import Attributes
+from twice.formats.otlp import Encoded, encode
 
 _PUSH = "__pregel_push"
 _SENDS = "__pregel_tasks"
 _UNFINISHED = ("__error__", "__interrupt__")
+# What a node's spans say run after run. A cache hit has no attempt, and a subgraph has no code.
+_USUAL = (
+    *(names.NODE, names.TASK_KIND, names.TASK_INDEX, names.ATTEMPT),
+    *(names.CODE_FUNCTION, names.CODE_FILE, names.CODE_LINE),
+)
 
 
 class Attempts:
@@ -72,8 +77,9 @@ class Attempts:
     def _start(self) -> Span:
         task, invocation = self._task, self._invocation
         self._count += 1
-        attributes = {names.ATTEMPT: self._count, **code_location(node_code(task.proc))}
-        span = _task_span("execution", task.name, task, invocation, attributes)
+        code = node_code(task.proc)
+        more = (code.co_qualname, code.co_filename, code.co_firstlineno) if code else ()
+        span = _task_span("execution", task.name, task, invocation, self._count, *more)
         if invocation.position:
             span.work = invocation.position.work(span, task, self._step)
         invocation.attempts[task.id] = span
@@ -89,9 +95,8 @@ class Attempts:
         span.sink.running.discard(span)
         outcome, failure = ending(error)
         if outcome == "finished":
-            routes = _jumps(error) if error else _routes(self._task.writes)
-            span.set({names.ROUTES: _distinct(routes)})
-        if self._questions:
+            span.set({names.ROUTES: _jumps(error) if error else _routes(self._task.writes)})
+        if self._questions and self._questions.calls:
             self._questions.record(span, error)
         span.end(outcome, failure)
 
@@ -101,8 +106,9 @@ def record_cache_hits(tasks: Iterable[Any], invocation: Invocation | None) -> No
     """A cache hit leaves output rows and no execution, which would look like a missing span."""
     for task in tasks:
         if invocation and invocation.span:
-            routes = {names.ROUTES: _distinct(_routes(task.writes))}
-            _task_span("cached", f"cached {task.name}", task, invocation, routes).end("finished")
+            span = _task_span("cached", f"cached {task.name}", task, invocation)
+            span.set({names.ROUTES: _routes(task.writes)})
+            span.end("finished")
 
 
 def has_work_left(loop: Any) -> bool:
@@ -111,32 +117,30 @@ def has_work_left(loop: Any) -> bool:
         return False
     steps = [list(task.writes) for task in getattr(loop, "tasks", {}).values()]
     return not steps or any(
-        not writes or any(_routes(writes)) or any(channel in _UNFINISHED for channel, _ in writes)
+        not writes or _routes(writes) or any(channel in _UNFINISHED for channel, _ in writes)
         for writes in steps
     )
 
 
 def _task_span(
-    type: SpanType, name: str, task: Any, invocation: Invocation, more: Attributes
+    type: SpanType, name: str, task: Any, invocation: Invocation, *attempt: str | int
 ) -> Span:
     assert invocation.span
     kind, index = _place(task.path)
     parent, index = invocation.callers.get(task.id, (invocation.span, index))
     attributes = {
-        names.NODE: task.name,
         names.NAMESPACE: invocation.span.attributes[names.NAMESPACE],
         names.TASK: task.id,
-        names.TASK_KIND: kind,
-        names.TASK_INDEX: index,
         names.CHECKPOINT: _checkpoint(task.config),
         names.STEP: task.config["metadata"]["langgraph_step"],
-        **more,
     }
-    return Span(invocation.sink, type, name, attributes, parent=parent)
+    usual = _usual(task.name, kind, index, *attempt)
+    return Span(invocation.sink, type, name, attributes, parent=parent, usual=usual)
 
 
-def _distinct(nodes: Iterable[str]) -> tuple[str, ...] | None:
-    return tuple(sorted(set(nodes))) or None
+@lru_cache(maxsize=1024)
+def _usual(*values: str | int) -> Encoded:
+    return encode(dict(zip(_USUAL, values, strict=False)))
 
 
 def _checkpoint(config: Any) -> str:
@@ -156,20 +160,23 @@ def _place(path: tuple[Any, ...]) -> tuple[str, int]:
     return ("send", index) if isinstance(path[1], int) else ("call", path[2])
 
 
-def _routes(writes: Any) -> Iterator[str]:
+def _routes(writes: Any) -> tuple[str, ...] | None:
     """The nodes that these writes trigger."""
+    nodes = set()
     for channel, value in tuple(writes):
         if channel.startswith("branch:to:"):
-            yield channel.removeprefix("branch:to:")
+            nodes.add(channel.removeprefix("branch:to:"))
         elif channel.startswith("join:"):
-            yield channel.rpartition(":")[2]
+            nodes.add(channel.rpartition(":")[2])
         elif channel == _SENDS:
-            yield value.node
+            nodes.add(value.node)
+    return tuple(sorted(nodes)) or None
 
 
-def _jumps(jump: BaseException) -> Iterator[str]:
+def _jumps(jump: BaseException) -> tuple[str, ...] | None:
     """Where a subgraph's `Command(graph=Command.PARENT)` goes, once it has reached the parent."""
     command = jump.args[0]
-    if command.graph != command.PARENT:
-        targets = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
-        yield from (str(getattr(target, "node", target)) for target in targets)
+    if command.graph == command.PARENT:
+        return None
+    targets = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
+    return tuple(sorted({str(getattr(target, "node", target)) for target in targets})) or None

@@ -60,10 +60,11 @@ def install(patches: Patches) -> Callable[[], None]:
     patches.wrap(loops.AsyncPregelLoop, "__aexit__", hooks.aexit)
     patches.wrap(loops.PregelLoop, "_first", hooks.first)
     patches.wrap(loops.PregelLoop, "accept_push", hooks.accept_push)
-    patches.wrap(loops.SyncPregelLoop, "match_cached_writes", hooks.match_cached)
-    patches.wrap(loops.AsyncPregelLoop, "amatch_cached_writes", hooks.amatch_cached)
-    patches.wrap(runner, "run_with_retry", hooks.run)
-    patches.wrap(runner, "arun_with_retry", hooks.run)
+    # These run for every node, and a plain function costs less than a wrapper.
+    patches.replace(loops.SyncPregelLoop, "match_cached_writes", hooks.match_cached)
+    patches.replace(loops.AsyncPregelLoop, "amatch_cached_writes", hooks.amatch_cached)
+    patches.replace(runner, "run_with_retry", hooks.run)
+    patches.replace(runner, "arun_with_retry", hooks.run)
     return lambda: patches.wrap(loops.PregelLoop, "_put_checkpoint", hooks.put_checkpoint)
 
 
@@ -152,28 +153,39 @@ class _Hooks:
             invocation.note_call(called, *args, **keywords)
         return called
 
-    def match_cached(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
-        if hits := wrapped(*args, **keywords):
-            record_cache_hits(hits, self._invocations.get(loop))
-        return hits
+    def match_cached(self, original: Any) -> Any:
+        def match_cached_writes(loop: Any, *args: Any, **keywords: Any) -> Any:
+            if hits := original(loop, *args, **keywords):
+                record_cache_hits(hits, self._invocations.get(loop))
+            return hits
 
-    async def amatch_cached(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
-        if hits := await wrapped(*args, **keywords):
-            record_cache_hits(hits, self._invocations.get(loop))
-        return hits
+        return match_cached_writes
 
-    def run(self, wrapped: Any, _: None, args: Args, keywords: Keywords) -> Any:
-        return wrapped(*(self._recorded(args, keywords) or args), **keywords)
+    def amatch_cached(self, original: Any) -> Any:
+        async def amatch_cached_writes(loop: Any, *args: Any, **keywords: Any) -> Any:
+            if hits := await original(loop, *args, **keywords):
+                record_cache_hits(hits, self._invocations.get(loop))
+            return hits
+
+        return amatch_cached_writes
+
+    def run(self, original: Any) -> Any:
+        def run_with_retry(task: Any, *args: Any, **keywords: Any) -> Any:
+            return original(self._recorded(task, keywords) or task, *args, **keywords)
+
+        return run_with_retry
 
     @never_raises
-    def _recorded(self, args: Args, keywords: Keywords) -> Args:
-        task, *rest = args
+    def _recorded(self, task: Any, keywords: Keywords) -> Any:
         # The runner hands over no loop, but it does hand over one of the loop's methods.
         loop = keywords["configurable"]["__pregel_call"].keywords["schedule_task"].__self__
         invocation = self._invocations.get(loop)
         if not invocation or not invocation.span or _only_copies_input(task):
-            return args
-        return (_with_proc(task, Attempts(task, invocation, loop.tasks)), *rest)
+            return None
+        # `dataclasses.replace`, without looking up the class's fields for every node.
+        copy = type(task)(*_fields_of(task.__class__)(task))
+        object.__setattr__(copy, "proc", Attempts(task, invocation, loop.tasks))
+        return copy
 
     @never_raises
     def _begin(self, loop: Any) -> Invocation | None:
@@ -195,13 +207,6 @@ class _Hooks:
     def _end(self, loop: Any, error: BaseException | None) -> None:
         if invocation := self._invocations.pop(loop, None):
             invocation.end(loop, error)
-
-
-def _with_proc(task: Any, proc: Attempts) -> Any:
-    """`dataclasses.replace`, without looking up the class's fields for every node."""
-    copy = type(task)(*_fields_of(task.__class__)(task))
-    object.__setattr__(copy, "proc", proc)
-    return copy
 
 
 @functools.cache

@@ -53,7 +53,7 @@ class _Spelling:
             return self._of_fields(value, depth + 1)
         if isinstance(value, _SPELLED_BY_REPR):
             return repr(value)
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             return f"[{','.join([self.of(item, depth + 1) for item in value])}]"
         if isinstance(value, set | frozenset):
             return f"<{','.join(sorted(self.of(item, depth + 1) for item in value))}>"
@@ -66,19 +66,23 @@ class _Spelling:
 
     def _of_fields(self, fields: Mapping[object, object], depth: int) -> str:
         is_message = "content" in fields and ("role" in fields or "type" in fields)
-        pairs = [
-            f"{name!r}:{self.of(item, depth)}"
-            for name, item in fields.items()
-            if not (is_message and name == "id") and not self._leaves_out(name, item)
-        ]
+        pairs = []
+        for name, item in fields.items():
+            if is_message and name == "id":
+                continue
+            is_noise = not self._is_whole and type(name) is str and is_of_delivery(name)
+            if is_noise and not isinstance(item, dict | list):
+                self.has_left_out = True
+            elif type(item) is str and depth <= _MAX_DEPTH:
+                # Most values are text, and a call for each is most of the cost of a conversation.
+                self._values += 1
+                pairs.append(f"{name!r}:{item!r}")
+            else:
+                pairs.append(f"{name!r}:{self.of(item, depth)}")
+        if self._values > _MAX_VALUES:
+            raise _TooBig
         pairs.sort()
         return f"{{{','.join(pairs)}}}"
-
-    def _leaves_out(self, name: object, value: object) -> bool:
-        is_noise = not self._is_whole and type(name) is str and is_of_delivery(name)
-        is_noise = is_noise and not isinstance(value, dict | list)
-        self.has_left_out |= is_noise
-        return is_noise
 
 
 def _fields(value: object) -> Mapping[object, object] | None:

@@ -25,7 +25,7 @@ class Questions:
         self._answers = answers
         # An answer beyond these can only be a bare `Command(resume=...)`'s.
         self._brought = len(answers)
-        self._calls: list[tuple[int, object, tuple[str, ...]]] = []
+        self.calls: list[tuple[int, object, tuple[str, ...]]] = []
 
     def __call__(self) -> int:
         place = self._counter()
@@ -34,16 +34,15 @@ class Questions:
 
     @never_raises
     def _note(self, place: int, caller: Any) -> None:
-        if caller.f_code.co_name == "interrupt" and len(self._calls) < _MOST_QUESTIONS:
+        if caller.f_code.co_name == "interrupt" and len(self.calls) < _MOST_QUESTIONS:
             question = caller.f_locals["value"]
-            self._calls.append((place, question, question_fields(question)))
+            self.calls.append((place, question, question_fields(question)))
 
     @never_raises
     def record(self, span: Span, error: BaseException | None) -> None:
-        if self._calls:
-            calls, self._calls = self._calls, []
-            told = (json.dumps(each) for each in self._fates(calls, error))
-            span.set({names.QUESTIONS: tuple(told) or None})
+        calls, self.calls = self.calls, []
+        told = (json.dumps(each) for each in self._fates(calls, error))
+        span.set({names.QUESTIONS: tuple(told) or None})
 
     def _fates(
         self, calls: list[tuple[int, object, tuple[str, ...]]], error: BaseException | None

@@ -50,7 +50,7 @@ def chained_line(previous: bytes, number: int, resource: bytes, span: bytes) -> 
     """A line's hash, and the line. `resource` is a list of attributes without its brackets."""
     tail = _TAIL % (number, resource, span)
     digest = chain(previous, tail)
-    return digest, HEAD + digest + tail + b"\n"
+    return digest, b"".join((HEAD, digest, tail, b"\n"))
 
 
 def loss_mark(stem: str, after_line: int = 0) -> str:

@@ -2,53 +2,39 @@
 
 from collections.abc import Mapping
 from hashlib import sha256
-
-import msgspec
+from json.encoder import encode_basestring as quoted
 
 Value = str | int | bool | tuple[str, ...]
 Attributes = Mapping[str, Value | None]
+# Attributes that any exporter can carry, and their OTLP list. That has no brackets, and a comma
+# before each item, so that lists can be joined.
+Encoded = tuple[dict[str, Value], str]
 
 MAX_TEXT = 2048
 MAX_ITEMS = 200
 
-# An app may name things with a subclass of str, which msgspec does not take for one.
-to_json = msgspec.json.Encoder(enc_hook=str.__str__).encode
 
-
-# Structs are made and encoded in less time than dicts.
-class _Text(msgspec.Struct, gc=False, rename="camel"):
-    string_value: str
-
-
-class _Attribute(msgspec.Struct, gc=False):
-    key: str
-    value: object
-
-
-def encode(attributes: Attributes) -> tuple[dict[str, Value], bytes]:
-    """Attributes that any exporter can carry: none missing, no text unbounded or unencodable.
-
-    With them comes their OTLP list, without its brackets, so that lists can be joined. It is one
-    loop with no calls for plain text, since it runs twice for every node of the app.
-    """
+def encode(attributes: Attributes) -> Encoded:
+    """With none missing, and no text unbounded or unencodable."""
     clean: dict[str, Value] = {}
-    items: list[_Attribute] = []
+    text = ""
     for name, value in attributes.items():
         if isinstance(value, str):
             if len(value) > MAX_TEXT or not value.isascii():
                 value = bounded(value)
-            items.append(_Attribute(name, _Text(value)))
+            text += f',{{"key":"{name}","value":{{"stringValue":{quoted(value)}}}}}'
         elif value is None:
             continue
         elif isinstance(value, bool):
-            items.append(_Attribute(name, {"boolValue": value}))
+            text += f',{{"key":"{name}","value":{{"boolValue":{"true" if value else "false"}}}}}'
         elif isinstance(value, int):
-            items.append(_Attribute(name, {"intValue": str(value)}))
+            text += f',{{"key":"{name}","value":{{"intValue":"{value}"}}}}'
         else:
             value = tuple(map(bounded, value[:MAX_ITEMS]))
-            items.append(_Attribute(name, {"arrayValue": {"values": list(map(_Text, value))}}))
+            items = ",".join([f'{{"stringValue":{quoted(item)}}}' for item in value])
+            text += f',{{"key":"{name}","value":{{"arrayValue":{{"values":[{items}]}}}}}}'
         clean[name] = value
-    return clean, to_json(items)[1:-1]
+    return clean, text
 
 
 def clean(attributes: Attributes) -> dict[str, Value]:
@@ -56,7 +42,7 @@ def clean(attributes: Attributes) -> dict[str, Value]:
 
 
 def encode_attributes(attributes: Attributes) -> bytes:
-    return encode(attributes)[1]
+    return encode(attributes)[1][1:].encode()
 
 
 def bounded(text: str) -> str:

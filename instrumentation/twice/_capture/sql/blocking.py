@@ -10,6 +10,11 @@ from twice._spans import never_raises
 R = TypeVar("R")
 
 
+@never_raises
+def _spared(work: Callable[..., R], *args: object) -> R:
+    return work(*args)
+
+
 def recorded(
     driver: Driver,
     connection: Any,
@@ -22,14 +27,14 @@ def recorded(
     with taking_turns(connection):
         if not (call := Call.of(driver, connection, find_origin(), begins=begins)):
             return send()
-        never_raises(describe)(call)
+        _spared(describe, call)
         call.send()
         try:
             result = send()
         except BaseException as error:
             call.failed(error)
             raise
-        call.succeeded(never_raises(count)())
+        call.succeeded(_spared(count))
         return result
 
 
@@ -86,7 +91,7 @@ def recorded_rows(
                 call.send()
             yield row
             if call:
-                call.succeeded(never_raises(count)())
+                call.succeeded(_spared(count))
 
     with taking_turns(connection):
         try:

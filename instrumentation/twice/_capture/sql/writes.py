@@ -120,7 +120,7 @@ def note_read(origin: Origin, server: Server, statement: Statement) -> None:
 
 
 def _notes_of(origin: Origin) -> _Notes:
-    return _notes.setdefault(origin.execution, _Notes(set(), {}))
+    return _notes.get(origin.execution) or _notes.setdefault(origin.execution, _Notes(set(), {}))
 
 
 def _replaces(origin: Origin, statement: Statement, values: Mapping[str, object]) -> bool:
