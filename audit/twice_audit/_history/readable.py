@@ -114,7 +114,8 @@ def _plain(data: Any, *, is_inner: bool = False) -> str:
     elif isinstance(data, list):
         parts = [_plain(item, is_inner=len(data) > 1) for item in data]
     else:
-        return str(data)
+        # LangChain's question for a tool call ends with the call again, spelled in Python.
+        return str(data).partition("\n\nTool: ")[0] if "\nArgs: " in str(data) else str(data)
     return f"({', '.join(parts)})" if is_inner else ", ".join(parts)
 
 

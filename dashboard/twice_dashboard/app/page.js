@@ -42,6 +42,9 @@ window.twicePage ??= (() => {
     go(address.href);
   });
 
+  // Plotly would take each touch for a drag, and nothing could scroll. A tap reaches it as a click.
+  first("touchstart", (event) => event.target.closest(".js-plotly-plot") && event.stopPropagation());
+
   // Streamlit sends every press. So a form is deaf from one press until the page has answered it.
   let pressed = {};
   const pressOnce = (event, target) => {

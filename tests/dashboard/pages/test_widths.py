@@ -1,5 +1,7 @@
 """Every page on a phone, a tablet and a small laptop."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.dashboard.browsing import settle, visit
@@ -30,6 +32,23 @@ def open_in_place(page, address):
     )
     expect(page.locator("[data-run]")).not_to_have_attribute("data-run", drawn)
     settle(page)
+
+
+def test_a_finger_scrolls_the_timeline_and_selects_a_bar(browser, demo_url):
+    with browser.new_page(viewport={"width": 390, "height": 900}, has_touch=True) as page:
+        visit(page, f"{demo_url}/thread?id=refund-99")
+        bar = page.locator(".barlayer .point").first
+        bar.scroll_into_view_if_needed()
+        start, screen = bar.bounding_box(), page.context.new_cdp_session(page)
+        x, y = start["x"] + 20, start["y"] + start["height"] / 2
+        page.touchscreen.tap(x, y)
+        expect(page).to_have_url(re.compile("at="))
+        settle(page)
+        y = bar.bounding_box()["y"]
+        for kind, *places in (("Start", 330), ("Move", 250), ("Move", 100), ("End",)):
+            touch = {"type": f"touch{kind}", "touchPoints": [{"x": x, "y": y} for x in places]}
+            screen.send("Input.dispatchTouchEvent", touch)
+        page.wait_for_function("document.querySelector('[class*=st-key-timeline-]').scrollLeft > 0")
 
 
 def test_nothing_is_cut_off_and_every_menu_is_within_reach(page, demo_url):
