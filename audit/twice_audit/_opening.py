@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from pathlib import Path
 from twice_audit._case import Case
 from twice_audit._engine.pipeline import refresh
 from twice_audit._index.reading import Index
+from twice_audit._index.writing import KEEP_SECONDS, discard
 from twice_audit.model.errors import AuditError
 from twice_audit.model.progress import Progress, silent
 
@@ -33,7 +35,7 @@ def index_path(case: Case) -> Iterator[Path]:
     """In the case's folder if that names all the evidence and can be written; else temporary."""
     folder = Path(case.folder, "index") if case.folder and not case.ad_hoc else None
     if folder and os.access(folder if folder.exists() else folder.parent, os.W_OK):
-        made = not folder.exists()
+        made, began = not folder.exists(), time.monotonic()
         try:
             # It quotes every piece of evidence, so it is its owner's alone.
             folder.mkdir(0o700, exist_ok=True)
@@ -47,8 +49,8 @@ def index_path(case: Case) -> Iterator[Path]:
             try:
                 yield folder / "index.sqlite"
             except AuditError:
-                # A call that is refused leaves nothing behind.
-                if made:
+                # A call that is refused leaves nothing behind, unless it has done work to keep.
+                if made and time.monotonic() - began < KEEP_SECONDS:
                     shutil.rmtree(folder, ignore_errors=True)
                 raise
             return
@@ -65,8 +67,7 @@ def refresh_or_rebuild(
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorname not in _DAMAGED:
             raise AuditError(f"The index {path} cannot be written: {error}.") from error
-        for suffix in ("", "-wal", "-shm", "-journal"):
-            Path(f"{path}{suffix}").unlink(missing_ok=True)
+        discard(path)
         refresh(case, path, progress, cluster)
 
 

@@ -11,6 +11,7 @@ from twice_audit.model.effects import Match, Request
 from twice_audit.model.provider import Absence, Reach, Record, Stretch
 
 _SECOND = 10**9
+Extent = tuple[Reach, int]
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Coverage:
     reach: Reach = field(default_factory=Reach)
 
     @property
-    def extent(self) -> tuple[object, ...]:
+    def extent(self) -> Extent:
         """What moves whenever the log grows."""
         return self.reach, self.reached
 
@@ -117,6 +118,21 @@ def is_covered(
     findable = bool(kinds or first.subject or first.money)
     in_question = without_record(requests, matches) if kinds else requests
     return findable and all(map(is_settled, in_question))
+
+
+def moved_from(logs: Sequence[Coverage], before: Sequence[Extent]) -> int | None:
+    """Requests that ended before this time are judged as they were when the logs reached so far."""
+    times = []
+    for log, (reach, reached) in zip(logs, before, strict=False):
+        old, new = reach.stretches, log.reach.stretches
+        is_settled_late = any(each.reach.lag for each in logs)
+        if old != new and (is_settled_late or [s.first for s in old] != [s.first for s in new]):
+            return 0
+        ends = (min(a.last, b.last) for a, b in zip(old, new, strict=True) if a != b)
+        times += (end - log._skew - CLOCK_SLACK for end in ends)
+        if reached != log.reached:
+            times.append(min(reached, log.reached))
+    return min(times, default=None)
 
 
 def awaits(requests: Sequence[Request], matches: Sequence[Match], logs: Sequence[Coverage]) -> bool:

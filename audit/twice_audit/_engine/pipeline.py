@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from twice_audit import _rules as rules
 from twice_audit._case import Case
-from twice_audit._effects.coverage import Coverage
+from twice_audit._effects.coverage import Coverage, Extent, moved_from
 from twice_audit._effects.judging import earlier_key_users, requested_effect, unrequested_effect
 from twice_audit._effects.log_accounts import LogAccount, open_accounts
 from twice_audit._effects.record_folding import Held
@@ -73,10 +73,13 @@ def _audit(
     progress: Progress,
 ) -> None:
     def work_out(stage: Stage, work: Callable[[list[Unit]], Rows], **context: int) -> None:
-        total, units = index.cache.due(stage, **context)
-        workers.start_if_large(total > stage.many)
-        for rows in workers.share(work, reported(units, progress, stage.doing, total)):
-            index.store(rows)
+        with index.cache.due(stage, **context) as (total, units):
+            workers.start_if_large(total > stage.many)
+            units = reported(units, progress, stage.doing, total)
+            for last, rows in workers.share(partial(_up_to, work), units):
+                index.store(rows)
+                index.cache.done(stage, last)
+                index.keep()
 
     profiles = case.profiles()
     now = as_time(case.pack.made) if case.pack else time.time_ns()
@@ -89,7 +92,7 @@ def _audit(
     work_out(cache.TRACES, translate_traces)
     noted = () if case.checkpoints else tuple(spans.databases)
     gaps = stores.add_noted(noted)
-    stores.note_versions(index, workers, removals)
+    stores.note_changes(index, workers, removals)
 
     # History and runs, and the rules about one thread.
     work = partial(audit_threads, replace(case, checkpoints=()), profiles, stores, removals)
@@ -110,13 +113,12 @@ def _audit(
     accounting = Accounting(index, case.settings.approval, accounts)
     about_records = list(_match_records(case, index, runs, accounts, accounting, progress))
     coverage = [account.coverage for account in accounts]
-    work_out(
-        cache.EFFECTS,
-        partial(_audit_effects, coverage, now),
-        context=digest_of(ascii([log.nature for log in coverage])),
-        extent_of_logs=digest_of(ascii([log.extent for log in coverage])),
-        now=now,
-    )
+    # The time and the logs' extent always move, so they count only for an effect that they sway.
+    then, extents = index.fact("judged", tuple[int, list[Extent]], (now, []))
+    index.void_effects((then, now), moved_from(coverage, extents))
+    index.put_fact("judged", (now, [log.extent for log in coverage]))
+    natures = digest_of(ascii([log.nature for log in coverage]))
+    work_out(cache.EFFECTS, partial(_audit_effects, coverage, now), context=natures)
 
     # Rules across threads, and about the case.
     index.index_groups()
@@ -145,6 +147,10 @@ def _audit(
         spans.seen.note_shared(index.shared_alarms())
 
 
+def _up_to(work: Callable[[list[Unit]], Rows], units: list[Unit]) -> tuple[object, Rows]:
+    return units[-1][0], work(units)
+
+
 def _find_earlier_key_users(units: list[Unit]) -> Rows:
     rows = Rows()
     for key, bodies in units:
@@ -164,10 +170,10 @@ def _match_records(
     """In this process, since it looks requests up in the index."""
     if not accounts:
         return
-    total, units = index.cache.due(cache.RECORDS)
-    due = (Held(row, log, unpack(body, Record)) for row, ((log, body),) in units)
-    due_ones = reported(due if runs.kinds else (), progress, cache.RECORDS.doing, total)
-    index.records.put_sure(sure_matches(due_ones, runs))
+    with index.cache.due(cache.RECORDS) as (total, units):
+        due = (Held(row, log, unpack(body, Record)) for row, ((log, body),) in units)
+        due_ones = reported(due if runs.kinds else (), progress, cache.RECORDS.doing, total)
+        index.records.put_sure(sure_matches(due_ones, runs))
     progress("Comparing amounts", 0, None)
     orphans, circumstances = RemainingRecords(index.records, runs, accounts).match(accounting)
     index.records.put_circumstances(circumstances)
@@ -179,7 +185,7 @@ def _match_records(
 
 
 def _audit_effects(logs: list[Coverage], now: int, units: list[Unit]) -> Rows:
-    judged: list[tuple[Effect, int | None, bool]] = []
+    judged: list[tuple[Effect, int | None, int]] = []
     for id, sent, matched, key_users, noted in units:
         records = [(Match(unpack(body, Record), basis), row) for row, basis, body in matched]
         records.sort(key=lambda each: (each[0].record.time, each[0].record.id, each[1]))
@@ -188,7 +194,7 @@ def _audit_effects(logs: list[Coverage], now: int, units: list[Unit]) -> Rows:
         if sent:
             tries = [(unpack(body, Request), failing_since) for body, failing_since in sent]
             tries.sort(key=lambda each: _oldest_first(each[0]))
-            effect, lapse, awaits_log = requested_effect(
+            effect, lapse, awaits = requested_effect(
                 [request for request, _ in tries],
                 matches,
                 [unpack(body, Request) for *_, body in sorted(key_users)],
@@ -197,8 +203,9 @@ def _audit_effects(logs: list[Coverage], now: int, units: list[Unit]) -> Rows:
                 logs=logs,
                 now=now,
             )
+            awaits_log = max(max(r.start, r.end or 1) for r, _ in tries) if awaits else 0
         elif matches:
-            effect, lapse, awaits_log = unrequested_effect(id, matches, known), None, False
+            effect, lapse, awaits_log = unrequested_effect(id, matches, known), None, 0
         else:
             continue
         if not is_settled(effect):

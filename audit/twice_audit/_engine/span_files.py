@@ -140,7 +140,8 @@ class SpanFiles:
     def _read(self, progress: Progress) -> None:
         index, stamps = self._index, {file.origin: file.stamp for file in self._files}
         known = index.fact("span files", dict[str, int], {})
-        index.put_fact("span files", stamps)
+        # A file that a kill leaves half read must count as changed, and be dropped if it goes.
+        index.put_fact("span files", dict.fromkeys(stamps, -1))
         for origin in known.keys() - stamps.keys():
             index.drop_parts(origin)
         changed = [file for file in self._files if known.get(file.origin) != file.stamp]
@@ -153,6 +154,8 @@ class SpanFiles:
         for done, ((file, part), result) in enumerate(zip(parts, results, strict=True)):
             progress("Reading spans", done, len(parts))
             self._take(file, part, result)
+            index.keep()
+        index.put_fact("span files", stamps)
 
     def _unread(self, file: _File) -> list[_Part]:
         """A part's reading depends on those before it, so all after the first that differs."""

@@ -8,21 +8,22 @@ from functools import cache, partial
 from itertools import chain, islice
 from multiprocessing.util import Finalize
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from twice_audit._engine.workers import Workers
-from twice_audit._index.rows import digest_of
+from twice_audit._index.cache import THREADS
+from twice_audit._index.rows import Rows, digest_of
 from twice_audit._index.writing import IndexWriter
 from twice_audit._sources.checkpoints import Store, StoredThread, open_store
 from twice_audit._sources.removals import Removals, has_news
 from twice_audit.model.base import Gap
 from twice_audit.model.errors import AuditError
 
+T = TypeVar("T")
+
 _LARGE_BYTES = 32 * 2**20
-# Less is digested before another process has started.
-_HUGE_BYTES = 512 * 2**20
+_MANY_THREADS = 5000
 _THREADS_TO_A_JOB = 500
-_MANY_PAGES = 3
 # A file that is written twice within a tick of its clock may keep its times.
 _TICK_SECONDS = 2
 
@@ -76,41 +77,40 @@ class Stores:
                 self.locations.append(path)
         return gaps
 
-    def note_versions(self, index: IndexWriter, workers: Workers, removals: Removals) -> None:
+    def note_changes(self, index: IndexWriter, workers: Workers, removals: Removals) -> None:
+        """Lists their threads, and voids the result of each that differs from when it was read."""
         known = index.fact("stores", list[int | None], [])
         stamps = list(map(_settled_stamp, self._open))
         for number, (store, stamp) in enumerate(zip(self._open, stamps, strict=True)):
             if stamp is None or [stamp] != known[number : number + 1]:
-                pages = _pages(store.threads())
-                first = list(islice(pages, _MANY_PAGES))
-                # A first audit needs the other processes anyway, and they can load meanwhile.
-                is_many = index.is_new and len(first) == _MANY_PAGES
-                is_huge = _size(store) > (_HUGE_BYTES // 4 if is_many else _HUGE_BYTES)
-                workers.start_if_large(is_huge or is_many)
-                work, jobs = partial(self._versions, number), chain(first, pages)
-                found = workers.map(work, jobs) if is_huge else map(work, jobs)
-                index.put_versions(number, _remembered(chain.from_iterable(found), store, removals))
+                size, versions = index.versions(number)
+                workers.start_if_large(size > _MANY_THREADS or _size(store) > _LARGE_BYTES)
+                changed = workers.map(partial(self._changed, number), _pages(versions))
+                index.cache.void(THREADS, zip(chain.from_iterable(changed), strict=True))
+                threads = _pages(_remembered(store, removals))
+                index.put_stored(number, digest_of(number, ascii(store.location)), threads)
         for number in range(len(stamps), len(known)):
-            index.put_versions(number, ())
+            index.put_stored(number, 0, ())
         index.put_fact("stores", stamps)
 
-    def read(self, wanted: Sequence[tuple[str, list[int]]]) -> Iterator[dict[int, StoredThread]]:
-        """Each thread's rows in each of the stores that it is given with."""
+    def read(
+        self, wanted: Sequence[tuple[str, list[int]]], rows: Rows
+    ) -> Iterator[dict[int, StoredThread]]:
+        """Each thread's rows in each of the stores that it is given with. Notes their versions."""
         with self._opened() as stores:
-            readers = [
-                store.read_many([thread for thread, held in wanted if number in held])
-                for number, store in enumerate(stores)
-            ]
+            readers = []
+            for number, store in enumerate(stores):
+                threads = [thread for thread, held in wanted if number in held]
+                # First, so that what is written meanwhile shows as a change next time.
+                rows.add_versions(number, threads, store.versions(threads) if threads else [])
+                readers.append(store.read_many(threads))
             for _, held in wanted:
                 yield {number: next(readers[number]) for number in sorted(held)}
 
-    def _versions(self, number: int, threads: list[str]) -> list[tuple[str, int]]:
+    def _changed(self, number: int, known: list[tuple[str, bytes]]) -> list[str]:
         with self._opened() as stores:
-            versions = stores[number].versions(threads)
-        store = digest_of(number, ascii(self.locations[number]))
-        return [
-            (id, digest_of(store, version)) for id, version in zip(threads, versions, strict=True)
-        ]
+            versions = stores[number].versions([thread for thread, _ in known])
+        return [thread for (thread, old), new in zip(known, versions, strict=True) if old != new]
 
     @contextmanager
     def _opened(self) -> Iterator[list[Store]]:
@@ -129,21 +129,19 @@ def _kept(address: str) -> Store:
     return opened.enter_context(open_store(address))
 
 
-def _remembered(
-    versions: Iterable[tuple[str, int]], store: Store, removals: Removals
-) -> Iterator[tuple[str, int]]:
-    """Without the forgotten threads, unless one has gone on since."""
+def _remembered(store: Store, removals: Removals) -> Iterator[str]:
+    """Its threads without the forgotten, unless one has gone on since."""
     forgotten = []
-    for thread, version in versions:
+    for thread in store.threads():
         if known := removals.forgotten(thread):
-            forgotten.append((thread, version, known.checkpoint))
+            forgotten.append((thread, known.checkpoint))
         else:
-            yield thread, version
-    yield from ((id, version) for id, version, last in forgotten if has_news(store.read(id), last))
+            yield thread
+    yield from (thread for thread, last in forgotten if has_news(store.read(thread), last))
 
 
-def _pages(threads: Iterator[str]) -> Iterator[list[str]]:
-    while page := list(islice(threads, _THREADS_TO_A_JOB)):
+def _pages(items: Iterator[T]) -> Iterator[list[T]]:
+    while page := list(islice(items, _THREADS_TO_A_JOB)):
         yield page
 
 

@@ -53,7 +53,7 @@ def audit_threads(
     wanted = [(thread, [store for (store,) in held]) for thread, _, held in units]
     waiting: list[_Thread] = []
     size = 0
-    for unit, stored in zip(units, stores.read(wanted), strict=True):
+    for unit, stored in zip(units, stores.read(wanted, rows), strict=True):
         thread, spans = unit[0], joined(unit[1])
         if thread == NO_THREAD:
             tree = SpanTree(spans.spans)

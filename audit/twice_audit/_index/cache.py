@@ -2,16 +2,18 @@
 
 A stage works on units, such as threads or effects. Each row of its inputs has a digest, and a
 unit's result stands while their sum does. In a new index none stands: a first audit is a refresh.
+Only the units that a written row belongs to are added up again.
 """
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from twice_audit._index.rows import DIGEST_BITS, count
+from twice_audit._index.rows import DIGEST_BITS, among, count
 
 # A unit's name, then its rows of each input that has `columns`.
 Unit = tuple[Any, ...]
@@ -19,6 +21,7 @@ Unit = tuple[Any, ...]
 # The basis of a record whose effect is made with its account.
 OF_AN_ACCOUNT = "account"
 
+_EVENTS = {"INSERT": ["new"], "DELETE": ["old"], "UPDATE": ["old", "new"]}
 _HALF = DIGEST_BITS // 2
 # In two halves, as SQLite refuses a sum that overflows.
 _SUM = f"(sum({{0}} >> {_HALF}) % {2**_HALF}) << {_HALF} | sum({{0}} % {2**_HALF}) % {2**_HALF}"
@@ -31,8 +34,11 @@ class Input:
     # What the stage is handed of each row. With none, the rows only stand for what it looks up.
     columns: str = ""
     digest: str = "digest"
-    # Which units it calls for.
+    # Which units it calls for. Both may go by the unit's own rows only, since those are watched.
     where: str = "1"
+    having: str = "1"
+    # The columns that name a sum of the stage's `sums`, which is added to the row's digest.
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -44,10 +50,12 @@ class Stage:
     # Each table that it writes, and which rows there are those of the units in `outdated`. No two
     # units, of this stage or another, may write the same row.
     outputs: Mapping[str, str]
-    # Sums that its inputs may refer to, as the table `sums`.
+    # Rows that its inputs refer to by name.
     sums: tuple[Input, ...] = ()
     # Fewer units are done before another process has started.
     many: int = 5000
+    # Units that go by others' rows too.
+    unwatched: tuple[str, ...] = ()
 
 
 def _findings(level: str) -> dict[str, str]:
@@ -59,11 +67,7 @@ def _findings(level: str) -> dict[str, str]:
     }
 
 
-def _named(column: str) -> str:
-    return f"ifnull((SELECT digest FROM sums WHERE unit = {column}), 0)"
-
-
-_IS_STORED = "key IN (SELECT thread FROM thread_versions)"
+_IS_STORED = "key IN (SELECT thread FROM stored_threads)"
 _OF_THREADS = """thread IN (
     SELECT unit FROM outdated UNION ALL SELECT thread FROM namesakes WHERE id IN outdated)"""
 
@@ -84,7 +88,7 @@ THREADS = Stage(
             where=f"""NOT :only_stored OR {_IS_STORED}
                 OR key = '' AND EXISTS (SELECT 1 FROM spans_by_thread WHERE {_IS_STORED})""",
         ),
-        Input("thread_versions", "thread", "store"),
+        Input("stored_threads", "thread", "store"),
     ),
     {
         **dict.fromkeys(
@@ -98,22 +102,16 @@ THREADS = Stage(
         "register": f"{_OF_THREADS} AND account IS NULL",
         "words": f"{_OF_THREADS} AND +effect IS NULL",
         **_findings("thread"),
+        "thread_versions": "thread IN outdated",
         "namesakes": "id IN outdated",
     },
     many=1000,
+    unwatched=("",),
 )
 KEYS = Stage(
     "keys",
     "Comparing keys",
-    (
-        Input(
-            "requests",
-            "key",
-            "body",
-            where="""key IN (SELECT key FROM requests WHERE key NOT NULL
-                GROUP BY key HAVING min(effect) < max(effect))""",
-        ),
-    ),
+    (Input("requests", "key", "body", where="key NOT NULL", having="min(effect) < max(effect)"),),
     {"earlier_key_users": "key IN outdated"},
 )
 # A record is set against the requests that have one of its names as an id, a key or a subject.
@@ -125,14 +123,15 @@ RECORDS = Stage(
             "records",
             "row",
             "log, body",
-            digest=" + ".join(("digest", *map(_named, ("id", "key", "subject")))),
             where="status != 'reversal'",
+            names=("id", "key", "subject"),
         ),
         Input(
             "records, json_each(other_names)",
             "row",
-            digest=_named("value"),
+            digest="0",
             where="other_names NOT NULL AND status != 'reversal'",
+            names=("value",),
         ),
     ),
     {"record_matches": "row IN outdated"},
@@ -154,9 +153,6 @@ EFFECTS = Stage(
         ),
         Input("earlier_key_users", "effect", "start, key, body"),
         Input("circumstances", "effect", "body"),
-        # These two move all the time, so they count only for an effect that consulted them.
-        Input("effects", "id", digest="lapse / 8 + (lapse < :now)", where="lapse NOT NULL"),
-        Input("effects", "id", digest=":extent_of_logs", where="awaits_log"),
     ),
     {
         "effects": "id IN outdated",
@@ -174,8 +170,7 @@ GROUPS = Stage(
             "group_members",
             "name",
             "(SELECT body FROM effects WHERE id = effect)",
-            where="""name IN (SELECT name FROM group_members
-                GROUP BY name HAVING count(*) > 1 OR max(is_enough))""",
+            having="count(*) > 1 OR max(is_enough)",
         ),
     ),
     _findings("group"),
@@ -183,14 +178,7 @@ GROUPS = Stage(
 INPUTS = Stage(
     "inputs",
     "Comparing effects",
-    (
-        Input(
-            "footprints",
-            "name",
-            "body",
-            where="name IN (SELECT name FROM footprints GROUP BY name HAVING count(*) > 1)",
-        ),
-    ),
+    (Input("footprints", "name", "body", having="count(*) > 1"),),
     _findings("input"),
 )
 _OF_ACCOUNTS = "IN (SELECT effect FROM account_effects WHERE account IN outdated)"
@@ -213,44 +201,111 @@ class Cache:
         self._db = db
         for table in ("sums", "present", "due"):
             db.execute(f"CREATE TEMP TABLE {table} (unit PRIMARY KEY, digest) WITHOUT ROWID")
-        db.execute("CREATE TEMP TABLE outdated (unit PRIMARY KEY) WITHOUT ROWID")
+        for table in ("outdated", "units", "names"):
+            db.execute(f"CREATE TEMP TABLE {table} (unit PRIMARY KEY) WITHOUT ROWID")
         # Whether some stage's results have changed.
         self.has_changed = False
+        self._last_done: object = -1
 
-    def due(self, stage: Stage, context: int = 0, **values: object) -> tuple[int, Iterator[Unit]]:
+    @contextmanager
+    def due(
+        self, stage: Stage, context: int = 0, **values: object
+    ) -> Iterator[tuple[int, Iterator[Unit]]]:
         """Drops the results that do not stand, and gives the units that lack one, and how many.
 
-        Store the result of each before the next stage. `context` is a digest of whatever else they
-        all depend on, and `values` are for the names in the stage's inputs.
+        Store the result of each within. `context` is a digest of whatever else they all depend on,
+        and `values` are for the names in the stage's inputs.
         """
         db, known = self._db, f"FROM results WHERE stage = '{stage.name}'"
         for table in ("sums", "present", "due", "outdated"):
             db.execute(f"DELETE FROM {table}")
-        self._add_up("sums", stage.sums, values)
-        self._add_up("present", stage.inputs, values)
-        db.execute(
-            f"INSERT INTO due SELECT unit, digest + ?1 FROM present "
-            f"WHERE digest + ?1 IS NOT (SELECT digest {known} AND unit = present.unit)",
-            (context,),
-        )
-        db.execute(
-            f"INSERT INTO outdated SELECT unit {known} AND NOT EXISTS "
-            "(SELECT 1 FROM present WHERE unit = results.unit) "
-            f"UNION ALL SELECT unit FROM due WHERE EXISTS (SELECT 1 {known} AND unit = due.unit)"
-        )
-        if outdated := count(db, "outdated"):
-            for table, theirs in stage.outputs.items():
-                db.execute(f"DELETE FROM {table} WHERE {theirs}")
-            db.execute(f"DELETE {known} AND unit IN outdated")
-        total = db.execute("INSERT INTO results SELECT ?, * FROM due", (stage.name,)).rowcount
-        self.has_changed |= bool(outdated or total)
-        return total, self._units(stage)
+        with (
+            self.watching(stage.name, stage.inputs, context) as units,
+            self.watching(f"{stage.name}_sums", stage.sums, context, "names") as names,
+        ):
+            if units:
+                self._follow_names(stage)
+            self._add_up("sums", stage.sums, names, values)
+            self._add_up("present", stage.inputs, units, values)
+            db.execute(
+                f"INSERT INTO due SELECT unit, digest + ?1 FROM present "
+                f"WHERE digest + ?1 IS NOT (SELECT digest {known} AND unit = present.unit)",
+                (context,),
+            )
+            db.execute(
+                f"INSERT INTO outdated SELECT unit {known} AND {among('unit', units)} "
+                "AND (unit NOT IN (SELECT unit FROM present) OR +unit IN (SELECT unit FROM due))"
+            )
+            if outdated := count(db, "outdated"):
+                for table, theirs in stage.outputs.items():
+                    db.execute(f"DELETE FROM {table} WHERE {theirs}")
+                db.execute(f"DELETE {known} AND unit IN outdated")
+            total, self._last_done = count(db, "due"), -1
+            self.has_changed |= bool(outdated or total)
+            yield total, self._units(stage)
+            self.done(stage)
 
-    def _add_up(self, table: str, inputs: tuple[Input, ...], values: dict[str, object]) -> None:
+    def done(self, stage: Stage, last: object = b"") -> None:
+        """The results are stored up to this unit. By default all are: a blob sorts last."""
+        query = "INSERT INTO results SELECT ?, * FROM due WHERE unit > ? AND unit <= ?"
+        self._db.execute(query, (stage.name, self._last_done, last))
+        self._last_done = last
+
+    def void(self, stage: Stage, units: Iterable[tuple[object]]) -> None:
+        """Something that these units consulted has changed, which is in no row of the index."""
+        rows = [(stage.name, *unit) for unit in units]
+        self._db.executemany("UPDATE results SET digest = NULL WHERE stage = ? AND unit = ?", rows)
+        self._db.executemany("INSERT INTO written VALUES (?, ?)", rows)
+
+    @contextmanager
+    def watching(
+        self, name: str, inputs: Iterable[Input], context: int = 0, table: str = "units"
+    ) -> Iterator[str | None]:
+        """Gives a table of the units whose rows were written since the last time that this ended.
+
+        None stands for all of them: the first time, and in another context.
+        """
+        db = self._db
+        last = db.execute("SELECT context FROM watchers WHERE name = ?", (name,)).fetchone()
+        db.execute(f"DELETE FROM {table}")
+        db.execute(f"INSERT OR IGNORE INTO {table} SELECT unit FROM written WHERE name = ?", [name])
+        if last != (context,):
+            # So that it is all of them again after a kill.
+            db.execute("UPDATE watchers SET context = NULL WHERE name = ?", (name,))
+        yield table if last == (context,) else None
+        db.execute("DELETE FROM written WHERE name = ?", (name,))
+        db.execute("REPLACE INTO watchers VALUES (?, ?)", (name, context))
+        for watched, unit in () if last else {(e.table.split(",")[0], e.unit) for e in inputs}:
+            for event, rows in _EVENTS.items():
+                noted = ", ".join(f"('{name}', {row}.{unit})" for row in rows)
+                db.execute(
+                    f'CREATE TRIGGER "{name} {event} {watched} {unit}" AFTER {event} ON {watched} '
+                    f"BEGIN INSERT INTO written VALUES {noted}; END"
+                )
+
+    def _follow_names(self, stage: Stage) -> None:
+        """Adds the units that refer to one of `names`, then the names that `units` refer to."""
+        db, referring = self._db, [each for each in stage.inputs if each.names]
+        db.executemany("INSERT OR IGNORE INTO units VALUES (?)", zip(stage.unwatched, strict=True))
+        for each in referring:
+            is_named = " OR ".join(f"+{name} IN names" for name in each.names)
+            found = f"SELECT {each.unit} FROM {each.table} WHERE {each.where} AND ({is_named})"
+            db.execute(f"INSERT OR IGNORE INTO units {found}")
+        for each in referring:
+            for name in each.names:
+                found = f"SELECT {name} FROM {each.table} WHERE {each.unit} IN units"
+                db.execute(f"INSERT OR IGNORE INTO names {found}")
+
+    def _add_up(
+        self, table: str, inputs: tuple[Input, ...], units: str | None, values: dict[str, object]
+    ) -> None:
         for each in inputs:
+            named = (f"ifnull((SELECT digest FROM sums WHERE unit = {n}), 0)" for n in each.names)
+            digest = _SUM.format(f"({' + '.join((each.digest, *named))})")
             self._db.execute(
-                f"INSERT INTO {table} SELECT {each.unit}, {_SUM.format(f'({each.digest})')} "
-                f"FROM {each.table} WHERE {each.where} GROUP BY 1 "
+                f"INSERT INTO {table} SELECT {each.unit}, {digest} FROM {each.table} "
+                f"WHERE ({each.where}) AND {among(each.unit, units)} "
+                f"GROUP BY 1 HAVING {each.having} "
                 f"ON CONFLICT DO UPDATE SET digest = (digest + excluded.digest) % {2**DIGEST_BITS}",
                 values,
             )

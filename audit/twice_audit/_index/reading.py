@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from twice_audit._index.periods import narrow
-from twice_audit._index.rows import get_fact, money_in, of_rules, unpack, unpack_all
+from twice_audit._index.rows import count, get_fact, money_in, of_rules, unpack, unpack_all
 from twice_audit.model.accounts import AuditTest, RegisterEntry
 from twice_audit.model.base import Money, Source
 from twice_audit.model.effects import Effect
@@ -37,6 +37,14 @@ class Revision(Struct, frozen=True):
     noted: tuple[str, ...]
 
 
+def is_whole(db: sqlite3.Connection) -> bool:
+    """Whether an audit was ever finished in this index."""
+    return bool(
+        count(db, "sqlite_master WHERE name = 'facts'")
+        and count(db, "facts WHERE name = 'revision'")
+    )
+
+
 class Index:
     """One consistent view of an audit, whatever a refresh does meanwhile. Close it soon."""
 
@@ -45,6 +53,9 @@ class Index:
         self.db.execute("PRAGMA query_only = ON")
         self.db.execute("BEGIN")
         self.period = ALWAYS
+        if not is_whole(self.db):
+            self.close()
+            raise AuditError("The case's first audit was cut short. The next one finishes it.")
 
     def keep_to(self, period: Period) -> None:
         """From here on, totals, verdicts, lists and searches are of that period.

@@ -53,6 +53,11 @@ def count(db: sqlite3.Connection, source: str) -> int:
     return int(db.execute(f"SELECT count(*) FROM {source}").fetchone()[0])
 
 
+def among(column: str, table: str | None) -> str:
+    """A condition. With no table, every row meets it."""
+    return f"{column} IN {table}" if table else "1"
+
+
 def money_column(money: Money | None) -> str | None:
     """The same text for 42 and 42.00."""
     return f"{money.amount.normalize():f} {money.currency}" if money else None
@@ -89,6 +94,11 @@ class Rows:
                 (origin, part, key, records, digest_of(origin, body), body)
                 for key, records, body in chunks
             ]
+
+    def add_versions(self, store: int, threads: list[str], versions: list[bytes]) -> None:
+        self.tables["thread_versions"] += zip(
+            threads, [store] * len(threads), versions, strict=True
+        )
 
     def add_checkpoint_count(self, store: int, history: History) -> None:
         times = [checkpoint.time for checkpoint in history.checkpoints if checkpoint.time]
@@ -189,7 +199,7 @@ class Rows:
         self,
         effect: Effect,
         lapse: int | None,
-        awaits_log: bool,
+        awaits_log: int,
         groups: Iterable[tuple[str, bool]],
         account: str | None = None,
     ) -> None:

@@ -1,6 +1,7 @@
 """The index's tables. Columns are for searching and sorting; `body` is the record in msgpack."""
 
 import sqlite3
+from pathlib import Path
 
 _CHUNKS = "origin TEXT, part INTEGER, key TEXT, records INTEGER, digest INTEGER, body BLOB"
 
@@ -8,12 +9,17 @@ TABLES = {
     "facts": "name TEXT PRIMARY KEY, body BLOB",
     # The digest of the inputs from which each unit's rows were made.
     "results": "stage TEXT, unit, digest INTEGER, PRIMARY KEY (stage, unit)",
+    # Who has asked which units' rows were written, and what triggers have noted for each since.
+    "watchers": "name TEXT PRIMARY KEY, context INTEGER",
+    "written": "name TEXT, unit",
     # What has been read. A part's body says how its file's reading stood after it.
     "span_parts": """origin TEXT, part INTEGER, digest INTEGER, body BLOB,
         PRIMARY KEY (origin, part)""",
     "spans_by_thread": _CHUNKS,
     "spans_by_trace": _CHUNKS,
-    "thread_versions": "thread TEXT, store INTEGER, digest INTEGER, PRIMARY KEY (thread, store)",
+    "stored_threads": "thread TEXT, store INTEGER, digest INTEGER, PRIMARY KEY (thread, store)",
+    # As each was when it was read.
+    "thread_versions": "thread TEXT, store INTEGER, version BLOB, PRIMARY KEY (thread, store)",
     "records": """row INTEGER PRIMARY KEY, id TEXT, kind TEXT, log INTEGER, status TEXT,
         has_id INTEGER, entry TEXT, subject TEXT, key TEXT, other_names TEXT, time INTEGER,
         money TEXT, digest INTEGER, body BLOB""",
@@ -49,7 +55,8 @@ TABLES = {
     "record_matches": """row INTEGER PRIMARY KEY, effect TEXT, basis TEXT, digest INTEGER,
         log INTEGER, sample BLOB, offset INTEGER, reached INTEGER""",
     "circumstances": "effect TEXT PRIMARY KEY, digest INTEGER, body BLOB",
-    # `lapse` is when a key of it expires, and `awaits_log` whether a longer log could change it.
+    # `lapse` is when a key of it expires. If a longer log could change it, `awaits_log` is when its
+    # requests ended.
     "effects": """id TEXT PRIMARY KEY, start INTEGER, rank INTEGER, weight REAL,
         key_repeated INTEGER, lapse INTEGER, awaits_log INTEGER, paid_at INTEGER, body BLOB""",
     "excess": "effect TEXT, currency TEXT, confirmed TEXT, possible TEXT",
@@ -82,7 +89,7 @@ TABLES = {
 }
 _NARROW = {
     *("results", "thread_versions", "sightings", "span_counts", "checkpoint_counts"),
-    *("recording_coverage", "effect_threads", "finding_threads"),
+    *("stored_threads", "recording_coverage", "effect_threads", "finding_threads"),
 }
 
 _FIRST_INDEXES = (
@@ -94,7 +101,7 @@ _FIRST_INDEXES = (
     "matches_by_effect ON record_matches (effect, digest) WHERE effect IS NOT NULL",
     "key_users_by_effect ON earlier_key_users (effect)",
     "effects_by_lapse ON effects (lapse, id) WHERE lapse IS NOT NULL",
-    "effects_awaiting ON effects (id) WHERE awaits_log",
+    "effects_awaiting ON effects (awaits_log, id) WHERE awaits_log",
 )
 # Made once their tables are full, which is quicker than keeping them up row by row.
 GROUP_INDEXES = (
@@ -140,9 +147,7 @@ PAGE_INDEXES = (
 
 
 def start_afresh(db: sqlite3.Connection) -> None:
-    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
-    for (table,) in db.execute(tables).fetchall():
-        db.execute(f'DROP TABLE "{table}"')
+    _drop_all(db)
     for table, columns in TABLES.items():
         db.execute(f"CREATE TABLE {table} ({columns}) {'WITHOUT ROWID' * (table in _NARROW)}")
     add_indexes(db, _FIRST_INDEXES)
@@ -151,3 +156,25 @@ def start_afresh(db: sqlite3.Connection) -> None:
 def add_indexes(db: sqlite3.Connection, indexes: tuple[str, ...]) -> None:
     for index in indexes:
         db.execute(f"CREATE INDEX IF NOT EXISTS {index}")
+
+
+def copy_from(db: sqlite3.Connection, other: Path) -> None:
+    """Another index's content in place of this one's, within the transaction."""
+    _drop_all(db)
+    db.execute("ATTACH ? AS other", (str(other),))
+    made = "SELECT name, sql FROM other.sqlite_master WHERE sql NOT NULL AND type = ?"
+    tables, indexes, triggers = (
+        dict(db.execute(made, (type,))) for type in ("table", "index", "trigger")
+    )
+    for sql in (*tables.values(), *indexes.values()):
+        db.execute(sql)
+    for table in tables:
+        db.execute(f"INSERT INTO main.{table} SELECT * FROM other.{table}")
+    for sql in triggers.values():
+        db.execute(sql)
+
+
+def _drop_all(db: sqlite3.Connection) -> None:
+    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
+    for (table,) in db.execute(tables).fetchall():
+        db.execute(f'DROP TABLE "{table}"')

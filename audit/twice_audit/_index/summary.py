@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from twice_audit._index.rows import count, get_fact, of_rules
+from twice_audit._index.rows import among, count, get_fact, of_rules
 from twice_audit.model.accounts import AuditTest
 from twice_audit.model.effects import Excess
 from twice_audit.model.findings import SEVERITIES, VERDICTS, total_excess
@@ -22,7 +22,7 @@ _DAY = 86_400
 _WIDTHS = (0.1, 1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, _DAY)
 
 
-def give_verdicts(db: sqlite3.Connection) -> None:
+def give_verdicts(db: sqlite3.Connection, threads: str | None = None) -> None:
     """As `verdict_of` does: a verdict's number is the worst severity's, but `info` needs a gap."""
     db.execute(
         f"""UPDATE threads SET (effects, gaps, verdict) = (e, g, v)
@@ -31,7 +31,8 @@ def give_verdicts(db: sqlite3.Connection) -> None:
                 (SELECT count(*) FROM effect_threads WHERE thread = t.thread) AS e,
                 coalesce(min(severity) FILTER (WHERE severity < ?),
                     iif(max({_IS_GAP}), ?, ?)) AS v
-            FROM threads t LEFT JOIN finding_threads USING (thread) GROUP BY t.thread
+            FROM threads t LEFT JOIN finding_threads USING (thread)
+            WHERE {among("t.thread", threads)} GROUP BY t.thread
             HAVING (e, g, v) IS NOT (t.effects, t.gaps, t.verdict)
         ) AS new WHERE threads.thread = new.thread""",
         (SEVERITIES.index("info"), VERDICTS.index("inconclusive"), VERDICTS.index("clean")),

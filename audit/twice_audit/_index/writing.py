@@ -2,9 +2,10 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import TypeVar
@@ -13,9 +14,9 @@ import msgspec
 
 from twice_audit._index import schema, summary
 from twice_audit._index.accounts import AccountTables
-from twice_audit._index.cache import Cache
+from twice_audit._index.cache import EFFECTS, Cache, Input
 from twice_audit._index.lookup import Lookup
-from twice_audit._index.reading import Revision
+from twice_audit._index.reading import Revision, is_whole
 from twice_audit._index.records import RecordTable
 from twice_audit._index.rows import Rows, SpanChunk, count, digest_of, get_fact, pack
 from twice_audit.model.base import Source
@@ -26,37 +27,74 @@ T = TypeVar("T")
 # How long to wait for another process that is refreshing the same index.
 _PATIENCE_SECONDS = 3600
 _CACHE_KIB = 96 * 1024
+_ROWS_AT_ONCE = 25
+# The most work that a kill undoes, in an audit from nothing.
+KEEP_SECONDS = 20
+_DRAFT = ".next"
+_OF_A_VERDICT = [Input(each, "thread") for each in ("threads", "finding_threads", "effect_threads")]
 
 
 @contextmanager
 def writing(path: Path, basis: int) -> Iterator["IndexWriter"]:
-    """One transaction: readers see the old audit until the new one is whole, also after a kill."""
+    """Readers see the old audit until the new one is whole, also after a kill.
+
+    `basis` is a digest of all that bears on every result. On another, none stands, and the new
+    audit is made in a file beside the old.
+    """
+    draft = Path(f"{path}{_DRAFT}")
+    with _locked(path) as db:
+        if is_whole(db) and _basis(db) != basis:
+            with _locked(draft) as beside:
+                yield IndexWriter(beside, basis)
+                beside.execute("COMMIT")
+            schema.copy_from(db, draft)
+        else:
+            yield IndexWriter(db, basis)
+        # While no other audit can have begun one. Windows keeps an open file until the next audit.
+        with suppress(PermissionError):
+            discard(draft)
+        db.execute("COMMIT")
+    # Only now: nobody reads an index before its first audit, which a log would write twice.
+    # If another audit holds the lock, that one will.
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(path, timeout=1)) as db:
+        db.execute("PRAGMA journal_mode = WAL")
+
+
+def discard(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm", "-journal", _DRAFT, f"{_DRAFT}-journal"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[sqlite3.Connection]:
     # SQLite gives its side files the same mode. Closing the file would drop this process's locks.
     with suppress(FileExistsError):
         path.touch(0o600, exist_ok=False)
     with closing(sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)) as db:
         for setting in ("page_size = 16384", "synchronous = NORMAL", f"cache_size = -{_CACHE_KIB}"):
             db.execute(f"PRAGMA {setting}")
+        # So that a row which REPLACE deletes is noted as written.
+        db.execute("PRAGMA recursive_triggers = ON")
         db.create_function("digest_of", -1, digest_of, deterministic=True)
         db.execute("BEGIN IMMEDIATE")
-        yield IndexWriter(db, basis)
-        db.execute("COMMIT")
-        # Only now: nobody reads an index before its first audit, which a log would write twice.
-        # If another audit holds the lock, that one will.
-        with suppress(sqlite3.OperationalError):
-            db.execute("PRAGMA journal_mode = WAL")
+        yield db
+
+
+def _basis(db: sqlite3.Connection) -> int | None:
+    with suppress(sqlite3.OperationalError, msgspec.MsgspecError):
+        return get_fact(db, "basis", int, -1)
+    return None
 
 
 class IndexWriter:
     def __init__(self, db: sqlite3.Connection, basis: int) -> None:
-        """`basis` is a digest of all that bears on every result. On another, none is kept."""
         self._db = db
-        self.is_new = True
-        with suppress(sqlite3.OperationalError, msgspec.MsgspecError):
-            self.is_new = self.fact("basis", int, -1) != basis
-        if self.is_new:
+        if _basis(db) != basis:
             schema.start_afresh(db)
             self.put_fact("basis", basis)
+        # Whether it holds no audit yet, though it may hold the work of one that was killed.
+        self.is_new = not is_whole(db)
+        self._kept = time.monotonic()
         self.cache = Cache(db)
         self.records = RecordTable(db)
         self.accounts = AccountTables(db)
@@ -67,11 +105,29 @@ class IndexWriter:
     def put_fact(self, name: str, value: object) -> None:
         self._db.execute("REPLACE INTO facts VALUES (?, ?)", (name, pack(value)))
 
+    def keep(self) -> None:
+        """Call it where the next audit could go on from. Now and then, a new index is committed."""
+        if self.is_new and time.monotonic() - self._kept >= KEEP_SECONDS:
+            # The lock then outlasts a transaction.
+            for statement in ("PRAGMA locking_mode = EXCLUSIVE", "COMMIT", "BEGIN IMMEDIATE"):
+                self._db.execute(statement)
+            self._kept = time.monotonic()
+
     def store(self, rows: Rows) -> None:
         for table, added in rows.tables.items():
-            if added:
-                values = ", ".join("?" * len(added[0]))
-                self._db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({values})", added)
+            self._insert(table, added)
+
+    def _insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
+        """Many to a statement, which halves the cost of a narrow row."""
+        if rows:
+            row = f"({', '.join('?' * len(rows[0]))})"
+            insert = f"INSERT OR IGNORE INTO {table} VALUES {row}"
+            rest = len(rows) - len(rows) % _ROWS_AT_ONCE
+            if rest:
+                cells = chain.from_iterable(rows[:rest])
+                many = zip(*[cells] * (len(rows[0]) * _ROWS_AT_ONCE), strict=True)
+                self._db.executemany(insert + f", {row}" * (_ROWS_AT_ONCE - 1), many)
+            self._db.executemany(insert, rows[rest:])
 
     def parts(self, origin: str) -> dict[int, int]:
         """The digest of each part of a file that has been read."""
@@ -104,10 +160,23 @@ class IndexWriter:
         )
         return dict(self._db.execute(query, (origin,)))
 
-    def put_versions(self, store: int, versions: Iterable[tuple[str, int]]) -> None:
-        self._db.execute("DELETE FROM thread_versions WHERE store = ?", (store,))
-        insert = f"INSERT OR IGNORE INTO thread_versions VALUES (?, {store}, ?)"
-        self._db.executemany(insert, versions)
+    def put_stored(self, store: int, digest: int, pages: Iterable[list[str]]) -> None:
+        """A store's threads. `digest` says which store has that number."""
+        db = self._db
+        db.execute("CREATE TEMP TABLE listed (thread TEXT PRIMARY KEY) WITHOUT ROWID")
+        for page in pages:
+            self._insert("listed", list(zip(page, strict=True)))
+        gone = "store = ? AND (digest != ? OR thread NOT IN listed)"
+        db.execute(f"DELETE FROM stored_threads WHERE {gone}", (store, digest))
+        db.execute(
+            "INSERT OR IGNORE INTO stored_threads SELECT *, ?, ? FROM listed", (store, digest)
+        )
+        db.execute("DROP TABLE listed")
+
+    def versions(self, store: int) -> tuple[int, Iterator[tuple[str, bytes]]]:
+        """How many of its threads have been read, and the version that each had then."""
+        read = f"thread_versions WHERE store = {store}"
+        return count(self._db, read), self._db.execute(f"SELECT thread, version FROM {read}")
 
     def store_source(self, store: int, location: str) -> Source:
         query = (
@@ -130,11 +199,19 @@ class IndexWriter:
 
     def has_unstored_threads(self) -> bool:
         """Whether some have spans, and no checkpoints."""
-        unstored = "spans_by_thread WHERE key NOT IN (SELECT thread FROM thread_versions)"
+        unstored = "spans_by_thread WHERE key NOT IN (SELECT thread FROM stored_threads)"
         return bool(count(self._db, f"{unstored} AND key != ''"))
 
     def lapsed_keys(self, now: int) -> int:
         return count(self._db, f"effects WHERE lapse < {now}")
+
+    def void_effects(self, times: Sequence[int], logs_moved_from: int | None) -> None:
+        """Those with a key that lapses between the two times, or that await a log's moved end."""
+        query = (
+            "SELECT id FROM effects WHERE lapse >= ? AND lapse < ? "
+            "UNION ALL SELECT id FROM effects WHERE awaits_log AND awaits_log >= ?"
+        )
+        self.cache.void(EFFECTS, self._db.execute(query, (*sorted(times), logs_moved_from)))
 
     def lookup(self) -> Lookup:
         """Ask only once every thread is in the index."""
@@ -169,7 +246,8 @@ class IndexWriter:
         return {id: threads for id, threads in each if len(threads) > 1}
 
     def sum_up(self, sources: list[Source], noted_databases: tuple[str, ...]) -> None:
-        summary.give_verdicts(self._db)
+        with self.cache.watching("verdicts", _OF_A_VERDICT) as threads:
+            summary.give_verdicts(self._db, threads)
         schema.add_indexes(self._db, schema.PAGE_INDEXES)
         self.put_fact("totals", summary.totals(self._db))
         self.put_fact("summary", summary.summarise(self._db))

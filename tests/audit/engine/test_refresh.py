@@ -2,6 +2,7 @@
 
 import os
 import random
+import sqlite3
 import time
 from contextlib import closing
 from threading import Thread
@@ -18,6 +19,7 @@ from twice_audit._case import find_case
 from twice_audit._engine import pipeline, span_files, threads, workers
 from twice_audit._index import writing
 from twice_audit._index.reading import Index
+from twice_audit.model.errors import AuditError
 
 # REFRESH_SEEDS=500 makes a long run of it.
 SEEDS = range(int(os.environ.get("REFRESH_SEEDS", 6)))
@@ -152,22 +154,62 @@ def test_damage_falls_on_a_thread_that_was_at_work_since_an_earlier_part(bench, 
     assert verdicts == ["inconclusive", "clean", "inconclusive"]
 
 
-@pytest.mark.parametrize("audited_before", [False, True])
+@pytest.mark.parametrize("before", ["nothing", "an audit", "an audit under other settings"])
 @pytest.mark.parametrize("stage", ["Auditing threads", "Counting effects", "Summing up"])
 def test_an_audit_that_is_killed_leaves_an_index_for_the_next(
-    bench, tmp_path, monkeypatch, stage, audited_before
+    bench, tmp_path, monkeypatch, stage, before
 ):
     # So that pages are written before the commit.
     monkeypatch.setattr(writing, "_CACHE_KIB", 1)
+    monkeypatch.setattr(writing, "KEEP_SECONDS", 0)
     bench.invoke(paying(bench, "a"), {}, "a")
-    case, path = find_case(bench.folder), tmp_path / "index"
-    if audited_before:
-        pipeline.refresh(case, path)
+    case, path = find_case(bench.folder, provider_logs=[bench.log]), tmp_path / "index"
+    if before != "nothing":
+        pipeline.refresh(case if before == "an audit" else find_case(bench.folder), path)
+        old = contents(path)
     bench.invoke(paying(bench, "a"), {}, "b")
     assert (
         in_child(lambda: pipeline.refresh(case, path, lambda at, *_: at == stage and die())) == -9
     )
+    if before == "nothing":
+        with pytest.raises(AuditError, match="cut short"):
+            Index(path)
+    else:
+        assert contents(path) == old
+    for _ in range(2):
+        bench.invoke(paying(bench, "a"), {}, "a")
+        pipeline.refresh(case, path)
+        pipeline.refresh(case, rebuilt := tmp_path / f"rebuilt-{_}")
+        assert contents(path) == contents(rebuilt)
+    assert not list(tmp_path.glob("index.next*"))
+
+
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_a_killed_audit_keeps_its_threads_unless_they_change(
+    bench, tmp_path, monkeypatch, is_rebuilt
+):
+    for thread in "abcde":
+        bench.invoke(paying(bench, thread), {}, thread)
+    case, path = find_case(bench.folder), tmp_path / "index"
+    if is_rebuilt:
+        pipeline.refresh(find_case(bench.folder, provider_logs=[bench.log]), path)
+    monkeypatch.setattr(writing, "KEEP_SECONDS", 0)
+    monkeypatch.setattr(workers, "BATCH", 1)
+    audited, fatal, join = [], ["d"], threads.join_thread
+
+    def noting(tree, history, *rest):
+        if history.thread in fatal:
+            die()
+        audited.append(history.thread)
+        return join(tree, history, *rest)
+
+    monkeypatch.setattr(threads, "join_thread", noting)
+    assert in_child(lambda: pipeline.refresh(case, path)) == -9
+    fatal.clear()
+    with closing(sqlite3.connect(bench.database)) as database, database:
+        database.execute("DELETE FROM writes WHERE thread_id = 'b'")
     pipeline.refresh(case, path)
+    assert audited == ["b", "d", "e"]
     pipeline.refresh(case, tmp_path / "rebuilt")
     assert contents(path) == contents(tmp_path / "rebuilt")
 
