@@ -39,6 +39,8 @@ class Case(Struct, frozen=True, kw_only=True):
     only_stored: bool = False
     # If the folder is a pack, which is never written to.
     pack: Manifest | None = None
+    # Only to verify what such a pack states: its audit did not ask what the recorder could see.
+    as_first_release: bool = False
 
     def removals(self) -> Removals:
         places = map(Path, filter(None, (self.journal, *self.spans)))

@@ -94,6 +94,11 @@ def _print_checks(out: Console, verification: Verification) -> None:
         else "Its reports and wording were not compared with the evidence: that takes the "
         "versions that manifest.json lists.",
     ]
+    if manifest.is_of_first_release:
+        lines.append(
+            "That audit left out what Twice 0.1 did not check: whether its recorder and the "
+            "checkpointer could show every write. `twice audit` on the pack checks that too."
+        )
     if verification.signed_by:
         whose = "the one given" if verification.is_signer_known else "which was not checked"
         lines.append(f"It is signed by the key {verification.signed_by}, {whose}.")

@@ -122,7 +122,7 @@ def is_covered(
 
 def moved_from(logs: Sequence[Coverage], before: Sequence[Extent]) -> int | None:
     """Requests that ended before this time are judged as they were when the logs reached so far."""
-    times = []
+    times: list[int] = []
     for log, (reach, reached) in zip(logs, before, strict=False):
         old, new = reach.stretches, log.reach.stretches
         is_settled_late = any(each.reach.lag for each in logs)

@@ -38,7 +38,7 @@ from twice_audit._runs.redeliveries import unmatched_redeliveries
 from twice_audit._sources.removals import Removals
 from twice_audit._sources.spans.locks import locked
 from twice_audit.model.effects import Effect, Match, Request
-from twice_audit.model.errors import AuditError
+from twice_audit.model.errors import NoThreads
 from twice_audit.model.findings import Finding
 from twice_audit.model.progress import Progress, reported, silent
 from twice_audit.model.provider import Record
@@ -98,7 +98,7 @@ def _audit(
     work = partial(audit_threads, replace(case, checkpoints=()), profiles, stores, removals)
     work_out(cache.THREADS, work, only_stored=case.only_stored)
     if not (index.has_threads() or removals.files):
-        raise AuditError(
+        raise NoThreads(
             "The evidence holds no thread. Run a graph with Twice instrumenting it, "
             "or name a database that has checkpoints with --checkpoints."
         )

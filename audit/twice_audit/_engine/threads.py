@@ -88,8 +88,7 @@ def _audit_together(case: Case, profiles: Profiles, threads: list[_Thread], rows
         t.tree = SpanTree(t.own.spans, t.removed)
         t.run, t.requests = join_thread(t.tree, t.history, [*t.spans.gaps, *t.own.gaps], profiles)
     for t in threads:
-        # A pack of that release must still give the conclusions that it states.
-        if not (case.pack and case.pack.versions.get("twice", "").startswith("0.1.")):
+        if not case.as_first_release:
             t.run = with_limits(with_older_recorder(t.run, t.tree, t.requests), t.tree)
         # Most threads need none of their state.
         is_needed = settings.state.subject or settings.approval

@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from twice_audit import _document
 from twice_audit._case import Case, case_in
@@ -79,7 +80,7 @@ def verify_pack(
     disagreements: list[str] = []
     edited = None
     try:
-        case = case_in(folder, manifest)
+        case = replace(case_in(folder, manifest), as_first_release=manifest.is_of_first_release)
         with open_index(case, progress) as index:
             index.keep_to(period_of(case))
             journals = _journals(index)

@@ -1,4 +1,4 @@
-"""The one error that an audit raises."""
+"""The one kind of error that an audit raises."""
 
 from msgspec import Struct
 
@@ -20,3 +20,7 @@ class AuditError(Exception):
     def __init__(self, *args: object, question: Question | None = None) -> None:
         super().__init__(*args)
         self.question = question
+
+
+class NoThreads(AuditError):
+    """The evidence can be read, and holds no thread."""

@@ -30,6 +30,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     # The SHA-256 of every file but this and its signature, by its path in the pack.
     files: dict[str, str] = {}
 
+    @property
+    def is_of_first_release(self) -> bool:
+        return self.versions.get("twice", "").startswith("0.1.")
+
 
 class Signer(NamedTuple):
     # As `Manifest.signer`.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from twice_audit.cases import find_case, open_case
-from twice_audit.model.errors import AuditError
+from twice_audit.model.errors import AuditError, NoThreads
 from twice_audit.model.findings import Severity
 from twice_audit.model.report import Totals
 from twice_audit.news.concerns import Concern, concerns, failure
@@ -46,7 +46,7 @@ class Looker:
         except AuditError as error:
             # A new server is not blind, but one that has lost all its evidence is.
             is_new = not (self._had_threads or any(self._folder.glob("seen/*")))
-            if is_new and "holds no thread" in str(error):
+            if is_new and isinstance(error, NoThreads):
                 return Look(as_of)
             found, totals = (failure("audit", f"The audit fails. {error}"),), None
         except Exception as error:

@@ -8,8 +8,11 @@ import zipfile
 
 import pytest
 
-from tests.audit.packs.packs import members, named, replaced, resealed, zipped
-from tests.closing import command, succeeds
+from tests.audit.packs.packs import members, named, pack, replaced, resealed, zipped
+from tests.bench import chain, config
+from tests.closing import audited, command, succeeds
+from twice.formats import attributes
+from twice_audit._engine import threads
 from twice_audit._sources.pack import archive
 
 OTHER_RELEASE = {"twice": "0.0.1"}
@@ -136,3 +139,20 @@ def test_what_is_no_pack_is_refused_with_the_cause(whole, tmp_path):
     ]:
         ran = command("verify", path)
         assert (ran.status, cause in ran.err) == (2, True), ran.err
+
+
+def test_a_pack_of_the_first_release_verifies_and_yet_opens_with_what_its_recorder_missed(
+    bench, monkeypatch
+):
+    graph = chain(lambda state: None)
+    with monkeypatch.context() as released:
+        released.setattr(attributes, "NOTICES", "twice.unheard_of")
+        released.setattr(threads, "with_older_recorder", lambda run, *_: run)
+        released.setattr("twice_report.documents.pack.version", lambda name: "0.1.0")
+        bench.invoke(graph, {})
+        with bench.graph(graph) as compiled:
+            compiled.invoke(None, list(compiled.get_state_history(config()))[1].config)
+        old = pack(bench.folder)
+    assert json.loads(members(old)["audit.json"])["threads"][0]["verdict"] == "clean"
+    assert "left out what Twice 0.1 did not check" in succeeds("verify", old).said
+    assert audited(old)["threads"][0]["verdict"] == "inconclusive"
