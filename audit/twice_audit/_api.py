@@ -6,9 +6,8 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from twice_audit import _document
-from twice_audit._case import StrPath, find_case
+from twice_audit._case import Day, StrPath, find_case, period_of
 from twice_audit._opening import open_index, refresh_in_child
-from twice_audit._periods import Day, period_of
 from twice_audit._reviews.overlay import read_reviews
 
 if TYPE_CHECKING:

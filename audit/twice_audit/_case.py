@@ -1,9 +1,11 @@
-"""A case: the evidence that a folder, or a command's flags, name."""
+"""A case: the evidence that a folder, or a command's flags, name, and the period asked for."""
 
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime
 from pathlib import Path
+from zoneinfo import available_timezones
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,9 +19,11 @@ from twice_audit._sources.removals import Removals
 from twice_audit._sources.spans.folder import journal_files
 from twice_audit.model.errors import AuditError
 from twice_audit.model.packs import Manifest
+from twice_audit.model.periods import Period
 
 DEFAULT_FOLDER = ".twice"
 StrPath = str | os.PathLike[str]
+Day = date | str | None
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -42,9 +46,13 @@ class Case(Struct, frozen=True, kw_only=True):
     # Only to verify what such a pack states: its audit did not ask what the recorder could see.
     as_first_release: bool = False
 
-    def removals(self) -> Removals:
+    def span_files(self) -> dict[Path, Path]:
+        """Each with the file or folder that it was named by."""
         places = map(Path, filter(None, (self.journal, *self.spans)))
-        return Removals(file for place in places for file in journal_files(place))
+        return {file: place for place in places for file in journal_files(place)}
+
+    def removals(self) -> Removals:
+        return Removals(self.span_files())
 
     def profiles(self) -> Profiles:
         try:
@@ -198,3 +206,33 @@ def _existing(path: StrPath, base: Path) -> str:
         )
         raise AuditError(f"{shown} is not a file that exists. Check the path.")
     return str(found.resolve())
+
+
+def period_of(case: Case, first: Day = None, last: Day = None, zone: str | None = None) -> Period:
+    """With no days, all of the case, or the period of a pack. Raises AuditError.
+
+    The days are those of the provider logs' `time_zone` if they agree on one, and else UTC's. A
+    row that has only a date then falls on that date.
+    """
+    if zone and zone not in available_timezones():
+        raise AuditError(f'{zone[:60]!r} is no time zone. Give a name such as "Europe/Berlin".')
+    if case.pack and case.pack.period and not (first or last or zone):
+        return case.pack.period
+    zones = {log.time_zone or "UTC" for log in case.provider_logs}
+    period = Period(_day(first), _day(last), zone or (zones.pop() if len(zones) == 1 else "UTC"))
+    if period.first and period.last and period.first > period.last:
+        raise AuditError(f"The period ends on {period.last}, before it begins on {period.first}.")
+    return period
+
+
+def _day(written: Day) -> date | None:
+    if isinstance(written, datetime):
+        return written.date()
+    if not isinstance(written, str):
+        return written
+    try:
+        return date.fromisoformat(written.strip())
+    except ValueError:
+        raise AuditError(
+            f"{written[:40]!r} is not a day. Write year, month and day, such as 2026-03-31."
+        ) from None

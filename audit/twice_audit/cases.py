@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from twice_audit import _document as document
 from twice_audit._bridge import Reckoning
-from twice_audit._case import DEFAULT_FOLDER, Case, find_case
+from twice_audit._case import DEFAULT_FOLDER, Case, find_case, period_of
 from twice_audit._claims import open_claims
 from twice_audit._compare.rules import Group, compare_rules, rule_counts_of
 from twice_audit._compare.threads import compare_threads
@@ -19,7 +19,6 @@ from twice_audit._index import destinations, groups, search
 from twice_audit._index.reading import Index
 from twice_audit._index.search import Listing
 from twice_audit._opening import Refresher, index_path, refresh_in_child, refresh_or_rebuild
-from twice_audit._periods import period_of
 from twice_audit._reviews import facts
 from twice_audit._reviews.closing import closing_of
 from twice_audit._reviews.overlay import Reviews, read_reviews

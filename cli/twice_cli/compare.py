@@ -20,10 +20,10 @@ from twice_cli.terminal import (
     plain,
     print_heading,
     print_indented,
+    print_trace,
     progress_display,
     table,
 )
-from twice_cli.traces import print_trace
 from twice_report import comparisons as words
 from twice_report.comparisons import Choice, names
 from twice_report.overview import Headline, headline

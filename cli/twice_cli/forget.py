@@ -6,7 +6,7 @@ import typer
 
 from twice_audit import actions
 from twice_cli.evidence import CaseOption, named_case
-from twice_cli.removal import Yes, print_removal
+from twice_cli.prune import Yes, print_removal
 from twice_cli.terminal import progress_display
 
 

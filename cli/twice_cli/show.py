@@ -24,9 +24,9 @@ from twice_cli.terminal import (
     print_finding,
     print_heading,
     print_indented,
+    print_trace,
     table,
 )
-from twice_cli.traces import print_trace
 from twice_report import saved_state as words
 from twice_report.effects import EffectView, how_often
 from twice_report.findings import FindingView, advised_once

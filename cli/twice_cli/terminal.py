@@ -12,7 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from twice_audit.model.progress import Progress
+from twice_audit.model.values import Trace
 from twice_audit.model.wording import in_words, listed
+from twice_report import traces as words
 from twice_report.findings import FindingView
 from twice_report.overview import Headline
 from twice_report.text import one_line
@@ -142,3 +144,13 @@ def working(what: str) -> Iterator[None]:
 def _say(text: str, live: bool) -> None:
     sys.stderr.write(f"{_CLEAR_LINE}{text}" if live else f"{text}\n")
     sys.stderr.flush()
+
+
+def print_trace(out: Console, title: str, trace: Trace) -> None:
+    out.print(plain(f"{title}: {trace.value}", "bold"))
+    print_indented(out, plain(words.conclusion(trace), "cyan"), "  ")
+    for hop, told in words.course(trace) if len(trace.hops) > 1 else ():
+        print_indented(out, plain(told), f"    step {hop.step:<4}")
+    for lead in trace.leads:
+        told = f"{words.LEADS[lead.kind]}: {lead.path} = {lead.value}"
+        print_indented(out, plain(told, "dim"), "  ")

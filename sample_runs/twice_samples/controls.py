@@ -10,9 +10,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command, interrupt
 
+from twice_audit.cases import FILE_NAME
 from twice_samples.client import Client
 from twice_samples.provider import Provider
-from twice_samples.recording import PROVIDER_LOG, SETTINGS, recording
+from twice_samples.recording import PROVIDER_LOG, recording
 from twice_samples.refund_desk import RefundDesk, RefundState
 from twice_samples.traffic import Ticket
 
@@ -69,7 +70,7 @@ def record_controls(folder: Path) -> None:
             for ticket in (MISJUDGED, TOPPED_UP, SANDBOXED, GIVEN_UP, PAID_BY_HAND, IN_ORDER):
                 _run(ticket, (sandbox if ticket is SANDBOXED else provider).client, checkpointer)
         provider.client.refund(PAID_BY_HAND.subject, PAID_BY_HAND.amount, PAID_BY_HAND.currency)
-    with (folder / SETTINGS).open("a", encoding="utf-8") as file:
+    with (folder / FILE_NAME).open("a", encoding="utf-8") as file:
         file.write(_SETTINGS.format(start=start, end=datetime.now(UTC) + timedelta(seconds=1)))
 
 

@@ -8,12 +8,13 @@ from typing import Literal
 
 import msgspec
 
+from twice_audit.cases import FILE_NAME
 from twice_audit.model.errors import AuditError
 from twice_samples.controls import record_controls
 from twice_samples.desk_runs import record_desk
 from twice_samples.payables.morning import INVOICES, record_morning
 from twice_samples.quarter import unpack_quarter
-from twice_samples.recording import CHECKPOINTS, JOURNAL, PROVIDER_LOG, SETTINGS, recording
+from twice_samples.recording import CHECKPOINTS, JOURNAL, PROVIDER_LOG, recording
 from twice_samples.state import SAMPLES
 from twice_samples.state.runner import Runner
 from twice_samples.traffic import demo_traffic
@@ -98,7 +99,7 @@ def _replaceable_files(case: Path) -> list[Path]:
 
 def _evidence_digests(case: Path) -> dict[str, str]:
     paths = [case / CHECKPOINTS, case / PROVIDER_LOG, *case.glob(f"{JOURNAL}/**/*")]
-    paths += [case / SETTINGS] * (case.name != _WITHOUT_SETTINGS)
+    paths += [case / FILE_NAME] * (case.name != _WITHOUT_SETTINGS)
     # A reader leaves SQLite's write-ahead log empty; anything in it is a change to the database.
     paths += [log for log in case.glob(f"{CHECKPOINTS}-wal") if log.stat().st_size]
     return {path.relative_to(case).as_posix(): _digest(path) for path in paths if path.is_file()}

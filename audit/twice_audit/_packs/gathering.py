@@ -31,7 +31,7 @@ from twice_audit._sources.pack.archive import safe_name
 from twice_audit._sources.pack.manifest import EVIDENCE
 from twice_audit._sources.provider_logs import ProviderLog, extract
 from twice_audit._sources.removals import Removals
-from twice_audit._sources.spans.folder import RECEIVED, is_mark, is_received, journal_files
+from twice_audit._sources.spans.folder import RECEIVED, is_mark, is_received
 from twice_audit.model.provider import Record, RejectedRow, SkippedRow
 from twice_audit.model.spans import ForeignSpan, Span
 
@@ -55,8 +55,7 @@ class Gathering:
             *case.checkpoints,
             *(n for n in scope.index.noted_databases() if n in read),
         )
-        places = map(Path, filter(None, (case.journal, *case.spans)))
-        self._span_files = {file: place for place in places for file in journal_files(place)}
+        self._span_files = case.span_files()
         self._removals = Removals(self._span_files)
         # With neither, journals and logs are copied byte for byte.
         is_part = scope.chosen or case.only_stored

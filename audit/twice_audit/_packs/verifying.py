@@ -12,11 +12,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from twice_audit import _document
-from twice_audit._case import Case, case_in
+from twice_audit._case import Case, case_in, period_of
 from twice_audit._document import Json
 from twice_audit._index.reading import Index
 from twice_audit._opening import open_index
-from twice_audit._periods import period_of
 from twice_audit._reviews.overlay import Reviews, current_id, read_reviews
 from twice_audit._reviews.store import FILE_NAME as REVIEWS
 from twice_audit._reviews.store import Damaged

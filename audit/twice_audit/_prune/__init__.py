@@ -19,7 +19,7 @@ from twice_audit._case import Case
 from twice_audit._files import replacing
 from twice_audit._index.removal import scrub
 from twice_audit._opening import index_path, open_index, refresh_or_rebuild
-from twice_audit._prune import alerts, choosing, claims, journals, ledgers, reviews
+from twice_audit._prune import choosing, holders, journals
 from twice_audit._prune.job import Job
 from twice_audit._sources.removals import Pruned, Removal, new_name, record_lines
 from twice_audit._sources.spans.compacted import blocks
@@ -33,10 +33,10 @@ from twice_audit.model.removals import RemovalReport
 # `job.thread` or the threads in `job.gone`, if `job.is_real`, and says so in `job.report`.
 HOLDERS: tuple[Callable[[Job], None], ...] = (
     journals.erase,
-    reviews.erase,
-    ledgers.erase,
-    claims.erase,
-    alerts.erase,
+    holders.erase_reviews,
+    holders.erase_ledgers,
+    holders.erase_claims,
+    holders.erase_alerts,
 )
 
 

@@ -12,10 +12,10 @@ from twice_audit._index.payments import any_finding
 from twice_audit._index.reading import Index
 from twice_audit._index.search import search_findings
 from twice_audit._reviews.facts import changes, correction_of, corrections_in, facts_of, matters
-from twice_audit._reviews.recoveries import share_out
 from twice_audit._reviews.store import read_entries
 from twice_audit._scope import Scope
 from twice_audit.model.base import Money, summed
+from twice_audit.model.bridges import ZERO
 from twice_audit.model.effects import Excess
 from twice_audit.model.findings import Finding, total_excess, verdict_of
 from twice_audit.model.report import ThreadReport, Totals
@@ -90,7 +90,7 @@ class Reviews:
                 yield finding.id, {each.currency: each.amount for each in standing.recovered}
         for effect, claimed in claims.items():
             siblings = search_findings(index, effect=effect).rows() if claimed else ()
-            yield from share_out(
+            yield from _share_out(
                 claimed, (self.as_corrected(f) for f in siblings if not f.is_debt)
             ).items()
 
@@ -233,3 +233,37 @@ def _moved(total: Parts, before: Iterable[Parts], now: Iterable[Parts]) -> Parts
     out = (Excess(p.currency, -p.confirmed, -p.possible) for parts in before for p in parts)
     moved = total_excess((*total, *out, *chain.from_iterable(now)))
     return tuple(part for part in moved if part.confirmed or part.possible)
+
+
+def _share_out(
+    claims: Iterable[tuple[Finding, Money]], siblings: Iterable[Finding]
+) -> dict[str, dict[str, Decimal]]:
+    """What came back on one effect, by finding and currency. `siblings` are all its findings.
+
+    Two findings may tell of the same money, as a duplicate and its missing key do. So the effect
+    counts its largest claim, or the sum of what each finding claims of its own money if that is
+    more. What is claimed beyond a finding's own goes to its siblings' first.
+    """
+    by_currency: dict[str, list[tuple[Finding, Decimal]]] = defaultdict(list)
+    for finding, money in claims:
+        by_currency[money.currency].append((finding, money.amount))
+    shares: dict[str, dict[str, Decimal]] = defaultdict(dict)
+    others = list(siblings)
+    for currency, claimed in by_currency.items():
+        given = {f.id: min(amount, _stake(f, currency)) for f, amount in claimed}
+        claimant, largest = max(claimed, key=lambda claim: claim[1])
+        rest = max(largest - sum(given.values()), ZERO)
+        for finding in others:
+            more = min(rest, _stake(finding, currency) - given.setdefault(finding.id, ZERO))
+            given[finding.id] += more
+            rest -= more
+        given[claimant.id] += rest
+        for id, amount in given.items():
+            if amount:
+                shares[id][currency] = amount
+    return shares
+
+
+def _stake(finding: Finding, currency: str) -> Decimal:
+    parts = (part for part in (*finding.excess, *finding.owed) if part.currency == currency)
+    return sum((part.confirmed + part.possible for part in parts), ZERO)

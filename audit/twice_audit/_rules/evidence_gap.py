@@ -1,8 +1,7 @@
 from collections.abc import Iterable, Iterator, Set
 
 from twice_audit._rules.rule import Rule
-from twice_audit._settings import Settings
-from twice_audit._settings_errors import nearest
+from twice_audit._settings import Settings, nearest
 from twice_audit.model.base import Gap
 from twice_audit.model.findings import Finding
 from twice_audit.model.run import Run

@@ -13,7 +13,7 @@ from twice_audit._index.reading import Index
 from twice_audit.model.effects import Excess
 from twice_audit.model.errors import AuditError
 from twice_audit.model.findings import Certainty, Finding, Severity
-from twice_audit.news.gravity import Gravity, gravity, gravity_of, is_worse
+from twice_audit.news.concerns import Gravity, gravity, gravity_of, is_worse
 
 _MAKE = "Make one with `twice audit --format json`."
 

@@ -1,9 +1,9 @@
 """What people should hear of: the open findings, and whatever keeps the audit from seeing."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from itertools import takewhile
-from pathlib import Path
 from typing import NamedTuple
 
 from twice.formats.journal import is_abandoned
@@ -13,11 +13,10 @@ from twice_audit._index.reading import Index
 from twice_audit._index.search import search_findings
 from twice_audit._reviews.overlay import Reviews
 from twice_audit._sources.removals import digest
-from twice_audit._sources.spans.folder import is_mark, is_received, is_unfinished, journal_files
+from twice_audit._sources.spans.folder import is_mark, is_received, is_unfinished
 from twice_audit.model.base import Money
-from twice_audit.model.effects import Effect
-from twice_audit.model.findings import SEVERITIES, Finding, Severity
-from twice_audit.news.gravity import Gravity, gravity_of
+from twice_audit.model.effects import Effect, Excess
+from twice_audit.model.findings import SEVERITIES, Certainty, Finding, Severity
 
 BLIND = "blind-"
 _ANSWER_NANOSECONDS = 60 * 10**9
@@ -27,6 +26,8 @@ _LOST = ("damaged", "journal", "lost", "missing", "rows", "seen", "silent-worker
 # So do these, but a thread at work has them too, while its spans lag its checkpoints or lead them.
 _LAGGING = ("lost-records", "no-history", "no-spans", "unrecorded-call")
 _LAG_NANOSECONDS = 15 * 10**9
+# More is worse in each. The names are stored in the watcher's memory.
+Gravity = dict[str, Decimal]
 
 
 class Concern(NamedTuple):
@@ -117,8 +118,7 @@ def _awaits_answer(effect: Effect, case: Case, as_of: int) -> bool:
     }
     if not names:
         return False
-    places = map(Path, filter(None, (case.journal, *case.spans)))
-    files = [file for place in places for file in journal_files(place)]
+    files = case.span_files()
     silent = {file.stem for file in files if is_mark(file)}
     return any(
         is_unfinished(file) and file.stem not in silent
@@ -127,3 +127,32 @@ def _awaits_answer(effect: Effect, case: Case, as_of: int) -> bool:
         for file in files
         if file.name in names
     )
+
+
+def gravity(
+    severity: Severity,
+    certainty: Certainty,
+    times: tuple[int, int] | None,
+    money: Iterable[Excess],
+) -> Gravity:
+    """`times` is how often it happened, at least and at most."""
+    grade = 2 * SEVERITIES[::-1].index(severity) + (certainty == "confirmed")
+    figures = {"grade": Decimal(grade)}
+    if times:
+        figures |= {"least": Decimal(times[0]), "most": Decimal(times[1])}
+    for part in money:
+        sure, most = f"least {part.currency}", f"most {part.currency}"
+        figures[sure] = figures.get(sure, 0) + part.confirmed
+        figures[most] = figures.get(most, 0) + part.confirmed + part.possible
+    return figures
+
+
+def gravity_of(finding: Finding, index: Index) -> Gravity:
+    times = (finding.runs, finding.runs) if finding.runs else None
+    if finding.figure == "duplicates" and (effect := index.effect(finding.effect or "")):
+        times = effect.delivered.min, effect.delivered.max
+    return gravity(finding.severity, finding.certainty, times, (*finding.excess, *finding.owed))
+
+
+def is_worse(now: Gravity, before: Gravity) -> bool:
+    return any(figure > before.get(name, 0) for name, figure in now.items())

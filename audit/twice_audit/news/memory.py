@@ -16,8 +16,7 @@ from msgspec import Struct
 from twice.formats import private_files
 from twice_audit._files import replacing
 from twice_audit.model.errors import AuditError
-from twice_audit.news.concerns import Concern
-from twice_audit.news.gravity import Gravity, is_worse
+from twice_audit.news.concerns import Concern, Gravity, is_worse
 
 if sys.platform != "win32":
     import fcntl

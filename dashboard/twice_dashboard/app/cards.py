@@ -1,4 +1,4 @@
-"""Findings, reviews and effects, as several pages lay them out."""
+"""Findings, reviews, effects and a value's way from its writer, as several pages lay them out."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,11 +7,13 @@ from markupsafe import Markup
 from twice_audit.model.effects import Match, Request
 from twice_audit.model.findings import Finding
 from twice_audit.model.phrases import where_read
+from twice_audit.model.values import Spot, Trace
 from twice_audit.model.wording import counted, in_words, money
 from twice_dashboard.app.components import badge, table, thread_links
 from twice_dashboard.app.markup import Content, joined, prose, tag
 from twice_dashboard.app.theme import GRADES
 from twice_dashboard.app.view import Links, View
+from twice_report import traces as words
 from twice_report.effects import BASES, OUTCOMES, EffectView, keys_of
 from twice_report.findings import FindingView, GroupView, advised_once, finding_view
 from twice_report.formats import cause_label, instant, when
@@ -151,3 +153,38 @@ def _record(match: Match) -> tuple[Content, ...]:
         record.pointer.at,
         money(record.money) if record.money else None,
     )
+
+
+def follow_link(links: Links, thread: str, spot: Spot, *text: Content) -> Markup:
+    address = links.to(
+        "thread", id=thread, tab="value", at=spot.checkpoint, task=spot.task, follow=spot.path
+    )
+    return tag("a.to-top", text, href=address, title="Follow it to its writer")
+
+
+def trace_block(trace: Trace, links: Links, thread: str) -> Markup:
+    hops = (
+        tag(
+            "li",
+            prose(told),
+            " · ",
+            tag(
+                "a.nowrap.to-top",
+                f"step {hop.step}",
+                href=links.to("thread", id=thread, tab="checkpoints", at=hop.checkpoint),
+            ),
+        )
+        for hop, told in words.course(trace)
+    )
+    leads = (
+        tag(
+            "p.quiet",
+            f"{words.LEADS[lead.kind]}: ",
+            follow_link(links, thread, lead.spot, lead.path),
+            " = ",
+            tag("span.value", lead.value),
+        )
+        for lead in trace.leads
+    )
+    conclusion = tag("p.writer", tag("strong", prose(words.conclusion(trace))))
+    return tag("div.trace", conclusion, tag("ol", hops), leads)

@@ -1,17 +1,20 @@
 """The parts that pages share. All take users' text as text; style.css gives them their look."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
+import streamlit as st
 from markupsafe import Markup
 
 from twice_audit.model.effects import Excess
+from twice_audit.model.errors import AuditError
 from twice_audit.model.wording import excess_words
-from twice_dashboard.app.markup import Content, html, joined, put, tag
+from twice_dashboard.app.markup import Content, html, joined, prose, put, tag
 from twice_dashboard.app.theme import GRADES
 from twice_dashboard.app.view import Links
 from twice_report.formats import grade_name
 
 _MOST_THREAD_LINKS = 3
+_OUTCOME = "outcome"
 
 
 def heading(title: Content, *lead: Content) -> None:
@@ -83,3 +86,20 @@ def definitions(terms: Mapping[str, Content]) -> Markup:
     return tag(
         "dl", ((tag("dt", name), tag("dd", value)) for name, value in terms.items() if value)
     )
+
+
+def attempt(action: Callable[[], str], form: str = "") -> None:
+    """`form` tells apart the forms of a page that shows an outcome beside each."""
+    try:
+        outcome = notice("clean", "Saved", action())
+    except AuditError as error:
+        outcome = notice("critical", "Not saved", prose(str(error)))
+    st.session_state[_OUTCOME] = (st.query_params.to_dict(), form), outcome
+
+
+def show_outcome(form: str = "") -> None:
+    # Always there, so that what follows keeps its place and what is typed into it.
+    with st.container():
+        place, outcome = st.session_state.get(_OUTCOME, (None, None))
+        if place == (st.query_params.to_dict(), form):
+            put(outcome)

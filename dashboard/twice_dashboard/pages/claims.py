@@ -9,9 +9,17 @@ from twice_audit.model.claims import OpenClaim
 from twice_audit.model.errors import AuditError
 from twice_audit.model.wording import counted
 from twice_dashboard.app.address import PAGE_SIZE, paged
-from twice_dashboard.app.components import badge, definitions, empty, heading, notice, section
+from twice_dashboard.app.components import (
+    attempt,
+    badge,
+    definitions,
+    empty,
+    heading,
+    notice,
+    section,
+    show_outcome,
+)
 from twice_dashboard.app.markup import prose, put, tag
-from twice_dashboard.app.outcome import attempt, show_outcome
 from twice_dashboard.app.view import View
 from twice_report.claims import NONE_OPEN, claim_view, decided_words
 

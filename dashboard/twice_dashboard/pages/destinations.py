@@ -14,9 +14,17 @@ from twice_audit.model.destinations import SettledRole
 from twice_audit.model.errors import AuditError
 from twice_audit.model.wording import counted, listed
 from twice_dashboard.app.address import PAGE_SIZE, paged, search_box
-from twice_dashboard.app.components import badge, definitions, empty, heading, notice, section
+from twice_dashboard.app.components import (
+    attempt,
+    badge,
+    definitions,
+    empty,
+    heading,
+    notice,
+    section,
+    show_outcome,
+)
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
-from twice_dashboard.app.outcome import attempt, show_outcome
 from twice_dashboard.app.view import View
 from twice_report.destinations import NONE_SEEN, DestinationView, ReadingView, destination_views
 from twice_report.text import one_line

@@ -9,13 +9,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from twice_audit.cases import FILE_NAME
 from twice_samples.quarter import RECORDED
 from twice_samples.quarter.apps import App
 from twice_samples.quarter.exports import write_exports
 from twice_samples.quarter.shop import BEGINNING, Order, Shop
 from twice_samples.quarter.stories import ORDINARY, UNUSUAL, Sale, Truth, limit_in
 from twice_samples.quarter.style import Style
-from twice_samples.recording import CHECKPOINTS, SETTINGS
+from twice_samples.recording import CHECKPOINTS
 
 _POLICY = '\n[[approval]]\nkind = "refund"\nabove = "{}"\ncurrency = "{}"\n'
 
@@ -46,7 +47,7 @@ def record_quarter(folder: Path, style: Style, *, ordinary: int = 0, seed: int =
     for name in write_exports(shop, style.export, folder):
         settings.append(f'\n[[provider_log]]\npath = "{name}"\n')
     settings += (_POLICY.format(limit_in(code), code) for code in style.currencies)
-    (folder / SETTINGS).write_text("".join(settings), "utf-8")
+    (folder / FILE_NAME).write_text("".join(settings), "utf-8")
     return told
 
 

@@ -17,6 +17,7 @@ from twice_audit.model.comparisons import (
 )
 from twice_audit.model.phrases import amount_sent
 from twice_dashboard.app.address import here, paged
+from twice_dashboard.app.cards import follow_link, trace_block
 from twice_dashboard.app.components import (
     badge,
     empty,
@@ -25,7 +26,6 @@ from twice_dashboard.app.components import (
     table,
 )
 from twice_dashboard.app.markup import Content, joined, prose, put, tag
-from twice_dashboard.app.traces import follow_link, trace_block
 from twice_dashboard.app.view import Links
 from twice_report import comparisons as words
 from twice_report.story import grounds

@@ -11,9 +11,8 @@ from twice_audit.set_up.kept_cases import can_be_copied, can_be_deleted
 from twice_audit.set_up.settings import settings_in
 from twice_dashboard.app.address import go_to
 from twice_dashboard.app.cases import OpenCase
-from twice_dashboard.app.components import empty, heading, notice
+from twice_dashboard.app.components import empty, heading, notice, show_outcome
 from twice_dashboard.app.markup import put, tag
-from twice_dashboard.app.outcome import show_outcome
 from twice_dashboard.app.view import Visit
 from twice_dashboard.pages import new_case
 from twice_dashboard.pages.set_up.export import show_export

@@ -22,9 +22,8 @@ from twice_audit.set_up.settings import (
     save_state,
 )
 from twice_dashboard.app.cases import OpenCase
-from twice_dashboard.app.components import section
+from twice_dashboard.app.components import section, show_outcome
 from twice_dashboard.app.markup import put, tag
-from twice_dashboard.app.outcome import show_outcome
 from twice_dashboard.pages.set_up.status import saving
 
 _LEAD = "The most that may be paid without a person's approval. Give one for each currency."

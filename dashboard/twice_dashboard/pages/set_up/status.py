@@ -15,9 +15,8 @@ from twice_audit.model.wording import counted
 from twice_audit.set_up.files import UPLOADS, CaseFile
 from twice_audit.set_up.settings import save_log
 from twice_dashboard.app.cases import OpenCase
-from twice_dashboard.app.components import notice
+from twice_dashboard.app.components import attempt, notice
 from twice_dashboard.app.markup import prose, put, tag
-from twice_dashboard.app.outcome import attempt
 from twice_dashboard.app.view import Links
 
 ANSWERS = {

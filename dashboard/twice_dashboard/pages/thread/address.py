@@ -8,8 +8,8 @@ import streamlit as st
 from markupsafe import Markup
 
 from twice_audit.model.values import Spot
+from twice_dashboard.app.cards import follow_link
 from twice_dashboard.app.markup import Content, tag
-from twice_dashboard.app.traces import follow_link
 from twice_dashboard.app.view import Links
 
 

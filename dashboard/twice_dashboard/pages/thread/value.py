@@ -10,9 +10,9 @@ from twice_audit.model.errors import AuditError
 from twice_audit.model.report import ThreadReport
 from twice_audit.model.values import Spot, Trace
 from twice_dashboard.app.address import search_box
+from twice_dashboard.app.cards import follow_link, trace_block
 from twice_dashboard.app.components import empty, section, table
 from twice_dashboard.app.markup import prose, put, tag
-from twice_dashboard.app.traces import follow_link, trace_block
 from twice_dashboard.pages.thread.address import Address
 from twice_report.traces import priced_requests
 

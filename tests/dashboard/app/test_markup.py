@@ -2,7 +2,7 @@
 
 import pytest
 
-from twice_dashboard.app.advice import for_a_page
+from twice_dashboard.app.markup import for_a_page
 
 
 @pytest.mark.parametrize(
