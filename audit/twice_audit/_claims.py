@@ -1,14 +1,11 @@
 """The guard's open claims, with what the audit knows of each, and a person's word on one."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from twice.formats.claims import MAX_ANSWER, Claims, LedgerUnavailable, ledger_of
 from twice_audit._case import Case
-from twice_audit._index.reading import Index
-from twice_audit.model.claims import OpenClaim
-from twice_audit.model.effects import Effect
 from twice_audit.model.errors import AuditError
 
 
@@ -23,18 +20,6 @@ def ledger_in(case: Case, ledger: str | None = None) -> Iterator[Claims]:
         yield claims
     except (ValueError, LedgerUnavailable) as error:
         raise AuditError(str(error)) from None
-
-
-def open_claims(case: Case, index: Index, ledger: str | None = None) -> list[OpenClaim]:
-    """Those that hold a thread up come first, and then the oldest."""
-    with ledger_in(case, ledger) as claims:
-        found = sorted(claims.open(), key=lambda claim: claim.held is None)
-    effects: dict[str | None, Effect] = {}
-    for thread in {claim.thread for claim in found}:
-        # Its worker's journal may be on another host.
-        with suppress(AuditError):
-            effects |= {r.claim: e for e in index.thread(thread).effects for r in e.requests}
-    return [OpenClaim(claim, effects.get(claim.id)) for claim in found]
 
 
 def settle_claim(

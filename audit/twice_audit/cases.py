@@ -1,7 +1,7 @@
 """The face for reading: find a case, open its audit, and ask that for records."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -10,25 +10,25 @@ from msgspec.structs import replace
 from twice_audit import _document as document
 from twice_audit._bridge import Reckoning
 from twice_audit._case import DEFAULT_FOLDER, Case, find_case, period_of
-from twice_audit._claims import open_claims
+from twice_audit._claims import ledger_in
 from twice_audit._compare.rules import Group, compare_rules, rule_counts_of
 from twice_audit._compare.threads import compare_threads
 from twice_audit._history.readable import item_lines
 from twice_audit._history.state import ThreadState, open_state
-from twice_audit._index import destinations, groups, search
+from twice_audit._index.listing import Listing
 from twice_audit._index.reading import Index
-from twice_audit._index.search import Listing
 from twice_audit._opening import Refresher, index_path, refresh_in_child, refresh_or_rebuild
-from twice_audit._reviews import facts
 from twice_audit._reviews.closing import closing_of
 from twice_audit._reviews.overlay import Reviews, read_reviews
 from twice_audit._reviews.store import stamp
 from twice_audit._rules import RULES, rules_with
 from twice_audit._scope import Scope
-from twice_audit._settings import FILE_NAME, ProviderLogSettings, Settings
+from twice_audit._settings import FILE_NAME, ProviderLogSettings
 from twice_audit._values.differences import changes_within
 from twice_audit._values.following import follow, follow_amount
+from twice_audit.model.claims import OpenClaim
 from twice_audit.model.comparisons import Side, ThreadComparison
+from twice_audit.model.effects import Effect
 from twice_audit.model.errors import AuditError
 from twice_audit.model.history import History
 from twice_audit.model.periods import Period
@@ -47,7 +47,6 @@ __all__ = [
     "Reckoning",
     "Reviews",
     "Scope",
-    "Settings",
     "ThreadState",
     "changes_within",
     "closing_of",
@@ -59,7 +58,6 @@ __all__ = [
     "index_path",
     "item_lines",
     "open_case",
-    "open_claims",
     "period_of",
     "read_reviews",
     "refresh_in_child",
@@ -77,23 +75,20 @@ class AuditedCase(Index):
         self.case = case
         self.keep_to(period_of(case) if period is None else period)
 
-    search_threads = search.search_threads
-    search_findings = search.search_findings
-    search_effects = search.search_effects
-    rules_of = search.rules_of
-    reruns_of = search.reruns_of
-    rejected_rows = search.rejected_rows
-    finding_groups = groups.finding_groups
-    group_named = groups.group_named
-    members = groups.members
-    findings_named = groups.findings_named
-    routes = destinations.routes
-    destination = destinations.destination
-    matters = facts.matters
-
     @cached_property
     def reviews(self) -> Reviews:
         return read_reviews(self.case, self)
+
+    def open_claims(self, ledger: str | None = None) -> list[OpenClaim]:
+        """Those that hold a thread up come first, and then the oldest."""
+        with ledger_in(self.case, ledger) as claims:
+            found = sorted(claims.open(), key=lambda claim: claim.held is None)
+        effects: dict[str | None, Effect] = {}
+        for thread in {claim.thread for claim in found}:
+            # Its worker's journal may be on another host.
+            with suppress(AuditError):
+                effects |= {r.claim: e for e in self.thread(thread).effects for r in e.requests}
+        return [OpenClaim(claim, effects.get(claim.id)) for claim in found]
 
     def saved_state(self, history: History) -> AbstractContextManager[ThreadState]:
         locations = self.case.checkpoints or self.noted_databases()

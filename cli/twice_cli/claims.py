@@ -9,7 +9,6 @@ from rich.text import Text
 from typer.core import TyperGroup
 
 from twice_audit import actions
-from twice_audit.cases import open_claims
 from twice_audit.model.claims import OpenClaim
 from twice_audit.model.wording import as_datetime, counted
 from twice_cli import evidence
@@ -107,9 +106,8 @@ def release(
 
 
 def _open(case: str | None, ledger: str | None, logs: list[str] | None) -> list[OpenClaim]:
-    found = evidence.named_case(case, provider_logs=logs)
-    with evidence.audited(found) as index:
-        return open_claims(found, index, ledger)
+    with evidence.audited(evidence.named_case(case, provider_logs=logs)) as index:
+        return index.open_claims(ledger)
 
 
 def _as_json(found: OpenClaim) -> dict[str, Any]:

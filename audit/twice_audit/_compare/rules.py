@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from twice_audit._index.reading import Index
-from twice_audit._index.search import search_threads
 from twice_audit._rules import RULES
 from twice_audit._rules.conditions import Condition, met_in, topic_of
 from twice_audit.model.comparisons import STANDINGS, Note, RuleChange, RuleComparison, Standing
@@ -95,7 +94,7 @@ def count_rules(
 
 
 def rule_counts_of(index: Index, version: str | None, progress: Progress = silent) -> RuleCounts:
-    threads = search_threads(index, version=version, order="name")
+    threads = index.search_threads(version=version, order="name")
     total = threads.count(index.totals().threads)
     if version is not None and not total:
         known = listed(index.summary().versions)

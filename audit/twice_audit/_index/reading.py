@@ -2,32 +2,55 @@
 
 import difflib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from twice_audit._index.listing import ALL, Condition, Listing, all_of
 from twice_audit._index.periods import narrow
 from twice_audit._index.rows import count, get_fact, money_in, of_rules, unpack, unpack_all
 from twice_audit.model.accounts import AuditTest, RegisterEntry
 from twice_audit.model.base import Money, Source
+from twice_audit.model.destinations import Destination, Example
 from twice_audit.model.effects import Effect
 from twice_audit.model.errors import AuditError
-from twice_audit.model.findings import VERDICTS, Finding
+from twice_audit.model.findings import SEVERITIES, VERDICTS, Figure, Finding, RuleNature
 from twice_audit.model.periods import ALWAYS, Period
-from twice_audit.model.provider import Record
-from twice_audit.model.report import ThreadReport, ThreadSummary, Totals
+from twice_audit.model.provider import Record, RejectedRow
+from twice_audit.model.report import (
+    EffectFilter,
+    FindingOrder,
+    ThreadOrder,
+    ThreadReport,
+    ThreadSummary,
+    Totals,
+)
+from twice_audit.model.reviews import Matter
 from twice_audit.model.run import Run
-from twice_audit.model.summary import Summary
+from twice_audit.model.summary import FindingGroup, Summary
 from twice_audit.model.wording import counted
 
 T = TypeVar("T")
-ALL = -1
 WORST_FIRST = "rank, weight DESC, time, id"
 SUMMARY_COLUMNS = ", ".join(ThreadSummary.__struct_fields__)
+# An index serves each of these.
+_THREAD_ORDERS = {
+    "worst": "verdict, thread",
+    "newest": "last DESC, thread DESC",
+    "oldest": "first, thread",
+    "reruns": "reruns DESC, thread",
+    "name": "thread",
+}
+_FINDING_ORDERS = {"worst": WORST_FIRST, "newest": "time DESC, id DESC", "oldest": "time, id"}
+_VIEW_FIGURES: dict[str, Figure] = {
+    "duplicates": "duplicates",
+    "missing-keys": "missing-keys",
+    "unknown": "unknown-outcomes",
+}
 
 
 class Revision(Struct, frozen=True):
@@ -204,6 +227,161 @@ class Index:
             tuple(self.findings_of(*key)),
         )
 
+    def search_threads(
+        self,
+        *,
+        id: str | None = None,
+        text: str | None = None,
+        verdict: str | None = None,
+        rule: str | None = None,
+        node: str | None = None,
+        cause: str | None = None,
+        version: str | None = None,
+        since: int | None = None,
+        before: int | None = None,
+        order: ThreadOrder = "worst",
+    ) -> Listing[ThreadSummary]:
+        """`node` is where a finding is, or a re-run with that `cause`."""
+        found = Listing(self.db, "threads", SUMMARY_COLUMNS, _THREAD_ORDERS[order], summary_of)
+        found.where(
+            ("thread = ?", id),
+            ("verdict = ?", _rank(verdict, VERDICTS)),
+            ("version = ?", version),
+            ("last >= ?", since),
+            ("first < ?", before),
+        )
+        found.having("thread", "words", "thread", _containing(text))
+        found.having("thread", "finding_threads", "thread", ("rule = ?", rule), ("node = ?", node))
+        if cause:
+            found.having("thread", "reruns", "thread", ("cause = ?", cause), ("node = ?", node))
+        return found
+
+    def search_findings(
+        self,
+        *,
+        thread: str | None = None,
+        effect: str | None = None,
+        text: str | None = None,
+        severity: str | None = None,
+        nature: RuleNature | None = None,
+        rule: str | None = None,
+        node: str | None = None,
+        cause: str | None = None,
+        amount: Literal["excess", "owed"] | None = None,
+        since: int | None = None,
+        before: int | None = None,
+        order: FindingOrder = "worst",
+    ) -> Listing[Finding]:
+        """An empty `node` or `cause` asks for the findings that have none.
+
+        `text` is looked for in a finding's customer, order, charge, provider ids and threads.
+        """
+        found = Listing(
+            self.db, "findings", "body", _FINDING_ORDERS[order], lambda row: unpack(row[0], Finding)
+        )
+        found.where(
+            ("effect = ?", effect),
+            _containing(text),
+            ("severity = ?", _rank(severity, SEVERITIES)),
+            ("rule = ?", rule),
+            _with(nature),
+            ("node IS nullif(?, '')", node),
+            ("cause IS nullif(?, '')", cause),
+            ("time >= ?", since),
+            ("time < ?", before),
+        )
+        found.having("id", "finding_threads", "finding", ("thread = ?", thread))
+        found.having("id", "amounts", "finding", ("sort = ?", amount))
+        return found
+
+    def search_effects(
+        self,
+        *,
+        id: str | None = None,
+        text: str | None = None,
+        view: EffectFilter = "all",
+        currency: str | None = None,
+    ) -> Listing[Effect]:
+        """Duplicates first, the largest ahead. `currency` is one in which it has an excess."""
+        order = "rank, weight DESC, start, id"
+        found = Listing(self.db, "effects", "body", order, lambda row: unpack(row[0], Effect))
+        found.where(("id = ?", id), ("key_repeated = ?", view == "repeated-keys" or None))
+        found.having("id", "words", "effect", _containing(text))
+        found.having("id", "findings", "effect", _with(_VIEW_FIGURES.get(view)))
+        found.having("id", "excess", "effect", ("currency = ?", currency))
+        return found
+
+    def rules_of(self, thread: str) -> dict[str, int]:
+        """The rules that found something in a thread, worst first, and how often each did."""
+        query = (
+            "SELECT f.rule, count(*) FROM finding_threads t JOIN findings f ON f.id = t.finding "
+            "WHERE t.thread = ? GROUP BY f.rule ORDER BY min(rank), f.rule"
+        )
+        return dict(self.db.execute(query, (thread,)))
+
+    def reruns_of(self, thread: str, cause: str, node: str | None) -> int:
+        sql, values = all_of((("thread = ?", thread), ("cause = ?", cause), ("node = ?", node)))
+        return int(
+            self.db.execute(f"SELECT count(*) FROM reruns WHERE {sql}", values).fetchone()[0]
+        )
+
+    def rejected_rows(self) -> list[RejectedRow]:
+        """Of every provider log, in order. With no known dates, they are of every period."""
+        return get_fact(self.db, "rejected", list[RejectedRow], [])
+
+    def finding_groups(self, examples: int) -> list[FindingGroup]:
+        """Worst first."""
+        return [
+            replace(group, examples=tuple(self.members(group).rows(examples)))
+            for group in self.summary().groups
+        ]
+
+    def members(self, group: FindingGroup) -> Listing[Finding]:
+        return self.search_findings(rule=group.rule, node=group.node or "", cause=group.cause or "")
+
+    def group_named(self, id: str) -> FindingGroup | None:
+        return next((group for group in self.summary().groups if group.id == id), None)
+
+    def findings_named(self, ids: Iterable[str]) -> list[Finding]:
+        """Each once. An id is a finding's or a group's."""
+        found: dict[str, Finding] = {}
+        for id in ids:
+            if group := self.group_named(id):
+                found.update((finding.id, finding) for finding in self.members(group).rows())
+            elif finding := id.isascii() and self.finding(id):
+                found[id] = finding
+            else:
+                raise AuditError(
+                    f"There is no finding or group {id!r}. `twice review list` has the ids."
+                )
+        return list(found.values())
+
+    def routes(self) -> list[str]:
+        """The busiest first, and reads last."""
+        order = "min(is_read), sum(requests) DESC, route"
+        query = f"SELECT route FROM destinations GROUP BY route ORDER BY {order}"
+        return [route for (route,) in self.db.execute(query)]
+
+    def destination(self, route: str) -> Destination | None:
+        db, key = self.db, (route.encode(errors="backslashreplace").decode(),)
+        readings = db.execute(
+            "SELECT rowid, sum(requests), max(last) FROM destinations WHERE route = ? "
+            "GROUP BY reading ORDER BY 2 DESC, 3 DESC, reading",
+            key,
+        )
+        body = "SELECT body FROM destinations WHERE rowid = ?"
+        examples = tuple(
+            (unpack(db.execute(body, (row,)).fetchone()[0], Example), requests)
+            for row, requests, _ in readings.fetchall()
+        )
+        threads = db.execute("SELECT count(DISTINCT thread) FROM destinations WHERE route = ?", key)
+        found = Destination(route=route, threads=threads.fetchone()[0], examples=examples)
+        return found if examples else None
+
+    def matters(self, findings: Iterable[Finding]) -> Iterator[Matter]:
+        for finding in findings:
+            yield Matter(finding, self.effect(finding.effect) if finding.effect else None)
+
     def _all(self, source: str, type: type[T], *values: str) -> list[T]:
         return unpack_all(self.db.execute(f"SELECT body FROM {source}", values), type)
 
@@ -217,3 +395,18 @@ def summary_of(row: tuple[Any, ...]) -> ThreadSummary:
     """From the columns SUMMARY_COLUMNS of `threads`."""
     fields = dict(zip(ThreadSummary.__struct_fields__, row, strict=True))
     return ThreadSummary(**{**fields, "verdict": VERDICTS[fields["verdict"]]})
+
+
+def _with(trait: RuleNature | Figure | None) -> Condition:
+    return (f"{of_rules(trait)} AND ?", True) if trait else ("", None)
+
+
+def _containing(text: str | None) -> Condition:
+    return "instr(folded, ?)", (text or "").strip().casefold() or None
+
+
+def _rank(word: str | None, words: tuple[str, ...]) -> int | None:
+    """An unknown word matches nothing, rather than everything."""
+    if word is None:
+        return None
+    return words.index(word) if word in words else len(words)

@@ -13,7 +13,7 @@ from twice_audit._index.reading import Index
 from twice_audit._opening import open_index
 from twice_audit._packs.gathering import Gathering
 from twice_audit._packs.verifying import Reports, broken_chains
-from twice_audit._reviews.facts import changes, facts_of, matters
+from twice_audit._reviews.facts import changes, facts_of
 from twice_audit._scope import Scope
 from twice_audit._sources.pack.archive import write_zip
 from twice_audit._sources.pack.manifest import FORMAT, write_manifest
@@ -91,13 +91,13 @@ def _departures(scope: Scope, pack: Index, masked: bool) -> Iterator[str]:
     """
     # Files are copied after the case is read, so a pack of all as it is may rightly know more.
     is_reduced = masked or bool(scope.chosen)
-    for matter in matters(scope.index, scope.findings()):
+    for matter in scope.index.matters(scope.findings()):
         finding = matter.finding
         name = _name(finding)
         if (packed := pack.finding(finding.id)) is None:
             yield f"The whole case has {name}, which the pack's evidence alone does not show."
         elif is_reduced and (
-            changed := changes(facts_of(matter), facts_of(next(matters(pack, [packed]))))
+            changed := changes(facts_of(matter), facts_of(next(pack.matters([packed]))))
         ):
             yield f"From the whole case to the pack, {name} changed: {'; '.join(changed)}."
     for finding in pack.findings() if is_reduced else ():

@@ -1,13 +1,11 @@
 """What a review rests on: the facts of a finding, apart from its wording and its files."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
-from twice_audit._index.reading import Index
 from twice_audit._rules import RULES
 from twice_audit.model.base import Money
-from twice_audit.model.findings import Finding
 from twice_audit.model.reviews import Correction, Covered, Entry, Matter, Review
 from twice_audit.model.wording import money, times
 
@@ -29,11 +27,6 @@ _AMOUNT = re.compile(r"(-?\d+(?:\.\d+)?) (\w+)")
 
 def facts_of(matter: Matter) -> dict[str, str]:
     return RULES[matter.finding.rule].facts(*matter)
-
-
-def matters(index: Index, findings: Iterable[Finding]) -> Iterator[Matter]:
-    for finding in findings:
-        yield Matter(finding, index.effect(finding.effect) if finding.effect else None)
 
 
 def corrections_in(entries: Iterable[Entry]) -> dict[str, tuple[Review, Covered]]:

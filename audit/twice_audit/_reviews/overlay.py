@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from twice_audit._case import Case
 from twice_audit._index.payments import any_finding
 from twice_audit._index.reading import Index
-from twice_audit._index.search import search_findings
-from twice_audit._reviews.facts import changes, correction_of, corrections_in, facts_of, matters
+from twice_audit._reviews.facts import changes, correction_of, corrections_in, facts_of
 from twice_audit._reviews.store import read_entries
 from twice_audit._scope import Scope
 from twice_audit.model.base import Money, summed
@@ -49,7 +48,7 @@ class Reviews:
         # Both by the finding's id. One that is no longer found is in neither.
         self.findings: dict[str, Finding] = {}
         self._standings: dict[str, Standing] = {}
-        for matter in matters(index, filter(None, map(index.finding, latest))):
+        for matter in index.matters(filter(None, map(index.finding, latest))):
             finding = matter.finding
             review, covered = latest[finding.id]
             self.findings[finding.id] = finding
@@ -73,7 +72,7 @@ class Reviews:
 
     def _correct(self, index: Index) -> Iterator[Finding]:
         latest = corrections_in(self.all)
-        for matter in matters(index, filter(None, (any_finding(index, id) for id in latest))):
+        for matter in index.matters(filter(None, (any_finding(index, id) for id in latest))):
             if correction := correction_of(matter, latest):
                 self._corrections[matter.finding.id] = correction
                 yield matter.finding
@@ -89,7 +88,7 @@ class Reviews:
             elif standing.recovered:
                 yield finding.id, {each.currency: each.amount for each in standing.recovered}
         for effect, claimed in claims.items():
-            siblings = search_findings(index, effect=effect).rows() if claimed else ()
+            siblings = index.search_findings(effect=effect).rows() if claimed else ()
             yield from _share_out(
                 claimed, (self.as_corrected(f) for f in siblings if not f.is_debt)
             ).items()

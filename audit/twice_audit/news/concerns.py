@@ -10,7 +10,6 @@ from twice.formats.journal import is_abandoned
 from twice_audit._case import Case
 from twice_audit._ids import stable_id
 from twice_audit._index.reading import Index
-from twice_audit._index.search import search_findings
 from twice_audit._reviews.overlay import Reviews
 from twice_audit._sources.removals import digest
 from twice_audit._sources.spans.folder import is_mark, is_received, is_unfinished
@@ -74,7 +73,7 @@ def concerns(
 
     quiet_since = as_of - _LAG_NANOSECONDS
     causes: dict[str, list[Finding]] = defaultdict(list)
-    for gap in filter(is_open, search_findings(index, nature="gap").rows()):
+    for gap in filter(is_open, index.search_findings(nature="gap").rows()):
         if cause := _cause_of_blindness(gap):
             causes[cause].append(gap)
     for cause, gaps in causes.items():

@@ -4,7 +4,6 @@ import streamlit as st
 from markupsafe import Markup
 
 from twice_audit import actions
-from twice_audit.cases import open_claims
 from twice_audit.model.claims import OpenClaim
 from twice_audit.model.errors import AuditError
 from twice_audit.model.wording import counted
@@ -31,7 +30,7 @@ def show(view: View) -> None:
     heading("Claims", tag("a", "All claims", href=view.links.to("claims")) if id else _LEAD)
     show_outcome()
     try:
-        found = open_claims(view.case.case, view.index)
+        found = view.index.open_claims()
     except AuditError as error:
         put(notice("info", "No ledger to read", str(error)))
         return

@@ -5,8 +5,7 @@ from collections import Counter
 import pytest
 
 from twice_audit._case import find_case
-from twice_audit._index import search
-from twice_audit._index.search import search_effects, search_findings, search_threads
+from twice_audit._index import listing
 from twice_audit._opening import open_index
 from twice_samples.desk_runs import record_desk
 from twice_samples.traffic import demo_traffic
@@ -23,7 +22,7 @@ def index(request, tmp_path_factory):
 
 @pytest.fixture(params=[0, 1000], ids=["many", "few"])
 def either_plan(request, monkeypatch):
-    monkeypatch.setattr(search, "_FEW", request.param)
+    monkeypatch.setattr(listing, "_FEW", request.param)
 
 
 def names(listing):
@@ -36,9 +35,9 @@ def test_a_thread_is_found_by_its_id_subject_key_or_provider_id(index):
     # The app never saw the first record's id: its response was lost.
     for text in (" D-99 ", effect.subject, effect.requests[0].key, effect.matches[0].record.id):
         if text:
-            assert names(search_threads(index, text=text)) == {"refund-99"}
-            assert effect in search_effects(index, text=text).rows()
-    assert names(search_threads(index, text="%")) == set()
+            assert names(index.search_threads(text=text)) == {"refund-99"}
+            assert effect in index.search_effects(text=text).rows()
+    assert names(index.search_threads(text="%")) == set()
 
 
 @pytest.mark.usefixtures("either_plan")
@@ -46,19 +45,19 @@ def test_threads_are_filtered_by_their_findings(index):
     findings = list(index.findings())
     for group in index.summary().groups:
         theirs = (f for f in findings if (f.rule, f.node) == (group.rule, group.node))
-        found = search_threads(index, rule=group.rule, node=group.node)
+        found = index.search_threads(rule=group.rule, node=group.node)
         assert names(found) == {thread for finding in theirs for thread in finding.threads}
-    assert names(search_threads(index, cause="crash-resume")) == {"refund-38", "refund-61"}
+    assert names(index.search_threads(cause="crash-resume")) == {"refund-38", "refund-61"}
 
 
 def test_a_period_holds_the_threads_that_were_active_in_it(index):
-    first, second, *_ = search_threads(index, order="oldest").rows()
-    found = search_threads(index, since=first.last, before=second.first + 1)
+    first, second, *_ = index.search_threads(order="oldest").rows()
+    found = index.search_threads(since=first.last, before=second.first + 1)
     assert names(found) == {first.thread, second.thread}
 
 
 def test_pages_follow_on_from_each_other(index):
-    found = search_findings(index, order="newest")
+    found = index.search_findings(order="newest")
     assert [*found.rows(2), *found.rows(offset=2)] == sorted(
         index.findings(), key=lambda finding: (finding.date, finding.id), reverse=True
     )
@@ -75,7 +74,7 @@ def test_each_interval_counts_the_findings_in_it(index):
     intervals = index.summary().over_time
     assert sum(each.count for each in intervals) == len(list(index.findings()))
     for each in intervals:
-        found = search_findings(index, severity=each.severity, since=each.start, before=each.end)
+        found = index.search_findings(severity=each.severity, since=each.start, before=each.end)
         assert found.count(1000) == each.count
 
 

@@ -11,7 +11,6 @@ from tests.closing import LOG, audited, command, finding, mark, refund, succeeds
 from twice_audit._case import find_case
 from twice_audit._opening import open_index
 from twice_audit._reviews import deciding
-from twice_audit._reviews.facts import matters
 
 
 def sign(case, review, by="Ben"):
@@ -218,7 +217,7 @@ def test_what_came_back_is_not_asked_for_again_when_its_finding_reopens(bench, c
 def test_a_review_is_of_what_its_reviewer_saw(bench, case):
     opened = find_case(case)
     with open_index(opened) as index:
-        seen = list(matters(index, index.findings(1)))
+        seen = list(index.matters(index.findings(1)))
     refund(bench, "b", "order-1")
     deciding.review(opened, seen, "benign", by="Ana", why="From a page that was open all day")
     assert finding(case)["review"]["status"] == "reopened"

@@ -9,7 +9,6 @@ from tests.closing import command, finding, mark
 from twice_audit._case import find_case
 from twice_audit._opening import open_index
 from twice_audit._reviews import deciding, store
-from twice_audit._reviews.facts import matters
 from twice_audit.model.errors import AuditError
 
 NAMES = ("Ben", "Cy", "Di", "Ed")
@@ -39,7 +38,7 @@ def at_once(case, action):
 
 def test_no_review_is_lost_when_several_people_write_at_once(case):
     def review(opened, index, name):
-        seen = list(matters(index, index.findings(1)))
+        seen = list(index.matters(index.findings(1)))
         for number in range(5):
             deciding.review(opened, seen, "confirmed", by=name, why=str(number))
 
