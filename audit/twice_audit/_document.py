@@ -31,11 +31,16 @@ def head(index: Index, reviews: Reviews) -> Json:
     reviewed = {"recovered": _amounts(reviews.recovered()), "reviews": reviews.counts()}
     tests = [test_json(test) for test in index.tests()]
     totals = totals_json(reviews.corrected(index.totals())) | reviewed
+    spots = {
+        spot.reason: {"rows": spot.payments.rows, "sums": _amounts(spot.payments.sums)}
+        for spot in index.totals().blind_spots
+    }
     return {
         "format": FORMAT,
         "totals": totals,
         "provider_logs": logs,
         "tests": tests,
+        **({"blind_spots": spots} if spots else {}),
         "limits": index.limits(),
         "period": _period(index.period),
         "bridge": {b.currency: _bridge(b) for b in Reckoning(Scope(index), reviews).bridges()},

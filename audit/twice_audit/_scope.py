@@ -67,7 +67,7 @@ class Scope:
             threads=len(self.chosen),
             checkpoints=sum(summary.checkpoints for summary in self._summaries),
             spans=0,
-            unplaced=0,
+            blind_spots=(),
             provider_records=sum(len(effect.matches) for effect in self._effects.values()),
             effects=len(self._effects),
             excess=total_excess(part for finding in self.findings() for part in finding.excess),

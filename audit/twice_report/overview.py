@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from twice_audit.cases import AuditedCase, Reviews
+from twice_audit.model.accounts import Blindness, BlindSpot
 from twice_audit.model.base import Money, Source
 from twice_audit.model.findings import Finding, amounts
 from twice_audit.model.report import Totals
-from twice_audit.model.wording import counted, listed
+from twice_audit.model.wording import counted, listed, money
 from twice_report.findings import counts_words
 
 _MOST_THREADS = 3
@@ -19,6 +20,19 @@ _RECONCILED = (
     "Every payment was checked against the export. Mail and other effects would need a journal, "
     "so a thread with no finding is inconclusive."
 )
+# What follows "3 payments" in a list, and what that hides.
+_BLIND_SPOTS: dict[Blindness, tuple[str, str]] = {
+    "no-export": ("with no export", "a retry, or a payment by hand"),
+    "uncovered": ("that no export covers", "a retry, or a payment by hand"),
+    "unnamed": ("with no order or charge", "a repeat"),
+    "summed": ("shown only in a charge's sum", "a person paying twice"),
+    "rejected": ("rejected before a refund of that amount with no order", "a payment by hand"),
+    "unpriced": ("of no known amount", "a refund above its charge"),
+    "uncharged": ("with no charge in the exports", "a refund above its charge"),
+    "failed": ("failed with no order or charge", "a debt to a customer"),
+}
+# With only these, that nothing was paid twice is still known, or a gap says that it is not.
+_NO_REPEATS = ("no-export", "uncharged", "failed")
 
 
 class Balance(NamedTuple):
@@ -60,10 +74,17 @@ class Headline(NamedTuple):
 
     @property
     def caveat(self) -> str:
-        """What the amounts leave out, as a sentence; empty if nothing."""
-        left_out = _left_out(self.totals)
+        """What the amounts leave out, in sentences; empty if nothing."""
+        left_out = _left_out(self.totals, ())
         amounts = f"Not in these amounts: {left_out}." if left_out and self.totals.excess else ""
-        return f"{amounts} {_RECONCILED * self.totals.is_reconciled}".strip()
+        said = (amounts, self.unbounded, _RECONCILED * self.totals.is_reconciled)
+        return " ".join(filter(None, said))
+
+    @property
+    def unbounded(self) -> str:
+        """Why the true amounts may be above these; empty if they cannot be."""
+        spots = "; ".join(map(_blind_spot_words, self.totals.blind_spots))
+        return f"The amounts are no upper limit: {spots}." * bool(spots)
 
     @property
     def is_history_alone(self) -> bool:
@@ -105,11 +126,17 @@ def unfinished_words(totals: Totals, reviews: Reviews) -> str:
     return f"It has {still}." * bool(still)
 
 
-def _left_out(totals: Totals) -> str:
+def _blind_spot_words(spot: BlindSpot) -> str:
+    which, hidden = _BLIND_SPOTS[spot.reason]
+    sums = f" ({listed(map(money, spot.payments.sums))})" * bool(spot.payments.sums)
+    return f"{counted(spot.payments.rows, 'payment')} {which}{sums} may hide {hidden}"
+
+
+def _left_out(totals: Totals, spots: Iterable[BlindSpot]) -> str:
     parts = (
         (totals.wrong_amounts, "payment", "of a wrong amount"),
         (totals.unpriced, "duplicate", "with no price"),
-        (totals.unplaced, "payment", "with no order or charge"),
+        *((spot.payments.rows, "payment", _BLIND_SPOTS[spot.reason][0]) for spot in spots),
         (0 if totals.is_reconciled else totals.gaps, "gap", "in the evidence"),
     )
     return listed(f"{counted(count, noun)} {rest}" for count, noun, rest in parts if count)
@@ -117,7 +144,8 @@ def _left_out(totals: Totals) -> str:
 
 def _nothing(totals: Totals) -> Nothing:
     """A plain "none" is a claim: that there were effects, and that nothing is left out."""
-    if (left_out := _left_out(totals)) and (totals.effects or totals.wrong_amounts):
+    spots = (spot for spot in totals.blind_spots if spot.reason not in _NO_REPEATS)
+    if (left_out := _left_out(totals, spots)) and (totals.effects or totals.wrong_amounts):
         unknown = f"How much was overpaid is not known, with {left_out}."
         return Nothing("Not known", f"not known, with {left_out}", "Overpaid: not known", unknown)
     if not totals.effects:

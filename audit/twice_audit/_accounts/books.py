@@ -84,11 +84,17 @@ class Books:
             is_within = any(_covers(log, payment) for log in logs)
             payment.is_covered = is_known and is_within and not is_unread
         self._add_loose(homes)
+        for book in self.by_name.values():
+            self._learn_from_sum(book)
+        failures: dict[Money | None, list[int]] = defaultdict(list)
+        for row in rejected:
+            failures[row.money] += [row.time] * row.is_reversal
         for name, book in self.by_name.items():
             for payment in book.payments:
                 self._price(payment, book)
             add_implied(book.payments, book.charges)
             book.payments.sort(key=lambda payment: payment.time)
+            _mark_failures(book.payments, failures)
             if self.has_calls and (len(book.payments) > 1 or any(p.call for p in book.payments)):
                 give_effects(name, book.payments)
 
@@ -162,6 +168,14 @@ class Books:
                 )
             self.by_name[home].payments.append(payment)
 
+    def _learn_from_sum(self, book: Book) -> None:
+        """With no records, only a charge's sum shows the units of its one refund."""
+        applied = [p.call for p in book.payments if p.call and p.call.outcome == "applied"]
+        for charge in book.charges if len(applied) == 1 else ():
+            if charge.refunded:
+                paid = Money(charge.refunded, charge.money.currency)
+                self._tools[applied[0].tool].learn(applied[0], paid)
+
     def _price(self, payment: Payment, book: Book) -> None:
         if not (call := payment.call):
             return
@@ -191,6 +205,16 @@ class Books:
             payment.approved = edited or payment.shown
             if edited and _took_the_edit(call, edited, paid):
                 payment.asked = edited
+
+
+def _mark_failures(payments: list[Payment], failures: dict[Money | None, list[int]]) -> None:
+    """`failures` has the times of those that name no refund. Each may be of one payment."""
+    marked: Counter[Money | None] = Counter()
+    for payment in reversed(payments) if failures else ():
+        if (record := payment.record) and payment.is_paid:
+            later = sum(time >= record.time for time in failures.get(record.money, ()))
+            payment.may_have_failed = later > marked[record.money]
+            marked[record.money] += payment.may_have_failed
 
 
 def _took_the_edit(call: SavedCall, edited: Money, paid: Money | None) -> bool:

@@ -49,10 +49,13 @@ def _parts(payments: Sequence[Payment]) -> Iterator[Part]:
     ids = {p.call.provider_id for p in payments if p.call and p.record} - {None}
     linked = list(zip(payments, links_of(payments), strict=True))
     strands = {link.strand for payment, link in linked if payment.record and payment.is_paid}
+    # One payment is taken as made. It is the repeats that have to be certain.
+    first = min((p for p in payments if p.is_paid), key=lambda p: p.may_have_failed, default=None)
     for payment, link in linked:
         call, record, delivery = payment.call, payment.record, None
         if record and payment.is_paid:
-            delivery = Delivery(link.strand, payment.money, True, record.id)
+            is_sure = payment is first or not payment.may_have_failed
+            delivery = Delivery(link.strand, payment.money, is_sure, record.id)
         elif call and not (record or payment.is_covered) and _may_be_new(call, ids):
             # With no id of its own, a repeat may have been recognised by a key.
             is_sure = payment.is_paid and bool(call.provider_id or link.strand not in strands)

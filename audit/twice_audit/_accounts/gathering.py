@@ -8,11 +8,11 @@ from twice_audit._accounts.books import Book, Books
 from twice_audit._effects.kinds import REFUND, kind_in
 from twice_audit._ids import stable_id
 from twice_audit._settings import Policy
-from twice_audit.model.accounts import About
+from twice_audit.model.accounts import About, Blindness
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Effect
 from twice_audit.model.payments import Account, Census, Limit, Payment, limit_for
-from twice_audit.model.provider import Charge
+from twice_audit.model.provider import UNDATED, Charge
 
 
 class Sent(NamedTuple):
@@ -51,9 +51,14 @@ def limits_of(policies: Sequence[Policy]) -> tuple[Limit, ...]:
 
 
 def gather(
-    books: Books, sent: Sequence[Sent], journal: Journal, limits: tuple[Limit, ...], census: Census
+    books: Books,
+    sent: Sequence[Sent],
+    journal: Journal,
+    limits: tuple[Limit, ...],
+    census: Census,
+    spots: list[tuple[Blindness, int, Money | None]],
 ) -> Iterator[Account]:
-    """Also adds each account's payments to `census`."""
+    """Also adds each account's payments to `census`, and to `spots`."""
     theirs: dict[str, list[Sent]] = defaultdict(list)
     # The journal's own names join only these, as the books are sorted by now.
     charges = {each.subject: each.charge for each in sent if each.subject and each.charge}
@@ -64,6 +69,9 @@ def gather(
         book, own = books.by_name.get(name) or Book([], []), theirs.get(name, [])
         whole = _whole_charges(book, own)
         _count(census, book, own, limits, has_charge=bool(whole))
+        for payment in book.payments:
+            if reason := _blindness(payment, census.has_records, books.has_calls and not whole):
+                spots.append((reason, payment.time, payment.money))
         is_telling = (p.effect or (p.has_failed_by_hand and books.has_calls) for p in book.payments)
         if any(is_telling) or _may_matter(book, own, whole, limits):
             yield Account(
@@ -78,6 +86,33 @@ def gather(
                 limits=limits,
                 named=_named(book, about, journal.holding, journal.has_effect),
             )
+
+
+def _blindness(payment: Payment, has_export: bool, lacks_charge: bool) -> Blindness | None:
+    """Why the evidence cannot say that it was due, and that it was paid no more than once."""
+    call, record = payment.call, payment.record
+    if call and _is_uncovered(payment):
+        return "uncovered" if has_export else "no-export"
+    if not payment.is_paid:
+        return "rejected" if call and call.is_rejected and payment.may_be_made_up else None
+    if _is_unnamed(payment):
+        return "unnamed"
+    if record and record.spread == UNDATED and not payment.effect:
+        return "summed"
+    if not payment.money:
+        return "unpriced" if call else None
+    return "uncharged" if lacks_charge and payment.kind == REFUND else None
+
+
+def _is_uncovered(payment: Payment) -> bool:
+    is_sent = payment.call and payment.call.outcome not in ("withheld", "waiting", "blocked")
+    return bool(is_sent) and not (payment.record or payment.is_covered)
+
+
+def _is_unnamed(payment: Payment) -> bool:
+    call, record = payment.call, payment.record
+    is_bare = payment.basis == "amount-and-time" or (record and not record.names)
+    return bool(is_bare) and not (call and (call.order or call.charge))
 
 
 def _whole_charges(book: Book, own: list[Sent]) -> tuple[Charge, ...]:
@@ -143,12 +178,9 @@ def _count(
         call = payment.call
         if call and call.outcome not in ("withheld", "waiting"):
             census.asked += 1
-            census.uncovered += not (
-                payment.record or payment.is_covered or call.outcome == "blocked"
-            )
+            census.uncovered += _is_uncovered(payment)
         if payment.is_paid:
-            is_named = payment.basis != "amount-and-time" or (call and (call.order or call.charge))
-            census.unnamed += not is_named
+            census.unnamed += _is_unnamed(payment)
             census.loose += not payment.effect
             _count_one(census, payment.kind, payment.money, limits, has_charge)
             if call:

@@ -137,11 +137,11 @@ class Matcher:
         asked = {account(name) for *_, name in calls if name}
         known = {account(name) for name in self._named.values() if name} | self._names.charged()
 
-        def may_be_for(name: str, theirs: str | None) -> bool:
-            if not theirs:
+        def may_be_for(call: SavedCall, name: str, row: int) -> bool:
+            if not (theirs := self._named[row]):
                 return True
-            is_told = account(name) in known or account(theirs) in asked
-            return not (is_told or same_scheme(name, theirs))
+            is_told = account(name) in known and _are_comparable(call, self.free[row])
+            return not (is_told or account(theirs) in asked or same_scheme(name, theirs))
 
         wanted: dict[int, set[str]] = defaultdict(set)
         for payment, call, name in calls:
@@ -155,13 +155,14 @@ class Matcher:
                 for row in rows[at : at + _FARTHEST]
                 if row in self.free and self._times[row] <= call.end + _MONTH
                 if self.free[row].status == "done" and _fits(call, self.free[row])
-                if may_be_for(name, self._named[row]) and not self._is_beside_a_call(row)
+                if may_be_for(call, name, row) and not self._is_beside_a_call(row)
             ]
             # A debt is not struck off for an amount that other customers were paid too.
             is_rare = sum(map(len, alike)) == 1 + bool(payment.record)
-            if call.customer and any(self.free[row].customer for row in later):
-                theirs = [row for row in later if self.free[row].customer == call.customer]
-                if theirs or call.customer.startswith("cus_"):
+            customer = call.customer or (payment.record and payment.record.customer)
+            if customer and any(self.free[row].customer for row in later):
+                theirs = [row for row in later if self.free[row].customer == customer]
+                if theirs or customer.startswith("cus_"):
                     later, is_rare = theirs, True
             if call.is_rejected and not is_rare:
                 later = [row for row in later if self._times[row] <= call.end + WEEK]
@@ -227,15 +228,17 @@ class Matcher:
         return (row for row in rows if is_near(call, self.free[row]))
 
     def _alike(self, call: SavedCall) -> Iterator[int]:
-        name = call.charge or call.order
+        own = [name for name in (call.charge, call.order) if name]
         # Then a record that names a charge would have been found by that, were it this call's.
-        is_linked = bool(name) and self._names.account(name or "") in self._charged
+        is_linked = any(self._names.account(name) in self._charged for name in own)
         for amount in _amounts(call):
             rows = self._by_amount.get(amount, [])
             for row in self._between(rows, call.start, call.end, self._spread + CLOCK_SLACK):
                 record, theirs = self.free.get(row), self._named[row]
-                is_another = name and theirs and (is_linked or same_scheme(name, theirs))
-                if record and not is_another and is_near(call, record) and _fits(call, record):
+                if not (record and is_near(call, record) and _fits(call, record)):
+                    continue
+                is_told = is_linked and _are_comparable(call, record)
+                if not (theirs and (is_told or any(same_scheme(n, theirs) for n in own))):
                     yield row
 
     def _between(self, rows: list[int], start: int, end: int, slack: int) -> list[int]:
@@ -247,6 +250,11 @@ class Matcher:
 
 def _amount_of(record: Record) -> Decimal | None:
     return record.money.amount if record.money else None
+
+
+def _are_comparable(call: SavedCall, record: Record) -> bool:
+    """A call that has only its charge cannot be told from a record that has only its order."""
+    return bool(call.order or (record.provider and record.subject))
 
 
 def _was_sent(call: SavedCall) -> bool:

@@ -247,7 +247,7 @@ class _Thread:
         everything = " ".join((*told, own, *(words for _, words in self._said)))
         order = subject.order
         if subject.charge and not order:
-            order = arguments.order_in(context)
+            order = None if (named := arguments.order_in(context)) == subject.charge else named
         return subject._replace(
             order=order,
             charge=subject.charge or arguments.charge_in(context),

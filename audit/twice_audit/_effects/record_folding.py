@@ -80,10 +80,13 @@ def fold_reversals(records: Records) -> Iterator[tuple[int, RejectedRow | None]]
         earlier = records.latest_alike(reversal)
         names = set(reversal.names)
         named = [held for held in earlier if not names.isdisjoint(held.record.names)]
+        theirs = [held for held in earlier if held.record.customer == reversal.customer]
+        named = named or theirs * (len(theirs) == 1 and bool(reversal.customer))
         if len(earlier) > 1 and not named:
             reason = "it takes back one of several refunds, and does not say which"
             pointer, kind, money = reversal.pointer, reversal.kind, reversal.money
-            yield log, RejectedRow(pointer, reason, kind, None, money, is_reversal=True)
+            time = reversal.time + reversal.spread
+            yield log, RejectedRow(pointer, reason, kind, None, money, is_reversal=True, time=time)
             continue
         for held in (named or earlier)[:1]:
             records.update(held, _merged(held.record, reversal), log)

@@ -12,6 +12,8 @@ from twice_audit._index.cache import OF_AN_ACCOUNT, Unit
 from twice_audit._index.rows import Rows, unpack
 from twice_audit._index.writing import IndexWriter
 from twice_audit._settings import Policy
+from twice_audit.model.accounts import Blindness
+from twice_audit.model.base import Money
 from twice_audit.model.payments import Account, Census
 from twice_audit.model.provider import UNDATED
 
@@ -65,7 +67,10 @@ class Accounting:
         listed = tables.size("records")
         records = (p.record for book in books.by_name.values() for p in book.payments if p.record)
         implied = () if listed else (record for record in records if record.spread == UNDATED)
-        tables.put(gather(books, sent, tables, limits, census), implied)
+        rejected = (row for log in self._logs for row in log.intake.rejected)
+        spots: list[tuple[Blindness, int, Money | None]]
+        spots = [("failed", row.time, row.money) for row in rejected if row.is_reversal]
+        tables.put(gather(books, sent, tables, limits, census, spots), implied, spots)
         if not (self._has_charges or census.has_limit):
             census.asked += tables.size("sent") - len(sent)
             others = tables.size("sent WHERE least") - sum(bool(each.times) for each in sent)

@@ -81,12 +81,21 @@ class AccountTables(Lookup):
     def is_approved(self, effect: str) -> bool:
         return self._exists("clearances WHERE effect = ? AND is_approved", effect)
 
-    def put(self, accounts: Iterable[Account], implied: Iterable[Record]) -> None:
+    def put(
+        self,
+        accounts: Iterable[Account],
+        implied: Iterable[Record],
+        spots: Iterable[tuple[str, int, Money | None]],
+    ) -> None:
         rows = ((a.name, digest_of(body), body) for a in accounts for body in [pack(a)])
-        for table in ("accounts", "implied_records"):
+        for table in ("accounts", "implied_records", "blind_spots"):
             self._db.execute(f"DELETE FROM {table}")
         self._db.executemany("INSERT INTO accounts VALUES (?, ?, ?)", rows)
         self._db.executemany(
             "INSERT INTO implied_records VALUES (?, ?)",
             ((record.time, money_column(record.money)) for record in implied),
+        )
+        self._db.executemany(
+            "INSERT INTO blind_spots VALUES (?, ?, ?)",
+            ((reason, time, money_column(money)) for reason, time, money in spots),
         )

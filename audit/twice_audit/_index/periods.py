@@ -44,6 +44,7 @@ _VIEWS = {
     "effect_threads": "EXISTS (SELECT 1 FROM effects WHERE id = effect)",
     "records": _IN_TIME,
     "implied_records": _IN_TIME,
+    "blind_spots": _IN_TIME,
     "register": _IN_TIME,
     "reruns": _OF_ITS_THREADS,
     "span_counts": _OF_ITS_THREADS,

@@ -73,6 +73,7 @@ TABLES = {
     "amounts": "finding TEXT, sort TEXT, currency TEXT, confirmed TEXT, possible TEXT",
     # Refunds that only a charge's sum shows.
     "implied_records": "time INTEGER, money TEXT",
+    "blind_spots": "reason TEXT, time INTEGER, money TEXT",
     "charges": """id TEXT, entry TEXT, log INTEGER, time INTEGER, body BLOB,
         PRIMARY KEY (id, entry)""",
     "saved_calls": "thread TEXT, start INTEGER, body BLOB",

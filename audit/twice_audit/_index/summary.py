@@ -2,12 +2,15 @@
 
 import sqlite3
 from collections import defaultdict
+from collections.abc import Iterator
 from decimal import Decimal
+from typing import get_args
 
 from msgspec.structs import replace
 
-from twice_audit._index.rows import among, count, get_fact, of_rules
-from twice_audit.model.accounts import AuditTest
+from twice_audit._effects.log_accounts import Sum
+from twice_audit._index.rows import among, count, get_fact, money_in, of_rules
+from twice_audit.model.accounts import AuditTest, Blindness, BlindSpot
 from twice_audit.model.effects import Excess
 from twice_audit.model.findings import SEVERITIES, VERDICTS, total_excess
 from twice_audit.model.report import Totals
@@ -65,8 +68,19 @@ def totals(db: sqlite3.Connection) -> Totals:
     # With no spans, that is one gap in each thread.
     is_only_gap = not found.spans and gaps == all_gaps == found.threads
     of_duplicates, *_ = get_fact(db, "tests", list[AuditTest])
-    is_tested = bool(of_duplicates.rows) and not of_duplicates.needs
-    return replace(found, unplaced=of_duplicates.untested, is_reconciled=is_only_gap and is_tested)
+    spots = tuple(_blind_spots(db))
+    has_export = count(db, "(SELECT 1 FROM main.records UNION ALL SELECT 1 FROM charges LIMIT 1)")
+    is_tested = bool(of_duplicates.rows and has_export)
+    is_settled = is_tested and all(spot.reason == "uncharged" for spot in spots)
+    return replace(found, blind_spots=spots, is_reconciled=is_only_gap and is_settled)
+
+
+def _blind_spots(db: sqlite3.Connection) -> Iterator[BlindSpot]:
+    sums: dict[Blindness, Sum] = defaultdict(Sum)
+    query = "SELECT reason, money, count(*) FROM blind_spots GROUP BY reason, money"
+    for reason, money, rows in db.execute(query):
+        sums[reason].add(money_in(money) if money else None, rows)
+    return (BlindSpot(name, sums[name].tally()) for name in get_args(Blindness) if name in sums)
 
 
 def _sum(db: sqlite3.Connection, sort: str) -> tuple[Excess, ...]:

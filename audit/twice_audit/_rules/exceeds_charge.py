@@ -26,6 +26,8 @@ def exceeds_charge(statement: Statement) -> Iterator[Finding]:
     if may_be_rate and len(refunds) == 1:
         return
     is_sure = not may_be_rate and all(charge.measure != "part" for charge in charges)
+    may_have_failed = any(payment.may_have_failed for payment in statement.account.payments)
+    is_sure &= not may_have_failed
     elsewhere = f" {money(Money(over - own, currency))} of that is counted under another finding."
     yield about_payments(
         RULE,
@@ -37,6 +39,7 @@ def exceeds_charge(statement: Statement) -> Iterator[Finding]:
         what=f"The refunds for {statement.account.subject} come to {money(refunded)}, and the "
         f"charge was {money(charged)}: {money(Money(over, currency))} too much.",
         why=f"They are {listed(f'{money(paid.money)} ({paid.label})' for paid in refunds)}."
+        + " The export has a failure that may be of one of them." * may_have_failed
         + elsewhere * (own < over),
         fix="Recover the difference. Check what is left of a charge before each refund.",
         evidence=tuple(charge.pointer for charge in charges),

@@ -4,7 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from twice_audit.model.base import Money, Pointer
+from twice_audit.model.base import Money, Pointer, Tally
+
+# Why an overpayment could be missed. `twice_report.overview` has the words for each.
+Blindness = Literal[
+    "no-export", "uncovered", "unnamed", "summed", "rejected", "unpriced", "uncharged", "failed"
+]
 
 
 class About(Struct, frozen=True, omit_defaults=True):
@@ -44,6 +49,13 @@ class RegisterEntry(Struct, frozen=True, kw_only=True):
     @property
     def time(self) -> int:
         return self.answered or self.asked
+
+
+class BlindSpot(Struct, frozen=True):
+    """Payments of which the evidence cannot say whether they were due."""
+
+    reason: Blindness
+    payments: Tally
 
 
 class AuditTest(Struct, frozen=True, kw_only=True):

@@ -105,6 +105,8 @@ class Payment(Struct, kw_only=True, array_like=True):
     is_covered: bool = False
     # Whether a later refund of its amount, which no order is known for, may have made up for it.
     may_be_made_up: bool = False
+    # Whether a later failure of its amount, which names no refund, may be its own.
+    may_have_failed: bool = False
     effect: str | None = None
 
     @property

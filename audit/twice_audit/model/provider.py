@@ -137,6 +137,8 @@ class RejectedRow(Struct, frozen=True):
     money: Money | None = None
     # Then it is no payment, whichever one it takes back.
     is_reversal: bool = False
+    # Of a reversal: the latest that it may have been.
+    time: int = 0
 
 
 class Absence(Struct, frozen=True):

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from twice_audit.model.accounts import BlindSpot
 from twice_audit.model.effects import Effect, Excess
 from twice_audit.model.findings import Finding, Verdict
 from twice_audit.model.run import Ending, Run
@@ -33,8 +34,8 @@ class Totals(Struct, frozen=True, kw_only=True):
     gaps: int = 0
     unpriced: int = 0
     wrong_amounts: int = 0
-    # The payments that name no order or charge, so that a repeat among them cannot be seen.
-    unplaced: int = 0
+    # With any of these, more may have been overpaid than `excess`.
+    blind_spots: tuple[BlindSpot, ...] = ()
     # Whether the only gap is that there is no journal, and the exports settle every payment.
     is_reconciled: bool = False
 

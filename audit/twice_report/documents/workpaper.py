@@ -83,7 +83,9 @@ def _scope(contents: Contents) -> Rows:
     yield "Threads", totals.threads
     yield from ((f"Threads: {verdict}", count) for verdict, count in totals.verdicts.items())
     yield "Effects", totals.effects
-    if remark := contents.headline.caveat if totals.excess else contents.headline.nothing.sentence:
+    told = contents.headline
+    nothing = f"{told.nothing.sentence} {told.unbounded}".strip()
+    if remark := told.caveat if totals.excess else nothing:
         yield "Overpaid", remark
     yield from ((f"Findings and gaps: {name}", count) for name, count in totals.severities.items())
     reviewed = contents.reviews.counts(contents.scope)

@@ -253,8 +253,8 @@ def _kept(totals: Totals, links: Links) -> Markup | None:
 def _left_out(told: Headline) -> str:
     """Gaps have a tile of their own."""
     if not (told.totals.unpriced or told.totals.wrong_amounts):
-        return ""
-    return told.caveat or told.nothing.sentence
+        return told.unbounded
+    return told.caveat if told.totals.excess else f"{told.nothing.sentence} {told.caveat}".strip()
 
 
 def _tile(tone: str, label: str, figures: Sequence[Markup], none: str, note: str) -> Markup:

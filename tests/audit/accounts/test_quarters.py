@@ -1,5 +1,6 @@
 """Generated quarters, audited and held against what really happened."""
 
+import csv
 import shutil
 from decimal import Decimal
 
@@ -8,6 +9,7 @@ import pytest
 from tests.audit.accounts.scoring import mistakes
 from twice_audit import audit
 from twice_audit.cases import find_case, open_case
+from twice_report.overview import headline
 from twice_samples.quarter import unpack_quarter
 from twice_samples.quarter.recording import record_for_the_demo, record_quarter
 from twice_samples.quarter.style import any_style
@@ -73,6 +75,23 @@ def test_with_no_export_and_no_policy_the_result_says_what_it_lacks(quarter):
     assert {finding["certainty"] for finding in alarms} == {"possible"}
     ordinary = {each.order.id for each in told if each.story in ("refund", "approved", "edited")}
     assert ordinary.isdisjoint(finding["order"] for finding in alarms)
+
+
+@pytest.mark.parametrize("kept", ["", "source_id", "customer_id"])
+def test_an_export_with_no_charges_confirms_too_little_and_says_so(quarter, tmp_path, kept):
+    case = shutil.copytree(quarter[0], tmp_path / "case", ignore=shutil.ignore_patterns("index"))
+    rows = list(csv.DictReader((case / "provider.csv").read_text().splitlines()))
+    columns = [name for name in rows[0] if name == kept or not name.endswith("_id")]
+    with (case / "provider.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, ["balance_transaction_id", *columns], extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows)
+    with open_case(find_case(case)) as audited:
+        totals = audited.totals()
+    (excess,), overpaid = totals.excess, sum(each.truth.overpaid for each in quarter[1])
+    unseen = sum(money.amount for spot in totals.blind_spots for money in spot.payments.sums)
+    assert 0 < excess.confirmed <= overpaid <= excess.confirmed + excess.possible + unseen
+    assert "payments with no order or charge" in headline(totals).unbounded
 
 
 def test_a_refresh_gives_what_a_first_audit_does(quarter, tmp_path):
