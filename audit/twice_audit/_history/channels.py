@@ -57,6 +57,15 @@ def owner_of(namespace: str) -> tuple[str, str] | None:
     return (node, task) if task else None
 
 
+def numbered(namespace: str, tasks: dict[str, int]) -> str:
+    """With its tasks' numbers for their ids. A task that has none yet is given the next."""
+    parts = []
+    for part in namespace.split("|"):
+        node, _, task = part.partition(":")
+        parts.append(f"{node}:{tasks.setdefault(task, len(tasks))}" if task else part)
+    return "|".join(parts)
+
+
 def overwrite(value: Any) -> tuple[bool, Any]:
     """Whether a write is an `Overwrite`, which bypasses the reducer, and the value it carries."""
     if isinstance(value, dict):

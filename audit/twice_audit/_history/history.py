@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from twice_audit._history.archive import Archive
 from twice_audit._history.channels import NULL_TASK, RESUME, START, graph_of, owner_of
 from twice_audit._history.conflicts import find_conflicts
-from twice_audit._history.fast_path import read_linear
+from twice_audit._history.growing_trail import grown_trail
 from twice_audit._history.merges import identity_of
 from twice_audit._history.naming import Wiring
 from twice_audit._history.readable import input_digest, loaded, plain_line
-from twice_audit._history.repeats import RepeatWatch, find_repeats
+from twice_audit._history.repeats import RepeatWatch, brings_lists, find_repeats, has_equal_items
 from twice_audit._history.reused_answers import find_reused_answers
+from twice_audit._history.shapes import Opened, Shape
 from twice_audit._history.side_turns import find_side_turns, has_branches
 from twice_audit._history.steps import (
     CheckpointIndex,
@@ -28,9 +29,10 @@ from twice_audit._history.steps import (
     was_resumed,
 )
 from twice_audit._history.tasks import due_at, read_tasks, tasks_with_no_rows
-from twice_audit._history.tool_failures import ToolWatch
+from twice_audit._history.tool_failures import TOOL_MARK, ToolWatch
 from twice_audit._history.trail import Trail, TrailWatch
 from twice_audit._settings import StateSettings
+from twice_audit._sources.checkpoints.columns import Unusual
 from twice_audit._sources.checkpoints.rows import MAX_BYTES, Blob, StoredThread, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot, kept_of
 from twice_audit._sources.checkpoints.values import items, obstacle, problem_with
@@ -58,7 +60,10 @@ _OTHER_FIX = f"Twice reads JSON and msgpack values of up to {MAX_BYTES >> 20} MB
 
 def read_history(stored: StoredThread, settings: StateSettings) -> History:
     """Call it while the store is open: large values are loaded as the pass reaches them."""
-    history = read_linear(stored, settings.trail) or read_in_full(stored, settings)
+    try:
+        history = _read_alike(Opened(stored), settings)
+    except Unusual:
+        history = read_in_full(stored, settings)
     if (kept := kept_of(stored)) == "all":
         return history
     gaps = (
@@ -150,6 +155,33 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
     return replace(
         history, repeats=tuple(find_repeats(archive)), side_turns=tuple(find_side_turns(archive))
     )
+
+
+def _read_alike(thread: Opened, settings: StateSettings) -> History:
+    """What `read_in_full` gives. Of a known shape, only what turns on values is looked into."""
+    stored, known = thread.stored, thread.known
+    if (shape := known.shape) is None:
+        history = read_in_full(stored, settings)
+        if not known.is_read:
+            known.shape, known.is_read = thread.shape_of(history), True
+        return history
+    trail = grown_trail(thread, shape, settings.trail)
+    history = History(stored.thread, thread.checkpoints(shape), *trail)
+    if thread.layout.has_command:
+        history = replace(history, reused_answers=tuple(find_reused_answers(stored.writes)))
+    if TOOL_MARK in b"".join([row.value.content for row in stored.writes]):  # type: ignore[misc]
+        failures = ToolWatch(stored.writes).failures(CheckpointIndex(history.checkpoints))
+        history = replace(history, tool_failures=tuple(failures))
+    if not _may_repeat(thread, shape):
+        return history
+    return replace(history, repeats=tuple(find_repeats(Archive(stored, history))))
+
+
+def _may_repeat(thread: Opened, shape: Shape) -> bool:
+    for place in shape.last_states:
+        if any(map(has_equal_items, thread.columns.values[place].values())):
+            return True
+    return bool(shape.later_inputs) and brings_lists(thread.writes[at] for at in shape.later_inputs)
 
 
 class _GapWatch:

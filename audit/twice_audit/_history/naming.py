@@ -106,12 +106,17 @@ def name_tasks(
 def _from_path(step: Step, task: str, rows: list[WriteRow]) -> Name | None:
     path = rows[-1].path
     if f", {_HANDLER}, " in path:
-        failed = _at_path(step, path.partition(f", {_HANDLER}, ")[0])
+        failed = _at_path(step.sends, path.partition(f", {_HANDLER}, ")[0])
         return _handler(step, task, failed.node if failed else UNKNOWN)
-    return _at_path(step, path)
+    return _at_path(step.sends, path)
 
 
-def _at_path(step: Step, path: str) -> Name | None:
+def is_named_by(path: str) -> bool:
+    """Whether a task with this path is named without regard to any id."""
+    return f", {_HANDLER}, " not in path and _at_path([], path) is not None
+
+
+def _at_path(sends: list[str], path: str) -> Name | None:
     if path.startswith(_PULL_PATH):
         return Name(path[len(_PULL_PATH) :])
     if not path.startswith(_PUSH_PATH):
@@ -119,7 +124,7 @@ def _at_path(step: Step, path: str) -> Name | None:
     parts = path[len(_PUSH_PATH) :].split(", ")
     if parts[0].isdecimal():
         place = int(parts[0][:10])
-        return Name("".join(step.sends[place : place + 1]) or UNKNOWN, "send", place)
+        return Name("".join(sends[place : place + 1]) or UNKNOWN, "send", place)
     if len(parts) > 2 and parts[-2].isdecimal():
         return Name(CALL, "call", int(parts[-2][:10]), ", ".join(parts[:-2]))
     return None

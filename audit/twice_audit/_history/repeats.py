@@ -26,6 +26,7 @@ _MOST_INPUTS = 20
 _LONG_LISTS = frozenset((*range(0x92, 0xA0), 0xDC, 0xDD))
 _MAPS = frozenset((*range(0x81, 0x90), 0xDE, 0xDF))
 _EXTENSIONS = frozenset((0xC7, 0xC8, 0xC9, 0xD8))
+_HOLDERS = _LONG_LISTS | _MAPS | _EXTENSIONS
 _DEEPEST = 8
 _decode_items = msgpack.Decoder(list[Raw]).decode
 _decode_map = msgpack.Decoder(dict[Any, Raw]).decode
@@ -59,7 +60,7 @@ def brings_lists(rows: Iterable[WriteRow]) -> bool:
 
 def has_equal_items(content: bytes | Raw) -> bool:
     """Of a msgpack value, or of a list inside it."""
-    return bool(_with_equal_items(content))
+    return bool(content and memoryview(content)[0] in _HOLDERS and _with_equal_items(content))
 
 
 def _with_equal_items(content: bytes | Raw, keys: Keys = ()) -> list[Keys]:

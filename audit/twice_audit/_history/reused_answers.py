@@ -24,20 +24,17 @@ def find_reused_answers(writes: Sequence[WriteRow]) -> Iterator[ReusedAnswer]:
         yield from _in_step(rows)
 
 
-def may_be_reused(rows: Sequence[WriteRow]) -> bool:
-    """Of one checkpoint's rows: whether a question came after the last answer."""
-    channels = [row.channel for row in rows if row.task == NULL_TASK or row.channel == INTERRUPT]
-    return len(channels) > 1 and channels[-1] == INTERRUPT
-
-
 def _in_step(rows: list[WriteRow]) -> Iterator[ReusedAnswer]:
     sent = [place for place, row in enumerate(rows) if row.task == NULL_TASK]
     # An answer that comes with an update replaces no row, so nothing dates it.
     if len(sent) != 1 or rows[sent[0]].channel != RESUME:
         return
-    answer, later = identity_of(rows[sent[0]].value), rows[sent[0] + 1 :]
+    later = rows[sent[0] + 1 :]
     asked = {row.task for row in rows if row.channel == INTERRUPT}
     asked_since = {row.task for row in later if row.channel == INTERRUPT}
+    if not asked_since and all(row.task in asked for row in later if row.channel == RESUME):
+        return
+    answer = identity_of(rows[sent[0]].value)
     finished = {row.task for row in later if row.channel not in CONTROL}
     takers = [
         row

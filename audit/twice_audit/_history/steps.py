@@ -1,7 +1,6 @@
 """A thread's checkpoints in order: a walk that keeps few of them in memory, and an index."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from uuid import UUID, uuid5
 
 from msgspec import DecodeError, Raw, Struct, msgpack
@@ -25,16 +24,18 @@ from twice_audit._sources.checkpoints.rows import (
     WriteRow,
 )
 from twice_audit._sources.checkpoints.snapshots import SENDS, Snapshot, open_snapshot
-from twice_audit._sources.checkpoints.values import decode_or, decoders_for, items, parse
+from twice_audit._sources.checkpoints.values import decode_or, items
 from twice_audit.model.base import Pointer
 from twice_audit.model.history import Checkpoint, MissingSteps
 
 # A checkpoint's namespace and id.
 Key = tuple[str, str]
 
-_EDIT_PATH = f"~{INTERRUPT}"
+EDIT_PATH = f"~{INTERRUPT}"
+# How the ids of a `DeltaChannel`'s copies of rows begin.
+COPIES = ("0000", "ffffffff-")
 _NIL = Raw(b"\xc0")
-_EXTENSION = decoders_for(msgpack.Ext)
+_decode_extension = msgpack.Decoder(msgpack.Ext).decode
 # A class's module and name, and what it is built from.
 _decode_send = msgpack.Decoder(tuple[str, str, list[Raw]]).decode
 _decode_text = msgpack.Decoder(str).decode
@@ -62,9 +63,9 @@ class Step(Struct, gc=False):
 
     def is_outside_write(self, row: WriteRow) -> bool:
         """Whether a row is no task's own: a `Command`, a state edit or a `DeltaChannel`'s copy."""
-        if row.path.startswith(_EDIT_PATH) or row.task == NULL_TASK:
+        if row.path.startswith(EDIT_PATH) or row.task == NULL_TASK:
             return True
-        if row.task.startswith(("0000", "ffffffff-")):
+        if row.task.startswith(COPIES):
             # A copy's id begins with its step: the next, or the one after where new input came.
             steps = (f"{self.number + ahead:08d}-" for ahead in (1, 2))
             return row.task.startswith((*steps, "ffffffff-"))
@@ -173,9 +174,11 @@ def was_resumed(before: Blob, after: Blob) -> bool:
 
 def send_target(send: Blob) -> str:
     """Leaves the argument undecoded where it can: an agent sends its whole state with each call."""
-    with suppress(Unreadable, DecodeError, RecursionError, IndexError):
-        if send.type == "msgpack":
-            return _decode_text(_decode_send(parse(send, _EXTENSION).data)[2][0])
+    if send.type == "msgpack":
+        try:
+            return _decode_text(_decode_send(_decode_extension(send.load()).data)[2][0])
+        except (Unreadable, DecodeError, ValueError, RecursionError, IndexError):
+            pass
     value = decode_or(send)
     return str(value.get("node", "")) if isinstance(value, dict) else ""
 
@@ -206,7 +209,7 @@ def _goes_to(row: WriteRow, source: str) -> bool:
 
 def _sender(row: WriteRow) -> str | None:
     """The source of the checkpoint that a row was written for, if an edit or an input wrote it."""
-    if row.path.startswith(_EDIT_PATH):
+    if row.path.startswith(EDIT_PATH):
         return "update"
     if row.path or row.task[14:15] != "5":
         return None

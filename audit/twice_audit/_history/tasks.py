@@ -109,7 +109,7 @@ def read_tasks(
     for key in sorted(steps, key=lambda key: -len(key[0])) if owners else steps:
         step = steps[key]
         is_usual = step.version >= 3 and "update" not in step.followed_by
-        if is_usual and (task := lone_task(step.writes)):
+        if is_usual and (task := _lone_task(step.writes)):
             tasks[key] = (task,)
             continue
         tasks[key] = _of_step(step, wirings[graph_of(step.namespace)], owners, pauses)
@@ -192,7 +192,7 @@ def _sharing_an_answer(steps: dict[Key, Step]) -> set[str]:
     }
 
 
-def lone_task(rows: list[WriteRow]) -> Task | None:
+def _lone_task(rows: list[WriteRow]) -> Task | None:
     """A shortcut for the usual step, where one node ran once and its path names it."""
     if not rows:
         return None

@@ -48,7 +48,7 @@ def outside_any_node(span: Span) -> Gap:
     )
 
 
-def history_alone(checkpoints: list[Pointer]) -> Gap:
+def _history_alone(checkpoints: list[Pointer]) -> Gap:
     what = (
         "This thread has checkpoints and no spans. History alone cannot show retries, "
         "killed processes, or a request that left nothing in the state."
@@ -74,7 +74,7 @@ def _work_with_no_span(
     checkpoints = {a.checkpoint: a.namespace for a in unrecorded} | {p.id: "" for p in unmade}
     pointers = [Pointer("checkpoint", id, namespace) for id, namespace in checkpoints.items()]
     if not tree.spans:
-        yield history_alone(pointers)
+        yield _history_alone(pointers)
         return
     nodes = listed(f"`{attempt.node}`" for attempt in unrecorded) or "Some of this thread"
     what = f"{nodes} ran with no span on record, so what was sent then is not known."

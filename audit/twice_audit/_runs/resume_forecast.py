@@ -80,10 +80,10 @@ def _state(head: Point | None, last: Span | None) -> Ending:
         return "finished" if over and head and head.maker is last else outcome
     if not head or not head.saved or not head.saved.due:
         return "finished"
-    return stop_at(head.saved)
+    return _stop_at(head.saved)
 
 
-def stop_at(head: Checkpoint) -> Ending:
+def _stop_at(head: Checkpoint) -> Ending:
     """Why a thread with work still due went no further, as far as its rows say."""
     handlers = sum(task.kind == "handler" and task.finished for task in head.tasks)
     failures = sum(_failed_last(task) for task in head.tasks if task.kind != "call")

@@ -6,17 +6,17 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from twice.formats.profiles import Profiles
+from twice.formats.profiles import Profiles, load_profiles
 from twice_audit._runs.attempts import Attempt, collect_attempts
 from twice_audit._runs.causes import assign_causes
 from twice_audit._runs.checkpoint_tree import CheckpointTree, Point
 from twice_audit._runs.clocks import on_one_clock
-from twice_audit._runs.fast_path import linear_run
 from twice_audit._runs.gaps import find_gaps
 from twice_audit._runs.other_tracers import unproven, with_other_tracers
 from twice_audit._runs.redeliveries import footprints
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.resume_forecast import ThreadPosition, forecast
+from twice_audit._runs.shapes import run_by_shape
 from twice_audit._runs.span_tree import SpanTree, ending
 from twice_audit._runs.tool_calls import with_tool_calls
 from twice_audit._runs.turns import turns_by_execution
@@ -32,9 +32,15 @@ from twice_audit.model.spans import Span
 def join_thread(
     tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
 ) -> tuple[Run, list[Request]]:
-    if not (tree.spans or tree.removed_until or known_gaps) and (run := linear_run(history)):
+    is_alone = not (tree.spans or tree.removed_until or known_gaps)
+    if is_alone and (run := run_by_shape(history, _join_alone)):
         return run, []
     return join_in_full(tree, history, known_gaps, profiles)
+
+
+def _join_alone(history: History) -> Run:
+    # Profiles bear only on spans.
+    return join_in_full(SpanTree(()), history, (), load_profiles({}, {}))[0]
 
 
 def join_in_full(

@@ -6,6 +6,7 @@ many times that node had already completed on the way there.
 """
 
 from itertools import pairwise
+from typing import Any
 
 from msgspec import Struct
 
@@ -13,11 +14,12 @@ from twice_audit._history.channels import START
 from twice_audit._ids import stable_id
 from twice_audit._runs.attempts import Attempt, outermost_first
 from twice_audit._runs.checkpoint_tree import CheckpointTree, Point
-from twice_audit.model.history import Task
 from twice_audit.model.spans import Span
 
 # How many of a node's earlier firings a new one is compared with.
 _REMEMBERED = 4
+# A turn, or the calling work and a place in it; the node, its kind, its position, and any lap.
+Recipe = tuple[Any, ...]
 
 
 class _Firing(Struct, eq=False):
@@ -100,8 +102,17 @@ class _Progress(Struct, frozen=True):
 
 def assign_works(
     thread: str, lineage: CheckpointTree, turns: dict[str, str], all: list[Attempt]
-) -> None:
-    """Set `slot` and `work` on every attempt."""
+) -> dict[str, Recipe]:
+    """Set `slot` and `work` on every attempt. Gives what each of those ids is a digest of."""
+    recipes: dict[str, Recipe] = {}
+
+    def named(*recipe: Any) -> str:
+        recipes[id := stable_id(thread, *recipe)] = recipe
+        return id
+
+    def slot_id(scope: object, task: Attempt | _Firing, lap: int) -> str:
+        return named(scope, task.node, task.kind, task.index, lap)
+
     nodes = {attempt.node for attempt in all}
     # Where no node runs in two steps, as in most threads, there is no lap and no second path.
     is_once_each = len({(a.node, a.checkpoint) for a in all}) == len(nodes)
@@ -113,23 +124,20 @@ def assign_works(
         )
         if attempt.kind == "call":
             position: object = attempt.index if attempt.parent else attempt.task
-            attempt.slot = attempt.work = stable_id(thread, scope, attempt.node, "call", position)
+            attempt.slot = attempt.work = named(scope, attempt.node, "call", position)
         elif is_once_each:
-            attempt.slot = attempt.work = slot_id(thread, scope, attempt, 0)
+            attempt.slot = attempt.work = slot_id(scope, attempt, 0)
         else:
             firing = firings[attempt.checkpoint, attempt.task]
-            attempt.slot = work = slot_id(thread, scope, firing, firing.lap)
+            attempt.slot = work = slot_id(scope, firing, firing.lap)
             if attempt.slot not in work_of_slot:
                 twins = (o for o in firing.earlier if _doubled(o, firing, len(nodes) + 1))
                 if twin := next(twins, None):
-                    slot = slot_id(thread, scope, twin, twin.lap)
+                    slot = slot_id(scope, twin, twin.lap)
                     work = work_of_slot.get(slot, slot)
                 work_of_slot[attempt.slot] = work
             attempt.work = work_of_slot[attempt.slot]
-
-
-def slot_id(thread: str, scope: object, task: Attempt | _Firing | Task, lap: int) -> str:
-    return stable_id(thread, scope, task.node, task.kind, task.index, lap)
+    return recipes
 
 
 def _firings(lineage: CheckpointTree) -> dict[tuple[str, str], _Firing]:

@@ -97,7 +97,7 @@ def open_snapshot(stored: StoredThread, row: CheckpointRow) -> Snapshot:
     return Snapshot(
         row,
         body.v,
-        time_of(body.ts, row.id),
+        _time_of(body.ts, row.id),
         metadata.source,
         metadata.step,
         values,
@@ -117,7 +117,7 @@ def kept_of(stored: StoredThread) -> Kept:
     return "all"
 
 
-def time_of(stamp: str, checkpoint: str) -> int:
+def _time_of(stamp: str, checkpoint: str) -> int:
     try:
         time = round(datetime.fromisoformat(stamp).timestamp() * 1e6) * 1000
     except (ValueError, OverflowError):

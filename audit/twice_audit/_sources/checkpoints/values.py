@@ -26,6 +26,8 @@ _NUMPY_FORMATS = {"f8": "d", "f4": "f", "f2": "e", "b1": "?"} | {
 }
 # The first bytes of msgpack's extensions and arrays.
 _EXT_HEADS = frozenset((0xC7, 0xC8, 0xC9, *range(0xD4, 0xD9)))
+# Where the code of an extension that states its length is.
+_EXT_CODES = {0xC7: 2, 0xC8: 3, 0xC9: 5}
 _LIST_HEADS = _EXT_HEADS | {0xDC, 0xDD, *range(0x90, 0xA0)}
 _BAD_DATA = (msgspec.DecodeError, ValueError, TypeError, LookupError, ArithmeticError, struct.error)
 
@@ -154,6 +156,12 @@ def unwrapped(blob: Blob) -> Blob:
         if getattr(ext, "code", None) == DELTA_SNAPSHOT:
             return Blob("msgpack", bytes(ext.data))
     return blob
+
+
+def is_snapshot(content: Raw) -> bool:
+    """Whether a sound msgpack value is one that a `DeltaChannel` saved whole."""
+    view = memoryview(content)
+    return view[0] in _EXT_HEADS and view[_EXT_CODES.get(view[0], 1)] == DELTA_SNAPSHOT
 
 
 def list_of(count: int, content: bytes) -> Blob:

@@ -1,0 +1,119 @@
+"""A thread's checkpoints opened all at once, where they are small, sound and in today's format.
+
+The loops are the decoders' own, which takes a third of the time of a `Snapshot` for each.
+"""
+
+from datetime import datetime
+from operator import attrgetter
+
+from msgspec import DecodeError, Raw, Struct, json, msgpack
+
+from twice_audit._sources.checkpoints.rows import StoredThread
+from twice_audit._sources.checkpoints.snapshots import Metadata, Seen
+
+_VERSION = 4
+
+
+class Unusual(Exception):
+    """The thread has to be read checkpoint by checkpoint."""
+
+
+class _Body(Struct, gc=False):
+    v: int
+    ts: str
+    channel_values: dict[str, Raw]
+    versions_seen: Seen
+    pending_sends: Raw = Raw()
+
+
+class _Split(_Body, gc=False):
+    """PostgreSQL keeps only plain values in a checkpoint, and the others by their versions."""
+
+    channel_values: dict[str, str | int | float | bool | None]  # type: ignore[assignment]
+    channel_versions: dict[str, str] = {}
+
+
+class _Wired(Struct, gc=False):
+    versions_seen: dict[str, dict[str, Raw]]
+
+
+class Columns(Struct, gc=False):
+    """Each list has an item for each checkpoint, oldest first."""
+
+    # That of the checkpoints and their marks. The values are in msgpack whatever it is.
+    format: str
+    times: list[int]
+    metadata: list[Metadata]
+    values: list[dict[str, Raw]]
+    # See `Snapshot.resume_mark`.
+    marks: list[Raw]
+
+
+_decode_body = msgpack.Decoder(_Body).decode
+_decode_split = json.Decoder(_Split).decode
+_decode_metadata = json.Decoder(Metadata).decode
+_decode_values = msgpack.Decoder(dict[str, Raw]).decode
+_decode_wired = {"msgpack": msgpack.Decoder(_Wired).decode, "json": json.Decoder(_Wired).decode}
+_checked = msgpack.Decoder(Raw).decode
+_content = attrgetter("body.content")
+# A value that is too large to come with its row is no buffer.
+_FAULTS = (DecodeError, TypeError, ValueError, OverflowError, RecursionError, KeyError)
+
+
+def open_columns(stored: StoredThread) -> Columns:
+    rows = stored.checkpoints
+    try:
+        (format_,) = {row.body.type for row in rows}
+        if format_ == "msgpack" and not stored.blobs:
+            bodies = list(map(_decode_body, map(_content, rows)))
+            values = [body.channel_values for body in bodies]
+        elif format_ == "json":
+            split = list(map(_decode_split, map(_content, rows)))
+            bodies, values = [*split], _joined(stored, split)
+        else:
+            raise Unusual
+        for row in stored.writes:
+            if row.value.type == "msgpack":
+                _checked(row.value.content)  # type: ignore[arg-type]
+            elif row.value.type != "null" or callable(row.value.content):
+                raise Unusual
+        metadata = [_decode_metadata(row.metadata.content) for row in rows]  # type: ignore[arg-type]
+        parse = datetime.fromisoformat
+        times = [
+            round(parse(body.ts).timestamp() * 1e6) * 1000
+            for body in bodies
+            if body.v == _VERSION and not body.pending_sends
+        ]
+    except _FAULTS:
+        raise Unusual from None
+    if len(times) < len(rows) or times != sorted(times) or times[0] < 0 or times[-1] >= 2**63:
+        raise Unusual
+    return Columns(format_, times, metadata, values, [body.versions_seen.mark for body in bodies])
+
+
+def triggers_at(stored: StoredThread, place: int) -> tuple[object, ...]:
+    """The nodes that had run by one of its checkpoints, and the channels that triggered each."""
+    body = stored.checkpoints[place].body
+    try:
+        seen = _decode_wired[body.type](body.content).versions_seen  # type: ignore[arg-type]
+    except _FAULTS:
+        raise Unusual from None
+    return *seen, *map(tuple, seen.values())
+
+
+def _joined(stored: StoredThread, bodies: list[_Split]) -> list[dict[str, Raw]]:
+    outside: dict[str, dict[tuple[str, str], Raw]] = {}
+    for (namespace, channel, version), blob in stored.blobs.items():
+        if blob.type != "msgpack":
+            raise Unusual
+        outside.setdefault(namespace, {})[channel, version] = _checked(blob.content)  # type: ignore[arg-type]
+    joined = []
+    for row, body in zip(stored.checkpoints, bodies, strict=True):
+        # The digest of a subgraph's input is of its bytes as they were stored.
+        if "__start__" in body.channel_values:
+            raise Unusual
+        joined.append(values := _decode_values(msgpack.encode(body.channel_values)))
+        own = outside.get(row.namespace, {})
+        for name in filter(own.__contains__, body.channel_versions.items()):
+            values[name[0]] = own[name]
+    return joined
