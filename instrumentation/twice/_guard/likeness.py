@@ -22,12 +22,16 @@ class Match(IntEnum):
     """The closest first."""
 
     EXACT = 0
-    # It differs only in what a re-run makes afresh, or in the wording of a payment.
+    # It differs only in what a re-run makes afresh.
     SAME = 1
+    # It has the same references and money, in other words. Where it is sent from must decide.
+    REWORDED = 2
     # It has the same references and money, or cannot be read, and may be another request.
-    UNSURE = 2
-    CHANGED = 3
-    OTHER = 4
+    UNSURE = 3
+    CHANGED = 4
+    # Its body has no fields, and differs. Where it is sent from must decide.
+    UNREAD = 5
+    OTHER = 6
 
 
 def place_of(said: Attributes) -> Place:
@@ -78,6 +82,7 @@ def likeness_of(said: Attributes, profiles: Profiles) -> tuple[Likeness, str]:
         text=named(found.texts),
         made_up="" if is_told else named(made_up),
         has_references=bool(references or subject),
+        is_one_off=any(each.weight == "one-off" for each in found.references),
         pays=bool(amount) or is_named_so,
     )
     return likeness, _in_words(said, found)
@@ -89,16 +94,15 @@ def compare(first: Likeness, again: Likeness) -> Match:
         return Match.EXACT if first.envelope == again.envelope else Match.SAME
     if not (first.core and again.core):
         is_unseen = not (first.content and again.content)
-        return Match.UNSURE if is_unseen or again.pays else Match.OTHER
+        return Match.UNSURE if is_unseen or again.pays else Match.UNREAD
     if first.core != again.core:
         is_telling = any(each.has_references or each.pays for each in (first, again))
         return Match.CHANGED if is_telling else Match.OTHER
     if first.details != again.details:
         return Match.UNSURE if again.pays else Match.OTHER
-    if first.text != again.text and not (again.pays and again.has_references):
-        # "It failed" and "It worked" go to the same person, about the same order.
-        return Match.UNSURE if again.pays else Match.OTHER
-    return Match.SAME if first.made_up == again.made_up else Match.UNSURE
+    if first.made_up != again.made_up:
+        return Match.UNSURE if again.pays or first.text == again.text else Match.OTHER
+    return Match.SAME if first.text == again.text else Match.REWORDED
 
 
 def _fields(said: Attributes) -> tuple[str, ...] | None:

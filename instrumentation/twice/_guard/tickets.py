@@ -9,8 +9,9 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from twice import _ledger, _spans
+from twice._guard.calls import Call, Relation
 from twice._guard.likeness import Match, compare, is_guarded, likeness_of, place_of
-from twice._guard.works import Work, named
+from twice._guard.works import Doubt, Work, named
 from twice._off_loop import is_on_loop, result_of, soon, waited_for
 from twice._patches import for_the_app
 from twice._spans import Span, never_raises
@@ -19,6 +20,7 @@ from twice.formats.claims import (
     MAX_ANSWER,
     Answer,
     Claim,
+    Doubted,
     Held,
     LedgerUnavailable,
     Tables,
@@ -32,12 +34,20 @@ _POLL = 0.05
 _PATIENCE = 0.5
 # How long a key is trusted if its provider does not say, and how much of the time if it does.
 _UNSTATED_WINDOW, _OF_THE_WINDOW = 3600, 0.95
+# Where little else shows that input which came again is no new turn, a write that follows the first
+# within this time is taken for its re-run. A later one is held.
+_CLOSELY = 15 * 60
 
 _UNANSWERED = "Its first try may or may not have been applied"
 _WHY_HELD = {
     Match.UNSURE: "An earlier run sent a request that the guard cannot tell from it",
     Match.CHANGED: "An earlier run sent one with other references or money",
 }
+_WHY_DOUBTED = {
+    "turn": "This input came before, and may be meant anew. That turn, which never ended, sent one",
+    "step": "An edit of the state may have made this another lap. The lap before it sent one",
+}
+_MAYBE_A_RETRY = "It may be a retry or another request. An equal one got no answer"
 _NOT_KEPT = f"It was applied, but its answer was streamed, cut short or over {MAX_ANSWER >> 20} MiB"
 
 
@@ -70,6 +80,7 @@ class Ticket:
         self._tool = tool if tool and tool.type == "tool" else None
         self._call = str(tool.attributes.get(names.TOOL_CALL, "")) if tool else ""
         self._checkpoint = str(execution.attributes[names.CHECKPOINT])
+        self._stack = Call(execution.attributes, follows_a_failure=bool(work.failed))
         self._verdict: _Verdict | None = None
         self._is_closed = False
         # What the app is to get in place of an answer.
@@ -178,7 +189,7 @@ class Ticket:
         match, claim = self._closest(tables, work)
         if claim and claim.state == "refused":
             tables.drop(claim)
-            self._work.failed.discard(claim.id)
+            self._work.failed.pop(claim.id, None)
             claim = None
         if not claim:
             verdict = _Verdict("sent", self._new_claim(work))
@@ -190,8 +201,8 @@ class Ticket:
         if verdict.action != "held":
             claim.held = None
             self._work.taken[claim.id] = self._tool
-            self._work.failed.discard(claim.id)
-        elif match <= Match.SAME:
+            self._work.failed.pop(claim.id, None)
+        elif match < Match.UNSURE:
             self._give_back(claim)
         self._verdict = verdict
         if verdict.action != "answered" or was_held:
@@ -218,9 +229,19 @@ class Ticket:
 
     def _is_free(self, claim: Claim) -> bool:
         has_its_calls = self._work.runs_tools and claim.checkpoint == self._checkpoint
-        if has_its_calls and claim.call != self._call:
+        if claim.state == "past" or (has_its_calls and claim.call != self._call):
+            return False
+        if claim.state != "refused" and self._relation_to(claim) == "another":
             return False
         return claim.id not in self._work.taken or self._tries_again(self._work.taken[claim.id])
+
+    def _relation_to(self, claim: Claim) -> Relation | None:
+        """None unless it was given to an earlier call of this attempt, which failed."""
+        if claim.id not in self._work.failed:
+            return None
+        call, key, tool = self._work.failed[claim.id]
+        is_plain = (key and key == self._key) or self._tries_again(tool)
+        return "retry" if is_plain else self._stack.relation_to(call)
 
     def _tries_again(self, earlier: Span | None) -> bool:
         """Whether middleware is running that tool call again."""
@@ -230,7 +251,12 @@ class Ticket:
 
     def _match(self, claim: Claim) -> Match:
         match = compare(claim.likeness, self._likeness)
-        if match <= Match.SAME or match == Match.OTHER:
+        if match == Match.REWORDED and not self._is_in_place_of(claim):
+            # "It failed" and "It worked" go to the same person, about the same order.
+            match = Match.UNSURE if self._likeness.pays else Match.OTHER
+        elif match == Match.UNREAD:
+            match = Match.UNSURE if self._is_in_place_of(claim) else Match.OTHER
+        if match < Match.UNSURE or match == Match.OTHER:
             return match
         if claim.state == "refused":
             return Match.OTHER
@@ -240,6 +266,29 @@ class Ticket:
         if self._likeness.core in claim.stands_for:
             return Match.SAME
         return Match.OTHER if claim.is_apart else match
+
+    def _is_in_place_of(self, claim: Claim) -> bool:
+        """Two writes of a batch may differ in their words alone."""
+        if self._key and claim.key == self._key:
+            return True
+        if relation := self._relation_to(claim):
+            return relation == "retry" and self._stack.is_one_of_a_kind()
+        return claim.site == self._stack.site and self._stack.is_one_of_a_kind()
+
+    def _doubted(self, tables: Tables, claim: Claim) -> Doubted | None:
+        """Why the claim may be that of other work."""
+        work, decision = self._work, claim.decision
+        if claim.arrival == work.arrival or (self._key and claim.key == self._key):
+            return None
+        # After a person's word, the input may be sent again in place of a resume.
+        is_vouched = decision and decision.what == "joined" and _is_close(decision.at)
+        if not (is_vouched or claim.arrival.startswith(work.root.arrival)):
+            borne = Doubt.SLIGHT if self._likeness.is_one_off else Doubt.NONE
+            doubt = work.root.doubt(tables.of(work.root.thread))
+            if doubt > (Doubt.SOME if _is_close(claim.claimed_at) else borne):
+                return "turn"
+        is_one_call = self._call and claim.call == self._call
+        return None if is_one_call or claim.arrival.endswith(work.edit) else "step"
 
     def _must_wait(self, match: Match, claim: Claim, holds_the_loop: bool) -> bool:
         work = self._work
@@ -252,8 +301,13 @@ class Ticket:
         return claim.is_under_way
 
     def _judge(self, tables: Tables, match: Match, claim: Claim) -> _Verdict:
-        if match > Match.SAME:
+        doubted = self._doubted(tables, claim)
+        if doubted and not claim.is_unanswered:
+            return self._held(claim, _WHY_DOUBTED[doubted], doubted)
+        if match >= Match.UNSURE:
             return self._held(claim, _WHY_HELD[match])
+        if doubted or (self._relation_to(claim) == "unsure" and self._is_protected(claim)):
+            return self._held(claim, _UNANSWERED if doubted else _MAYBE_A_RETRY)
         if self._is_protected(claim) and (claim.is_unanswered or self._may_ask_again(claim)):
             claim.tries += 1
             claim.sent_at, claim.sent_by, claim.process = (
@@ -287,6 +341,8 @@ class Ticket:
             attempt=self._execution.id,
             checkpoint=self._checkpoint,
             call=self._call,
+            arrival=self._work.arrival,
+            site=self._stack.site,
             channel=str(self._said[names.CHANNEL]),
             route=self._route,
             what=self._what,
@@ -301,8 +357,9 @@ class Ticket:
             process=self._books.process,
         )
 
-    def _held(self, claim: Claim, reason: str) -> _Verdict:
-        claim.held = Held(time.time_ns(), reason, self._what, self._likeness)
+    def _held(self, claim: Claim, reason: str, doubted: Doubted | None = None) -> _Verdict:
+        arrival = self._work.arrival if doubted else ""
+        claim.held = Held(time.time_ns(), reason, self._what, self._likeness, arrival, doubted)
         at = datetime.fromtimestamp(claim.claimed_at / 10**9, UTC)
         first = f" ({claim.what})" if claim.what not in ("", self._what) else ""
         message = (
@@ -317,7 +374,7 @@ class Ticket:
 
     def _give_back(self, claim: Claim) -> None:
         self._work.taken.pop(claim.id, None)
-        self._work.failed.add(claim.id)
+        self._work.failed[claim.id] = self._stack, self._key, self._tool
 
     def __str__(self) -> str:
         return f"{self._route} ({self._what})" if self._what else self._route
@@ -336,6 +393,10 @@ def ticket_for(
     if not is_guarded(said, is_declared=_spans.enclosing("effect") is not None):
         return None
     return Ticket(execution.work, execution, {**said, names.CHANNEL: channel}, key_header)
+
+
+def _is_close(at: int) -> bool:
+    return abs(time.time_ns() - at) < _CLOSELY * 10**9
 
 
 def _sleep() -> None:

@@ -4,22 +4,19 @@ A piece of work is a node, on a lap, in a turn of a thread or in a call of a sub
 work. Task and checkpoint ids play no part in it, since a kill or a replay changes them.
 """
 
-import time
 from collections import Counter
 from collections.abc import Callable
+from enum import IntEnum
 from functools import cached_property
 from hashlib import sha256
 
 import msgspec
 
 from twice._guard.books import Books
+from twice._guard.calls import Call
 from twice._spans import Span, new_id
-from twice.formats.claims import Tables
+from twice.formats.claims import LedgerUnavailable, Tables
 
-# For how many seconds the same input takes up a turn that was left unfinished. After that it is
-# more likely a scheduled job's next run. One that names an order or an event is given longer.
-_RESTART_SECONDS = 15 * 60
-_LONGER_RESTARTS: dict[object, int] = {"subject": 12 * 3600, "event": 30 * 86400}
 _UNFINISHED = "unfinished"
 
 
@@ -27,56 +24,97 @@ def named(*parts: object) -> str:
     return sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
+class Doubt(IntEnum):
+    """What it takes to be sure that input which came again asks for the same write, not another."""
+
+    NONE = 0
+    # That the write names an order or the like, or else follows the first closely.
+    SLIGHT = 1
+    # That it follows closely.
+    SOME = 2
+    # A person's word.
+    FULL = 3
+
+
 class _Unfinished(msgspec.Struct):
     """The note of a thread whose latest turn has work left."""
 
     turn: str
     input: str | None
-    since: float
+    # The checkpoint that its latest invocation found, if that one was given the input.
+    found: str | None = None
+    # Whether that invocation has told its caller that it waits at a gate.
+    is_parked: bool = False
 
 
 class Turn:
     """One input to a thread, and all that follows from it."""
 
-    def __init__(
-        self,
-        books: Books,
-        thread: str,
-        id: str,
-        input: str | None,
-        *,
-        is_new: bool = False,
-        naming: object = None,
-        follows: str | None = None,
-    ) -> None:
-        """`follows` is the turn that the thread had brought to its end, if this one `is_new`."""
+    def __init__(self, books: Books, thread: str, id: str, input: str | None, arrival: str) -> None:
         self.books, self.thread, self.id, self.input = books, thread, id, input
-        self._is_new, self._follows = is_new, follows
-        self._patience = _LONGER_RESTARTS.get(naming, _RESTART_SECONDS)
+        # Input that is sent again joins its turn as another arrival.
+        self.arrival = arrival
 
-    def take_up(self, tables: Tables) -> None:
-        """Input that is sent again for an unfinished turn is that turn."""
-        note = tables.note(_UNFINISHED)
-        left = msgspec.json.decode(note, type=_Unfinished) if note else None
-        id = tables.note(f"turn {self.id}") or self.id
-        if self._is_new and left and self.input and left.input == self.input:
-            is_recent = time.time() - left.since < self._patience
-            if is_recent and left.turn != self._follows:
-                id = left.turn
-            elif id == left.turn:
-                id = new_id()
-        if id != self.id:
-            # Its first checkpoint already bears the other id.
-            tables.set_note(f"turn {self.id}", id)
-        if not left or left.turn != id:
-            begun = _Unfinished(id, self.input, time.time())
-            tables.set_note(_UNFINISHED, msgspec.json.encode(begun).decode())
-        self.id = id
+    def begin(self, tables: Tables, naming: object, found: str | None, had_ended: bool) -> None:
+        """`found` is the checkpoint that the input was given to."""
+        left = _unfinished(tables)
+        if left and had_ended and left.found != found:
+            # A kill or an edit kept it from saying so.
+            _finish(tables, left)
+        elif left and self.input and left.input == self.input:
+            if naming or not left.is_parked:
+                has_recurred = bool(tables.note(f"finished {self.input}"))
+                doubt = _doubt(naming, left.is_parked, has_recurred)
+                self.id = left.turn
+                tables.set_note(f"doubt {self.id}", str(max(doubt, self.doubt(tables, doubt))))
+            elif self.id == left.turn:
+                self.id = new_id()
+            # Its first checkpoint already bears another id.
+            tables.set_note(f"arrival {self.arrival}", self.id)
+        tables.set_note(_UNFINISHED, _encoded(_Unfinished(self.id, self.input, found)))
+
+    def resume(self, tables: Tables) -> None:
+        self.id = tables.note(f"arrival {self.arrival}") or self.id
+        tables.set_note(_UNFINISHED, _encoded(_Unfinished(self.id, self.input)))
+
+    def doubt(self, tables: Tables, default: Doubt = Doubt.FULL) -> Doubt:
+        """That its arrivals are one turn. It never falls."""
+        return Doubt(int(tables.note(f"doubt {self.id}") or default))
+
+    def park(self, tables: Tables) -> None:
+        if (left := _unfinished(tables)) and left.turn == self.id:
+            left.is_parked = True
+            tables.set_note(_UNFINISHED, _encoded(left))
 
     def finish(self, tables: Tables) -> None:
-        note = tables.note(_UNFINISHED)
-        if note and msgspec.json.decode(note, type=_Unfinished).turn == self.id:
-            tables.set_note(_UNFINISHED, None)
+        if (left := _unfinished(tables)) and left.turn == self.id:
+            _finish(tables, left)
+
+
+def _doubt(naming: object, is_parked: bool, has_recurred: bool) -> Doubt:
+    if naming == "event":
+        return Doubt.NONE
+    if has_recurred:
+        return Doubt.FULL
+    if is_parked:
+        # Its caller had an answer, and could have resumed it.
+        return Doubt.SOME if naming == "subject" else Doubt.FULL
+    return Doubt.NONE if naming == "subject" else Doubt.SLIGHT
+
+
+def _unfinished(tables: Tables) -> _Unfinished | None:
+    note = tables.note(_UNFINISHED)
+    return msgspec.json.decode(note, type=_Unfinished) if note else None
+
+
+def _finish(tables: Tables, left: _Unfinished) -> None:
+    tables.set_note(_UNFINISHED, None)
+    if left.input:
+        tables.set_note(f"finished {left.input}", left.turn)
+
+
+def _encoded(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 class FanOut:
@@ -98,7 +136,7 @@ class FanOut:
                 first = msgspec.json.decode(note, type=dict[int, str])
                 self._places = _places(first, self._plan)
             else:
-                tables.set_note(f"sends {step}", msgspec.json.encode(self._plan).decode())
+                tables.set_note(f"sends {step}", _encoded(self._plan))
                 self._places = {}
         return self._places.get(index, index)
 
@@ -125,20 +163,35 @@ class Work:
         fan_out: FanOut | None,
         *,
         runs_tools: bool,
+        root: Turn,
+        edit: str,
+        error: LedgerUnavailable | None,
     ) -> None:
         self.turn = turn
+        # That of the outermost graph.
+        self.root = root
+        # The state edit that may have made this another lap, if there is one.
+        self.edit = edit
+        # Why its place in the thread is not known.
+        self.error = error
         self._caller, self._step, self._index, self._fan_out = caller, step, index, fan_out
         # Whether it is a ToolNode, whose calls have the same ids in each attempt at one checkpoint.
         self.runs_tools = runs_tools
         # By claim, the tool call in which this attempt took it. Each stands for one write.
         self.taken: dict[str, Span | None] = {}
-        # The claims whose outcome this attempt left unknown. The same write again is a retry.
-        self.failed: set[str] = set()
+        # The claims whose outcome this attempt left unknown, with each try's call, key and tool.
+        self.failed: dict[str, tuple[Call, str | None, Span | None]] = {}
         # Until when a write waits for the attempt's others to take the claims that are theirs.
         self.patient_until: float | None = None
         self._graphs: Counter[object] = Counter()
 
+    @property
+    def arrival(self) -> str:
+        return self.root.arrival + self.edit
+
     def id(self, tables: Tables) -> str:
+        if self.error:
+            raise self.error
         scope = self._caller.id(tables) if self._caller else (self.turn.thread, self.turn.id)
         step = named(scope, self._step)
         index = self._fan_out.place(tables, step, self._index) if self._fan_out else self._index

@@ -15,7 +15,8 @@ from twice._langgraph.executions import Attempts, has_work_left, record_cache_hi
 from twice._langgraph.invocations import Invocation, langgraph_version
 from twice._langgraph.positions import Position
 from twice._langgraph.questions import note_command
-from twice._off_loop import awaited, waited_for
+from twice._off_loop import Job, awaited, waited_for
+from twice._outcomes import ending
 from twice._patches import Args, Keywords, Patches, UnsupportedLangGraph
 from twice._spans import never_raises
 
@@ -83,8 +84,8 @@ class _Hooks:
             if position := self._position(loop):
                 while position.earlier:
                     position.look_at(loop.checkpointer.get_tuple(position.earlier))
-                if behind := position.take_up():
-                    waited_for(behind.catch_up)
+                if job := position.take_up():
+                    waited_for(job)
             return entered
         except BaseException as error:
             self._end(loop, error)
@@ -99,8 +100,8 @@ class _Hooks:
             if position := self._position(loop):
                 while position.earlier:
                     position.look_at(await loop.checkpointer.aget_tuple(position.earlier))
-                if behind := position.take_up():
-                    await awaited(behind.catch_up)
+                if job := position.take_up():
+                    await awaited(job)
             return entered
         except BaseException as error:
             self._end(loop, error)
@@ -114,10 +115,10 @@ class _Hooks:
             error = raised
             raise
         finally:
-            behind = self._leave(loop)
+            job = self._leave(loop, error)
             self._end(loop, error)
-            if behind:
-                waited_for(behind.catch_up)
+            if job:
+                waited_for(job)
 
     async def aexit(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
         error = args[1]
@@ -127,15 +128,18 @@ class _Hooks:
             error = raised
             raise
         finally:
-            behind = self._leave(loop)
+            job = self._leave(loop, error)
             self._end(loop, error)
-            if behind:
-                await awaited(behind.catch_up)
+            if job:
+                await awaited(job)
 
     def put_checkpoint(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
-        if position := self._position(loop):
-            position.saving(loop, *args, **keywords)
-        return wrapped(*args, **keywords)
+        if not (position := self._position(loop)):
+            return wrapped(*args, **keywords)
+        position.saving(loop, *args, **keywords)
+        result = wrapped(*args, **keywords)
+        position.saved(loop)
+        return result
 
     def first(self, wrapped: Any, loop: Any, args: Args, keywords: Keywords) -> Any:
         """`_first` sits between loading a checkpoint and applying the input to it."""
@@ -200,9 +204,11 @@ class _Hooks:
         return invocation.position if invocation else None
 
     @never_raises
-    def _leave(self, loop: Any) -> books.Books | None:
-        position = self._position(loop)
-        return position.leave(is_finished=not has_work_left(loop)) if position else None
+    def _leave(self, loop: Any, error: BaseException | None) -> Job | None:
+        if not (position := self._position(loop)):
+            return None
+        is_parked = ending(error)[0] == "interrupted"
+        return position.leave(is_finished=not has_work_left(loop), is_parked=is_parked)
 
     def _end(self, loop: Any, error: BaseException | None) -> None:
         if invocation := self._invocations.pop(loop, None):

@@ -1,10 +1,12 @@
 """Where in its thread a guarded invocation stands.
 
 Each checkpoint's metadata gets a stamp with its turn and its laps, so whichever worker takes a
-checkpoint up knows them, whatever was lost after it.
+checkpoint up knows them, whatever was lost after it. For a saver that may drop the stamp, the
+ledger has a copy from before any write that follows.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,17 +15,24 @@ import msgspec
 from twice._guard.books import Books
 from twice._guard.works import FanOut, Turn, Work, named
 from twice._langgraph.inputs import described_input
+from twice._off_loop import Job
 from twice._spans import Span, never_raises, new_id
 from twice.formats import attributes as names
+from twice.formats.claims import LedgerUnavailable, Tables
 
 _STAMP = "twice_guard"
+_INTERRUPT = "__interrupt__"
 _PUSH = "__pregel_push"
 _SENDS = "__pregel_tasks"
+_KEEP_METADATA = tuple(f"langgraph.checkpoint.{each}" for each in ("memory", "sqlite", "postgres"))
+# Other savers that have given this process a stamp back.
+_keepers: set[object] = set()
 
 
 class _Stamp(msgspec.Struct, omit_defaults=True):
     turn: str
     input: str | None = None
+    arrival: str = ""
     # How often each node has completed in the turn, and which are to run next.
     laps: dict[str, int] = {}
     due: frozenset[str] = frozenset()
@@ -48,42 +57,64 @@ class Position:
             self._call = caller.calls_graph(which)
         self._caller = caller
         self._is_inside = bool(caller and self._thread in (None, caller.turn.thread))
-        self._turn = Turn(books, self._thread or "", new_id(), None)
+        self._turn = Turn(books, self._thread or "", new_id(), None, "")
         self._laps: Counter[str] = Counter()
-        # The nodes that were due before a state edit.
+        # The nodes that were due before a state edit, and the edit if it may have moved a loop on.
         self._owed: frozenset[str] = frozenset()
-        self._loaded: _Stamp | None = None
+        self._doubted: dict[str, str] = {}
         self._loaded_id: str | None = None
         self._had_ended = False
+        # The nodes that had run in the thread by the loaded checkpoint, and by the stamped one.
+        self._seen: set[str] = set()
+        self._seen_before: set[str] = set()
+        self._is_edited = False
         self._fan_outs: dict[str, FanOut] = {}
         # The checkpoint to look at for a stamp, since a state edit has none.
         self.earlier: Any = None
+        # The checkpoint whose stamp is still to be looked for in the ledger.
+        self._unstamped: str | None = None
+        self._error: LedgerUnavailable | None = None
+        self._take_up: Callable[[Tables], None] | None = None
+        self._saver = type(loop.checkpointer) if loop.checkpointer else None
 
     @never_raises
     def loaded(self, loop: Any) -> None:
-        if loop.checkpoint_metadata.get("source"):
+        if loop.checkpoint_metadata.get("source") or loop.checkpoint["channel_versions"]:
             self._loaded_id = loop.checkpoint["id"]
             self._had_ended = not _due(loop)
-            self._read(self._loaded_id, loop.checkpoint_metadata, loop.prev_checkpoint_config)
+            self._seen = set(loop.checkpoint["versions_seen"])
+            self._read(loop.checkpoint, loop.checkpoint_metadata, loop.prev_checkpoint_config)
 
     def look_at(self, saved: Any) -> None:
         """`saved` is what the checkpointer has for `earlier`."""
         self.earlier = None
         if saved:
-            self._read(saved.checkpoint["id"], saved.metadata, saved.parent_config)
-        if self._loaded:
-            self._owed = self._loaded.due
+            self._read(saved.checkpoint, saved.metadata, saved.parent_config)
+        else:
+            self._unstamped = self._loaded_id
 
-    def _read(self, checkpoint: str, metadata: Any, parent: Any) -> None:
+    def _read(self, checkpoint: Any, metadata: Any, parent: Any) -> None:
+        self._seen_before = set(checkpoint["versions_seen"])
         if stamp := metadata.get(_STAMP):
-            self._loaded = found = msgspec.json.decode(stamp, type=_Stamp)
-            self._laps = Counter(found.laps)
-            self._turn = Turn(self._books, self._turn.thread, found.turn, found.input)
+            _keepers.add(self._saver)
+            self._adopt(stamp)
         elif metadata.get("source") in ("update", "fork") and parent:
+            self._is_edited |= metadata["source"] == "update"
             self.earlier = parent
         else:
-            # The guard was off when this turn began.
-            self._turn = Turn(self._books, self._turn.thread, named(checkpoint), None)
+            self._unstamped = checkpoint["id"]
+
+    def _adopt(self, stamp: str) -> None:
+        found = msgspec.json.decode(stamp, type=_Stamp)
+        self._laps = Counter(found.laps)
+        self._turn = Turn(self._books, self._turn.thread, found.turn, found.input, found.arrival)
+        if self._is_edited:
+            # An edit is made as some node, which shows only if that node had never run.
+            edited_as = self._seen - self._seen_before - {_INTERRUPT}
+            self._laps.update(found.due & edited_as)
+            self._owed = found.due - edited_as
+            may_loop = self._owed if edited_as else self._owed & self._seen_before
+            self._doubted = dict.fromkeys(may_loop, named(self._loaded_id))
 
     @never_raises
     def saving(self, loop: Any, metadata: dict[str, Any]) -> None:
@@ -94,45 +125,69 @@ class Position:
                 ran = {task.name for task in loop.tasks.values() if not _is_call(task)}
                 # What an edit has skipped counts as done, lest its next lap be taken for it.
                 self._laps.update(ran | self._owed)
-                self._owed, self._fan_outs = frozenset(), {}
-            if not self.earlier:
+                self._owed, self._doubted, self._fan_outs = frozenset(), {}, {}
+            if not (self.earlier or self._unstamped or self._doubted):
                 turn = self._turn
-                stamp = _Stamp(turn.id, turn.input, dict(self._laps), _due(loop), format=1)
+                stamp = _Stamp(turn.id, turn.input, turn.arrival, dict(self._laps), _due(loop), 1)
                 metadata[_STAMP] = msgspec.json.encode(stamp).decode()
 
+    @never_raises
+    def saved(self, loop: Any) -> None:
+        saver, stamp = self._saver, loop.checkpoint_metadata.get(_STAMP)
+        if (
+            saver
+            and stamp
+            and not (saver in _keepers or saver.__module__.startswith(_KEEP_METADATA))
+        ):
+            name = f"stamp {loop.checkpoint['id']}"
+            self._books.owe(self._turn.thread, lambda tables: tables.set_note(name, stamp))
+
     def _begin(self, loop: Any) -> None:
-        self._laps, self._owed = Counter(), frozenset()
-        is_edited, self.earlier = bool(self.earlier), None
+        self._laps, self._owed, self._doubted = Counter(), frozenset(), {}
+        self.earlier = self._unstamped = None
         if self._caller:
             id = "" if self._is_inside else named(self._caller.path, self._call)
-            self._turn = Turn(self._books, self._turn.thread, id, None)
+            self._turn = Turn(self._books, self._turn.thread, id, None, self._caller.root.arrival)
             return
         said = described_input(loop.input, "input")
         digest = str(said[names.INPUT_DIGEST]) if said else None
-        self._turn = Turn(
-            self._books,
-            self._turn.thread,
-            # The same input on the same checkpoint is the same turn, finished or not.
-            named(self._loaded_id, digest) if self._loaded_id and digest else new_id(),
-            digest,
-            is_new=not (self._had_ended and is_edited),
+        # The same input on the same checkpoint is the same turn, finished or not.
+        id = named(self._loaded_id, digest) if self._loaded_id and digest else new_id()
+        self._turn = Turn(self._books, self._turn.thread, id, digest, new_id())
+        self._take_up = partial(
+            self._turn.begin,
             naming=said.get(names.INPUT_NAMES),
-            follows=self._loaded.turn if self._loaded and self._had_ended else None,
+            found=self._loaded_id,
+            had_ended=self._had_ended,
         )
 
-    def take_up(self) -> Books | None:
-        """The books, if they now have to catch up."""
+    def take_up(self) -> Job | None:
+        """What is to be done before any node runs. It waits for the disk."""
+        is_outermost = self._thread and not self._caller
+        return self._enter if is_outermost or self._unstamped else None
+
+    def _enter(self) -> None:
+        if checkpoint := self._unstamped:
+            thread = self._turn.thread
+            try:
+                stamp = self._books.change(thread, lambda found: found.note(f"stamp {checkpoint}"))
+            except LedgerUnavailable as error:
+                self._error = error
+                return
+            # With none, no guarded write has followed that checkpoint.
+            self._adopt(stamp or msgspec.json.encode(_Stamp(named(checkpoint))).decode())
+            self._unstamped = None
+        if self._thread and not self._caller:
+            self._books.owe(self._thread, self._take_up or self._turn.resume)
+            self._books.catch_up()
+
+    def leave(self, *, is_finished: bool, is_parked: bool) -> Job | None:
+        """The same, once they have run."""
         if self._caller or not self._thread:
             return None
-        self._books.owe(self._thread, self._turn.take_up)
-        return self._books
-
-    def leave(self, *, is_finished: bool) -> Books | None:
-        """The same."""
-        if self._caller or not self._thread or not is_finished:
-            return None
-        self._books.owe(self._thread, self._turn.finish)
-        return self._books
+        if is_finished or is_parked:
+            self._books.owe(self._thread, self._turn.finish if is_finished else self._turn.park)
+        return self._books.catch_up
 
     def work(self, span: Span, task: Any, tasks: dict[str, Any]) -> Work:
         """`span` is that of an attempt at `task`, which is one of the step's `tasks`."""
@@ -148,7 +203,18 @@ class Position:
             fan_out = self._fan_outs.setdefault(task.name, new)
         bound = getattr(task.proc, "steps", [task.proc])[0]
         runs_tools = hasattr(bound, "tools_by_name")
-        return Work(turn, caller, step, index, fan_out, runs_tools=runs_tools)
+        outer = caller or self._caller
+        return Work(
+            turn,
+            caller,
+            step,
+            index,
+            fan_out,
+            runs_tools=runs_tools,
+            root=outer.root if outer else turn,
+            edit=self._doubted.get(task.name) or (outer.edit if outer else ""),
+            error=self._error or (outer.error if outer else None),
+        )
 
 
 def _is_call(task: Any) -> bool:

@@ -49,6 +49,7 @@ _SCHEMA = (
     PRIMARY KEY (thread, name)
 )""",
 )
+Doubted = Literal["turn", "step"]
 _PASSWORD = re.compile(r"://[^:/]*:(.*)@|password=([^&]*)")
 
 
@@ -70,6 +71,8 @@ class Likeness(Struct, frozen=True, omit_defaults=True):
     # Ids that the app may have made up for one try.
     made_up: str = ""
     has_references: bool = False
+    # Whether one of them is of an order or the like.
+    is_one_off: bool = False
     pays: bool = False
 
 
@@ -88,6 +91,16 @@ class Held(Struct, frozen=True):
     reason: str
     what: str
     likeness: Likeness
+    # If the doubt was whether it is the same work: its own arrival, and how far that doubt reaches.
+    arrival: str = ""
+    doubted: Doubted | None = None
+
+
+class Decision(Struct, frozen=True):
+    # One that is joined is settled as the same work, where that was in doubt.
+    what: Literal["settled", "joined", "released"]
+    by: str
+    at: int
 
 
 class Claim(Struct, kw_only=True, omit_defaults=True):
@@ -102,6 +115,9 @@ class Claim(Struct, kw_only=True, omit_defaults=True):
     attempt: str
     checkpoint: str
     call: str = ""
+    # Which sending of the turn's input it followed, and a digest of the app's lines that made it.
+    arrival: str = ""
+    site: str = ""
     channel: str
     route: str
     # Its references and its money, as far as they are safe to show.
@@ -109,8 +125,9 @@ class Claim(Struct, kw_only=True, omit_defaults=True):
     likeness: Likeness
     key: str | None = None
     is_guards_key: bool = False
-    # A refused or released one stays, lest its next try be taken for another, changed.
-    state: Literal["sending", "unknown", "answered", "settled", "refused"]
+    # A refused one stays until its next try, lest that be taken for another, changed. One that a
+    # person has decided on then stays as `past`, for the record alone.
+    state: Literal["sending", "unknown", "answered", "settled", "refused", "past"]
     claimed_at: int
     # Of its latest try. `sent_by` is "host:pid", and `process` tells a reused pid.
     sent_at: int
@@ -124,6 +141,7 @@ class Claim(Struct, kw_only=True, omit_defaults=True):
     # The `core` of each changed request that a person has said is this one, or is another.
     stands_for: tuple[str, ...] = ()
     is_apart: bool = False
+    decision: Decision | None = None
 
     @property
     def is_unanswered(self) -> bool:
@@ -170,6 +188,10 @@ class Tables:
         self._database = database
         self._thread = _digest(thread)
 
+    def of(self, thread: str) -> "Tables":
+        """Another thread's, to read from."""
+        return Tables(self._database, thread)
+
     def find(self, id: str) -> Claim | None:
         return next(iter(_select(self._database, "id = ?", id)), None)
 
@@ -179,6 +201,17 @@ class Tables:
     def of_other_attempts(self, work: str, attempt: str) -> list[Claim]:
         before = _select(self._database, "work = ? AND attempt < ?", work, attempt)
         return before + _select(self._database, "work = ? AND attempt > ?", work, attempt)
+
+    def doubted_with(self, claim: Claim) -> list[Claim]:
+        """The other answered claims for which a person's word on this one also holds."""
+        if not (claim.held and claim.held.doubted):
+            return []
+        return [
+            other
+            for other in _select(self._database, "thread = ? AND id <> ?", self._thread, claim.id)
+            if other.arrival == claim.arrival and other.state in ("answered", "settled")
+            if claim.held.doubted == "turn" or other.checkpoint == claim.checkpoint
+        ]
 
     def save(self, claim: Claim, answer: Answer | None = None) -> None:
         claim.has_answer |= answer is not None
@@ -192,7 +225,11 @@ class Tables:
         )
 
     def drop(self, claim: Claim) -> None:
-        self._database.execute("DELETE FROM twice_claims WHERE id = ?", claim.id)
+        if claim.decision:
+            claim.state, claim.held = "past", None
+            self.save(claim)
+        else:
+            self._database.execute("DELETE FROM twice_claims WHERE id = ?", claim.id)
 
     def answer(self, claim: Claim) -> Answer:
         query = "SELECT answer FROM twice_claims WHERE id = ?"
@@ -243,14 +280,29 @@ class Claims:
         with self._opened() as database:
             return _select(database, "is_open = 1")
 
-    def settle(self, id: str, body: bytes | None = None, provider_id: str | None = None) -> Claim:
+    def decided(self) -> list[Claim]:
+        """Those that a person has settled or released."""
+        if not self.exists:
+            return []
+        with self._opened() as database:
+            return _select(database, "claim LIKE ?", '%"decision":{%')
+
+    def settle(
+        self, id: str, body: bytes | None = None, provider_id: str | None = None, *, by: str = ""
+    ) -> Claim:
         """It did happen. A re-run is given its first answer, or else `body` as a good one."""
 
         def settle(tables: Tables, claim: Claim) -> None:
             is_renamed = claim.state == "settled" and provider_id not in (None, claim.provider_id)
             keeps_its_own = claim.has_answer and body is None and not is_renamed
-            if claim.held:
-                claim.stands_for += (claim.held.likeness.core,)
+            is_joined = claim.held and claim.held.doubted
+            claim.decision = Decision("joined" if is_joined else "settled", by, time.time_ns())
+            if held := claim.held:
+                for other in tables.doubted_with(claim):
+                    other.arrival, other.held, other.decision = held.arrival, None, claim.decision
+                    tables.save(other)
+                claim.arrival = held.arrival or claim.arrival
+                claim.stands_for += (held.likeness.core,)
             claim.state, claim.held = "settled", None
             claim.provider_id = provider_id or claim.provider_id
             tables.save(claim, None if keeps_its_own else _good_answer(claim, body))
@@ -258,12 +310,16 @@ class Claims:
         # Its first settlement may have given the app too little.
         return self._decide(id, settle, even_settled=True)
 
-    def release(self, id: str) -> Claim:
+    def release(self, id: str, *, by: str = "") -> Claim:
         """What the re-run wants to send has not happened, so it may go."""
 
         def release(tables: Tables, claim: Claim) -> None:
             first, again = claim.likeness.content, claim.held and claim.held.likeness.content
-            if claim.is_unanswered or not first or first == again:
+            claim.decision = Decision("released", by, time.time_ns())
+            is_other_work = claim.held and claim.held.doubted
+            for other in tables.doubted_with(claim):
+                tables.drop(other)
+            if is_other_work or claim.is_unanswered or not first or first == again:
                 claim.state = "refused"
             else:
                 claim.is_apart = True
@@ -306,6 +362,8 @@ class Claims:
         try:
             with opened(self._location, "twice_claims", *_SCHEMA) as database:
                 yield database
+        except LedgerUnavailable:
+            raise
         except Exception as error:
             why = " ".join([str(error).partition("\n")[0], *getattr(error, "__notes__", ())])
             for password in filter(None, map("".join, _PASSWORD.findall(self._location))):

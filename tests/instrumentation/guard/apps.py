@@ -2,6 +2,8 @@
 
 import itertools
 
+from langgraph.graph import END
+
 from tests.bench import RETRY, chain
 
 
@@ -32,3 +34,30 @@ def once_in(folder, action):
             action()
 
     return first_time
+
+
+def fail():
+    raise Boom
+
+
+def paying(post, then=lambda: None):
+    def pay(state):
+        post()
+
+    def note(state):
+        then()
+
+    return chain(pay, note)
+
+
+def looping(body):
+    def pay(state):
+        body()
+        return {"lap": state["lap"] + 1}
+
+    def check(state):
+        pass
+
+    return chain(pay, check).add_conditional_edges(
+        "check", lambda s: "pay" if s["lap"] < 3 else END
+    )
