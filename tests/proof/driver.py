@@ -33,6 +33,7 @@ class Operator:
     failures = (Boom, OSError)
     # Whether it may send the input again in place of a resume.
     may_restart = True
+    may_replay = True
 
     def __init__(self, seed, bench, *, repeatable=False, skewed=False):
         """A `repeatable` run has no kills and nothing in parallel, so it is the same each time.
@@ -48,14 +49,15 @@ class Operator:
         self.durability = self.random.choice(["sync", "async", "exit"])
         options = {"is_async": self.is_async, "kills": self.kills, "parallel": not repeatable}
         # Compiling is most of a small run's cost, so it is done once.
-        graph = self.maker(seed, bench, self.diary, **options).graph().compile()
+        self.made = self.maker(seed, bench, self.diary, **options)
+        graph = self.made.graph().compile()
         self.builder = lambda saver: graph.copy({"checkpointer": saver})
         # What each invocation returned or raised.
         self.results = []
 
     def run(self, when_parked=lambda: None):
         self.turn(1, when_parked)
-        if self.random.random() < 0.25:
+        if self.random.random() < 0.25 and self.may_replay:
             states = [state for state in self.bench.history(self.builder) if state.next]
             if states:
                 at = self.random.choice(states).config["configurable"]["checkpoint_id"]
@@ -79,13 +81,16 @@ class Operator:
                 return
             if not begun or (self.may_restart and not restarts and self.random.random() < 0.08):
                 restarts += 1
-                ending = self.invoke("restart", self.input(turn))
+                ending = self.restart(turn, ending)
                 continue
             when_parked()
             waiting = [each.id for each in state.interrupts] if ending == "interrupted" else []
             answered = waiting[:1] if self.random.random() < 0.5 else waiting
             answer = Command(resume=dict.fromkeys(answered, "yes")) if answered else None
             ending = self.invoke("resume", answer)
+
+    def restart(self, turn, ending):
+        return self.invoke("restart", self.input(turn))
 
     def invoke(self, action, input, at=None):
         assert len(self.results) < 400, "the graph does not end"

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import os
 import random
 import weakref
 from typing import Annotated, TypedDict
@@ -31,18 +32,23 @@ class Diary:
     """What the nodes really did, in a file so that it outlives a kill."""
 
     def __init__(self, path):
-        self.path = path
+        # How many bytes have been read, and their entries. One value, since threads share it.
+        self._known = 0, []
         # Not in a node, where Twice would rightly take it for a write that it cannot read.
-        self._file = path.open("ab", buffering=0)
+        self._file = path.open("a+b", buffering=0)
         weakref.finalize(self, self._file.close)
 
     def add(self, **entry):
         self._file.write(json.dumps(entry).encode() + b"\n")
 
     def entries(self):
+        start, entries = self._known
+        new = os.pread(self._file.fileno(), os.fstat(self._file.fileno()).st_size - start, start)
         # A parallel node may be half-way through writing the last line.
-        *whole, _ = self.path.read_text().split("\n")
-        return [json.loads(line) for line in whole]
+        *whole, rest = new.split(b"\n")
+        entries = entries + [json.loads(line) for line in whole]
+        self._known = start + len(new) - len(rest), entries
+        return entries
 
 
 class Maker:
@@ -147,8 +153,12 @@ class Maker:
 
     def node(self, builder, questions=0, update=lambda state: {}):
         name = f"n{next(self.numbers)}"
-        send = self.sender()
+        action = self.action(name, self.sender(), questions, update)
+        retry = RETRY if self.random.random() < 0.4 else None
+        builder.add_node(name, action, retry_policy=retry)
+        return name
 
+    def action(self, name, send, questions=0, update=lambda state: {}):
         def begin(state):
             laps = sorted(item for item in state["laps"].items() if item[1])
             label = f"turn {state['turn']} {name} {laps} {state.get('item', '')}".strip()
@@ -177,9 +187,7 @@ class Maker:
                 await sending
             return end(state, fault)
 
-        retry = RETRY if self.random.random() < 0.4 else None
-        builder.add_node(name, awork if self.is_async else work, retry_policy=retry)
-        return name
+        return awork if self.is_async else work
 
     def fault(self, label, run):
         dice = random.Random(f"fault {self.seed} {label} {run}")

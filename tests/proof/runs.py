@@ -16,6 +16,8 @@ from tests.proof.undeclared.truth import check_app
 from twice_audit._engine.workers import code_version
 
 CHUNK = 35
+# A kill loses nothing that the kernel has, so a seed need not wait for a disk.
+IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 # Each takes a seed, an empty folder and the services, and gives counts and (kind, words) of faults.
 PROOFS = {
     "graphs": lambda seed, folder, _: (check_graph(seed, folder), []),
@@ -49,7 +51,7 @@ def chunks(proof, seeds, kept):
 def _run(check, seeds, services):
     totals, faults = Counter(), []
     for seed in seeds:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(dir=IN_MEMORY) as folder:
             try:
                 counts, found = check(seed, Path(folder), services)
             except Exception:

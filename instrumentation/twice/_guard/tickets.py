@@ -24,6 +24,7 @@ from twice.formats.claims import (
     Held,
     LedgerUnavailable,
     Tables,
+    is_recent,
     this_worker,
 )
 from twice.formats.otlp import Attributes
@@ -34,9 +35,6 @@ _POLL = 0.05
 _PATIENCE = 0.5
 # How long a key is trusted if its provider does not say, and how much of the time if it does.
 _UNSTATED_WINDOW, _OF_THE_WINDOW = 3600, 0.95
-# Where little else shows that input which came again is no new turn, a write that follows the first
-# within this time is taken for its re-run. A later one is held.
-_CLOSELY = 15 * 60
 
 _UNANSWERED = "Its first try may or may not have been applied"
 _WHY_HELD = {
@@ -277,15 +275,13 @@ class Ticket:
 
     def _doubted(self, tables: Tables, claim: Claim) -> Doubted | None:
         """Why the claim may be that of other work."""
-        work, decision = self._work, claim.decision
+        work = self._work
         if claim.arrival == work.arrival or (self._key and claim.key == self._key):
             return None
-        # After a person's word, the input may be sent again in place of a resume.
-        is_vouched = decision and decision.what == "joined" and _is_close(decision.at)
-        if not (is_vouched or claim.arrival.startswith(work.root.arrival)):
+        if not claim.arrival.startswith(work.root.arrival):
             borne = Doubt.SLIGHT if self._likeness.is_one_off else Doubt.NONE
             doubt = work.root.doubt(tables.of(work.root.thread))
-            if doubt > (Doubt.SOME if _is_close(claim.claimed_at) else borne):
+            if doubt > (Doubt.SOME if is_recent(claim.claimed_at) else borne):
                 return "turn"
         is_one_call = self._call and claim.call == self._call
         return None if is_one_call or claim.arrival.endswith(work.edit) else "step"
@@ -393,10 +389,6 @@ def ticket_for(
     if not is_guarded(said, is_declared=_spans.enclosing("effect") is not None):
         return None
     return Ticket(execution.work, execution, {**said, names.CHANNEL: channel}, key_header)
-
-
-def _is_close(at: int) -> bool:
-    return abs(time.time_ns() - at) < _CLOSELY * 10**9
 
 
 def _sleep() -> None:

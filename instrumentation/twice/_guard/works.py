@@ -43,8 +43,8 @@ class _Unfinished(msgspec.Struct):
     input: str | None
     # The checkpoint that its latest invocation found, if that one was given the input.
     found: str | None = None
-    # Whether that invocation has told its caller that it waits at a gate.
-    is_parked: bool = False
+    # That invocation's arrival, if it has told its caller that it waits at a gate.
+    parked: str | None = None
 
 
 class Turn:
@@ -57,24 +57,33 @@ class Turn:
 
     def begin(self, tables: Tables, naming: object, found: str | None, had_ended: bool) -> None:
         """`found` is the checkpoint that the input was given to."""
-        left = _unfinished(tables)
+        left, vouched = _unfinished(tables), tables.take_vouched()
         if left and had_ended and left.found != found:
             # A kill or an edit kept it from saying so.
             _finish(tables, left)
         elif left and self.input and left.input == self.input:
-            if naming or not left.is_parked:
+            # A "yes" to a thread that waits is a new turn, unless that one paid for an order.
+            if (
+                naming
+                or not left.parked
+                or any(claim.likeness.is_one_off for claim in tables.of_arrival(f"{left.parked}+"))
+            ):
                 has_recurred = bool(tables.note(f"finished {self.input}"))
-                doubt = _doubt(naming, left.is_parked, has_recurred)
+                doubt = _doubt(naming, bool(left.parked), has_recurred)
                 self.id = left.turn
                 tables.set_note(f"doubt {self.id}", str(max(doubt, self.doubt(tables, doubt))))
             elif self.id == left.turn:
                 self.id = new_id()
-            # Its first checkpoint already bears another id.
-            tables.set_note(f"arrival {self.arrival}", self.id)
+            # Its first checkpoint already bears other ids.
+            name = f"arrival {self.arrival}"
+            self.arrival = vouched or self.arrival
+            tables.set_note(name, _encoded((self.id, self.arrival)))
         tables.set_note(_UNFINISHED, _encoded(_Unfinished(self.id, self.input, found)))
 
     def resume(self, tables: Tables) -> None:
-        self.id = tables.note(f"arrival {self.arrival}") or self.id
+        tables.take_vouched()
+        if note := tables.note(f"arrival {self.arrival}"):
+            self.id, self.arrival = msgspec.json.decode(note, type=tuple[str, str])
         tables.set_note(_UNFINISHED, _encoded(_Unfinished(self.id, self.input)))
 
     def doubt(self, tables: Tables, default: Doubt = Doubt.FULL) -> Doubt:
@@ -83,7 +92,7 @@ class Turn:
 
     def park(self, tables: Tables) -> None:
         if (left := _unfinished(tables)) and left.turn == self.id:
-            left.is_parked = True
+            left.parked = self.arrival
             tables.set_note(_UNFINISHED, _encoded(left))
 
     def finish(self, tables: Tables) -> None:
@@ -187,7 +196,7 @@ class Work:
 
     @property
     def arrival(self) -> str:
-        return self.root.arrival + self.edit
+        return f"{self.root.arrival}+{self.edit}"
 
     def id(self, tables: Tables) -> str:
         if self.error:

@@ -21,6 +21,9 @@ FORMAT = 1
 MAX_ANSWER = 2**20
 # For how many seconds a try with no outcome is taken to be under way, if its process lives.
 _LONGEST_TRY = 30
+# Where little else shows that input which came again is no new turn, it must follow within this
+# many seconds. If it is later, its writes are held.
+_CLOSELY = 15 * 60
 LEDGER_VARIABLE = "TWICE_LEDGER"
 # Set by `twice run --guard`, to the ledger's location.
 GUARD_VARIABLE = "TWICE_RUN_GUARD"
@@ -97,8 +100,7 @@ class Held(Struct, frozen=True):
 
 
 class Decision(Struct, frozen=True):
-    # One that is joined is settled as the same work, where that was in doubt.
-    what: Literal["settled", "joined", "released"]
+    what: Literal["settled", "released"]
     by: str
     at: int
 
@@ -161,6 +163,10 @@ class Claim(Struct, kw_only=True, omit_defaults=True):
         return self.is_recent_try and self.sent_by != this_worker() and _may_live(self.sent_by)
 
 
+def is_recent(at: int) -> bool:
+    return abs(time.time_ns() - at) < _CLOSELY * 10**9
+
+
 def this_worker() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
@@ -202,14 +208,19 @@ class Tables:
         before = _select(self._database, "work = ? AND attempt < ?", work, attempt)
         return before + _select(self._database, "work = ? AND attempt > ?", work, attempt)
 
+    def of_arrival(self, arrival: str) -> list[Claim]:
+        pattern = f'%"arrival":"{arrival}"%'
+        found = _select(self._database, "thread = ? AND claim LIKE ?", self._thread, pattern)
+        return [claim for claim in found if claim.arrival == arrival]
+
     def doubted_with(self, claim: Claim) -> list[Claim]:
         """The other answered claims for which a person's word on this one also holds."""
         if not (claim.held and claim.held.doubted):
             return []
         return [
             other
-            for other in _select(self._database, "thread = ? AND id <> ?", self._thread, claim.id)
-            if other.arrival == claim.arrival and other.state in ("answered", "settled")
+            for other in self.of_arrival(claim.arrival)
+            if other.id != claim.id and other.state in ("answered", "settled")
             if claim.held.doubted == "turn" or other.checkpoint == claim.checkpoint
         ]
 
@@ -240,6 +251,18 @@ class Tables:
         query = "SELECT value FROM twice_notes WHERE thread = ? AND name = ?"
         row = self._database.execute(query, self._thread, name).fetchone()
         return row[0] if row else None
+
+    def vouch_for(self, arrival: str) -> None:
+        """After a person's word on it, its input may be sent again in place of a resume."""
+        self.set_note("vouched", f"{arrival} {time.time_ns()}")
+
+    def take_vouched(self) -> str | None:
+        """That holds for the thread's next invocation alone."""
+        if not (note := self.note("vouched")):
+            return None
+        self.set_note("vouched", None)
+        arrival, _, at = note.partition(" ")
+        return arrival if is_recent(int(at)) else None
 
     def set_note(self, name: str, value: str | None) -> None:
         place = self._thread, name
@@ -295,11 +318,10 @@ class Claims:
         def settle(tables: Tables, claim: Claim) -> None:
             is_renamed = claim.state == "settled" and provider_id not in (None, claim.provider_id)
             keeps_its_own = claim.has_answer and body is None and not is_renamed
-            is_joined = claim.held and claim.held.doubted
-            claim.decision = Decision("joined" if is_joined else "settled", by, time.time_ns())
+            claim.decision = Decision("settled", by, time.time_ns())
             if held := claim.held:
                 for other in tables.doubted_with(claim):
-                    other.arrival, other.held, other.decision = held.arrival, None, claim.decision
+                    other.arrival, other.held = held.arrival, None
                     tables.save(other)
                 claim.arrival = held.arrival or claim.arrival
                 claim.stands_for += (held.likeness.core,)
@@ -353,6 +375,8 @@ class Claims:
                 if (claim := tables.find(id)) and (
                     claim.is_open or (even_settled and claim.state == "settled")
                 ):
+                    if claim.held and claim.held.doubted == "turn":
+                        tables.vouch_for(claim.held.arrival.partition("+")[0])
                     change(tables, claim)
                     return claim
         raise KeyError(id)

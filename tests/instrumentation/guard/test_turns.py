@@ -12,7 +12,7 @@ from langgraph.types import Command, interrupt
 import twice
 from tests.bench import State, chain, config, die, in_child
 from tests.instrumentation.guard.apps import Boom, fail, looping, once_in, paying
-from twice._guard import tickets
+from twice.formats import claims
 
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
@@ -78,7 +78,7 @@ def outcome(action, post):
         ({"order_id": "A-1"}, {}, "parked", False, "answered"),
         ({"order_id": "A-1"}, {}, "parked", True, "held"),
         ({"item": "Refund 5.00 on A-1"}, {}, "parked", False, "held"),
-        ({"item": "yes"}, {}, "parked", False, "sent"),
+        ({"item": "yes"}, NAMELESS, "parked", False, "sent"),
         ({}, {}, "failed", True, "answered"),
         ({}, NAMELESS, "failed", False, "answered"),
         ({}, NAMELESS, "failed", True, "held"),
@@ -94,7 +94,7 @@ def test_the_same_input(guarded, post, monkeypatch, given, fields, ending, is_la
     with suppress(Boom):
         guarded.invoke(graph, dict(given))
     if is_late:
-        monkeypatch.setattr(tickets, "_CLOSELY", 0)
+        monkeypatch.setattr(claims, "_CLOSELY", 0)
     assert outcome(lambda: guarded.invoke(graph, given), post) == expected
 
 

@@ -1,17 +1,25 @@
 """Each sends one refund, and gives its id or raises one of FAILURES."""
 
 import json
+import smtplib
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 
 import aiohttp
+import aiosmtplib
 import httpx
+import httpx2
 import requests
 import stripe
+from mcp import ClientSession, MCPError
+from mcp.client.streamable_http import streamable_http_client
 
 from tests.proof.guarded.provider import LABEL
 
-FAILURES = (OSError, HTTPException, httpx.HTTPError, aiohttp.ClientError, stripe.StripeError)
+FAILURES = (
+    *(OSError, HTTPException, httpx.HTTPError, aiohttp.ClientError, stripe.StripeError),
+    *(aiosmtplib.SMTPException, httpx2.HTTPError, MCPError),
+)
 PATH = "/refunds"
 
 
@@ -85,15 +93,61 @@ async def by_aiohttp(provider, values, label, key):
         return (await response.json())["id"]
 
 
+def _letter(values):
+    text = f"Please refund {values['charge']}. {values.get('reason', '')}"
+    return f"From: a@example.com\r\nTo: b@example.com\r\nSubject: Refund\r\n\r\n{text}\r\n"
+
+
+def by_smtplib(provider, values, label, key):
+    with closing(smtplib.SMTP("127.0.0.1", provider.mail.port, label.encode().hex())) as client:
+        client.ehlo(), client.mail("a@example.com"), client.rcpt("b@example.com")
+        status, said = client.data(_letter(values))
+    if status != 250:
+        raise ConnectionError(status)
+    return json.loads(said)["id"]
+
+
+async def by_aiosmtplib(provider, values, label, key):
+    client = aiosmtplib.SMTP(
+        hostname="127.0.0.1", port=provider.mail.port, local_hostname=label.encode().hex()
+    )
+    with closing(client):
+        await client.connect()
+        _, said = await client.sendmail("a@example.com", "b@example.com", _letter(values))
+    return json.loads(said)["id"]
+
+
+async def by_mcp(provider, values, label, key):
+    try:
+        async with (
+            httpx2.AsyncClient(verify=False, trust_env=False, headers={LABEL: label}) as http,
+            streamable_http_client(f"{provider.url}/mcp", http_client=http) as streams,
+            ClientSession(*streams) as session,
+        ):
+            await session.initialize()
+            result = await session.call_tool("refund", values)
+    except ExceptionGroup as group:
+        error = group
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None
+    if result.is_error:
+        raise ConnectionError(result.content[0].text)
+    return json.loads(result.content[0].text)["id"]
+
+
 SYNC = {
     "stripe": stripe_sync,
     "http.client": http_client,
     "requests": by_requests,
     "httpx": httpx_sync,
+    "mail": by_smtplib,
 }
 ASYNC = {
     "stripe on httpx": _stripe_async(stripe.HTTPXClient),
     "stripe on aiohttp": _stripe_async(stripe.AIOHTTPClient),
     "httpx async": httpx_async,
     "aiohttp": by_aiohttp,
+    "mail": by_aiosmtplib,
+    "MCP": by_mcp,
 }

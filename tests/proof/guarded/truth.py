@@ -1,68 +1,29 @@
 """Runs a random graph under the guard, and holds it to the provider's own count."""
 
+import asyncio
 import json
 import os
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import suppress
+from functools import cache
 from unittest.mock import patch
-from uuid import uuid4
+
+from langgraph.errors import InvalidUpdateError
 
 import twice
-from tests.bench import Bench, die
+from tests import postgres
+from tests.bench import Bench, config, die
 from tests.proof.driver import Operator
-from tests.proof.graphs import Boom, Maker
+from tests.proof.graphs import Boom
 from tests.proof.guarded import clients
+from tests.proof.guarded.graphs import CALL, PayingMaker
 from tests.proof.guarded.provider import Provider, answer
 from twice import hooks
+from twice._guard import tickets
+from twice.formats import attributes as names
 from twice.formats.claims import Claims, ledger_of
-
-
-class PayingMaker(Maker):
-    """A node sends the same on every lap, in every task of a fan-out and in every turn."""
-
-    def uneven_fan_in(self, builder, after):
-        """Left out: its node's two runs have one label, and the guard takes them for two laps."""
-
-    def sender(self):
-        dice, diary, provider = self.random, self.diary, self.bench.provider
-        client = dice.choice(list(clients.ASYNC if self.is_async else clients.SYNC))
-        calls = dice.choice([0, 1, 1, 1, 2])
-        values = {"charge": f"ch_{dice.choice(['7001', '7002', '7003'])}", "amount": 4200}
-        has_key, is_declared, is_stamped = (dice.random() < 0.2 for _ in range(3))
-        # Stripe refuses a known key with other content.
-        is_stamped &= not has_key
-
-        @contextmanager
-        def calling(label, nth):
-            stamp = {"metadata": {"trace_id": str(uuid4())}} if is_stamped else {}
-            key = f"{label} #{nth}" if has_key else None
-            try:
-                with twice.effect("refund", values["charge"]) if is_declared else nullcontext():
-                    yield provider, values | stamp, label, key
-            except twice.OutcomeUnknown as error:
-                is_safe = (has_key or client.startswith("stripe")) and not is_stamped
-                diary.add(held=error.claim.key, of=label, nth=nth, was_safe=is_safe)
-                raise
-
-        def send(label):
-            label, ids = f"{self.bench.arrival} {label}", []
-            diary.add(wants=calls, of=label, client=client)
-            for nth in range(calls):
-                with calling(label, nth) as call:
-                    ids.append(clients.SYNC[client](*call))
-            diary.add(got=ids, of=label)
-
-        async def asend(label):
-            label, ids = f"{self.bench.arrival} {label}", []
-            diary.add(wants=calls, of=label, client=client)
-            for nth in range(calls):
-                with calling(label, nth) as call:
-                    ids.append(await clients.ASYNC[client](*call))
-            diary.add(got=ids, of=label)
-
-        return asend if self.is_async else send
 
 
 class Killer(hooks.Injector):
@@ -72,6 +33,9 @@ class Killer(hooks.Injector):
         self.seed, self.diary, self.spared = seed, diary, os.getpid()
 
     def sending(self, span, faults):
+        if not (claim := span.attributes.get(names.GUARD_CLAIM)):
+            return None
+        self.diary.add(claim=claim, call=CALL.get())
         dice = random.Random(f"kill {self.seed} {len(self.diary.entries())}")
         return "killed" if os.getpid() != self.spared and dice.random() < 0.08 else None
 
@@ -83,11 +47,13 @@ class GuardedOperator(Operator):
     maker = PayingMaker
     failures = (Boom, twice.OutcomeUnknown, *clients.FAILURES)
 
-    def __init__(self, seed, bench):
+    def __init__(self, seed, bench, ledger):
         super().__init__(seed, bench)
-        self.claims = Claims(ledger_of(bench.folder))
-        self.counts = Counter()
-        self.looked_at = 0
+        self.claims = Claims(ledger)
+        self.counts, self.faults = Counter(), []
+        self.looked_at, self.is_edited = 0, False
+        # The turns that have ended, and whether anything has given the guard cause for doubt.
+        self.ended, self.is_in_doubt = set(), False
 
     def run(self):
         super().run()
@@ -98,10 +64,42 @@ class GuardedOperator(Operator):
 
     def turn(self, number, when_parked):
         self.last_turn, self.may_restart = number, True
+        self.is_in_doubt |= number in self.ended
         self.counts["turns"] += 1
-        super().turn(number, when_parked)
+        super().turn(number, self.edit)
+        self.ended.add(number)
+
+    def restart(self, turn, ending):
+        """The same input may also be meant anew: at a gate, or where it has come before."""
+        self.is_in_doubt |= ending == "interrupted"
+        if ending == "interrupted" or (turn in self.ended and self.random.random() < 0.5):
+            self.bench.arrival += 1
+            self.may_replay = False
+            self.counts["new turns with an unfinished one's input"] += 1
+        return super().restart(turn, ending)
+
+    def edit(self):
+        """Skips a lap of a node that loops to itself, or else changes nothing that matters."""
+        with self.bench.graph(self.builder) as graph, suppress(InvalidUpdateError):
+            state = graph.get_state(config())
+            if len(state.tasks) != 1 or len(state.next) != 1 or state.next == ("__start__",):
+                return
+            (node,), chance = state.next, self.random.random()
+            if node in self.made.own_loops and chance < 0.3:
+                graph.update_state(config(), self.made.own_loops[node](state.values), node)
+                # The laps of a replay would not be those of the edited run.
+                self.may_replay = self.may_restart = False
+            elif chance < 0.1:
+                graph.update_state(config(), {"turn": state.values["turn"]})
+            else:
+                return
+        self.is_in_doubt = self.is_edited = True
+        self.counts["edits of the state"] += 1
 
     def invoke(self, action, input, at=None):
+        if self.is_edited:
+            # The edit has dropped the question.
+            input, self.is_edited = None, False
         if action == "replay":
             # Input for a thread that has once come to its end may rightly be a new turn.
             self.may_restart = False
@@ -122,28 +120,48 @@ class GuardedOperator(Operator):
         return ending
 
     def decide_claims(self):
-        """As a person would, from what the provider says."""
         entries = self.diary.entries()
-        held, self.looked_at = [e for e in entries[self.looked_at :] if "held" in e], len(entries)
-        for entry in {entry["held"]: entry for entry in held}.values():
-            self.bench.provider.wait_until_idle()
-            ids = self.bench.provider.refunds[entry["of"]][entry["nth"] :]
+        held = {entry["held"]: entry for entry in entries[self.looked_at :] if "held" in entry}
+        self.looked_at = len(entries)
+        if not held:
+            return
+        self.bench.provider.wait_until_idle()
+        calls = defaultdict(list)
+        for entry in entries:
+            calls[entry.get("claim")].append(entry.get("call"))
+        for id, entry in held.items():
             # The other worker may have had its answer since.
-            with suppress(KeyError):
-                if ids:
-                    self.claims.settle(entry["held"], json.dumps(answer(ids[0])).encode(), ids[0])
-                else:
-                    self.claims.release(entry["held"])
-                self.counts["claims decided by a person"] += 1
+            for claim in (each for each in self.claims.open() if each.id == id and each.held):
+                self.decide(claim, calls[id], entry)
+
+    def decide(self, claim, calls, held):
+        """As a person would, from what the provider says and from what was meant."""
+        made = next(filter(None, map(self.bench.provider.by_call.get, calls)), None)
+        is_the_same = not calls or calls[0].rpartition("|")[0] == held["of"]
+        if made and (claim.is_unanswered or is_the_same):
+            self.claims.settle(claim.id, json.dumps(answer(made)).encode(), made)
+        else:
+            self.claims.release(claim.id)
+        self.counts["claims decided by a person"] += 1
+        if not self.is_in_doubt and (held["was_safe"] or claim.held.doubted):
+            self.faults.append(("needless hold", f"{held['of']}: {claim.held.reason}"))
 
 
-def check_guard(seed, folder, services=None, *, guard=True):
+def check_guard(seed, folder, services=None, *, guard=True, ledger=None):
     """Counts of what it compared, and the kind and words of each fault."""
-    with Provider(seed) as provider, patch.dict(os.environ, no_proxy="*"):
+    if services and seed % 10 == 9:
+        ledger = _postgres(services)
+    with (
+        Provider(seed) as provider,
+        patch.dict(os.environ, no_proxy="*"),
+        patch.multiple(tickets, _PATIENCE=0.002, _POLL=0.002),
+    ):
+        _import_all()
         bench = Bench(folder, provider)
         bench.arrival = 1
-        twice.instrument(folder / "journal", guard=guard)
-        operator = GuardedOperator(seed, bench)
+        twice.instrument(folder / "journal", guard=guard, ledger=ledger)
+        operator = GuardedOperator(seed, bench, ledger_of(folder, ledger))
+        operator.claims.erase(["t"])
         hooks.inject(Killer(seed, operator.diary))
         try:
             operator.run()
@@ -157,26 +175,43 @@ def check_guard(seed, folder, services=None, *, guard=True):
     counts = operator.counts + Counter(
         {
             "graphs": 1,
+            "with the ledger in PostgreSQL": bool(ledger),
             "refunds": sum(map(len, provider.refunds.values())),
-            "by Stripe's SDK": sum(
-                {e["of"]: e["wants"] for e in runs if "stripe" in e["client"]}.values()
-            ),
             "re-runs of paying work": len(runs) - len(wanted),
             "kills": sum(entry.get("ending") == "killed" for entry in diary),
         }
     )
-    return counts, list(dict.fromkeys(_faults(diary, wanted, provider.refunds)))
+    for label, client in {entry["of"]: entry["client"] for entry in runs}.items():
+        if (way := client.partition(" ")[0]) in ("stripe", "mail", "MCP"):
+            counts[f"refunds by {way}"] += len(provider.refunds[label])
+    faults = (*operator.faults, *_faults(diary, wanted, provider.refunds))
+    return counts, list(dict.fromkeys(faults))
+
+
+@cache
+def _postgres(services):
+    server = services.enter_context(postgres.running_server())
+    return f"postgresql://owner:{postgres.PASSWORD}@{server}/postgres?sslmode=disable"
+
+
+@cache
+def _import_all():
+    """Or else each forked worker would import what the clients leave until their first use."""
+    with Provider(0) as provider:
+        for send in (*clients.SYNC.values(), *clients.ASYNC.values()):
+            with suppress(*clients.FAILURES):
+                sent = send(provider, {"charge": "ch_1"}, f"{send}|", None)
+                if asyncio.iscoroutine(sent):
+                    asyncio.run(sent)
 
 
 def _faults(diary, wanted, refunds):
     for label, ids in refunds.items():
-        if len(ids) > wanted[label]:
+        if len(ids) > wanted.get(label, 0):
             yield "duplicate", f"{label} meant {wanted[label]}, and the provider made {ids}"
-    for entry in diary:
-        label = entry.get("of")
-        if "got" in entry and len(refunds[label]) < len(entry["got"]):
-            yield "lost", f"{label} was told {entry['got']}, and the provider made {refunds[label]}"
-        elif "got" in entry and len(set(entry["got"]) & set(refunds[label])) < len(entry["got"]):
-            yield "wrong answer", f"{label} was told {entry['got']}, not {refunds[label]}"
-        elif entry.get("was_safe"):
-            yield "needless hold", f"{label} was held, though a key protected it"
+    for entry in (entry for entry in diary if "got" in entry):
+        label, got = entry["of"], entry["got"]
+        if len(refunds[label]) < len(got):
+            yield "lost", f"{label} was told {got}, and the provider made {refunds[label]}"
+        elif len(set(got) & set(refunds[label])) < len(got):
+            yield "wrong answer", f"{label} was told {got}, not {refunds[label]}"
