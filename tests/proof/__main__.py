@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import logging
 import sys
 from collections import Counter
 from pathlib import Path
@@ -15,6 +16,8 @@ parser.add_argument("--first", type=int, default=0)
 parser.add_argument("--keep", type=Path, default=Path(".proof"), help="where the results go")
 asked = parser.parse_args()
 
+# LangGraph logs a traceback when a task ends just after its sibling has failed the run.
+logging.getLogger("concurrent.futures").disabled = True
 # Keeps the collector from copying every page of a forked child.
 gc.freeze()
 counts, faults = Counter(), Counter()

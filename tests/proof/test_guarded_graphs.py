@@ -13,5 +13,10 @@ def test_the_provider_makes_each_refund_that_is_meant_and_no_other(tmp_path, see
 
 
 def test_without_the_guard_the_proof_fails(tmp_path):
-    _, faults = check_guard(0, tmp_path, guard=False)
+    _, faults = check_guard(2, tmp_path, guard=False)
     assert {kind for kind, _ in faults} == {"duplicate"}
+
+
+def test_it_does_so_with_the_ledger_in_postgresql(tmp_path, postgres):
+    counts, faults = check_guard(7, tmp_path, ledger=postgres.owner)
+    assert (faults, counts["refunds"] > 0) == ([], True)

@@ -16,6 +16,8 @@ from twice.formats.profiles import Place, Profiles
 _PAYING = frozenset(words_of("refund pay payment payout charge transfer capture withdrawal credit"))
 # Yesterday's token is of no use to today's run.
 _SIGNING_IN = frozenset(words_of("token login logout signin auth authenticate session refresh"))
+# A body that is in no format that Twice reads.
+_NAMELESS = "*="
 
 
 class Match(IntEnum):
@@ -59,7 +61,7 @@ def likeness_of(said: Attributes, profiles: Profiles) -> tuple[Likeness, str]:
     envelope = named(own_key, said.get(names.PORT), said.get(names.KEY_ACCOUNT) if own_key else 0)
     is_message = said.get(names.KIND) in MESSAGES or tells_someone(place[2])
     is_named_so = not is_message and not _PAYING.isdisjoint(last_words(place[2]))
-    if (fields := _fields(said)) is None:
+    if (fields := _fields(said)) is None or any(each.startswith(_NAMELESS) for each in fields):
         return Likeness(content, envelope, pays=is_named_so), ""
     chosen = profiles.chosen_fields(place) or Chosen()
     if chosen.amount is None and is_message:

@@ -207,7 +207,7 @@ def test_a_message_in_other_words_goes_only_if_there_is_other_news(
 
 
 def test_a_body_with_no_fields_that_differs_is_held(guarded, server):
-    bodies = [b"\x08\x01\xff", b"\x08\x02\xff"]
+    bodies = [b"\x08%c\xff" % each for each in range(3)]
     with pytest.raises(twice.OutcomeUnknown, match="cannot tell"):
         retried(guarded, *[lambda: requests.post(f"{server.url}/claims", bodies.pop())] * 2)
     assert len(server.received) == 1

@@ -3,6 +3,7 @@
 import json
 import random
 import select
+import socket
 import threading
 import time
 from collections import Counter, defaultdict
@@ -22,6 +23,14 @@ class _Counting(Server):
     def __init__(self, handler):
         super().__init__(handler)
         self._connections = set()
+
+    def serve_forever(self, poll_interval):
+        super().serve_forever(60)
+
+    def shutdown(self):
+        """Wakes it, so that it need not poll."""
+        self.socket.shutdown(socket.SHUT_RDWR)
+        super().shutdown()
 
     def is_busy(self):
         return select.select([self], [], [], 0)[0] or self._connections
