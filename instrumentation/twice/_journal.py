@@ -78,6 +78,9 @@ class _File:
             raise OSError("the disk took only part of a line")
         self.hash = digest
         self.size += len(line)
+        if self.checked == self.lines:
+            # Held for longer, they would push the app's own data out of the processor's cache.
+            self.latest.clear()
         self.lines += 1
         self.latest.append(span)
         self.is_usable = True
