@@ -98,14 +98,16 @@ class Stores:
     ) -> Iterator[dict[int, StoredThread]]:
         """Each thread's rows in each of the stores that it is given with. Notes their versions."""
         with self._opened() as stores:
-            readers = []
-            for number, store in enumerate(stores):
-                threads = [thread for thread, held in wanted if number in held]
-                # First, so that what is written meanwhile shows as a change next time.
-                rows.add_versions(number, threads, store.versions(threads) if threads else [])
-                readers.append(store.read_many(threads))
-            for _, held in wanted:
-                yield {number: next(readers[number]) for number in sorted(held)}
+            readers = [
+                store.read_versioned([thread for thread, held in wanted if number in held])
+                for number, store in enumerate(stores)
+            ]
+            for thread, held in wanted:
+                found = {}
+                for number in sorted(held):
+                    version, found[number] = next(readers[number])
+                    rows.add_versions(number, [thread], [version])
+                yield found
 
     def _changed(self, number: int, known: list[tuple[str, bytes]]) -> list[str]:
         with self._opened() as stores:

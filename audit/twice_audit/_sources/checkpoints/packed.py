@@ -5,7 +5,7 @@ checkpoint, and the damage that the original had.
 """
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,9 @@ _GAPS = "SELECT CAST(gap AS BLOB) FROM gaps WHERE thread_id = ? AND gap NOT NULL
 class PackedStore(SqliteStore):
     def versions(self, threads: Sequence[str]) -> list[bytes]:
         return Store.versions(self, threads)
+
+    def read_versioned(self, threads: Sequence[str]) -> Iterator[tuple[bytes, StoredThread]]:
+        return Store.read_versioned(self, threads)
 
     def _stored(self, thread: str, rows: list[list[Any]], lost: bool) -> StoredThread:
         stored = super()._stored(thread, rows, lost)

@@ -88,6 +88,11 @@ class Store(ABC):
         """For each thread, a few bytes that differ whenever anything in its rows does."""
         return list(map(_digest, self.read_many(threads)))
 
+    def read_versioned(self, threads: Sequence[str]) -> Iterator[tuple[bytes, StoredThread]]:
+        """No version is newer than its rows, so what is written meanwhile shows as a change."""
+        if threads:
+            yield from zip(self.versions(threads), self.read_many(threads), strict=True)
+
 
 def _digest(stored: StoredThread) -> bytes:
     def load(content: Callable[[], bytes]) -> bytes | None:

@@ -10,6 +10,8 @@ from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from twice_audit._sources.checkpoints.rows import (
     BATCH_ROWS,
     INLINE_BYTES,
@@ -21,7 +23,7 @@ from twice_audit._sources.checkpoints.rows import (
     deferred,
 )
 from twice_audit._sources.checkpoints.sqlite_file import Damaged, SqliteFile
-from twice_audit._sources.checkpoints.sqlite_table import Table
+from twice_audit._sources.checkpoints.sqlite_table import Joined, Table, digest_of, split
 from twice_audit.model.base import Gap, Pointer
 from twice_audit.model.errors import AuditError
 
@@ -29,6 +31,9 @@ _WAY_OUT = (
     "Give the file that the graph's SqliteSaver writes, or the URL of PostgreSQL, MongoDB or an"
     " Agent Server."
 )
+_by_id, _first = attrgetter("id"), itemgetter(0)
+_decode_saved = msgspec.json.Decoder(list[tuple[int, str, str, str | None, str]]).decode
+_decode_written = msgspec.json.Decoder(list[tuple[int, str, str, str, str, int, str, str]]).decode
 
 
 class SqliteStore(Store):
@@ -62,7 +67,7 @@ class SqliteStore(Store):
         return (thread for thread, _ in groupby(merge(*(t.threads() for t in self._tables))))
 
     def versions(self, threads: Sequence[str]) -> list[bytes]:
-        if all(table.is_indexed for table in self._tables):
+        if self._is_indexed:
             with suppress(Damaged):
                 found = [table.digests(threads) for table in self._tables]
                 return [b"/".join([of.get(thread, b"") for of in found]) for thread in threads]
@@ -82,6 +87,36 @@ class SqliteStore(Store):
             for rows in batch:
                 yield self._stored(threads[done], rows, lost)
                 done += 1
+
+    def read_versioned(self, threads: Sequence[str]) -> Iterator[tuple[bytes, StoredThread]]:
+        """One query gives both, but for a thread with a large value."""
+        done = 0
+        while done < len(threads) and len(self._tables) == 2 and self._is_indexed:
+            try:
+                batch = self._file.read(partial(self._joined, threads[done : done + BATCH_ROWS]))
+            except Damaged:
+                break
+            for thread, (checkpoints, writes) in zip(threads[done:], batch, strict=False):
+                stored = _split(thread, checkpoints, writes) or self.read(thread)
+                yield b"/".join((digest_of(checkpoints), digest_of(writes))), stored
+            done += len(batch)
+        yield from super().read_versioned(threads[done:])
+
+    @property
+    def _is_indexed(self) -> bool:
+        return all(table.is_indexed for table in self._tables)
+
+    def _joined(
+        self, threads: Sequence[str], db: sqlite3.Connection
+    ) -> list[tuple[Joined, Joined]]:
+        batch, count = [], 0
+        for thread in threads:
+            batch.append(
+                rows := (self._tables[0].joined(db, thread), self._tables[1].joined(db, thread))
+            )
+            if (count := count + rows[0][0] + rows[1][0]) >= BATCH_ROWS:
+                break
+        return batch
 
     def _batch(self, threads: Sequence[str], db: sqlite3.Connection) -> list[list[list[Any]]]:
         """Each table's rows, for as many of the threads as make a short transaction."""
@@ -110,9 +145,9 @@ class SqliteStore(Store):
                 metadata = self._later(0, self._metadata, 0, rowid, id_)
             body, metadata = Blob(type_, body), Blob("json", metadata)
             checkpoints.append(CheckpointRow(namespace, id_, parent or None, body, metadata))
-        checkpoints.sort(key=attrgetter("id"))
+        checkpoints.sort(key=_by_id)
         writes = []
-        for row in sorted(rows[1], key=itemgetter(0)) if len(rows) > 1 else ():
+        for row in sorted(rows[1], key=_first) if len(rows) > 1 else ():
             rowid, namespace, id_, task, path, index, channel, type_, size, content = row
             if size > INLINE_BYTES:
                 content = self._later(1, "value", size, rowid, id_)
@@ -140,20 +175,18 @@ class SqliteStore(Store):
         columns = [
             *(_text(name, names) for name in ("checkpoint_ns", id_, parent)),
             _text("type", names, default="json"),
-            _inline("checkpoint", "checkpoint", self._metadata),
         ]
-        tables = [Table(self._file, "checkpoints", id_, ", ".join(columns), names)]
+        tables = [Table(self._file, "checkpoints", id_, columns, ["checkpoint", self._metadata])]
 
         names = self._file.read(partial(_column_names, "writes"))
         if names >= {"thread_id", id_, "task_id", "idx", "channel", "value"}:
             columns = [
                 *(_text(name, names) for name in ("checkpoint_ns", id_, "task_id", "task_path")),
-                "ifnull(CAST(idx AS INTEGER), 0)",
+                ("idx", "ifnull(CAST(idx AS INTEGER), 0)"),
                 _text("channel", names),
                 _text("type", names, default="json"),
-                _inline("value", "value"),
             ]
-            tables.append(Table(self._file, "writes", id_, ", ".join(columns), names))
+            tables.append(Table(self._file, "writes", id_, columns, ["value"]))
         elif not old:
             raise self._refusal("has a `checkpoints` table but not LangGraph's `writes` table")
         return tables
@@ -170,20 +203,31 @@ class SqliteStore(Store):
         )
 
 
+def _split(thread: str, saved: Joined, written: Joined) -> StoredThread | None:
+    """None if a value is large, or a cell is not of its column's type."""
+    try:
+        checkpoints = [
+            CheckpointRow(namespace, id_, parent or None, Blob(type_, body), Blob("json", about))
+            for (_, namespace, id_, parent, type_), body, about in split(saved, _decode_saved)
+        ]
+        writes = [
+            WriteRow(namespace, id_, task, path, index, channel, Blob(type_, value))
+            for (_, namespace, id_, task, path, index, channel, type_), value in sorted(
+                split(written, _decode_written), key=_first
+            )
+        ]
+    except (ValueError, msgspec.DecodeError):
+        return None
+    checkpoints.sort(key=_by_id)
+    return StoredThread(thread, checkpoints, writes)
+
+
 def _column_names(table: str, connection: sqlite3.Connection) -> set[str]:
     return {row[1] for row in connection.execute(f"PRAGMA table_info({table})")}
 
 
-def _text(column: str, names: set[str], default: str = "") -> str:
+def _text(column: str, names: set[str], default: str = "") -> tuple[str, str]:
     """SQLite lets any column hold any type, and older schemas lack some columns."""
-    return f"ifnull(CAST({column} AS TEXT), '{default}')" if column in names else f"'{default}'"
-
-
-def _inline(measured: str, *columns: str) -> str:
-    """A column's size, then `columns` if it is small. Reaching past a large value reads it."""
-    size = f"ifnull(length({measured}), 0)"
-    small = (
-        f"CASE WHEN {size} <= {INLINE_BYTES} THEN ifnull(CAST({column} AS BLOB), x'') END"
-        for column in columns
-    )
-    return ", ".join((size, *small))
+    if column not in names:
+        return f"'{default}'", f"'{default}'"
+    return column, f"ifnull(CAST({column} AS TEXT), '{default}')"

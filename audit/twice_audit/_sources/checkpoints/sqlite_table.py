@@ -1,34 +1,58 @@
 """One table of a SQLite checkpointer: finding a thread's rows, even without a sound index."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from xxhash import xxh3_64_digest
 
+from twice_audit._sources.checkpoints.rows import INLINE_BYTES
 from twice_audit._sources.checkpoints.sqlite_file import Damaged, SqliteFile
 
 _PAGE = 2000
 # A larger row is digested by itself. An older SQLite cuts `group_concat` at the first zero byte.
-_JOINED_BYTES = 4096 if sqlite3.sqlite_version_info >= (3, 40) else -1
+_JOINED_BYTES = 8192 if sqlite3.sqlite_version_info >= (3, 40) else -1
+# It cannot overlap itself, and is long, so that a search for it takes long strides.
+_BETWEEN = b"\xc1" + b"\xff" * 31
+
+# A thread's rows as one: how many they are, whether any is large, their rowids and names in JSON,
+# and each column of values. Python's `sqlite3` takes longer over a cell than SQLite to join it.
+Joined = tuple[Any, ...]
 
 
 class Table:
     def __init__(
-        self, file: SqliteFile, name: str, checkpoint: str, columns: str, names: set[str]
+        self,
+        file: SqliteFile,
+        name: str,
+        checkpoint: str,
+        names: list[tuple[str, str]],
+        values: list[str],
     ) -> None:
-        """`columns` is what to select for a row, and `names` are all that the table has."""
+        """`names` has each column's SQL, as it is and as its type. The first value may be large."""
         self._file = file
         self._name = name
         self._checkpoint = checkpoint
-        self._select = f"SELECT rowid, {columns} FROM {name} WHERE"
-        quoted = (column.replace('"', '""') for column in sorted(names - {"thread_id"}))
-        row = " || ".join(("rowid", *(f"ifnull(\"{column}\", '')" for column in quoted)))
-        large = "checkpoint" if "checkpoint" in names else "value"
-        self._content = (
-            f"iif(length({large}) > {_JOINED_BYTES}, digest(CAST({row} AS BLOB)), {row})"
+        size = f"ifnull(length({values[0]}), 0)"
+        # Reaching past a large value reads it.
+        small = (
+            f"CASE WHEN {size} <= {INLINE_BYTES} THEN ifnull(CAST({value} AS BLOB), x'') END"
+            for value in values
         )
+        columns = ", ".join((*(typed for _, typed in names), size, *small))
+        self._select = f"SELECT rowid, {columns} FROM {name} WHERE"
+        # Joining makes text of a value, and any other encoding would then change its bytes.
+        self._most = _JOINED_BYTES if self._fetch("PRAGMA encoding") == [("UTF-8",)] else -1
+        parts = [f"json_array(rowid, {', '.join(column for column, _ in names)})"] + [
+            f"iif(length({value}) > {self._most}, digest(CAST({value} AS BLOB)),"
+            f" ifnull({value}, '')), x'{_BETWEEN.hex()}'"
+            for value in values
+        ]
+        sizes = ", ".join(f"ifnull(max(length({value})), 0)" for value in values)
+        joined = (f"ifnull(CAST(group_concat({part}) AS BLOB), x'')" for part in parts)
+        self._joined = f"count(*), max({sizes}, 0) > {self._most}, {', '.join(joined)}"
+        self._one_joined = f"SELECT {self._joined} FROM {name} WHERE thread_id = ?"
         self.is_indexed = bool(
             self._fetch(
                 "SELECT 1 FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info"
@@ -60,14 +84,18 @@ class Table:
         yield from (thread for thread in sorted(self._scan()) if last is None or thread > last)
 
     def digests(self, threads: Sequence[str]) -> dict[str, bytes]:
-        """Of every byte of their rows. SQLite joins those, in half the time that Python would."""
+        """Of every byte of their rows."""
         query = (
-            f"SELECT thread_id, CAST(group_concat({self._content}) AS BLOB) FROM {self._name}"
+            f"SELECT {self._joined}, thread_id FROM {self._name}"
             f" WHERE thread_id IN ({', '.join('?' * len(threads))}) GROUP BY thread_id"
         )
         return self._file.read(
-            lambda db: {thread: xxh3_64_digest(rows) for thread, rows in db.execute(query, threads)}
+            lambda db: {row[-1]: digest_of(row[:-1]) for row in db.execute(query, threads)}
         )
+
+    def joined(self, connection: sqlite3.Connection, thread: str) -> Joined:
+        found: Joined = connection.execute(self._one_joined, (thread,)).fetchone()
+        return found
 
     def prepare(self) -> None:
         """Does, outside any transaction, the slow work that `rows` needs."""
@@ -142,3 +170,16 @@ class Table:
 
     def _fetch(self, query: str, *parameters: object) -> list[Any]:
         return self._file.read(lambda connection: connection.execute(query, parameters).fetchall())
+
+
+def split(joined: Joined, decode: Callable[[bytes], Any]) -> Iterator[tuple[Any, ...]]:
+    """Each row's rowid and names, and its values. Raises ValueError if `rows` has to be asked."""
+    count, has_large, names, *values = joined
+    if has_large:
+        raise ValueError
+    columns = [each.split(_BETWEEN) for each in values] if count else []
+    return zip(decode(b"[%b]" % names), *columns, strict=True)
+
+
+def digest_of(joined: Joined) -> bytes:
+    return b"".join(map(xxh3_64_digest, joined[2:])) if joined[0] else b""

@@ -55,7 +55,8 @@ def execute(path, script):
 
 def histories(path):
     with open_store(str(path)) as store:
-        return {t: read_history(store.read(t), StateSettings()) for t in store.threads()}
+        found = store.read_versioned(list(store.threads()))
+        return {stored.thread: read_history(stored, StateSettings()) for _, stored in found}
 
 
 def files(path):
@@ -103,6 +104,30 @@ def test_a_version_changes_with_any_byte(path, writer, table, column, size, is_i
             with open_store(str(path)) as store:
                 seen.append(versions(store))
     assert [seen[0][thread] == seen[1][thread] for thread in "tu"] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "writes SET idx = idx",
+        "writes SET value = NULL",
+        "writes SET value = 7",
+        "writes SET value = zeroblob(9000)",
+        f"writes SET value = x'00c1{'ff' * 40}00'",
+        "writes SET channel = 'a\"],[\\é' || char(0, 31)",
+        "writes SET channel = CAST(channel AS BLOB)",
+        "writes SET type = NULL, idx = 'seven'",
+        "checkpoints SET metadata = CAST(metadata AS TEXT), parent_checkpoint_id = ''",
+        "checkpoints SET metadata = zeroblob(9000)",
+    ],
+    ids=lambda edit: edit[:40],
+)
+def test_rows_that_come_with_their_version_are_the_same_rows(path, edit):
+    execute(path, f"UPDATE {edit} WHERE rowid = 1")
+    with open_store(str(path)) as store:
+        threads = ["unknown", "t"]
+        apart = zip(store.versions(threads), store.read_many(threads), strict=True)
+        assert list(store.read_versioned(threads)) == list(apart)
 
 
 def test_notices_a_writer_that_starts_later(path, writer):
