@@ -9,6 +9,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 import twice
 from twice_audit.cases import FILE_NAME
 
+SETTINGS = FILE_NAME
 JOURNAL = "journal"
 CHECKPOINTS = "checkpoints.sqlite"
 LEDGER = "ledger.sqlite"
@@ -26,7 +27,7 @@ def recording(
     folder.mkdir(parents=True, exist_ok=True)
     # A folder that is a case already must not have two recordings mixed in it.
     if settings:
-        with (folder / FILE_NAME).open("x", encoding="utf-8") as file:
+        with (folder / SETTINGS).open("x", encoding="utf-8") as file:
             file.write(text)
     twice.instrument(
         journal=folder / JOURNAL, guard=guard, ledger=folder / LEDGER if guard else None
