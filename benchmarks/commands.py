@@ -18,6 +18,7 @@ class Cost:
     megabytes: list[float]
     # With that of the workers that it started itself.
     own_cpu: float
+    was_killed: bool
 
 
 def seconds(*command: str | Path) -> float:
@@ -26,7 +27,8 @@ def seconds(*command: str | Path) -> float:
     return time.perf_counter() - began
 
 
-def cost(*command: str | Path) -> Cost:
+def cost(*command: str | Path, limit: float | None = None) -> Cost:
+    """After `limit` seconds the command is killed."""
     # Not `getrusage`, which counts this process's own size into that of a child.
     sizes: dict[str, float] = {}
     ended = threading.Event()
@@ -39,12 +41,19 @@ def cost(*command: str | Path) -> Cost:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         watcher = threading.Thread(target=watch, args=(process.pid,), daemon=True)
         watcher.start()
+        # Waiting with a limit would poll, and blur the time.
+        killer = threading.Timer(limit or 0, process.kill)
+        killer.daemon = True
+        if limit:
+            killer.start()
     took = time.perf_counter() - began
+    killer.cancel()
     ended.set()
     watcher.join()
-    if process.returncode:
+    was_killed = bool(limit and took >= limit and process.returncode)
+    if process.returncode and not was_killed:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Cost(took, list(sizes.values()), _children_cpu() - cpu)
+    return Cost(took, list(sizes.values()), _children_cpu() - cpu, was_killed)
 
 
 def _children_cpu() -> float:

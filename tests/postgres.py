@@ -4,10 +4,10 @@ import os
 import shutil
 import socket
 import subprocess
-import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import pytest
@@ -29,8 +29,8 @@ def postgres_server():
 
 
 @contextmanager
-def running_server():
-    """Yields the server's `host:port`."""
+def running_server(kept=None):
+    """Yields the server's `host:port`. In the folder `kept`, its data and its port last."""
     initdb = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
     )
@@ -43,22 +43,25 @@ def running_server():
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
 
-    with tempfile.TemporaryDirectory(prefix="twice-postgres-") as folder:
+    with nullcontext(kept) if kept else TemporaryDirectory(prefix="twice-postgres-") as folder:
 
         def run(program, *arguments):
             command = [Path(initdb).resolve().with_name(program), "-D", "data", *arguments]
             subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
 
-        if user:
-            shutil.chown(folder, user)
-        Path(folder, "password").write_text(PASSWORD)
-        run("initdb", "-Uowner", "--pwfile=password", "-Ascram-sha-256", "-EUTF8", "--no-sync")
-        options = f"-h 127.0.0.1 -p {port} -k '' -F"
+        if not (noted := Path(folder, "port")).exists():
+            if user:
+                shutil.chown(folder, user)
+            Path(folder, "password").write_text(PASSWORD)
+            run("initdb", "-Uowner", "--pwfile=password", "-Ascram-sha-256", "-EUTF8", "--no-sync")
+            noted.write_text(str(port))
+        options = f"-h 127.0.0.1 -p {noted.read_text()} -k '' -F"
         run("pg_ctl", "start", "--wait", "-l", "log", "-o", options)
         try:
-            yield f"127.0.0.1:{port}"
+            yield f"127.0.0.1:{noted.read_text()}"
         finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+            # Unlogged tables outlast only an orderly stop.
+            run("pg_ctl", "stop", "-m", "fast" if kept else "immediate")
 
 
 @pytest.fixture

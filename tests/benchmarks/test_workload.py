@@ -2,10 +2,12 @@
 
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
+from msgspec.structs import replace
 
 from benchmarks import postgres as fleet
 from benchmarks.seed import paid_twice
 from benchmarks.workload import Workload
+from twice_audit._sources.checkpoints import open_store
 from twice_samples.client import Client
 from twice_samples.refund_desk import RefundDesk
 
@@ -43,3 +45,14 @@ def test_postgres_holds_the_same_threads_and_the_check_misses_none(workload, pos
         database.execute("DELETE FROM checkpoints WHERE thread_id = %s", [paid_twice(1).thread])
     with pytest.raises(AssertionError, match="checkpoints: expected 1280"):
         workload.check(*evidence)
+
+
+def test_postgres_goes_on_copying_from_where_it_was_stopped(workload, postgres):
+    fleet.load(workload.seed, postgres.owner, 100)
+    assert next(fleet.multiply(postgres.owner, 100, 300)) == 200
+    assert list(fleet.multiply(postgres.owner, 100, 300)) == [300]
+    with open_store(postgres.reader) as store:
+        threads = list(store.read_many(list(store.threads())))
+    assert len(threads) == 300
+    for original, copy in zip(threads, threads[200:], strict=False):
+        assert copy == replace(original, thread=copy.thread)

@@ -26,7 +26,8 @@ T = TypeVar("T")
 
 # How long to wait for another process that is refreshing the same index.
 _PATIENCE_SECONDS = 3600
-_CACHE_KIB = 96 * 1024
+# Sorting for an index takes as much again. More is no quicker, as the system caches the file.
+_CACHE_KIB = 24 * 1024
 _ROWS_AT_ONCE = 25
 # The most work that a kill undoes, in an audit from nothing.
 KEEP_SECONDS = 20

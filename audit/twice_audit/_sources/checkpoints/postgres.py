@@ -52,9 +52,10 @@ _SHALLOW = f"""
         FROM checkpoints c
     )"""
 _COLUMN_NAMES = "SELECT attname::text FROM pg_attribute WHERE attrelid = to_regclass(%s)"
+# Without DISTINCT, PostgreSQL sorts every row of both tables on disk before any work can begin.
 _THREADS = """
-    SELECT thread_id::text FROM checkpoints UNION SELECT thread_id::text FROM checkpoint_writes
-    ORDER BY 1"""
+    SELECT DISTINCT thread_id::text FROM checkpoints
+    UNION SELECT DISTINCT thread_id::text FROM checkpoint_writes ORDER BY 1"""
 # Any write of a row gives it another `xmin` or another place, so no value needs to be read.
 _ROWS = " UNION ALL ".join(
     f"SELECT thread_id, '{table}' || xmin::text || ctid::text AS version FROM {table}"
