@@ -21,8 +21,8 @@ from benchmarks.commands import Cost, cost, peaks
 from benchmarks.seed import THREADS, record_seed
 from benchmarks.workload import TWICE
 from tests.postgres import PASSWORD, running_server
-from twice_audit.cases import Index, find_case, open_case
-from twice_samples.recording import CHECKPOINTS, SETTINGS
+from twice_audit.cases import FILE_NAME, Index, find_case, open_case
+from twice_samples.recording import CHECKPOINTS
 
 _LOOPBACK = "127.0.0.1:0"
 # So many threads are made one by one, and PostgreSQL copies them.
@@ -43,9 +43,9 @@ def measure(folder: Path, threads: int, deadline: float) -> bool:
         record_seed(folder / "seed")
     with running_server(folder / "postgres") as server:
         url = f"postgresql://owner:{PASSWORD}@{server}/postgres"
-        if not (folder / SETTINGS).exists():
+        if not (folder / FILE_NAME).exists():
             postgres.load(folder / "seed", url, min(threads, _LOADED))
-            (folder / SETTINGS).write_text(f'[evidence]\ncheckpoints = ["{url}"]\n')
+            (folder / FILE_NAME).write_text(f'[evidence]\ncheckpoints = ["{url}"]\n')
         done = None
         for done in postgres.multiply(url, min(threads, _LOADED), threads):
             print(f"PostgreSQL holds {done:,} threads.", flush=True)

@@ -18,8 +18,9 @@ from benchmarks.results import Row
 from benchmarks.seed import THREADS
 from benchmarks.workload import Workload, audit_json, check_copies, tally
 from tests.postgres import PASSWORD, running_server
+from twice_audit.cases import FILE_NAME
 from twice_samples.client import Client
-from twice_samples.recording import CHECKPOINTS, SETTINGS
+from twice_samples.recording import CHECKPOINTS
 from twice_samples.refund_desk import RefundDesk
 
 _SHARE = 0.2
@@ -41,7 +42,7 @@ def in_postgres(cases: Cases) -> Iterator[Row]:
     with running_server() as server:
         url = f"postgresql://owner:{PASSWORD}@{server}/postgres"
         postgres.load(workload.seed, url, threads)
-        (folder / SETTINGS).write_text(f'[evidence]\ncheckpoints = ["{url}"]\n')
+        (folder / FILE_NAME).write_text(f'[evidence]\ncheckpoints = ["{url}"]\n')
         yield _row(cases, f"{threads:,} threads in PostgreSQL", folder, partial(_list_server, url))
         original = tally(audit_json(f"--checkpoints={workload.seed / CHECKPOINTS}"))
         check_copies(original, workload.copies, str(folder))

@@ -20,7 +20,8 @@ from benchmarks.commands import cost
 from benchmarks.results import Row
 from benchmarks.workload import TWICE, audit_json
 from tests.dashboard.browsing import chromium, new_page, serving, visit
-from twice_samples.recording import CHECKPOINTS, SETTINGS, recording
+from twice_audit.cases import FILE_NAME
+from twice_samples.recording import CHECKPOINTS, recording
 
 CONFIG = {"configurable": {"thread_id": "t"}}
 # Each link to follow, and what only the page that it leads to has.
@@ -111,7 +112,7 @@ def _conversation(folder: Path, count: int) -> int:
 @contextmanager
 def _database(folder: Path) -> Iterator[SqliteSaver]:
     folder.mkdir()
-    (folder / SETTINGS).write_text(f'[evidence]\ncheckpoints = ["{CHECKPOINTS}"]\n')
+    (folder / FILE_NAME).write_text(f'[evidence]\ncheckpoints = ["{CHECKPOINTS}"]\n')
     with closing(sqlite3.connect(folder / CHECKPOINTS, check_same_thread=False)) as db, db:
         saver = SqliteSaver(db)
         saver.setup()

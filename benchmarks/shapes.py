@@ -18,7 +18,8 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Send, interrupt
 
 from benchmarks.seed import THREADS
-from twice_samples.recording import CHECKPOINTS, SETTINGS
+from twice_audit.cases import FILE_NAME
+from twice_samples.recording import CHECKPOINTS
 
 Shape = Callable[[SqliteSaver], CompiledStateGraph]
 # Copies differ in the digits after it. Every id keeps its length, as msgpack states that.
@@ -105,7 +106,7 @@ def agent(saver: SqliteSaver) -> CompiledStateGraph:
 def record(folder: Path, shape: Shape) -> None:
     """A case of 100 real threads."""
     folder.mkdir()
-    (folder / SETTINGS).write_text(f'[evidence]\ncheckpoints = ["{CHECKPOINTS}"]\n')
+    (folder / FILE_NAME).write_text(f'[evidence]\ncheckpoints = ["{CHECKPOINTS}"]\n')
     with SqliteSaver.from_conn_string(str(folder / CHECKPOINTS)) as saver:
         saver.conn.execute("PRAGMA synchronous = OFF")
         graph = shape(saver)

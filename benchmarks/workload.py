@@ -24,7 +24,8 @@ import tomlkit
 
 from benchmarks.seed import THREADS, Renaming, Template, record_seed, rows_of, task_recipes
 from twice.formats.journal import HASH_LENGTH, HEAD, chain
-from twice_samples.recording import CHECKPOINTS, JOURNAL, PROVIDER_LOG, SETTINGS
+from twice_audit.cases import FILE_NAME
+from twice_samples.recording import CHECKPOINTS, JOURNAL, PROVIDER_LOG
 
 TWICE = str(Path(sys.executable).with_name("twice"))
 JOURNAL_FILES = 4
@@ -152,7 +153,7 @@ class Workload(msgspec.Struct):
             settings["provider_log"] = [{"path": PROVIDER_LOG}]
             header = (self.seed / PROVIDER_LOG).read_bytes().splitlines(keepends=True)[0]
             (self.folder / PROVIDER_LOG).write_bytes(header)
-        (self.folder / SETTINGS).write_text(tomlkit.dumps(settings))
+        (self.folder / FILE_NAME).write_text(tomlkit.dumps(settings))
 
     def _database_writer(self) -> Generator[None, Renaming, None]:
         inserts = []
