@@ -78,22 +78,21 @@ def browser():
         yield launched
 
 
+@pytest.fixture(scope="module")
+def window(browser):
+    """Its tabs share a cache, which halves what it costs to load Streamlit."""
+    return browser.new_context(viewport={"width": 1280, "height": 900}, color_scheme="light")
+
+
 @pytest.fixture
-def page(browser):
+def page(window):
     """1280 px wide. The test fails if the page asks anything of another host."""
-    from tests.dashboard.browsing import new_page
-
-    outside = []
-
-    def refuse(route):
-        outside.append(route.request.url)
-        route.abort()
-
-    opened = new_page(browser)
-    opened.route(lambda url: urlsplit(url).hostname != "127.0.0.1", refuse)
+    asked, opened = [], window.new_page()
+    opened.on("request", lambda request: asked.append(request.url))
     yield opened
     opened.close()
-    assert outside == []
+    window.clear_cookies()
+    assert [url for url in asked if urlsplit(url).hostname not in ("127.0.0.1", None)] == []
 
 
 @pytest.fixture

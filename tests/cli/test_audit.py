@@ -6,20 +6,21 @@ import json
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import chdir, closing
 from decimal import Decimal
 
 import pytest
 
 import twice_audit
 from tests.bench import RETRY, chain, config
+from tests.closing import command
 
 HOSTILE = "=cmd|[bold]x\x1b[2J"
 
 
-def twice(*args, cwd=None):
-    command = [sys.executable, "-m", "twice_cli", *map(str, args)]
-    return subprocess.run(command, capture_output=True, text=True, cwd=cwd)
+def twice(*args, cwd="."):
+    with chdir(cwd):
+        return command(*args)
 
 
 def paying(bench, key=None):
@@ -42,7 +43,8 @@ def files(folder):
 
 
 def test_json_is_the_contracts_and_the_same_each_time_and_in_python(incident):
-    first, again = (twice("audit", incident.folder, "--format", "json") for _ in range(2))
+    call = [sys.executable, "-m", "twice_cli", "audit", incident.folder, "--format", "json"]
+    first, again = (subprocess.run(call, capture_output=True) for _ in range(2))
     assert (first.returncode, first.stdout) == (1, again.stdout)
     document = json.loads(first.stdout)
     assert document == twice_audit.audit(incident.folder).to_dict()
@@ -74,10 +76,10 @@ def test_python_may_audit_while_its_own_checkpointer_is_open(bench):
 
 
 def test_users_text_stays_text(incident):
-    text = twice("audit", incident.folder).stdout
+    text = twice("audit", incident.folder).out
     assert "paid twice: 42.00 USD too much" in text
     assert "=cmd|[bold]x\\x1b[2J" in text
-    rows = csv.DictReader(io.StringIO(twice("audit", incident.folder, "--format", "csv").stdout))
+    rows = csv.DictReader(io.StringIO(twice("audit", incident.folder, "--format", "csv").out))
     assert {row["threads"] for row in rows} == {f"'{HOSTILE}"}
 
 
@@ -96,13 +98,13 @@ def test_users_text_stays_text(incident):
 def test_exit_status(bench, key, flags, status):
     bench.invoke(paying(bench, key), {})
     case = [] if {"--spans", "--checkpoints"} & set(flags) else ["."]
-    assert twice("audit", *case, *flags, cwd=bench.folder).returncode == status
+    assert twice("audit", *case, *flags, cwd=bench.folder).status == status
 
 
 def test_named_evidence_is_unchanged_and_gets_nothing_beside_it(incident):
     before = files(incident.folder)
     flags = "--checkpoints checkpoints.sqlite --spans journal --provider-log provider.csv"
-    assert twice("audit", *flags.split(), cwd=incident.folder).returncode == 1
+    assert twice("audit", *flags.split(), cwd=incident.folder).status == 1
     assert files(incident.folder) == before
 
 
@@ -141,12 +143,12 @@ def test_bad_input_is_one_line_and_creates_nothing(tmp_path, call):
         db.execute("CREATE TABLE checkpoints (runner, mile)")
     before = sorted(tmp_path.rglob("*"))
     done = twice("audit", *call.split(), cwd=tmp_path)
-    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
-    assert "hunter2" not in done.stderr
+    assert (done.status, done.out, len(done.err.splitlines())) == (2, "", 1)
+    assert "hunter2" not in done.err
     assert sorted(tmp_path.rglob("*")) == before
 
 
 def test_the_lab_prints_twenty_rows():
-    rows = json.loads(twice("lab", "--format", "json").stdout)
+    rows = json.loads(twice("lab", "--format", "json").out)
     paid_twice = [(row["fault"], row["guards"]) for row in rows if row["refunds"] == 2]
     assert (len(rows), paid_twice) == (20, [("lost-retry", False), ("paid-crash", False)] * 2)

@@ -1,19 +1,18 @@
 """`twice compare` as its users call it."""
 
-import subprocess
-
 import pytest
 
-from tests.dashboard.browsing import TWICE
+from tests.closing import command
 
 
 @pytest.fixture
-def compare(demo_cases):
+def compare(demo_cases, monkeypatch):
+    monkeypatch.chdir(demo_cases)
+
     def call(arguments, status=0):
-        command = [*TWICE, "compare", *arguments.split()]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=demo_cases)
-        assert done.returncode == status, done.stderr
-        return " ".join((done.stderr if status else done.stdout).split())
+        done = command("compare", *arguments.split())
+        assert done.status == status, done.err
+        return " ".join((done.err if status else done.out).split())
 
     return call
 

@@ -6,8 +6,9 @@ from decimal import Decimal
 
 import pytest
 
+from tests.closing import audited
 from tests.samples.expected import COMBINATIONS, expected_findings, expected_row
-from twice_audit import audit
+from tests.samples.test_refund_desk import history
 from twice_samples.desk_runs import record_desk
 from twice_samples.traffic import REFUND_17, REFUND_99, demo_traffic
 
@@ -50,11 +51,24 @@ def excess(result):
     }
 
 
+def assert_received(provider, ticket, folder, risk, fault, guards):
+    """By the provider's and LangGraph's own count."""
+    expected = expected_row(risk, fault, guards)
+    assert provider.applied("notice", ticket.subject) == expected["notices"]
+    assert provider.applied("refund", ticket.subject) == expected["refunds"]
+    assert len(history(folder)) == expected["checkpoints"]
+    kinds = ["notice"] * expected["notices"] + ["refund"] * (1 if fault == "none" else 2)
+    assert [(request.kind, request.key) for request in provider.received] == [
+        (kind, f"{kind}:{ticket.thread}" if guards else None) for kind in kinds
+    ]
+
+
 @pytest.mark.parametrize(("risk", "fault", "guards"), COMBINATIONS)
 def test_each_combination(tmp_path, risk, fault, guards):
     ticket = replace(REFUND_99 if risk == "high" else REFUND_17, fault=fault)
     provider = record_desk(tmp_path, [ticket], guards=guards)
-    result = audit(tmp_path).to_dict()
+    assert_received(provider, ticket, tmp_path, risk, fault, guards)
+    result = audited(tmp_path)
     findings = result["findings"]
 
     assert_agrees_with_server(result, provider)
@@ -73,12 +87,12 @@ def test_each_combination(tmp_path, risk, fault, guards):
 @pytest.mark.parametrize("guards", [False, True])
 def test_the_demos_traffic_agrees_with_the_server(tmp_path, guards):
     provider = record_desk(tmp_path, demo_traffic(), guards=guards)
-    assert_agrees_with_server(audit(tmp_path).to_dict(), provider)
+    assert_agrees_with_server(audited(tmp_path), provider)
 
 
 @pytest.mark.parametrize(("case", "guards"), [("unguarded", False), ("guarded", True)])
 def test_each_approved_demo_refund_has_its_combinations_result(demo_cases, case, guards):
-    result = audit(demo_cases / case).to_dict()
+    result = audited(demo_cases / case)
     for ticket in demo_traffic():
         if ticket.answer == "approved":
             combination = (ticket.risk, ticket.fault, guards)
@@ -87,7 +101,7 @@ def test_each_approved_demo_refund_has_its_combinations_result(demo_cases, case,
 
 
 def test_the_unguarded_demo_overpays_its_two_lost_responses(demo_cases):
-    result = audit(demo_cases / "unguarded").to_dict()
+    result = audited(demo_cases / "unguarded")
     assert excess(result) == {"USD": ("42.00", "0.00"), "EUR": ("19.90", "0.00")}
     assert Counter(verdicts(result).values()) == {"incident": 2, "at-risk": 34}
     [thrice] = [f for f in result["findings"] if f.get("runs") == 3]
@@ -97,6 +111,6 @@ def test_the_unguarded_demo_overpays_its_two_lost_responses(demo_cases):
 
 
 def test_the_guarded_demo_is_clean_throughout(demo_cases):
-    result = audit(demo_cases / "guarded").to_dict()
+    result = audited(demo_cases / "guarded")
     assert verdicts(result) == {ticket.thread: "clean" for ticket in demo_traffic()}
     assert excess(result) == {}

@@ -1,8 +1,8 @@
-from twice_audit import audit
+from tests.closing import audited
 
 
 def test_each_control_thread_shows_its_one_rule(demo_cases):
-    result = audit(demo_cases / "controls").to_dict()
+    result = audited(demo_cases / "controls")
     alarms = [f for f in result["findings"] if f["severity"] != "info"]
     assert sorted((*f["threads"], f["rule"], f["certainty"]) for f in alarms) == [
         ("refund-201", "unapproved-effect", "confirmed"),

@@ -7,7 +7,7 @@ from twice_samples.trials import GUARDED_SETUPS
 
 
 def test_the_lab_counts_from_evidence_what_the_provider_is_known_to_receive(tmp_path):
-    """test_refund_desk.py holds the server's own counts to the same table."""
+    """test_audited.py holds the server's own counts to the same table."""
     rows = msgspec.to_builtins(run_lab(tmp_path))
     assert rows == [expected_row(*combination) for combination in COMBINATIONS]
 

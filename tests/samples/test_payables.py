@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from twice_audit import audit
+from tests.closing import audited
 from twice_samples.payables import app
 from twice_samples.payables.morning import record_morning
 
@@ -15,7 +15,7 @@ def test_the_app_knows_nothing_of_twice():
 def test_every_duplicate_is_found_and_priced_and_no_lookalike_is(tmp_path):
     truth = record_morning(tmp_path)
     assert not (tmp_path / "twice.toml").exists()
-    result = audit(tmp_path).to_dict()
+    result = audited(tmp_path)
 
     for route, made in (("/transfers", truth.transfers), ("/ledger", truth.bookings)):
         effects = [effect for effect in result["effects"] if effect["kind"].endswith(route)]

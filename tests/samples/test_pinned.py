@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from twice_audit import audit
+from tests.closing import audited
 from twice_samples.demo import record_demo
 
 PINNED = Path(__file__).with_name("pinned")
@@ -15,7 +15,7 @@ PINNED = Path(__file__).with_name("pinned")
 
 def lines(case):
     """The JSON, a line for each item, without the times and ids that each recording makes anew."""
-    document = audit(case).to_dict()
+    document = audited(case)
     for effect in document["effects"]:
         for record in effect["records"]:
             record["request"] = bool(record["request"])

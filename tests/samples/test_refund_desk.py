@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from tests.samples.expected import COMBINATIONS, expected_row
 from twice_samples.desk_runs import record_desk
 from twice_samples.traffic import REFUND_17, REFUND_99
 
@@ -13,21 +12,6 @@ from twice_samples.traffic import REFUND_17, REFUND_99
 def history(folder):
     with SqliteSaver.from_conn_string(str(folder / "checkpoints.sqlite")) as checkpointer:
         return [saved.checkpoint["channel_values"] for saved in checkpointer.list(None)]
-
-
-@pytest.mark.parametrize(("risk", "fault", "guards"), COMBINATIONS)
-def test_what_the_provider_receives(tmp_path, risk, fault, guards):
-    ticket = replace(REFUND_99 if risk == "high" else REFUND_17, fault=fault)
-    provider = record_desk(tmp_path, [ticket], guards=guards)
-
-    expected = expected_row(risk, fault, guards)
-    assert provider.applied("notice", ticket.subject) == expected["notices"]
-    assert provider.applied("refund", ticket.subject) == expected["refunds"]
-    assert len(history(tmp_path)) == expected["checkpoints"]
-    kinds = ["notice"] * expected["notices"] + ["refund"] * (1 if fault == "none" else 2)
-    assert [(request.kind, request.key) for request in provider.received] == [
-        (kind, f"{kind}:{ticket.thread}" if guards else None) for kind in kinds
-    ]
 
 
 def test_the_trail_tells_of_one_refund_where_two_were_paid(tmp_path):
