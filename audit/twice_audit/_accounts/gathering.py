@@ -1,40 +1,26 @@
 """The accounts that the rules need to see, and a count of what each test could be applied to."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import asdict
 
 from twice_audit._accounts.books import Book, Books
+from twice_audit._accounts.groups import Outside, Sent
 from twice_audit._effects.kinds import REFUND, kind_in
 from twice_audit._ids import stable_id
 from twice_audit._settings import Policy
 from twice_audit.model.accounts import About, Blindness
 from twice_audit.model.base import Money
-from twice_audit.model.effects import Effect
 from twice_audit.model.payments import Account, Census, Limit, Payment, limit_for
 from twice_audit.model.provider import UNDATED, Charge
 
 
-class Sent(NamedTuple):
-    """An effect of the journal's that has an amount."""
-
-    effect: str
-    kind: str
-    subject: str | None
-    charge: str | None
-    money: Money
-    # How often it was surely paid.
-    times: int
-    # Whether it surely was not, though its thread has ended.
-    is_unpaid: bool
-
-
-class Journal(Protocol):
-    def effect(self, id: str) -> Effect: ...
-    def counted(self, effect: str) -> list[Money]: ...
-    def is_approved(self, effect: str) -> bool: ...
-    def has_effect(self, effect: str) -> bool: ...
-    def holding(self, subject: str) -> list[str]: ...
+class Gathered(NamedTuple):
+    accounts: list[Account]
+    census: Census
+    spots: list[tuple[Blindness, Payment]]
 
 
 def limits_of(policies: Sequence[Policy]) -> tuple[Limit, ...]:
@@ -50,42 +36,48 @@ def limits_of(policies: Sequence[Policy]) -> tuple[Limit, ...]:
     )
 
 
-def gather(
-    books: Books,
-    sent: Sequence[Sent],
-    journal: Journal,
-    limits: tuple[Limit, ...],
-    census: Census,
-    spots: list[tuple[Blindness, int, Money | None]],
-) -> Iterator[Account]:
-    """Also adds each account's payments to `census`, and to `spots`."""
+def gather(books: Books, journal: Outside) -> Gathered:
+    facts, sent, found = books.facts, books.group.sent, Gathered([], Census(), [])
+    limits = facts.limits
     theirs: dict[str, list[Sent]] = defaultdict(list)
     # The journal's own names join only these, as the books are sorted by now.
     charges = {each.subject: each.charge for each in sent if each.subject and each.charge}
     for each in sent:
         name = each.charge or charges.get(each.subject or "") or each.subject
         theirs[books.names.account(name) if name else each.effect].append(each)
-    for name in {*books.by_name, *theirs}:
+    for name in sorted({*books.by_name, *theirs}):
         book, own = books.by_name.get(name) or Book([], []), theirs.get(name, [])
         whole = _whole_charges(book, own)
-        _count(census, book, own, limits, has_charge=bool(whole))
+        _count(found.census, book, own, limits, has_charge=bool(whole))
         for payment in book.payments:
-            if reason := _blindness(payment, census.has_records, books.has_calls and not whole):
-                spots.append((reason, payment.time, payment.money))
-        is_telling = (p.effect or (p.has_failed_by_hand and books.has_calls) for p in book.payments)
+            if reason := _blindness(payment, facts.has_export, facts.has_calls and not whole):
+                found.spots.append((reason, payment))
+        is_telling = (p.effect or (p.has_failed_by_hand and facts.has_calls) for p in book.payments)
         if any(is_telling) or _may_matter(book, own, whole, limits):
-            yield Account(
+            account = Account(
                 name=name,
                 about=(about := _about(book, own)),
                 charges=whole,
                 payments=tuple(book.payments),
-                effects=tuple(journal.effect(each.effect) for each in own),
+                effects=tuple(filter(None, (journal.effect(each.effect) for each in own))),
                 ended=tuple(each.effect for each in own if each.is_unpaid),
                 approved=tuple(e.effect for e in own if limits and journal.is_approved(e.effect)),
                 counted=tuple(money for each in own for money in journal.counted(each.effect)),
                 limits=limits,
-                named=_named(book, about, journal.holding, journal.has_effect),
+                named=_named(book, about, journal),
             )
+            found.accounts.append(account)
+    return found
+
+
+def sum_of(census: Census, parts: Iterable[tuple[Census, int]]) -> Census:
+    """Adds each part to it, so many times."""
+    for part, times in parts:
+        census.kinds |= part.kinds
+        for name, value in asdict(part).items():
+            if type(value) is int:
+                setattr(census, name, getattr(census, name) + value * times)
+    return census
 
 
 def _blindness(payment: Payment, has_export: bool, lacks_charge: bool) -> Blindness | None:
@@ -157,18 +149,18 @@ def _about(book: Book, own: list[Sent]) -> About:
     return About(customer, order, charge)
 
 
-def _named(
-    book: Book, about: About, holding: Callable[[str], list[str]], is_taken: Callable[[str], bool]
-) -> str | None:
+def _named(book: Book, about: About, journal: Outside) -> str | None:
     """As a duplicate is that only `[state] subject` or a plain log shows, so that reviews hold."""
     if len(book.payments) < 2:
         return None
     first = book.payments[0]
     call = next((payment.call for payment in book.payments if payment.call), None)
     names = (name for p in book.payments if p.record for name in p.record.names)
-    subject = next(filter(holding, names), None) or (call and (call.order or call.charge))
+    subject = next(filter(journal.is_held, names), None) or (call and (call.order or call.charge))
     name = stable_id("declared", first.kind, subject or about.order or about.charge)
-    return name if (subject or about.order or about.charge) and not is_taken(name) else None
+    return (
+        name if (subject or about.order or about.charge) and not journal.has_effect(name) else None
+    )
 
 
 def _count(

@@ -2,36 +2,44 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from twice_audit._accounts.groups import Group
 from twice_audit.model.payments import SavedCall
 from twice_audit.model.provider import Charge, Record
 
+# How a name is mentioned. FIRM: as what a thing is about. Otherwise it is only a reference: one
+# that a charge bears, one of a record with no subject, or another.
+FIRM, BORNE, LOOSE, OTHER = range(4)
+Mention = tuple[str, int]
 _DIGIT = re.compile(r"\d")
 
 
 class Names:
-    def __init__(self, calls: Sequence[SavedCall], charges: Sequence[Charge]) -> None:
+    """Of one group, which has all that the functions below say it may be one with."""
+
+    def __init__(self, group: Group, shapes: Collection[str]) -> None:
+        calls, charges = group.calls, group.charges
+        self._shapes, self._sole = shapes, group.sole
         self._leaders: dict[str, str] = {}
         self._orders: set[str] = set()
-        # The charges that have each reference.
-        self._bearers: dict[str, set[str]] = defaultdict(set)
+        self._bearers: dict[str, str] = {}
         self._charges: set[str] = set()
         for call in calls:
             if call.charge and call.charge.startswith("ch_"):
                 self._charges.add(call.charge)
             self.join(call.order, call.charge)
-            self._orders.update(_plain(name) for name in (call.order, call.charge) if name)
-        self._shapes = {shape for shape in map(_shape, self._orders) if not shape.isdigit()}
+            self._orders.update(plain(name) for name in (call.order, call.charge) if name)
         for charge in charges:
             if charge.has_id:
                 self._charges.add(charge.id)
             self.join(charge.id, charge.intent)
-            for name in map(_plain, charge.references):
-                self._bearers[name].add(charge.id)
+            for name in map(plain, charge.references):
+                self._bearers[name] = charge.id
                 if name in self._orders:
                     self.join(charge.id, name)
-        self._join_by_customer(calls, charges)
+        if any(charge.refunded for charge in charges):
+            self._join_by_customer(calls, charges)
 
     def _join_by_customer(self, calls: Sequence[SavedCall], charges: Sequence[Charge]) -> None:
         """A sum has no time to go by: a customer's one loose order is their one refunded charge."""
@@ -50,7 +58,7 @@ class Names:
                 self.join(*ids, *orders[customer])
 
     def account(self, name: str) -> str:
-        name, leaders = _plain(name), self._leaders
+        name, leaders = plain(name), self._leaders
         while (above := leaders.get(name, name)) != name:
             leaders[name] = leaders.get(above, above)
             name = above
@@ -68,21 +76,64 @@ class Names:
     def of_call(self, call: SavedCall) -> str | None:
         return call.order or call.charge
 
+    def home_of(self, call: SavedCall, record: Record | None) -> str:
+        return self.account(self.of_call(call) or (record and record.subject) or own_name(call))
+
     def of_record(self, record: Record) -> str | None:
         """Metadata that many rows share, such as a reason, names nothing."""
-        order = next((name for name in record.references if _plain(name) in self._orders), None)
+        order = next((name for name in record.references if plain(name) in self._orders), None)
         self.join(record.subject, order)
         if name := record.subject or order:
             return name
-        bearers = (self._bearers.get(_plain(name), ()) for name in record.references)
-        charge = next((id for ids in bearers if len(ids) == 1 for id in ids), None)
+        sole = (name for name in map(plain, record.references) if name in self._sole)
+        charge = next(map(self._bearers.get, sole), None)
         # No thread is about its order, and the charge is older than the export.
         return charge or next((n for n in record.references if _shape(n) in self._shapes), None)
 
 
-def _plain(name: str) -> str:
+def own_name(call: SavedCall) -> str:
+    return plain(call.order or call.charge or f"{call.thread} {call.customer}")
+
+
+def name_of_id(provider_id: str) -> str:
+    """Apart from other names, as a plain log may number its rows as a shop does its orders."""
+    return f"#id {provider_id}"
+
+
+def shape_of(call: SavedCall) -> str | None:
+    shape = _shape(call.order or call.charge or "")
+    return shape if shape and not shape.isdigit() else None
+
+
+def in_call(call: SavedCall, *, has_export: bool) -> list[Mention]:
+    found = [(own_name(call), FIRM)]
+    if call.order and call.charge:
+        found.append((plain(call.charge), FIRM))
+    if has_export and call.provider_id:
+        found.append((name_of_id(call.provider_id), OTHER))
+    if has_export and call.customer:
+        found.append((f"#customer {call.customer}", OTHER))
+    return found
+
+
+def in_record(record: Record, shapes: Collection[str]) -> list[Mention]:
+    found, references = [(name_of_id(record.id), FIRM)], list(map(plain, record.references))
+    if record.subject:
+        return [*found, (plain(record.subject), FIRM), *((name, OTHER) for name in references)]
+    found += ((name, FIRM) for name in references if _shape(name) in shapes)
+    return found + [(name, LOOSE) for name in references]
+
+
+def in_charge(charge: Charge) -> list[Mention]:
+    found = [(plain(name), FIRM) for name in (charge.id, charge.intent) if name]
+    if charge.refunded and charge.customer:
+        found.append((f"#customer {charge.customer}", FIRM))
+    return found + [(plain(name), BORNE) for name in charge.references]
+
+
+def plain(name: str) -> str:
     return name.lstrip("#").casefold()
 
 
 def _shape(name: str) -> str:
-    return _DIGIT.sub("0", _plain(name))
+    return _DIGIT.sub("0", plain(name))

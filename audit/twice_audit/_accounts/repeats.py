@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from twice_audit._accounts.matching import is_near
+from twice_audit._accounts.by_amount import is_near
 from twice_audit._effects.matching import CLOCK_SLACK
 from twice_audit._ids import stable_id
 from twice_audit.model.payments import Payment, SavedCall

@@ -126,7 +126,7 @@ class _Thread:
             ]
         tied = tie(told, stops)
         made = [
-            self._saved(call, subject, results[place], tied.get(place))
+            self._saved(place, call, subject, results[place], tied.get(place))
             for place, (call, subject, _) in enumerate(told)
             if not (call.task and call.task.id in seen)
         ]
@@ -134,7 +134,8 @@ class _Thread:
         yield from (call for call in made if not _is_outdone(call, made, nodes))
         if not seen:
             used = set(tied.values())
-            yield from filter(None, (self._unsent(stop) for stop in stops if stop not in used))
+            idle = enumerate((stop for stop in stops if stop not in used), len(told))
+            yield from filter(None, (self._unsent(*each) for each in idle))
 
     def _result(self, call: Call) -> Result:
         if (result := call.result) is None:
@@ -151,7 +152,9 @@ class _Thread:
         said = own[0] if len(own) == len(result) == 1 and own[0] else _flat(result)
         return read_result(said, given, is_error=False)
 
-    def _saved(self, call: Call, subject: Subject, result: Result, stop: Stop | None) -> SavedCall:
+    def _saved(
+        self, place: int, call: Call, subject: Subject, result: Result, stop: Stop | None
+    ) -> SavedCall:
         consent, outcome, task = stop.consent if stop else None, result.outcome, call.task
         if consent and not result.provider_id:
             # A tool that asked for itself words a rejection as it likes.
@@ -178,6 +181,7 @@ class _Thread:
             end=call.end,
             pointer=Pointer("checkpoint", call.at.id, call.at.namespace),
             turn=bisect_right(self._turns, call.end),
+            place=place,
             step=call.step,
             outcome=outcome,
             error=result.error,
@@ -200,7 +204,7 @@ class _Thread:
             is_whole=self._is_whole or bool(consent),
         )
 
-    def _unsent(self, stop: Stop) -> SavedCall | None:
+    def _unsent(self, place: int, stop: Stop) -> SavedCall | None:
         """A question about a payment that no call followed, as after a rejection."""
         approval, subject = stop.answer.approval, stop.subject
         if stop.tool and not may_pay(stop.tool):
@@ -224,6 +228,7 @@ class _Thread:
             end=approval.answered or approval.asked,
             pointer=stop.consent.decision.pointer,
             turn=bisect_right(self._turns, approval.asked),
+            place=place,
             step=approval.checkpoint,
             outcome="withheld" if stop.consent.decision.is_accepted is False else "waiting",
             order=subject.order,

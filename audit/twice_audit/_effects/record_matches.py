@@ -94,10 +94,10 @@ class Records(Protocol):
 
 
 class Accounts(Protocol):
-    """What history shows. `_engine.accounts` says what each member gives."""
+    """What history shows. `_engine.accounts` says which records each member claims."""
 
-    def match(self) -> Placed: ...
-    def match_the_rest(self) -> Placed: ...
+    def match(self) -> None: ...
+    def match_the_rest(self) -> None: ...
 
 
 def sure_matches(records: Iterable[Held], runs: Runs) -> Iterator[SureMatch]:
@@ -171,11 +171,11 @@ class RemainingRecords:
             self._logs[log].gaps.ambiguous(record, [None])
             self._logs[log].coverage.is_whole = False
         records.claim(self._by_amount())
-        records.claim(history.match())
+        history.match()
         orphans = list(self._orphans())
         records.claim(self._by_state())
         records.claim(self._paid_twice())
-        records.claim(history.match_the_rest())
+        history.match_the_rest()
         for account in self._logs:
             self._doubt_rejected(account)
         for log, money, has_effect, has_basis, count in records.tallies():
@@ -196,7 +196,7 @@ class RemainingRecords:
             offsets += self._records.offsets(log, MOST_OFFSETS - len(offsets))
 
     def _by_amount(self) -> Placed:
-        if not (kinds := self._records.unclaimed_kinds()):
+        if not self._runs.kinds or not (kinds := self._records.unclaimed_kinds()):
             return
         named = (pair for log in self._logs for pair in log.coverage.calibration.kinds)
         kinds |= {ours for theirs, ours in named if theirs in kinds}

@@ -20,7 +20,7 @@ from twice_audit._effects.judging import earlier_key_users, requested_effect, un
 from twice_audit._effects.log_accounts import LogAccount, open_accounts
 from twice_audit._effects.record_folding import Held
 from twice_audit._effects.record_matches import Circumstances, RemainingRecords, sure_matches
-from twice_audit._engine.accounts import Accounting, audit_accounts
+from twice_audit._engine.accounts import Accounting
 from twice_audit._engine.logs import read_logs
 from twice_audit._engine.removed import is_settled, off_threads, pruned_threads
 from twice_audit._engine.span_files import SpanFiles
@@ -110,7 +110,7 @@ def _audit(
     # Effects, and the rules about one of them or a record.
     runs, accounts = index.lookup(), open_accounts(case.provider_logs, logs.intakes)
     work_out(cache.KEYS, _find_earlier_key_users)
-    accounting = Accounting(index, case.settings.approval, accounts)
+    accounting = Accounting(index, work_out, case.settings.approval, accounts)
     about_records = list(_match_records(case, index, runs, accounts, accounting, progress))
     coverage = [account.coverage for account in accounts]
     # The time and the logs' extent always move, so they count only for an effect that they sway.
@@ -124,8 +124,7 @@ def _audit(
     index.index_groups()
     work_out(cache.GROUPS, _audit_groups)
     work_out(cache.INPUTS, _audit_inputs)
-    census = accounting.open_accounts()
-    work_out(cache.ACCOUNTS, audit_accounts)
+    census = accounting.audit()
     if index.has_threads():
         gaps += idle_settings(
             case.settings, {*runs.kinds, *census.kinds}, has_subjects=runs.has_subjects

@@ -8,7 +8,7 @@ Only the units that a written row belongs to are added up again.
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -181,15 +181,36 @@ INPUTS = Stage(
     (Input("footprints", "name", "body", having="count(*) > 1"),),
     _findings("input"),
 )
+_OF_A_GROUP = Input("members", "leader", "member, body"), Input("answers", "unit", "question, body")
+SURVEYS = Stage(
+    "surveys",
+    "Matching payments",
+    tuple(replace(each, where=":is_wanted") for each in _OF_A_GROUP),
+    {
+        **dict.fromkeys(("amount_entries", "outcomes", "placements"), "account IN outdated"),
+        "questions": "unit IN outdated AND stage = 'surveys'",
+    },
+    many=2000,
+)
+AMOUNTS = Stage(
+    "amounts",
+    "Comparing amounts",
+    (Input("amount_entries", "digits", "body", having="max(is_open)"),),
+    {"ties": "digits IN outdated"},
+)
 _OF_ACCOUNTS = "IN (SELECT effect FROM account_effects WHERE account IN outdated)"
 ACCOUNTS = Stage(
     "accounts",
     "Testing payments",
-    (Input("accounts", "name", "body"),),
+    _OF_A_GROUP,
     {
         "effects": f"id {_OF_ACCOUNTS}",
         **dict.fromkeys(("excess", "effect_threads", "words"), f"effect {_OF_ACCOUNTS}"),
-        **dict.fromkeys(("account_effects", "register"), "account IN outdated"),
+        **dict.fromkeys(
+            ("account_effects", "register", "censuses", "blind_spots", "implied_records"),
+            "account IN outdated",
+        ),
+        "questions": "unit IN outdated AND stage = 'accounts'",
         **_findings("account"),
     },
     many=2000,

@@ -8,6 +8,7 @@ import msgspec
 from twice_audit._effects.log_calibration import Sample
 from twice_audit._effects.record_folding import Held
 from twice_audit._effects.record_matches import Circumstances, Placed, SureMatch
+from twice_audit._index.cache import OF_AN_ACCOUNT
 from twice_audit._index.rows import digest_of, money_column, money_in, pack, unpack
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Match
@@ -19,6 +20,7 @@ _INSERT = f"INSERT INTO records (log, id, kind, has_id, {_CHANGING}) VALUES (?{'
 _UPDATE = f"UPDATE records SET ({_CHANGING}) = (?{', ?' * 8}) WHERE row = ?"
 _MATCH_DIGEST = "(SELECT digest_of(row, digest, ?3) FROM records WHERE row = ?1)"
 _UNCLAIMED = "row IN unclaimed"
+_OF_AN_ACCOUNT = f"basis = '{OF_AN_ACCOUNT}'"
 
 
 class RecordTable:
@@ -93,14 +95,14 @@ class RecordTable:
     def put_sure(self, matches: Iterable[SureMatch]) -> None:
         """Every other record that happened is then unclaimed."""
         db = self._db
-        db.execute("DELETE FROM record_matches WHERE log IS NULL")
+        db.execute(f"DELETE FROM record_matches WHERE log IS NULL AND NOT {_OF_AN_ACCOUNT}")
         db.executemany(
-            f"INSERT INTO record_matches VALUES (?1, ?2, ?3, {_MATCH_DIGEST}, ?4, ?5, ?6, ?7)",
+            f"REPLACE INTO record_matches VALUES (?1, ?2, ?3, {_MATCH_DIGEST}, ?4, ?5, ?6, ?7)",
             ((*m[:4], m.sample and pack(m.sample), *m[5:]) for m in matches),
         )
         db.execute(
-            "INSERT INTO unclaimed SELECT row FROM records "
-            "WHERE status = 'done' AND row NOT IN (SELECT row FROM record_matches)"
+            "INSERT INTO unclaimed SELECT row FROM records WHERE status = 'done' "
+            f"AND row NOT IN (SELECT row FROM record_matches WHERE NOT {_OF_AN_ACCOUNT})"
         )
 
     def samples(self) -> Iterator[tuple[int, Sample, int]]:
@@ -137,11 +139,23 @@ class RecordTable:
         db = self._db
         db.executemany("INSERT INTO placed VALUES (?, ?, ?)", placed)
         db.execute(
-            "INSERT INTO record_matches (row, effect, basis, digest) SELECT row, effect, basis, "
+            "REPLACE INTO record_matches (row, effect, basis, digest) SELECT row, effect, basis, "
             "digest_of(row, digest, basis) FROM placed CROSS JOIN records USING (row)"
         )
         db.execute("DELETE FROM unclaimed WHERE row IN (SELECT row FROM placed)")
         db.execute("DELETE FROM placed")
+
+    def claim_for_accounts(self) -> None:
+        """These stand from one audit to the next, unless something else claims the record first."""
+        db, placed = self._db, "SELECT effect FROM placements WHERE row = record_matches.row"
+        db.execute(
+            f"DELETE FROM record_matches WHERE {_OF_AN_ACCOUNT} AND effect IS NOT ({placed})"
+        )
+        db.execute(
+            "INSERT OR IGNORE INTO record_matches (row, effect, basis) "
+            f"SELECT row, effect, '{OF_AN_ACCOUNT}' FROM placements"
+        )
+        db.execute("DELETE FROM unclaimed WHERE row IN (SELECT row FROM placements)")
 
     def matches(self, effect: str) -> list[Match]:
         found = self._db.execute(

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from twice_audit._accounts.names import shape_of
 from twice_audit._effects.matching import normal
 from twice_audit._effects.recording_coverage import RecordingCoverage
 from twice_audit._rules import rules_with
@@ -184,7 +185,11 @@ class Rows:
         ]
 
     def add_saved_calls(self, calls: Iterable[SavedCall]) -> None:
-        self.tables["saved_calls"] += [(call.thread, call.start, pack(call)) for call in calls]
+        self.tables["saved_calls"] += [
+            (c.thread, c.id, c.tool, c.start, c.end, shape, c.provider_id, digest_of(body), body)
+            for c in calls
+            for shape, body in [(shape_of(c), pack(c))]
+        ]
 
     def add_register(self, account: str | None, entries: Iterable[RegisterEntry]) -> None:
         self.tables["register"] += [(account, e.time, e.thread, pack(e)) for e in entries]

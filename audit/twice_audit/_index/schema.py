@@ -72,16 +72,27 @@ TABLES = {
     # What each finding says was overpaid or is owed, as `sort` tells.
     "amounts": "finding TEXT, sort TEXT, currency TEXT, confirmed TEXT, possible TEXT",
     # Refunds that only a charge's sum shows.
-    "implied_records": "time INTEGER, money TEXT",
-    "blind_spots": "reason TEXT, time INTEGER, money TEXT",
+    "implied_records": "account TEXT, time INTEGER, money TEXT",
+    "blind_spots": "account TEXT, reason TEXT, time INTEGER, money TEXT",
     "charges": """id TEXT, entry TEXT, log INTEGER, time INTEGER, body BLOB,
         PRIMARY KEY (id, entry)""",
-    "saved_calls": "thread TEXT, start INTEGER, body BLOB",
+    "saved_calls": """thread TEXT, id TEXT, tool TEXT, start INTEGER, end INTEGER, shape TEXT,
+        provider_id TEXT, digest INTEGER, body BLOB""",
     # The journal's effects that have an amount, and those that a policy applied to.
     "sent": """effect TEXT PRIMARY KEY, kind TEXT, subject TEXT, charge TEXT, money TEXT,
         least INTEGER, is_unpaid INTEGER, thread TEXT""",
     "clearances": "thread TEXT, effect TEXT, is_approved INTEGER",
-    "accounts": "name TEXT PRIMARY KEY, digest INTEGER, body BLOB",
+    # The groups of `linking`. Wherever a table has an `account` or a `unit`, that is a leader.
+    "members": "member TEXT, leader TEXT, digest INTEGER, note BLOB, body BLOB",
+    "mentions": "name TEXT, role INTEGER, member TEXT, PRIMARY KEY (name, role, member)",
+    "questions": """unit TEXT, stage TEXT, question BLOB, is_answered INTEGER,
+        PRIMARY KEY (unit, question, stage)""",
+    "answers": "unit TEXT, question BLOB, digest INTEGER, body BLOB, PRIMARY KEY (unit, question)",
+    "amount_entries": "account TEXT, digits TEXT, is_open INTEGER, digest INTEGER, body BLOB",
+    "ties": "digits TEXT, digest INTEGER PRIMARY KEY, body BLOB",
+    "outcomes": "account TEXT, body BLOB",
+    "placements": "row INTEGER PRIMARY KEY, effect TEXT, account TEXT",
+    "censuses": "account TEXT, body BLOB",
     "account_effects": "account TEXT, effect TEXT",
     # An entry with no account is of a request that the journal has.
     "register": "account TEXT, time INTEGER, thread TEXT, body BLOB",
@@ -91,6 +102,7 @@ TABLES = {
 _NARROW = {
     *("results", "thread_versions", "sightings", "span_counts", "checkpoint_counts"),
     *("stored_threads", "recording_coverage", "effect_threads", "finding_threads"),
+    *("mentions", "questions"),
 }
 
 _FIRST_INDEXES = (
@@ -99,6 +111,10 @@ _FIRST_INDEXES = (
     "traces_by_origin ON spans_by_trace (origin, part)",
     "spans_in_trace ON spans_by_trace (key, digest)",
     "records_by_id ON records (id)",
+    "members_by_name ON members (member, digest)",
+    "members_by_leader ON members (leader, digest)",
+    "mentions_by_member ON mentions (member)",
+    "entries_by_digits ON amount_entries (digits, is_open, digest)",
     "matches_by_effect ON record_matches (effect, digest) WHERE effect IS NOT NULL",
     "key_users_by_effect ON earlier_key_users (effect)",
     "effects_by_lapse ON effects (lapse, id) WHERE lapse IS NOT NULL",

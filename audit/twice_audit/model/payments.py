@@ -54,6 +54,8 @@ class SavedCall(Struct, frozen=True, kw_only=True, array_like=True):
     end: int
     pointer: Pointer
     turn: int
+    # Among its thread's calls.
+    place: int
     # The same for calls that were asked for together.
     step: str
     outcome: CallOutcome
@@ -84,6 +86,10 @@ class SavedCall(Struct, frozen=True, kw_only=True, array_like=True):
     def time(self) -> int:
         """What waited for an answer inside its own task was sent after that."""
         return self.end if self.reran else self.start
+
+    @property
+    def oldest_first(self) -> tuple[int, str, int]:
+        return self.start, self.thread, self.place
 
     @property
     def is_rejected(self) -> bool:

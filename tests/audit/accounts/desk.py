@@ -1,5 +1,6 @@
 """A support desk whose conversations and exports a test writes itself."""
 
+import csv
 import sqlite3
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -118,3 +119,14 @@ def bounced(hours, amount, order="A-1001"):
 
 def timed_out(*_):
     return "Error: timed out"
+
+
+def keep_ids(export, *kept):
+    """Takes the other ids out of an itemized report."""
+    rows = list(csv.DictReader(export.read_text().splitlines()))
+    kept = ("balance_transaction_id", *kept)
+    columns = [name for name in rows[0] if name in kept or not name.endswith("_id")]
+    with export.open("w", newline="") as file:
+        writer = csv.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)

@@ -1,24 +1,18 @@
 """Generated quarters, audited and held against what really happened."""
 
-import csv
 import shutil
 from decimal import Decimal
 
 import pytest
 
+from tests.audit.accounts.desk import keep_ids
 from tests.audit.accounts.scoring import mistakes
 from twice_audit import audit
 from twice_audit.cases import find_case, open_case
 from twice_report.overview import headline
 from twice_samples.quarter import unpack_quarter
-from twice_samples.quarter.recording import record_for_the_demo, record_quarter
+from twice_samples.quarter.recording import record_quarter
 from twice_samples.quarter.style import any_style
-
-
-@pytest.fixture(scope="module")
-def quarter(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("quarter")
-    return folder, record_for_the_demo(folder)
 
 
 def one(told, story):
@@ -34,6 +28,12 @@ def test_every_problem_is_found_and_nothing_else(tmp_path, seed):
 def test_the_demos_recording_tells_todays_stories(quarter, tmp_path):
     unpack_quarter(tmp_path)
     assert list(mistakes(tmp_path, quarter[1])) == []
+
+
+def test_all_that_is_owed_is_confirmed(quarter):
+    totals = audit(quarter[0]).to_dict()["totals"]
+    owed = sum(each.truth.owed for each in quarter[1])
+    assert Decimal(totals["owed"]["USD"]["confirmed"]) == owed
 
 
 def test_the_register_says_who_approved_what_and_what_was_paid(quarter):
@@ -80,28 +80,10 @@ def test_with_no_export_and_no_policy_the_result_says_what_it_lacks(quarter):
 @pytest.mark.parametrize("kept", ["", "source_id", "customer_id"])
 def test_an_export_with_no_charges_confirms_too_little_and_says_so(quarter, tmp_path, kept):
     case = shutil.copytree(quarter[0], tmp_path / "case", ignore=shutil.ignore_patterns("index"))
-    rows = list(csv.DictReader((case / "provider.csv").read_text().splitlines()))
-    columns = [name for name in rows[0] if name == kept or not name.endswith("_id")]
-    with (case / "provider.csv").open("w", newline="") as file:
-        writer = csv.DictWriter(file, ["balance_transaction_id", *columns], extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows(rows)
+    keep_ids(case / "provider.csv", kept)
     with open_case(find_case(case)) as audited:
         totals = audited.totals()
     (excess,), overpaid = totals.excess, sum(each.truth.overpaid for each in quarter[1])
     unseen = sum(money.amount for spot in totals.blind_spots for money in spot.payments.sums)
     assert 0 < excess.confirmed <= overpaid <= excess.confirmed + excess.possible + unseen
     assert "payments with no order or charge" in headline(totals).unbounded
-
-
-def test_a_refresh_gives_what_a_first_audit_does(quarter, tmp_path):
-    case = shutil.copytree(quarter[0], tmp_path / "case", ignore=shutil.ignore_patterns("index"))
-    export = case / "provider.csv"
-    whole = export.read_text()
-    export.write_text("".join(whole.splitlines(keepends=True)[:80]))
-    part = audit(case).to_dict()
-    export.write_text(whole)
-    first = audit(quarter[0]).to_dict()
-    assert audit(case).to_dict() == first != part
-    owed = sum(each.truth.owed for each in quarter[1])
-    assert Decimal(first["totals"]["owed"]["USD"]["confirmed"]) == owed

@@ -26,6 +26,8 @@ def contents(path):
         tables = {name: sorted(db.execute(query), key=repr) for name, query in queries.items()}
         return tables | {
             "totals": index.totals(),
+            "tests": index.tests(),
+            "register": list(index.register()),
             "summary": index.summary(),
             "sources": index.sources(),
             "noted": index.noted_databases(),
