@@ -87,11 +87,11 @@ def finding_view(finding: Finding, reviews: Reviews) -> FindingView:
 
 
 def advised_once(views: Iterable[FindingView]) -> Iterator[FindingView]:
-    """A finding loses its advice if an earlier one of its group gave the same."""
+    """A finding loses its advice if an earlier one gave the same."""
     given = set()
     for view in views:
         finding = view.finding
-        advice = finding.group, finding.fix.replace(f":{finding.subject}`", "`")
+        advice = finding.fix.replace(f":{finding.subject}`", "`")
         yield view._replace(finding=replace(finding, fix="")) if advice in given else view
         given.add(advice)
 

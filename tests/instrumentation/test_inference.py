@@ -4,8 +4,8 @@ import pytest
 
 from twice.formats.http.outgoing import Outgoing, graphql_literals
 from twice.formats.inference.choice import infer
-from twice.formats.inference.fields import MAX_FIELDS, safe_fields
-from twice.formats.inference.inputs import naming
+from twice.formats.inference.fields import MAX_FIELDS, safe_fields, short_digest
+from twice.formats.inference.inputs import input_ids, naming
 
 MUTATION = 'mutation { refund(orderId: "A-1", amount: 12.50, currency: USD) { id } }'
 LINES = [{"unit_price": 5.0, "qty": 2}, {"unit_price": 2.5, "qty": 1}]
@@ -30,6 +30,8 @@ LINES = [{"unit_price": 5.0, "qty": 2}, {"unit_price": 2.5, "qty": 1}]
         ({"iban": "X", "amount": "1.00", "memo": "Jane: invoice A-1, thanks"}, "1.00", None),
         ({"confirmationCode": "A-1", "fix": {"minorUnits": 250, "cur": "GBP"}}, "2.50", "GBP"),
         ({"order": "A-1", "amount_to_refund": 300, "currency": "JPY"}, "300", "JPY"),
+        ({"order": "A-1", "amount": Decimal(100), "currency": "NZD"}, "100", "NZD"),
+        ({"args": ["A-1", 3, "12.50", "EUR"]}, "12.50", "EUR"),
         (graphql_literals(MUTATION), "12.50", "USD"),
     ],
 )
@@ -79,6 +81,21 @@ def test_what_may_be_personal_is_only_a_digest(name, value):
     assert safe_fields({name: value[:-1] + str(int(value[-1] != "1"))}) != (field,)
 
 
+def test_a_guess_at_a_person_needs_all_that_the_write_says_of_them():
+    (alone,) = safe_fields({"email": "jane@example.com"})
+    with_a_name = safe_fields({"email": "jane@example.com", "name": "Jane"})
+    assert alone not in with_a_name
+    assert not {*with_a_name} & {*safe_fields({"email": "jane@example.com", "name": "Joan"})}
+
+
+def test_an_input_keeps_digests_of_its_ids_and_none_of_a_person():
+    personal = "'email':'j1@example.com','phone':'5551234','text':'call 4915112345678 on S10001'"
+    assert input_ids(f"{{{personal},'order':'A-1'}}") == (
+        f"#{short_digest('A-1')}",
+        f"~{short_digest('S10001')}",
+    )
+
+
 def test_secrets_and_keys_that_are_data_are_not_kept():
     assert safe_fields({"password": "x", "card": {"cvc": 123}, "apiKey": "k-1"}) == ()
     assert "jane" not in str(safe_fields({"to": {"jane.doe@example.com": 1, "Jane Doe": 2}}))
@@ -108,7 +125,7 @@ def test_a_wide_write_keeps_its_money_and_still_differs_from_its_neighbour():
         ("{'messages':[['user','refund A-1 please']]}", "hint"),
         ("{'messages':[{'content':'where is 104233?','role':'user'}]}", "hint"),
         ("{'messages':[['user','yes']]}", None),
-        ("{'channel':'C100','limit':5000,'order_id':None}", None),
+        ("{'channel':'C100','limit':5000,'order_id':None}", "party"),
         ("{'prompt':'Post the top 10 of 2026 at 09:30'}", None),
     ],
 )

@@ -1,13 +1,16 @@
 """One effect, from all its requests in every thread and the records that match it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 
 from msgspec.structs import replace
 
 from twice_audit._effects import deliveries
 from twice_audit._effects.matching import CLOCK_SLACK, guard_of
-from twice_audit.model.effects import Effect, Match, Nature, Request, is_doubtful
+from twice_audit._runs.schedules import HOUR, on_schedule
+from twice_audit.model.effects import Effect, Excess, Match, Nature, Request, is_doubtful
 from twice_audit.model.wording import money
 
 
@@ -25,7 +28,16 @@ def assemble(
     if first.nature == "declared":
         requests = _linked(requests)
     elif len(requests) > 1:
-        requests = _with_redeliveries(requests)
+        if len(runs := _scheduled_runs(requests)) > 1:
+            judge = partial(
+                assemble,
+                earlier_key_users=earlier_key_users,
+                covered=covered,
+                window=window,
+                now=now,
+            )
+            return _of_a_schedule(runs, matches, judge)
+        requests = _with_redeliveries(_with_questions(requests))
     requests = with_amounts(requests)
     nature: Nature = next((r.nature for r in requests if r.nature != "presumed"), "presumed")
     is_mirror = any(request.counted_with for request in requests[1:])
@@ -112,10 +124,65 @@ def key_lapse(requests: Sequence[Request], window: int | None) -> int | None:
     return min(sent) + window if sent and window else None
 
 
+def _scheduled_runs(requests: Sequence[Request]) -> list[list[Request]]:
+    """Parted where a schedule sent their input anew."""
+    if not all(request.recurs and request.input == requests[0].input for request in requests):
+        return []
+    turns: dict[tuple[str | None, str | None], list[Request]] = defaultdict(list)
+    for request in requests:
+        turns[request.thread, request.turn].append(request)
+    runs: list[list[Request]] = [[]]
+    beats = on_schedule([own[0].start for own in turns.values()])
+    for own, is_a_beat in zip(turns.values(), beats, strict=True):
+        runs += [[]] * is_a_beat
+        runs[-1] += own
+    return [sorted(run, key=lambda request: request.start) for run in runs]
+
+
+def _of_a_schedule(
+    runs: list[list[Request]],
+    matches: Sequence[Match],
+    judge: Callable[[list[Request], list[Match]], Effect],
+) -> Effect:
+    """Each run was meant. The effect is its worst run, with the excess of them all."""
+    run_of = {request.id: number for number, run in enumerate(runs) for request in run}
+    records: dict[int, list[Match]] = defaultdict(list)
+    for match in matches:
+        records[run_of.get(match.request or "", len(runs) - 1)].append(match)
+    judged = [judge(run, records[number]) for number, run in enumerate(runs)]
+    worst = max(judged, key=lambda each: (each.delivered.min > 1, each.delivered.max))
+    sums: dict[str, Excess] = {}
+    for part in (part for each in judged for part in each.excess):
+        if known := sums.get(part.currency):
+            part = Excess(
+                part.currency, part.confirmed + known.confirmed, part.possible + known.possible
+            )
+        sums[part.currency] = part
+    shown = [each for each in judged if each.delivered.max > 1] or judged
+    requests = sorted((r for each in shown for r in each.requests), key=lambda r: r.start)
+    return replace(
+        worst,
+        threads=tuple(dict.fromkeys(r.thread for r in requests if r.thread)),
+        requests=tuple(requests),
+        matches=tuple(match for each in shown for match in each.matches),
+        excess=tuple(sums.values()),
+    )
+
+
+def _with_questions(requests: Sequence[Request]) -> Sequence[Request]:
+    """The same facts in answer to each try: it only asked, or a repeat of it changes nothing."""
+    answers = [request.question for request in requests if request.outcome == "applied"]
+    if len(answers) < 2 or None in answers or len(set(answers)) > 1:
+        return requests
+    if any(request.may_pay for request in requests):
+        return [replace(request, receipt=True) for request in requests]
+    return [replace(r, guard="method", strand=requests[0].strand) for r in requests]
+
+
 def _with_redeliveries(requests: Sequence[Request]) -> list[Request]:
     """What the same input led to in another turn or thread is a try at the same change."""
     first_turns: dict[str, tuple[str | None, str | None]] = {}
-    arrivals: dict[str, str] = {}
+    arrivals: dict[str, Request] = {}
     seen: set[tuple[str | None, str]] = set()
     linked = []
     for request in requests:
@@ -124,9 +191,14 @@ def _with_redeliveries(requests: Sequence[Request]) -> list[Request]:
             is_again = first_turns.setdefault(request.input, turn) != turn
             is_first_try = (request.thread, request.strand) not in seen
             seen.add((request.thread, request.strand))
-            request = replace(
+            before = arrivals.get(request.arrival, request)
+            # Later than this, someone may have asked for it anew.
+            is_late = request.recurs and request.start - before.start > HOUR
+            request = arrivals[request.arrival] = replace(
                 request,
-                strand=arrivals.setdefault(request.arrival, request.strand),
+                strand=request.strand
+                if is_late and is_first_try and not request.guard
+                else before.strand,
                 cause="redelivered" if is_again and is_first_try else request.cause,
             )
         linked.append(request)

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from twice.formats.inference.choice import infer
 from twice.formats.inference.fields import TEXT, looks_random
 from twice_audit._ids import stable_id
 from twice_audit._runs.effect_names import EffectNames, Write
+from twice_audit._runs.schedules import DAY
 from twice_audit.model.effects import Request
+from twice_audit.model.run import Cause
 from twice_audit.model.spans import Span
 
 _FAILED = ("unknown", "refused")
-_DAY = 86_400 * 10**9
 
 
 @dataclass(eq=False)
@@ -48,9 +50,7 @@ def group_writes(writes: list[Write]) -> list[Request]:
             strand=strand.id,
             named=strand.name if strand.name != strand.effect else None,
             arrival=strand.arrival,
-            cause="model-repeat"
-            if write.request.id in grouper.asked_again
-            else write.request.cause,
+            cause=grouper.causes.get(write.request.id, write.request.cause),
         )
         for strand in grouper.strands
         for write in strand.writes
@@ -111,8 +111,8 @@ class _Grouper:
     def __init__(self, unread: set[str | None]) -> None:
         """`unread` are the contents of the writes whose fields the journal does not have."""
         self.strands: list[_Strand] = []
-        # The requests that a model asked for again, under a new call id.
-        self.asked_again: set[str] = set()
+        # Of the requests that came again though their node ran only once.
+        self.causes: dict[str, Cause] = {}
         self._unread = unread
         self._names = EffectNames()
         self._by_claim: dict[str | None, _Strand] = {}
@@ -140,6 +140,9 @@ class _Grouper:
             strand = strand or self._by_key.get((request.route, request.key, write.content))
             strand = strand or pairing.same(write)
             again = strand is not None and strand.last.request.execution == request.execution
+            if strand and again and not request.cause and write.tool is not strand.last.tool:
+                # Middleware ran the call again.
+                self.causes[request.id] = "retry"
             position = positions[request.route]
             if not again:
                 positions[request.route] += 1
@@ -164,7 +167,7 @@ class _Grouper:
             if kin := self._changed(write, position, sent):
                 is_sure = _pays_the_same(write, kin.last)
             elif kin := self._called_before(write):
-                self.asked_again.add(request.id)
+                self.causes[request.id] = "model-repeat"
                 is_sure = _is_surely_asked_again(write, kin.last)
             else:
                 kin = self._twin(write)
@@ -220,21 +223,29 @@ class _Grouper:
             return False
         if write.tool.tool_call == before.tool.tool_call or self._names.is_resent_input(write):
             return False
-        if write.request.start - before.request.start > _DAY:
+        if write.request.start - before.request.start > DAY:
             return False
-        is_reworded = gist.text != before.gist.text
+        if _are_for_other_things(write, before):
+            return False
+        is_reworded = _is_reworded(write, before)
         if write.step == before.step:
             # Calls made together were meant as several, unless nothing tells them apart.
-            return gist.whole == before.gist.whole and not is_reworded
+            is_alike = gist.made_up == before.gist.made_up or _ask_the_same(write.tool, before.tool)
+            return gist.whole == before.gist.whole and is_alike and not is_reworded
         if before.request.outcome in _FAILED:
             return write.turn == before.turn or gist.has_amount or gist.is_one_off
         # An id that the model did not give is one that the tool made up.
         is_alike = gist.lasting == before.gist.lasting and _ask_the_same(write.tool, before.tool)
-        if not (is_alike or gist.whole == before.gist.whole) or self._names.was_undone(write):
+        is_alike |= (gist.whole, gist.made_up) == (before.gist.whole, before.gist.made_up)
+        if not is_alike or self._names.was_undone(write):
             return False
         if gist.has_amount:
             return gist.is_one_off or write.turn == before.turn or not is_reworded
-        is_near = gist.is_one_off or write.turn == before.turn
+        is_near = gist.is_one_off or write.turn == before.turn or bool(_things_in(write.tool))
+        # The same arguments, with no words in them, and each time something new was made.
+        is_near |= (
+            not gist.text and _ask_the_same(write.tool, before.tool) and write.made_another(before)
+        )
         return is_near and not is_reworded and not write.is_polling_after(before)
 
     def _twin(self, write: Write) -> _Strand | None:
@@ -255,8 +266,12 @@ class _Grouper:
         is_to_a_party = gist.has_references or not gist.has_amount
         is_routine = is_to_a_party and write.turn != before.turn
         if write.request.kind == "mail":
-            is_routine = is_routine and _has_another_occasion(write, before)
+            is_later = write.request.start - before.request.start > DAY
+            is_routine = is_routine and (is_later or _has_another_input(write, before))
+        else:
+            is_routine = is_routine or _has_another_input(write, before)
         is_apart = is_routine or is_fan_out or write.is_polling_after(before)
+        is_apart = is_apart or _are_for_other_things(write, before)
         return None if is_apart or self._names.was_undone(write) else strand
 
 
@@ -266,10 +281,9 @@ def _ask_the_same(*calls: Span) -> bool:
     return len(asked) == 1 and all(asked)
 
 
-def _has_another_occasion(write: Write, before: Write) -> bool:
-    """Whether it comes a day later, or each is for a piece of work of its own."""
-    inputs = {each.turn.input for each in (write, before) if each.turn and each.turn.is_specific}
-    return len(inputs) > 1 or write.request.start - before.request.start > _DAY
+def _has_another_input(*writes: Write) -> bool:
+    """Whether each is for a piece of work of its own."""
+    return len({each.turn.input for each in writes if each.turn and each.turn.is_specific}) > 1
 
 
 def _tool_signs(write: Write) -> Iterator[tuple[object, ...]]:
@@ -293,12 +307,30 @@ def _is_surely_asked_again(write: Write, before: Write) -> bool:
     """Nobody asked in between, and the model did not call it something else after a success."""
     if not (write.gist and before.gist) or write.turn != before.turn or write.step == before.step:
         return False
-    # Words that the tool itself adds are not the model's.
-    calls = {each.tool and each.tool.content for each in (write, before)}
-    is_alike = write.gist.text == before.gist.text or (len(calls) == 1 and all(calls))
-    is_alike |= before.request.outcome in _FAILED
-    is_effect = write.gist.has_amount or write.request.nature == "captured"
-    return is_alike and is_effect and write.gist.is_specific
+    is_alike = not _is_reworded(write, before) or before.request.outcome in _FAILED
+    is_made = write.request.status == 201 or write.request.nature == "captured"
+    is_specific = write.gist.is_specific or bool(_things_in(write.tool))
+    return is_alike and is_specific and (write.gist.has_amount or is_made)
+
+
+def _is_reworded(write: Write, before: Write) -> bool:
+    """Words that the tool itself adds are not the model's."""
+    calls = {each.tool and each.tool.fields and each.tool.content for each in (write, before)}
+    return write.text != before.text and not (len(calls) == 1 and all(calls))
+
+
+def _are_for_other_things(write: Write, before: Write) -> bool:
+    """Two orders may each add the same to one wallet, and only the calls name them."""
+    if not write.gist or write.gist.is_specific:
+        return False
+    one, other = _things_in(write.tool), _things_in(before.tool)
+    return bool(one and other) and one != other
+
+
+def _things_in(call: Span | None) -> set[str]:
+    """The model's arguments may name an order that the request beneath them does not."""
+    references = infer(call.fields or ()).references if call else ()
+    return {each.value for each in references if each.weight != "standing"}
 
 
 def _is_resend(write: Write, before: Write) -> bool:

@@ -1,6 +1,5 @@
 """What an undeclared write is about, from the fields that the journal kept of it."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,26 +7,29 @@ from msgspec.structs import replace
 from twice.formats.attributes import UNKNOWN_KEY
 from twice.formats.inference import vocabulary
 from twice.formats.inference.choice import Chosen, Inference, Reference, infer
-from twice.formats.inference.fields import FRESH, HIDDEN, is_period, looks_random
-from twice.formats.inference.figures import UNSTATED
-from twice.formats.inference.names import read_name, words_of
-from twice.formats.inference.purpose import (
-    MESSAGES,
-    asks,
-    field_words,
-    is_paged,
-    last_words,
-    sounds_like_a_read,
-    tells_someone,
+from twice.formats.inference.fields import (
+    FRESH,
+    HIDDEN,
+    REST,
+    TEXT,
+    is_period,
+    is_random,
+    short_digest,
 )
+from twice.formats.inference.figures import UNSTATED, read_figure
+from twice.formats.inference.inputs import DATE, IN_PASSING
+from twice.formats.inference.names import read_name
+from twice.formats.inference.purpose import MESSAGES, field_words, tells_someone
 from twice.formats.profiles import Profiles
 from twice_audit._ids import stable_id
+from twice_audit._runs.turns import Turn
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Inferred, Request
 from twice_audit.model.spans import Span
 
-_PAYEES = {"payee", "beneficiary", "recipient", "iban"}
-_MADE = vocabulary.TELLING.union(vocabulary.ONE_OFF)
+_STATUS = {"status", "state", "stage"}
+# A field with one of these is known to tell two writes apart.
+_TELLING = vocabulary.APPOINTED | vocabulary.CLOCK | _STATUS
 
 
 class Gist(NamedTuple):
@@ -49,6 +51,13 @@ class Gist(NamedTuple):
     is_one_off: bool
     # Of the status that it sets, if it sets one.
     status: str | None
+    # Of the values that `whole` leaves out because they look made up, if it has any.
+    made_up: str | None
+    # Set if only an unknown id makes it one-off. That may be a party's, so this has what else its
+    # input names: another lot, say, or another month.
+    occasion: tuple[str, ...] | None
+    # Of what an app could not make up at each try, if it has other values too.
+    outline: str | None
 
     @property
     def wording(self) -> str | None:
@@ -76,7 +85,9 @@ def inference_of(span: Span, profiles: Profiles) -> Inference | None:
     return found
 
 
-def with_inference(request: Request, span: Span, profiles: Profiles) -> tuple[Request, Gist | None]:
+def with_inference(
+    request: Request, span: Span, profiles: Profiles, turn: Turn | None, tool: Span | None
+) -> tuple[Request, Gist | None]:
     """Settings overrule a profile, and a profile overrules inference."""
     if not (found := inference_of(span, profiles)):
         return request, None
@@ -87,17 +98,33 @@ def with_inference(request: Request, span: Span, profiles: Profiles) -> tuple[Re
     is_set = chosen is not None and any(each is not None for each in chosen[1:])
     money = inferred if is_set or not (request.money or (write and write.amount)) else request.money
     is_named = chosen is not None and chosen.references is not None
-    gist = _gist(found, span, has_amount=bool(amount or money))
+    source = _Source(turn, tool)
+    # A person has said which the references are.
+    given = [] if is_named else source.references(found)
+    gist = _gist(found, span, given, source, has_amount=bool(amount or money), is_named=is_named)
+    is_taken = span.status in (201, 202) or (span.answer == "done" and bool(gist.text))
     told = Inferred(
-        references=tuple((r.field, r.value if r.is_shown else "") for r in found.references),
+        references=tuple(
+            (r.field, r.value if r.is_shown else "") for r in (*found.references, *given)
+        ),
         amount_field=amount.field if amount else None,
         figure=amount.figure if amount else None,
         currency=amount.currency if amount else None,
         currency_field=amount.currency_field if amount else None,
-        is_telling=gist.has_amount or gist.is_specific,
+        is_telling=gist.has_amount or gist.is_specific or is_taken,
     )
     subject = found.subject if is_named else request.subject or found.subject
     return replace(request, subject=subject, money=money, inferred=told), gist
+
+
+def only_sets(span: Span) -> bool:
+    """Whether it is a PATCH with nothing to add: no number, no text, and no list of operations."""
+    if span.method != "PATCH" or not span.fields or span.status == 201 or span.key:
+        return False
+    sent = [field.partition("=")[::2] for field in span.fields if not field.startswith("path.")]
+    return bool(sent) and not any(
+        "*" in name or value[:1] == TEXT or read_figure(value) for name, value in sent
+    )
 
 
 def row_of(span: Span, profiles: Profiles) -> tuple[Span, str | None]:
@@ -117,7 +144,8 @@ def row_of(span: Span, profiles: Profiles) -> tuple[Span, str | None]:
     made_up = [
         name
         for name, _, value in (field.partition("=") for field in key)
-        if (value[:1] in HIDDEN + FRESH or looks_random(value))
+        if value
+        and (is_random(value) or (span.row_key and value[0] == HIDDEN))
         and read_name(name).meaning not in ("standing", "personal")
     ]
     if not made_up:
@@ -134,68 +162,116 @@ def row_of(span: Span, profiles: Profiles) -> tuple[Span, str | None]:
     return (rest, stable_id(key)) if is_doubtful else (span, None)
 
 
-def _gist(found: Inference, span: Span, *, has_amount: bool) -> Gist:
-    amount, weights = found.amount, {reference.weight for reference in found.references}
-    references = stable_id(span.route, sorted(each[:2] for each in found.references))
+class _Source:
+    """Where a write's values come from, which says more than a name that is in no vocabulary."""
+
+    def __init__(self, turn: Turn | None, tool: Span | None) -> None:
+        self._marks = {each[1:]: each[0] for each in turn.ids} if turn else {}
+        self._tool = tool if tool and tool.tool_call else None
+
+    def references(self, found: Inference) -> list[Reference]:
+        """Its details that are ids from the input."""
+        if not self._marks:
+            return []
+        details = (detail.partition("=")[::2] for detail in found.details)
+        return [
+            Reference(name, value, "other")
+            for name, value in details
+            if read_name(name).meaning == "detail" and self.is_an_id(value)
+        ]
+
+    def is_an_id(self, value: str) -> bool:
+        return bool(self._marks) and self._marks.get(short_digest(value), DATE) != DATE
+
+    def gives(self, value: str) -> bool:
+        """Whether the input or a model's arguments have it."""
+        digest = short_digest(value)
+        asked = (field.partition("=")[2] for field in (self._tool and self._tool.fields) or ())
+        return digest in self._marks or any(short_digest(each) == digest for each in asked if each)
+
+    def besides(self, references: list[Reference]) -> tuple[str, ...]:
+        own = {short_digest(each.value) for each in references} if self._marks else set()
+        named = (digest for digest, mark in self._marks.items() if mark != IN_PASSING)
+        return tuple(sorted(set(named) - own))
+
+
+def _gist(
+    found: Inference,
+    span: Span,
+    given: list[Reference],
+    source: _Source,
+    *,
+    has_amount: bool,
+    is_named: bool,
+) -> Gist:
+    amount, known = found.amount, list(found.references)
     figure = amount and (str((amount.major or amount.figure).normalize()), amount.currency)
-    core = stable_id(references, figure)
+    named = {f"{each.field}={each.value}" for each in given}
+    details = list(found.details)
+    # What looks random, and was given by nobody.
+    loose = [
+        each
+        for each in details
+        if is_random(value := each.partition("=")[2]) and not source.gives(value)
+        if each not in found.doubtful and not each.startswith(("path.", "where."))
+        if read_name(each.partition("=")[0]).meaning == "detail"
+    ]
+    made_up: list[object] = []
+    is_anchored = bool(given) or any(
+        each.weight == "one-off" or (each.weight == "other" and source.is_an_id(each.value))
+        for each in known
+    )
+    if is_anchored and has_amount and not is_named:
+        own = [r for r in known if r.weight == "other" and is_random(r.value)]
+        own = [each for each in own if not source.gives(each.value) and each.field[:5] != "path."]
+        made_up = [*loose, *own]
+        known = [each for each in known if each not in own]
+        details = [each for each in details if each not in loose]
+    stated = stable_id(span.route, sorted(each[:2] for each in known))
+    # No id of an effect may depend on which turn's input a reference is from.
+    fixed = stable_id(stated, figure)
+    every = [*known, *given]
+    weights = {reference.weight for reference in every}
     # What has a balance is dealt with again and again.
     is_balance = amount and read_name(amount.field).words & vocabulary.CHANGE
-    names_a_thing = "other" in weights and not is_balance
-    recurs = any(field_words(each.field) & vocabulary.RECURRING for each in found.references)
-    is_for_a_period = bool(weights) and any(is_period(d.partition("=")[2]) for d in found.details)
-    lasting = [each for each in found.details if each not in found.doubtful]
-    status = [each for each in found.details if field_words(each) & {"status", "state", "stage"}]
+    recurs = any(field_words(each.field) & vocabulary.RECURRING for each in known)
+    is_for_a_period = bool(weights) and any(is_period(d.partition("=")[2]) for d in details)
+    is_once = "one-off" in weights or (has_amount and is_for_a_period)
+    may_be_once = has_amount and "other" in weights and not (is_balance or recurs or is_once)
+    lasting = [d for d in details if d in named or (d not in found.doubtful and d not in loose)]
+    status = [each for each in details if field_words(each) & _STATUS]
     return Gist(
-        references,
-        core,
-        stable_id(core, found.details),
-        stable_id(core, lasting if weights or (has_amount and lasting) else found.details),
+        stated,
+        stable_id(fixed, sorted(named)) if named else fixed,
+        stable_id(fixed, details),
+        stable_id(fixed, lasting if weights or (has_amount and lasting) else details),
         stable_id(found.texts) if found.texts else None,
         has_amount,
         has_references=bool(weights),
         is_specific=bool(weights - {"standing"}),
-        is_one_off="one-off" in weights
-        or (has_amount and ((names_a_thing and not recurs) or is_for_a_period)),
+        is_one_off=is_once or may_be_once,
         status=stable_id(status) if status else None,
+        made_up=stable_id(made_up) if made_up else None,
+        occasion=source.besides(every) if may_be_once else None,
+        outline=None if is_named else _outline(span.route, figure, found, source),
     )
 
 
-def changes_nothing(span: Span) -> bool:
-    """Whether a write that nothing vouches for is a question or a log line."""
-    return sounds_like_a_read(span.path, span.fields, span.status) and not _may_have_made_something(
-        span
-    )
-
-
-def rehearsals(writes: Sequence[Span]) -> set[str]:
-    """Those such as `/payouts/validate`, where `/payouts` is then sent the same. Oldest first."""
-    asking = [s for s in writes if asks(s.path) and sounds_like_a_read(s.path, s.fields, s.status)]
-    if not asking:
-        return set()
-
-    def payment(span: Span, path: str) -> object:
-        found = infer(span.fields or (), path)
-        references = frozenset(each.value for each in found.references)
-        return span.host, path, references, found.amount and found.amount.figure
-
-    sent = {payment(s, s.path.rstrip("/")): s.start for s in writes if s.fields}
-    return {
-        span.id
-        for span in asking
-        if span.role == "presumed"
-        and sent.get(payment(span, span.path.rstrip("/").rpartition("/")[0]), 0) > span.start
+def _outline(route: str, figure: object, found: Inference, source: _Source) -> str | None:
+    """It goes by no value's looks, so it holds where a made-up one happens not to look so."""
+    references = {each.field: each for each in found.references}
+    values = {name: each.value for name, each in references.items()}
+    values |= (each.partition("=")[::2] for each in found.details)
+    parties = {name for name, each in references.items() if each.weight == "standing"}
+    # Beside money and an id from the input, any other id or number may be a counter's.
+    has_id = bool(figure) and any(source.is_an_id(values[name]) for name in values.keys() - parties)
+    unsure = {
+        name
+        for name, value in values.items()
+        if name not in parties
+        and (has_id or (value[0] in HIDDEN + FRESH and name not in references))
+        if name != REST and field_words(name).isdisjoint(_TELLING) and not is_period(value)
+        if not source.gives(value)
     }
-
-
-def _may_have_made_something(span: Span) -> bool:
-    """Whether it was given an id, or got no answer, and speaks of a payment or of a new thing."""
-    if not span.provider_id and span.outcome in ("applied", "refused"):
-        return False
-    fields = span.fields or ()
-    if infer(fields, span.path).amount:
-        has_payee = any(field_words(field) & _PAYEES for field in fields)
-        return has_payee or not vocabulary.PAYING.isdisjoint(words_of(span.path))
-    # As a customer's `query` that opens a ticket.
-    is_made = not _MADE.isdisjoint(last_words(span.path)[-1:])
-    return is_made and not asks(span.path) and not is_paged(span.fields)
+    kept = sorted(each for each in values.items() if each[0] not in unsure)
+    return stable_id(route, figure, kept) if unsure else None

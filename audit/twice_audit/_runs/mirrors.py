@@ -5,6 +5,8 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
+from twice.formats.inference import vocabulary
+from twice.formats.inference.names import read_name
 from twice_audit._runs.effect_names import Write
 from twice_audit.model.effects import Request
 
@@ -48,4 +50,7 @@ def _mirrors(request: Request, payer: Request) -> bool:
     if request.money.amount == -payer.money.amount:
         return True
     is_of_the_same = request.subject == payer.subject or request.channel != payer.channel
-    return request.route != payer.route and is_of_the_same
+    # A balance names its account, and the row that explains its change an order.
+    fields = (each.inferred.amount_field for each in (request, payer) if each.inferred)
+    has_a_balance = any(read_name(field or "").words & vocabulary.CHANGE for field in fields)
+    return request.route != payer.route and (is_of_the_same or has_a_balance)

@@ -1,7 +1,7 @@
 """Writes whose tries show that a repeat does more, or less, than their text says."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -19,8 +19,7 @@ _RUNNING_TOTALS = frozenset(
 _ALREADY_THERE = ("IntegrityError", "UniqueViolation", "UniqueViolationError")
 
 
-def with_proven_guards(writes: list[Write], spans: Mapping[str, Span]) -> list[Write]:
-    """`spans` has each write's, by its id."""
+def with_proven_guards(writes: list[Write]) -> list[Write]:
     tries: dict[object, list[Request]] = defaultdict(list)
     statements = [write for write in writes if write.request.channel == "sql"]
     for write in statements:
@@ -31,13 +30,13 @@ def with_proven_guards(writes: list[Write], spans: Mapping[str, Span]) -> list[W
         # As by INSERT OR IGNORE, where no constraint knows the row again.
         if len(new := [request.id for request in alike if request.reply == NEW_ROW]) > 1:
             guarded |= dict.fromkeys(new, False)
-    guarded |= dict.fromkeys(_moved_again([w for w in statements if w.request.guard], spans), False)
+    guarded |= dict.fromkeys(_moved_again([w for w in statements if w.request.guard]), False)
     unsure = set()
-    for request in _under_new_keys([w for w in writes if w.request.id not in guarded]):
-        guarded[request.id] = False
-        if spans[request.id].row_key == UNKNOWN_KEY:
+    for write in _under_new_keys([w for w in writes if w.request.id not in guarded]):
+        guarded[write.request.id] = False
+        if write.span.row_key == UNKNOWN_KEY:
             # Another of the table's constraints may have known it again.
-            unsure.add(request.id)
+            unsure.add(write.request.id)
 
     def judged(request: Request) -> Request:
         receipt = request.receipt or request.id in unsure
@@ -46,7 +45,7 @@ def with_proven_guards(writes: list[Write], spans: Mapping[str, Span]) -> list[W
     return [w._replace(request=judged(w.request)) if w.request.id in guarded else w for w in writes]
 
 
-def _under_new_keys(writes: list[Write]) -> Iterator[Request]:
+def _under_new_keys(writes: list[Write]) -> Iterator[Write]:
     """Upserts and PUTs that say the same, each to a row of its own, as with `id = uuid4()`."""
     alike: dict[object, list[Write]] = defaultdict(list)
     for write in writes:
@@ -55,7 +54,7 @@ def _under_new_keys(writes: list[Write]) -> Iterator[Request]:
     for tries in alike.values():
         runs = {(write.request.execution, write.tool and write.tool.id) for write in tries}
         if len(runs) > 1 and len({write.row for write in tries}) == len(tries):
-            yield from (write.request for write in tries)
+            yield from tries
 
 
 def _was_stopped(tries: list[Request]) -> bool:
@@ -67,24 +66,27 @@ def _was_stopped(tries: list[Request]) -> bool:
     )
 
 
-def _moved_again(writes: list[Write], spans: Mapping[str, Span]) -> set[str]:
+def _moved_again(writes: list[Write]) -> set[str]:
     """As by an ORM that reads a balance, takes from it and sets it: a re-run sets another."""
     by_row: dict[object, dict[object, list[Write]]] = defaultdict(lambda: defaultdict(list))
     for write in writes:
-        request, tool = write.request, write.tool
-        span = spans[request.id]
+        request, span, tool = write.request, write.span, write.tool
         if span.verb == "UPDATE" and request.outcome == "applied":
-            where = tuple(field for field in span.fields or () if field.startswith("where."))
-            row = request.work, tool and tool.tool_call, request.route, where
+            row = request.work, tool and tool.tool_call, row_set(span)
             by_row[row][request.execution, tool and tool.id].append(write)
     harmful: set[str] = set()
     for tries in by_row.values():
-        if len({_totals(spans[made[-1].request.id]) for made in tries.values()} - {()}) > 1:
+        if len({totals_set(made[-1].span) for made in tries.values()} - {()}) > 1:
             harmful.update(made[-1].request.id for made in tries.values())
     return harmful
 
 
-def _totals(span: Span) -> tuple[object, ...]:
+def row_set(span: Span) -> tuple[str, ...]:
+    return span.route, *(field for field in span.fields or () if field.startswith("where."))
+
+
+def totals_set(span: Span) -> tuple[object, ...]:
+    """The balances and stocks that a statement sets."""
     fields = (field.partition("=")[::2] for field in span.fields or ())
     return tuple(
         (name, figure.number)

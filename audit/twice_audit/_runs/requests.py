@@ -13,20 +13,17 @@ from twice.formats.profiles import Profiles
 from twice_audit._ids import stable_id
 from twice_audit._runs.captured import group_writes
 from twice_audit._runs.effect_names import Write
-from twice_audit._runs.inferred import (
-    changes_nothing,
-    rehearsals,
-    row_of,
-    with_inference,
-)
+from twice_audit._runs.inferred import only_sets, row_of, with_inference
 from twice_audit._runs.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
 from twice_audit._runs.mirrors import with_mirrors
+from twice_audit._runs.questions import changes_nothing, unanswered, with_question
+from twice_audit._runs.redeliveries import footprints
 from twice_audit._runs.repeats import with_proven_guards
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.turns import Turn
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Nature, Outcome, Request
-from twice_audit.model.run import Call, Work
+from twice_audit.model.run import Call, Footprint, Work
 from twice_audit.model.spans import Span
 
 _OUTCOMES = frozenset(get_args(Outcome))
@@ -63,9 +60,9 @@ def sort_calls(
     works: tuple[Work, ...],
     turns: Mapping[str, Turn],
     profiles: Profiles,
-) -> tuple[list[Request], list[Call]]:
+) -> tuple[list[Request], list[Call], tuple[Footprint, ...]]:
     """`turns` has the turn of each execution."""
-    return _Sorter(thread, tree, works, turns, profiles).sort() if tree.spans else ([], [])
+    return _Sorter(thread, tree, works, turns, profiles).sort() if tree.spans else ([], [], ())
 
 
 class _Sorter:
@@ -85,9 +82,10 @@ class _Sorter:
         self._calls: list[Call] = []
         self._ledger_calls: dict[str, list[Request]] = defaultdict(list)
 
-    def sort(self) -> tuple[list[Request], list[Call]]:
+    def sort(self) -> tuple[list[Request], list[Call], tuple[Footprint, ...]]:
         in_blocks: dict[str, list[Span]] = defaultdict(list)
         undeclared: list[Span] = []
+        asking: list[Span] = []
         for span in self._tree.of_type("tool"):
             self._call("tool", span.tool or "tool", span)
         for span in self._tree.of_type("ledger"):
@@ -95,7 +93,11 @@ class _Sorter:
                 self._ledger_calls[block.id].append(self._request(span, "declared"))
         for span in self._with_replays("request"):
             role = role_of(span, self._profiles)
-            if role != span.role == "presumed" and self._is_declared(span):
+            if role != span.role == "presumed" and not self._is_settled(span):
+                # A declaration overrules what a route's words suggest, and settings overrule both.
+                if not self._tree.enclosing(span, "effect"):
+                    asking.append(span)
+                    continue
                 role = "presumed"
             if role in ("read", "model"):
                 self._call("model" if role == "model" else "read", span.route, span)
@@ -105,18 +107,16 @@ class _Sorter:
                 in_blocks[block.id].append(span)
             else:
                 undeclared.append(span)
-        asked = rehearsals([s for s in undeclared if not self._is_settled(s)])
-        for span in undeclared:
-            if span.id in asked:
-                self._call("read", span.route, span)
-        undeclared = [span for span in undeclared if span.id not in asked]
+        if asking:
+            undeclared = self._with_unanswered(asking, undeclared, in_blocks)
         blocks = self._with_replays("effect")
         parted = _part_writes(blocks, in_blocks, self._is_effect) if in_blocks else {}
         if others := [span for parts in parted.values() for span in parts.others]:
             undeclared = sorted([*undeclared, *others], key=lambda span: span.start)
         writes = [self._write(span) for span in undeclared if self._thread]
-        writes = with_proven_guards(writes, {span.id: span for span in undeclared})
+        writes = with_proven_guards(writes)
         requests = group_writes(with_mirrors(writes)) if writes else []
+        traces = tuple(footprints(self._thread or "", self._tree, writes, requests, self._turns))
         blocks_made: dict[tuple[str | None, str], int] = defaultdict(int)
         for block in blocks:
             effect = stable_id("declared", block.kind, block.subject)
@@ -127,17 +127,23 @@ class _Sorter:
                 requests.append(replace(request, effect=effect, strand=strand))
             blocks_made[request.execution, effect] += 1
         requests = self._with_spared(with_ledgers(requests))
-        return requests, sorted(self._calls, key=lambda call: call.start)
+        return requests, sorted(self._calls, key=lambda call: call.start), traces
+
+    def _with_unanswered(
+        self, asking: list[Span], undeclared: list[Span], in_blocks: dict[str, list[Span]]
+    ) -> list[Span]:
+        writes = [*undeclared, *(span for spans in in_blocks.values() for span in spans)]
+        doubted = {span.id: span for span in unanswered(asking, writes, self._tree)}
+        for span in asking:
+            if span.id not in doubted:
+                self._call("read", span.route, span)
+        return sorted([*undeclared, *doubted.values()], key=lambda span: span.start)
 
     def _with_replays(self, type: str) -> list[Span]:
         if not (replays := self._tree.of_type("replay")):
             return self._tree.of_type(type)
         skipped = (span for span in map(stood_for, replays) if span.type == type)
         return sorted([*self._tree.of_type(type), *skipped], key=lambda span: span.start)
-
-    def _is_declared(self, span: Span) -> bool:
-        """A declaration overrules what a route's words suggest, and settings overrule both."""
-        return not self._is_settled(span) and self._tree.enclosing(span, "effect") is not None
 
     def _is_settled(self, span: Span) -> bool:
         return bool(self._profiles.settled_role(*span.destination))
@@ -150,15 +156,22 @@ class _Sorter:
         if request.nature == "presumed" and sounds_like_a_read(span.path, span.fields, span.status):
             # Its name and its answer disagree, so it proves nothing.
             request = replace(request, receipt=True)
+        if only_sets(span):
+            request = replace(request, guard="method")
         span, row = row_of(span, self._profiles) if request.guard else (span, None)
-        request, gist = with_inference(request, span, self._profiles)
         tool = self._tree.inside_execution(span, "tool")
+        turn = self._turns.get(request.execution or "")
+        request, gist = with_inference(request, span, self._profiles, turn, tool)
+        if gist and request.nature == "presumed" and span.answer_digest:
+            request = with_question(request, span, has_amount=gist.has_amount)
         if not request.execution:
-            return Write(request, span.content, tool, gist)
-        turn, step = self._turns.get(request.execution), self._runs[request.execution][1].checkpoint
+            return Write(request, span, tool, gist)
+        write = Write(
+            request, span, tool, gist, turn, self._runs[request.execution][1].checkpoint, row
+        )
         if gist and turn and turn.input:
-            request = replace(request, turn=turn.id, input=turn.input)
-        return Write(request, span.content, tool, gist, turn, step, row)
+            request = replace(request, turn=turn.id, input=turn.input, recurs=write.may_recur)
+        return write._replace(request=request)
 
     def _of_block(self, block: Span, parts: _Parts | None) -> list[Request]:
         """The block's requests on the wire; if none was seen, the block itself."""

@@ -13,7 +13,6 @@ from twice_audit._runs.checkpoint_tree import CheckpointTree, Point
 from twice_audit._runs.clocks import on_one_clock
 from twice_audit._runs.gaps import find_gaps
 from twice_audit._runs.other_tracers import unproven, with_other_tracers
-from twice_audit._runs.redeliveries import footprints
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.resume_forecast import ThreadPosition, forecast
 from twice_audit._runs.shapes import run_by_shape
@@ -59,7 +58,7 @@ def join_in_full(
     works = _works(attempts, parked)
     has_sent = tree.of_type("request") or tree.of_type("unread")
     inputs = turns_by_execution(lineage, turns, attempts) if has_sent else {}
-    requests, calls = sort_calls(history.thread, tree, works, inputs, profiles)
+    requests, calls, footprints = sort_calls(history.thread, tree, works, inputs, profiles)
     gaps: dict[str, Gap] = {}
     for gap in (
         *known_gaps,
@@ -82,7 +81,7 @@ def join_in_full(
         gaps=tuple(gaps.values()),
         first=min(times) if times else None,
         last=max(times) if times else None,
-        footprints=tuple(footprints(history.thread, tree, requests, inputs, profiles)),
+        footprints=footprints,
     )
     return run, requests
 

@@ -29,6 +29,13 @@ def with_tool_calls(tree: SpanTree, profiles: Profiles) -> SpanTree:
             beneath[tool.id].append(span)
     # Where a tool's work shows at all, a call with nothing beneath it did nothing.
     showing = {tool.tool for tool in tools if beneath[tool.id]}
+    # One that computes has something to tell, and makes no new id.
+    giving_receipts = {
+        tool.tool
+        for tool in tools
+        if tool.fields
+        and (tool.answer == "done" or (tool.answer != "facts" and tool.answer_digest))
+    }
     spans = dict(tree.by_id)
     for tool in tools:
         call, inside = _as_request(tool, tree), beneath[tool.id]
@@ -45,7 +52,12 @@ def with_tool_calls(tree: SpanTree, profiles: Profiles) -> SpanTree:
         elif unread or tool.tool in showing:
             is_judged = bool(unread)
         else:
-            is_judged = tool.outcome != "interrupted" and bool(settled or _is_a_deed(tool, found))
+            is_judged = tool.outcome != "interrupted" and bool(
+                settled or tool.tool in giving_receipts or _is_a_deed(tool, found)
+            )
+            if not (settled or call.role == "effect" or (found and found.amount)):
+                # Its result is all that speaks for it.
+                call = replace(call, receipt=True)
         if is_judged:
             spans[call.id] = call
             if is_read or role_of(call, profiles) != "read":

@@ -12,10 +12,12 @@ class Turn(NamedTuple):
     input: str | None
     # How well its input names a piece of work: an `inputs.Naming`.
     names: str | None
+    # Short digests of the ids and dates in its input, each after its mark.
+    ids: tuple[str, ...] = ()
 
     @property
     def is_specific(self) -> bool:
-        return self.names is not None
+        return self.names not in (None, "party")
 
 
 def turns_by_execution(
@@ -33,6 +35,7 @@ def turns_by_execution(
             digest = given.input_digest if given else None
             names = given.input_names if given and digest else None
             opening = opening or (digest if not point.parent else None)
-            known[id] = Turn(id, digest if names or digest == opening else None, names)
+            ids = given.input_ids if given else ()
+            known[id] = Turn(id, digest if names or digest == opening else None, names, ids)
         found[attempt.id] = known[id]
     return found

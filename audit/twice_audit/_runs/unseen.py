@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from twice_audit._ids import stable_id
 from twice_audit._runs.attempts import Attempt
+from twice_audit._runs.schedules import DAY, HOUR
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.turns import Turn
 from twice_audit.model.base import Gap, Pointer
@@ -70,6 +71,11 @@ def _unread_again(
         )
         fix = f"{DECLARE} If the node pauses, move that work below the pause."
         yield work, Gap(f"unread:{work}", what, fix, node, _pointers(spans))
+
+
+def patience_of(turn: Turn) -> int | None:
+    """For how long the same input again is sooner a redelivery than a new job. None is for ever."""
+    return None if turn.names == "event" else DAY if turn.names == "subject" else HOUR
 
 
 def deed_of(span: Span) -> str:

@@ -34,7 +34,7 @@ class Inferred(Struct, frozen=True, kw_only=True, omit_defaults=True):
     figure: Decimal | None = None
     currency: str | None = None
     currency_field: str | None = None
-    # Whether it has an amount, or names something other than a party.
+    # Whether it has an amount, names something other than a party, or was answered as a write is.
     is_telling: bool = False
 
 
@@ -108,6 +108,12 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     turn: str | None = None
     input: str | None = None
     arrival: str | None = None
+    # Whether a schedule could rightly send that input again, and have this sent again.
+    recurs: bool = False
+    # A digest of its answer, if getting the same one again would show that it only asks.
+    question: str | None = None
+    # Whether that would only raise a doubt, since it sends money and is not named as a question.
+    may_pay: bool = False
 
     # None for a request made outside any node.
     thread: str | None = None

@@ -121,6 +121,8 @@ class Footprint(Struct, frozen=True, array_like=True, gc=False):
     effect: str | None
     time: int
     pointer: Pointer
+    # For how many nanoseconds its input could come again, if a schedule could send it too.
+    patience: int | None = None
 
 
 class Run(Struct, frozen=True, kw_only=True, array_like=True, gc=False):

@@ -7,7 +7,7 @@ from hashlib import sha256
 from types import FunctionType, ModuleType
 
 from twice.formats import attributes as names
-from twice.formats.inference.inputs import is_of_delivery, naming
+from twice.formats.inference.inputs import input_ids, is_of_delivery, naming
 from twice.formats.otlp import Value
 
 _MAX_DEPTH = 32
@@ -25,7 +25,7 @@ def described_input(given: object, kind: str) -> dict[str, Value | None]:
         spelling = _Spelling(is_whole=kind != "input")
         text = spelling.of(given, 0)
         named = naming(text) if kind == "input" else None
-        if spelling.has_left_out and named in ("hint", None):
+        if spelling.has_left_out and named in ("hint", "party", None):
             # Only the time may tell two such inputs apart.
             text = _Spelling(is_whole=True).of(given, 0)
     except (_TooBig, RuntimeError):
@@ -33,6 +33,7 @@ def described_input(given: object, kind: str) -> dict[str, Value | None]:
     return {
         names.INPUT_DIGEST: sha256(text.encode(errors="backslashreplace")).hexdigest()[:32],
         names.INPUT_NAMES: named,
+        names.INPUT_IDS: (input_ids(text) or None) if named else None,
     }
 
 

@@ -35,6 +35,9 @@ _ACTS = frozenset(
         """
     )
 )
+_VERBS = _ACTS.difference(
+    vocabulary.ONE_OFF, vocabulary.TELLING, vocabulary.PAYING, *vocabulary.AMOUNT
+)
 # Also what leaves the same when it is done again.
 _CHANGES = _ACTS | vocabulary.DOING | {"write", "edit", "run", "approve", "mark"}
 _ASKED_FOR = vocabulary.ASKED_FOR | {"policy", "summary", "eta", "rate", "limit", "option"}
@@ -57,6 +60,11 @@ def acts(name: str) -> bool:
     elif only_asks(name):
         return False
     return words != ("add",) and not _ACTS.isdisjoint(words)
+
+
+def has_a_verb(words: tuple[str, ...]) -> bool:
+    """Whether one is a deed and no noun: `redeem-check` has one, and `refund-check` has none."""
+    return not _VERBS.isdisjoint(words)
 
 
 def only_asks(name: str) -> bool:

@@ -1,7 +1,10 @@
 """An input that arrives again, beside the schedules and new jobs that look like one."""
 
+import itertools
+import sqlite3
 import time
 import uuid
+from contextlib import closing
 
 import pytest
 
@@ -61,7 +64,15 @@ def test_jobs_that_only_a_time_tells_apart_are_two(app, monkeypatch, job, name):
         ({"event_id": "e-1"}, (-1, 1), [("confirmed", "redelivered")]),
         ({"order": "A-1"}, (-1, 3000), [("confirmed", "redelivered")]),
         (CREDIT, (1, 2), [("confirmed", "redelivered")]),
-        (CREDIT, (1, 61, 121), [("possible", "redelivered")]),
+        (CREDIT, (58, 62), [("confirmed", "redelivered")]),
+        (CREDIT, (1, 2, 3), [("confirmed", "redelivered")]),
+        ({"customer": "c1"}, (1, 2), [("confirmed", "redelivered")]),
+        (CREDIT, (1, 79), [("possible", "redelivered")]),
+        (CREDIT, (1, 61, 121), []),
+        (CREDIT, (1, 16, 31), []),
+        (CREDIT, (0, 15), []),
+        ({"plot_id": "P-17"}, (1, 61), []),
+        (CREDIT, (1, 61, 63, 121), [("confirmed", "redelivered")]),
         (CREDIT, (1, 1441), []),
         ({"job_id": "hourly-credit"}, (1, 61), []),
     ],
@@ -70,6 +81,12 @@ def test_time_counts_only_where_a_schedule_could_send_the_input(
     app, monkeypatch, job, minutes, found
 ):
     assert arrivals(app, monkeypatch, [job] * len(minutes), minutes) == found
+
+
+@pytest.mark.parametrize(("minutes", "found"), [((-1, 1), ["0", "1"]), ((-30, 30), [])])
+def test_midnight_hides_no_second_payment_to_a_party(app, monkeypatch, minutes, found):
+    arrivals(app, monkeypatch, [CREDIT] * 2, minutes)
+    assert unclean(app) == found
 
 
 def test_a_daily_reminder_of_one_order_is_no_redelivery(app, monkeypatch):
@@ -96,13 +113,26 @@ def test_an_append_is_a_gap_once_its_input_comes_on_a_new_thread(app, tmp_path):
 
 def test_a_value_made_up_under_an_unknown_name_hides_no_redelivery(app):
     def pay(state):
-        app.post("/credits", CREDIT | state | {"lauf": f"r{uuid.uuid4().hex[:9]}"})
+        app.post("/credits", CREDIT | state | {"lauf": f"r1a2b{uuid.uuid4().hex[:9]}"})
 
     for thread, order in zip("abcdd", ("A-1", "A-1", "A-2", "A-3", "A-3"), strict=True):
         app.run(pay, {"order": order}, thread)
     for thread, due in zip("ef", ("2026-03-01", "2026-04-01"), strict=True):
         app.run(lambda state, due=due: pay(state | {"due": due}), {"order": "A-4"}, thread)
-    assert (unclean(app), duplicates(app.audited())) == (["a", "b", "d"], [])
+    found = [(f["threads"], f["certainty"]) for f in duplicates(app.audited())]
+    assert sorted(found) == [(["a", "b"], "confirmed"), (["d"], "confirmed")]
+    assert unclean(app) == ["a", "b", "d"]
+
+
+def test_a_counter_leaves_a_gap_until_the_references_are_named(app):
+    numbers = itertools.count(1)
+
+    def pay(state):
+        app.post("/credits", CREDIT | state | {"voucher_no": f"V-{next(numbers)}"})
+
+    for thread, order in zip("abc", ("A-1", "A-1", "A-2"), strict=True):
+        app.run(pay, {"order": order}, thread)
+    assert (unclean(app), duplicates(app.audited())) == (["a", "b"], [])
     named = app.audited('[[routes.fields]]\nroute = "POST */credits"\nreferences = ["order"]')
     assert "evidence-gap" not in {finding["rule"] for finding in named["findings"]}
     assert ["a", "b"] in [finding["threads"] for finding in duplicates(named)]
@@ -115,3 +145,17 @@ def test_nor_does_it_hide_a_call_that_a_model_repeats(app):
     app.converse(tool, "pay", [{"who": "a"}], [{"who": "a"}], thread="again")
     app.converse(tool, "pay both", [{"who": "b"}], [{"who": "c"}], thread="two")
     assert unclean(app) == ["again"]
+
+
+def test_a_balance_that_is_read_and_set_again_is_a_gap(app, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db", check_same_thread=False)) as db:
+        db.executescript("CREATE TABLE cards (id, balance); INSERT INTO cards VALUES (1, 9)")
+
+        def spend(state):
+            ((balance,),) = db.execute("SELECT balance FROM cards")
+            with db:
+                db.execute("UPDATE cards SET balance = ? WHERE id = 1", [balance - state["spent"]])
+
+        for thread, order, spent in zip("abcde", "11233", (2, 2, 2, 0, 0), strict=True):
+            app.run(spend, {"order": order, "spent": spent}, thread)
+    assert unclean(app) == ["a", "b"]

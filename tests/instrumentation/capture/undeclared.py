@@ -2,16 +2,19 @@
 
 import uuid
 from itertools import count
+from string import ascii_lowercase
 
 import requests
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import RetryPolicy
+from langgraph.types import Command, RetryPolicy, interrupt
 
 from tests.instrumentation.capture.wire import Reply
-from twice_audit import audit
+from twice_audit import _document
+from twice_audit.cases import find_case, open_case
 
+FIVE = {"amount": "5.00", "currency": "USD"}
 RETRY = RetryPolicy(initial_interval=0, jitter=False, retry_on=Exception)
 
 
@@ -45,6 +48,16 @@ class App:
 
         self.run(node, given or {"go": 1}, retry_policy=RETRY)
 
+    def gated(self, act, given=None):
+        """`act` goes through above a gate, which is then answered."""
+
+        def node(state):
+            act(state)
+            interrupt("ok?")
+
+        self.run(node, given or {"go": 1})
+        self.run(node, Command(resume=True))
+
     def converse(self, tool, said, *steps, thread="t-1"):
         """The model makes each step's calls together."""
         script = iter(steps)
@@ -64,8 +77,58 @@ class App:
 
     def audited(self, settings=""):
         (self.case / "twice.toml").write_text(settings)
-        return audit(self.case).to_dict()
+        # In this process, which is several times quicker than `audit`.
+        with open_case(find_case(self.case)) as index:
+            lists = _document.sections(index, index.reviews).items()
+            return _document.head(index, index.reviews) | {name: [*each] for name, each in lists}
+
+
+def judged(app, stories):
+    """What one audit says of each story: its duplicates' certainty, or else its worst verdict."""
+    for number, story in enumerate(stories.values()):
+        app.story = f"/{ascii_lowercase[number // 26]}{ascii_lowercase[number % 26]}/v1"
+        story(app)
+    document, names = app.audited(), list(stories)
+
+    def name(thread):
+        return names[ascii_lowercase.index(thread[1]) * 26 + ascii_lowercase.index(thread[2])]
+
+    # The worst come first.
+    found = {name(t["thread"]): t["verdict"] for t in reversed(document["threads"])}
+    return found | {name(f["threads"][0]): f["certainty"] for f in reversed(duplicates(document))}
 
 
 def duplicates(document):
     return [finding for finding in document["findings"] if finding["rule"] == "duplicate-effect"]
+
+
+def payout(app):
+    def tool(order: str, amount: float, memo: str = ""):
+        app.post("/payouts", {"order": order, "amount": amount, "ccy": "EUR", "memo": memo})
+
+    return tool
+
+
+def each_on_a_thread(path, *bodies, given=None):
+    def story(app):
+        for n, body in enumerate(bodies):
+            app.run(lambda _, body=body: app.post(path, body), given or {"n": n}, f"t-{n}")
+
+    return story
+
+
+def each_in_a_turn(path, *bodies, given=None):
+    def story(app):
+        for n, body in enumerate(bodies):
+            app.run(lambda _, body=body: app.post(path, body), given or {"n": n})
+
+    return story
+
+
+def in_one_node(path, *bodies):
+    same = Reply(body={"state": "running"})
+    return lambda app: app.run(lambda _: [app.post(path, b, answer=same) for b in bodies], {"a": 1})
+
+
+def in_a_retried_node(path, body):
+    return lambda app: app.retried(lambda _: app.post(path, body))

@@ -90,7 +90,7 @@ class Http(BaseHTTPRequestHandler):
         self._write(second, reply)
         self._write(b"", reply)
 
-    do_GET = do_PUT = do_DELETE = do_POST
+    do_GET = do_PUT = do_PATCH = do_DELETE = do_POST
 
     def do_CONNECT(self):
         """As a proxy, to a port on loopback."""

@@ -11,7 +11,9 @@ from twice.formats.http.answers import Verdict, payload, verdict
 from twice.formats.http.content import Fields, digest, mime_fields
 from twice.formats.http.models import model_answer, model_call, offers_remote_tools
 from twice.formats.http.outgoing import Outgoing, graphql_literals
+from twice.formats.inference.answers import read_answer
 from twice.formats.inference.fields import describe
+from twice.formats.inference.purpose import last_words
 from twice.formats.otlp import Attributes
 from twice.formats.profiles import Profiles
 from twice.formats.profiles.routes import fits
@@ -36,6 +38,7 @@ _ACCOUNT_HEADERS = ("stripe-account", "stripe-context")
 _SELF_DECLARED_SDK_KEY = "stainless-python-retry-"
 # In JSON-RPC, these only pair an answer or a notice with its question.
 _RPC_SERIAL = re.compile(r"id|params\._meta\..*")
+_RPC_WRAPPING = ("content.0.type", "content.0.text", "isError")
 _RAW_MAIL = {"RawMessage.Data", "Content.Raw.Data", "raw"}
 _ID = re.compile(r"[\w.:-]{1,80}", re.ASCII)
 # A timeout at a gateway, a failed dependency, and the redirect that follows either a
@@ -135,7 +138,21 @@ class Reading:
             names.PROVIDER_ID: None if self.request.addresses(found) else _id_like(found),
             names.RECEIPT: is_receipt if is_receipt or self.request.is_rpc else None,
             **self._money(Fields(self.request.fields.pairs + body.pairs)),
+            **(self._kind_of_answer(headers, body) if self.role == "presumed" else {}),
         }
+
+    def _kind_of_answer(self, headers: Mapping[str, str], body: Fields) -> Attributes:
+        """Where nothing vouches for a write, its answer is evidence of what it was."""
+        request, pairs = self.request, body.pairs
+        if request.is_rpc:
+            pairs = [pair for pair in pairs if pair[0] not in _RPC_WRAPPING]
+            pairs = pairs or [("", body.get("content.0.text"))]
+        elif not pairs and headers.get("content-length", "0") not in ("0", "2"):
+            # A page or a file, or it was not read. Two bytes are "ok".
+            return {names.ANSWER: "mixed"}
+        sent = (value for _, value in (*request.fields.pairs, *request.path_values))
+        kind, told = read_answer(pairs, sent, last_words(request.template))
+        return {names.ANSWER: kind, names.ANSWER_DIGEST: told}
 
     def _verdict(self, headers: Mapping[str, str], body: Fields) -> Verdict:
         if not self.writes:
@@ -235,6 +252,8 @@ class Reading:
             return {}
         # The query of a GraphQL call is code, but its literals are values.
         said = [pair for pair in self._content() if pair[0] != "route" and pair[1] is not None]
+        # A file is like free text: one that is made afresh may differ at each try.
+        said = [(f"{n}.content", ascii(x)) if type(x) is tuple else (n, x) for n, x in said]
         if request.operation == "mutation":
             said += graphql_literals(request.fields.get("query") or "")
         return describe([*request.path_values, *said])

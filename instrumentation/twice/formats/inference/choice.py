@@ -6,9 +6,17 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from twice.formats.inference import vocabulary as v
-from twice.formats.inference.fields import FRESH, HIDDEN, MENTIONED, TEXT, is_period, looks_random
+from twice.formats.inference.fields import (
+    FRESH,
+    HIDDEN,
+    MENTIONED,
+    MICROS,
+    TEXT,
+    is_period,
+    looks_random,
+)
 from twice.formats.inference.figures import DECIMALS, UNSTATED, Figure, currency_code, read_figure
-from twice.formats.inference.names import currency_in, read_name, words_of
+from twice.formats.inference.names import COMMON_CODES, currency_in, read_name, words_of
 
 Units = Literal["major", "minor"]
 # How much a reference says: of a thing that is done once, of an unknown thing, or of a party.
@@ -71,7 +79,7 @@ def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = 
     values = dict(field.partition("=")[::2] for field in fields)
     values = {name: value for name, value in values.items() if value}
     mentions = {name: values.pop(name) for name in list(values) if name.endswith(MENTIONED)}
-    amount = _amount(values, chosen)
+    amount = _amount(values, chosen, destination)
     if amount:
         values = {n: x for n, x in values.items() if n not in (amount.field, amount.currency_field)}
     own = next(
@@ -126,7 +134,7 @@ def _reference(field: str, value: str, own: tuple[str, ...]) -> Reference | None
         return Reference(field, value, weight)
     if name.meaning in ("standing", "personal") and name.amount_rank is None:
         return Reference(field, value, "standing")
-    is_code = name.meaning == "detail" and value[0].isalpha()
+    is_code = name.meaning == "detail" and value[0].isalpha() and value not in COMMON_CODES
     return Reference(field, value, "other") if is_code or name.meaning == "other-id" else None
 
 
@@ -154,10 +162,14 @@ def _order(reference: Reference) -> tuple[object, ...]:
     return _WEIGHTS.index(reference.weight), noun, is_thing, reference.field.count("."), reference
 
 
-def _amount(values: Mapping[str, str], chosen: Chosen) -> Amount | None:
+def _amount(values: Mapping[str, str], chosen: Chosen, destination: str) -> Amount | None:
     figures = {name: figure for name, value in values.items() if (figure := read_figure(value))}
     currencies = [name for name in values if read_name(name).meaning == "currency"]
+    if not currencies and len(coded := [n for n in values if values[n] in COMMON_CODES]) == 1:
+        currencies = coded
     field = _amount_field(figures, currencies) if chosen.amount is None else chosen.amount
+    if field is None and not v.PAYING.isdisjoint(words_of(destination)):
+        field = _only_fraction(figures)
     if not field or not (figure := figures.get(field)):
         return None
     words = read_name(field).words
@@ -205,8 +217,25 @@ def _amount_field(figures: Mapping[str, Figure], currencies: list[str]) -> str |
                 ranked.append((2, field.count("."), field))
             elif has_currency and not name.words & v.APPOINTED:
                 loose.append(field)
+    if len(loose) > 1:
+        loose = [field for field in loose if _is_written_as_money(field, figures[field])]
     loose = loose or parts
     return min(ranked)[2] if ranked else loose[0] if len(loose) == 1 else None
+
+
+def _only_fraction(figures: Mapping[str, Figure]) -> str | None:
+    """What is sent to `pay_fee(?, ?)` has no names, and only one of them looks like money."""
+    found = [
+        field
+        for field, figure in figures.items()
+        if figure.number.as_tuple().exponent in (-1, -2)
+        if read_name(field).meaning == "detail" and not read_name(field).words & v.BESIDE_THE_AMOUNT
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _is_written_as_money(field: str, figure: Figure) -> bool:
+    return figure.number.as_tuple().exponent == -2 or bool(read_name(field).words & MICROS)
 
 
 def _is_a_part(field: str) -> bool:
@@ -232,7 +261,7 @@ def _places(
     minor = DECIMALS.get(currency or "", 2)
     if units:
         return minor if units == "minor" else 0
-    if words & {"micro", "micros"}:
+    if words & MICROS:
         return 6
     if words & v.MINOR:
         return minor

@@ -17,11 +17,14 @@ from uuid import UUID
 from twice.formats import attributes
 from twice.formats.inference import vocabulary as v
 from twice.formats.inference.figures import Figure, currency_code, read_figure
-from twice.formats.inference.names import Name, read_name
+from twice.formats.inference.names import COMMON_CODES, Name, read_name
 from twice.formats.otlp import Attributes
 
 # A digest begins with one of these: of a value, of free text, or of what may be new at each try.
 HIDDEN, TEXT, FRESH = "#", "~", "?"
+# That of a value which looks as if a generator had made it.
+RANDOM = HIDDEN + FRESH
+MICROS = frozenset({"micro", "micros"})
 # The name of the field that stands for all those beyond `MAX_FIELDS`.
 REST = "..."
 # Ends the name of an order or invoice that a payment's free text mentions.
@@ -38,6 +41,14 @@ _CODE = re.compile(r"(?:[A-Z]{1,6}[-_]|[a-z]{1,4}[-_])[0-9][0-9-]{0,11}")
 _SERIAL = re.compile(rf"{_CODE.pattern}|[A-Za-z][0-9]{{1,6}}|(cus|acct|sub)_[A-Za-z0-9]+")
 _PREFIXED = re.compile(r"[A-Za-z]{1,8}[-_](?=[A-Za-z]*[0-9])[A-Za-z0-9-]+|[A-Z]{1,3}[0-9]{1,6}")
 _RANDOM = re.compile(r"(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{8}|1[5-9][0-9]{8}", re.IGNORECASE)
+_JUMBLED = re.compile(r"(?=[\w-]{6,64}$).*?(?:[0-9][A-Za-z]+[0-9]+[A-Za-z]|[a-z][0-9]+[a-z]+[0-9])")
+# A word with a digit, unless it is a count, a year, a price or a measure such as 5kg.
+_ID = re.compile(
+    r"(?<![\w@.,/-])(?=[\w/-]{0,63}[0-9])(?!(?:[0-9]{1,3}[A-Za-z]{0,4}|20[0-9]{2})(?![\w/-]))"
+    r"[A-Za-z0-9][\w/-]{1,63}(?![\w@/-]|[.,][0-9])",
+    re.ASCII,
+)
+_DATE = re.compile(r"20[0-9]{2}[-/][0-9QW][0-9]?[0-9]?(?:[-/][0-9]{1,2})?(?:[T ][0-9:.+Z-]+)?")
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 # A card, an IBAN, a social security number, or a provider's credential, whatever its name.
 _NEVER_SHOWN = re.compile(
@@ -93,6 +104,7 @@ def safe_fields(
         for place, kept in column
     }
     fields = [(name, _folded(name, column, quantities)) for name, column in columns.items()]
+    fields = _with_people_as_one(fields)
     if any(read_name(name).amount_rank is not None for name in columns):
         fields += (each for each in mentions.items() if not _NEVER_SHOWN.fullmatch(each[1]))
     if len(fields) > MAX_FIELDS:
@@ -112,13 +124,57 @@ def looks_random(text: str) -> bool:
     return bool(_RANDOM.search(text))
 
 
+def is_random(kept: str) -> bool:
+    """Of a value as the journal has it."""
+    return kept.startswith((RANDOM, FRESH)) or (kept[0] not in HIDDEN + TEXT and looks_random(kept))
+
+
+def is_date(text: str) -> bool:
+    return bool(_DATE.fullmatch(text))
+
+
+def ids_in(text: str) -> list[str]:
+    """Its words that may be ids, by their shape alone."""
+    return [id for id in _ID.findall(text) if not (is_date(id) or _NEVER_SHOWN.fullmatch(id))]
+
+
+def without_times(text: str) -> str:
+    return "" if _EPOCH.fullmatch(text) else _MOMENT.sub("", text).strip() if ":" in text else text
+
+
+def short_digest(kept: str) -> str:
+    """The same for a value and for the journal's digest of it, and too short to give it away."""
+    digest = kept if kept[0] in HIDDEN + TEXT + FRESH else _digest("", kept)
+    return digest[-12:-7]
+
+
+def _with_people_as_one(fields: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """One digest stands for all that it says of people, so that a guess needs all of it at once."""
+    theirs = {
+        name: f"{name}={kept}"
+        for name, kept in fields
+        if kept[0] == HIDDEN and read_name(name).meaning == "personal"
+    }
+    if len(theirs) < 2:
+        return fields
+    joint = _digest(HIDDEN, *theirs.values())
+    return [(name, joint if name in theirs else kept) for name, kept in fields]
+
+
 def _leaves(name: str, value: object, depth: int) -> Iterator[tuple[str, str]]:
     if isinstance(value, Enum):
         value = value.value
     if isinstance(value, str) and value[:2] in ('{"', "[{", '["', "{\n", "[\n", "{ "):
         with suppress(ValueError, RecursionError):
             value = json.loads(value, parse_float=str) if len(value) <= _MAX_JSON else value
-    if isinstance(value, str | int | Decimal | UUID | date | time):
+    if (
+        isinstance(value, Decimal)
+        and value.as_tuple().exponent == 0
+        and read_name(name).amount_rank == 0
+    ):
+        # Minor units would be an int.
+        yield name, f"{value:f}.0"
+    elif isinstance(value, str | int | Decimal | UUID | date | time):
         yield name, f"{value:f}" if isinstance(value, Decimal) else str(value).strip()
     elif isinstance(value, float):
         # 0.1 + 0.2 is meant as 0.3.
@@ -154,7 +210,7 @@ def _safe_name(place: str) -> tuple[str, bool]:
 
 def _kept(name: Name, text: str) -> str | None:
     meaning = name.meaning
-    if not text or meaning == "secret" or _is_stamp(name, text):
+    if not text or meaning == "secret" or is_stamp(name, text):
         return None
     if meaning == "fresh" or text.startswith(("call_", "toolu_")):
         return _digest(FRESH, text)
@@ -170,23 +226,31 @@ def _kept(name: Name, text: str) -> str | None:
     if meaning == "detail":
         if figure and (figure.currency or _is_plain_number(name, figure, text)):
             return str(figure)
-        if (_CODE.fullmatch(text) or is_period(text)) and not name.is_of_a_person:
+        is_plain = _CODE.fullmatch(text) or is_period(text) or text in COMMON_CODES
+        if is_plain and not name.is_of_a_person:
             return text
         if _UUID.fullmatch(text):
             return _digest(FRESH, text)
         # Two words may be a date or a status.
         is_wordy = text.count(" ") > 1 or (" " in text and not name.words & _TERSE)
         is_text = is_wordy and not text.startswith("bytes ") and not name.words & v.APPOINTED
-        return _digest(TEXT if is_text else HIDDEN, text)
+        return _digest(TEXT if is_text else _mark(text), text)
     token = text.removeprefix("#")
-    return token if _is_shown(name, token) else _digest(HIDDEN, text)
+    return token if _is_shown(name, token) else _digest(_mark(text), text)
+
+
+def _mark(text: str) -> str:
+    is_made = _TOKEN.fullmatch(text) and (looks_random(text) or _JUMBLED.match(text))
+    return RANDOM if is_made and not is_date(text) else HIDDEN
 
 
 def _is_plain_number(name: Name, figure: Figure, text: str) -> bool:
     """One that a person may yet choose as the amount, and that is no phone number or position."""
     whole, _, fraction = f"{abs(figure.number):f}".partition(".")
     is_padded = text[0] == "0" and text[1:2].isdecimal()
-    return len(whole) < 8 and len(fraction) < 4 and not is_padded and not name.is_of_a_person
+    is_short = len(whole) < 8 or bool(name.words & MICROS)
+    is_private = name.is_of_a_person and not name.words & v.QUANTITY
+    return is_short and len(fraction) < 4 and not is_padded and not is_private
 
 
 def _is_shown(name: Name, token: str) -> bool:
@@ -204,7 +268,7 @@ def _is_shown(name: Name, token: str) -> bool:
     return bool(_SERIAL.fullmatch(token) or (has_an_id and _PREFIXED.fullmatch(token)))
 
 
-def _is_stamp(name: Name, text: str) -> bool:
+def is_stamp(name: Name, text: str) -> bool:
     """Whether it says when the write was made, and not what time the write is for."""
     if not text[0].isdecimal() and text[3:4] != ",":
         return False
@@ -243,7 +307,8 @@ def _total(items: Iterable[tuple[str, str]]) -> Figure | None:
         if not (figure := read_figure(value)) or not (count := read_figure(quantity)):
             return None
         # A count of 2.0 must not make a whole number look like major units.
-        total += figure.number * count.number.normalize()
+        times = count.number
+        total += figure.number * (int(times) if times == int(times) else times)
         currencies.add(figure.currency)
     return Figure(total, currencies.pop()) if len(currencies) == 1 else None
 

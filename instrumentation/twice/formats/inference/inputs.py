@@ -5,18 +5,30 @@ from functools import lru_cache
 from typing import Literal
 
 from twice.formats.inference import vocabulary as v
-from twice.formats.inference.fields import is_period
+from twice.formats.inference.fields import (
+    ids_in,
+    is_date,
+    is_period,
+    is_stamp,
+    looks_random,
+    short_digest,
+)
 from twice.formats.inference.names import read_name
 
 # event: it has the id of something that happens once. subject: that of an order or the like, or a
 # party and a month. id: some other id, which a scheduled job may send each time. hint: only an
-# amount, or an id with free text, which two requests may rightly share.
-Naming = Literal["event", "subject", "id", "hint"]
+# amount, or an id with free text, which two requests may rightly share. party: only a customer or
+# the like, which tells nothing unless money is sent.
+Naming = Literal["event", "subject", "id", "hint", "party"]
+# Each of an input's ids begins with one: it names the work; it is the date that the work is for; or
+# it only occurs, as in free text.
+OF_THE_WORK, DATE, IN_PASSING = "#", "@", "~"
 
 _IDS = ("one-off", "other-id", "bare-id", "run-id", "fresh")
 _DIGIT = re.compile("[0-9]")
 _EVENT_ID = re.compile(r"'(evt|msg|wh)[-_]", re.IGNORECASE)
 _READ = 2000
+_MAX_IDS = 16
 _FIELD = re.compile(r"""'([\w-]+)':(?!None|''|[{[])('[^']*'|"[^"]*"|[^,}]*)""")
 # Such as Ev77, A-17, #12 or 104233, and no year, time or count.
 # It begins at a digit and looks back, since that is many times quicker on prose.
@@ -50,7 +62,38 @@ def naming(spelled: str) -> Naming | None:
     if has_id and not has_text:
         return "id"
     # A message may be a bare string, or a role with its text.
-    return "hint" if has_subject or has_hint or _ID.search(_FIELD.sub("", spelled)) else None
+    if has_subject or has_hint or _ID.search(_FIELD.sub("", spelled)):
+        return "hint"
+    return "party" if has_party and not has_text and "[" not in spelled else None
+
+
+def input_ids(spelled: str) -> tuple[str, ...]:
+    """Short digests of its ids and dates, by which a write shows what it has from the input."""
+    spelled = spelled[:_READ]
+    found: dict[str, str] = {}
+    for name, written in _FIELD.findall(spelled):
+        read, value = read_name(name), written.strip("'\"")
+        if read.meaning in ("personal", "secret", "text") or not _DIGIT.search(value):
+            continue
+        if is_of_delivery(name) or is_stamp(read, value):
+            continue
+        if is_date(value) or read.words & v.APPOINTED:
+            found[value] = DATE
+        elif read.meaning in ("one-off", "other-id") and not read.words & v.HAPPENING:
+            found[value] = OF_THE_WORK
+        elif read.amount_rank is None and ids_in(value) == [value]:
+            is_named = read.meaning == "detail" and not looks_random(value)
+            found.setdefault(value, OF_THE_WORK if is_named else IN_PASSING)
+    for value in ids_in(_FIELD.sub(_prose, spelled))[:_MAX_IDS]:
+        # A longer number may be a phone's.
+        if not (value.isdecimal() and len(value) > 7):
+            found.setdefault(value, IN_PASSING)
+    return tuple(mark + short_digest(value) for value, mark in found.items())[:_MAX_IDS]
+
+
+def _prose(field: re.Match[str]) -> str:
+    meaning = read_name(field[1]).meaning
+    return field[2] if meaning == "text" or (meaning == "detail" and " " in field[2]) else ""
 
 
 @lru_cache(maxsize=1024)

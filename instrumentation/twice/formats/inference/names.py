@@ -131,6 +131,9 @@ def _amount_rank(words: frozenset[str]) -> int | None:
         return 1
     if words & (v.BESIDE_THE_AMOUNT | v.CLOCK):
         return None
+    if "net" in words and words & v.AMOUNT[2]:
+        # Of wages, that is what leaves. The gross is only stated.
+        return 0
     ranks = [rank for rank, names in enumerate(v.AMOUNT) if words & names]
     if ranks:
         # `fee_amount` is a fee.
@@ -141,9 +144,9 @@ def _amount_rank(words: frozenset[str]) -> int | None:
 def currency_in(words: frozenset[str]) -> str | None:
     """That of `amount_usd`. Codes that are also words, such as ALL and TOP, are not looked for."""
     named = (v.CURRENCY_WORDS.get(word, word.upper()) for word in sorted(words))
-    return next((code for code in named if code in _COMMON_CODES), None)
+    return next((code for code in named if code in COMMON_CODES), None)
 
 
-_COMMON_CODES = CODES - frozenset(
+COMMON_CODES = CODES - frozenset(
     "ALL TOP TRY CUP MAD PEN BOB GEL MOP SOS AMD BAM RON PHP COP DOP SAR".split()  # noqa: SIM905
 )

@@ -42,7 +42,7 @@ def sounds_like_a_read(path: str, fields: Sequence[str] | None, status: int | No
     if vocabulary.ASKED_FOR.intersection(last[-1:]):
         # With nothing but ids, it has nothing to set.
         found = infer(fields, path)
-        return not (found.details or found.texts or found.amount)
+        return not (found.details != found.doubtful or found.texts or found.amount)
     has_money = any(read_name(f.partition("=")[0]).amount_rank == 0 for f in fields)
     is_search = any(name in ({"q"}, {"query"}, {"search"}) for name in names)
     return not has_money and (is_paged(fields) or (is_search and "#" not in path))

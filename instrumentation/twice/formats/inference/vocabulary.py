@@ -129,7 +129,9 @@ ASKING = _words("""
 # Alone, these ask for a price. After a verb, as in accept-quote, they do not.
 PRICING = _words("quote quotation pricing")
 # A route with one of these may move the amount that it is sent, whatever it ends in.
-PAYING = _words("pay payment payout refund transfer charge reimbursement ledger")
+PAYING = _words("""
+    pay payment payout refund transfer charge capture withdrawal credit reimbursement ledger
+""")
 # One that ends in one of these asks, if it sends nothing but ids.
 ASKED_FOR = _words("status state result progress info detail history balance profile")
 # Unless it has one of these.
