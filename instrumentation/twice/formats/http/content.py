@@ -1,5 +1,7 @@
 """Bodies as named fields, and the digest that tells the same content sent again."""
 
+import csv
+import io
 import json
 import re
 import sys
@@ -11,16 +13,19 @@ from email.parser import BytesParser
 from hashlib import sha256
 from urllib.parse import parse_qsl
 
+from twice.formats.http.markup import TRUTHS, xml_fields
 from twice.formats.profiles.routes import fits
 
 # A larger body is digested as it is, and a larger stream is not copied.
 MAX_BODY = 8 * 2**20
 # Naming each number of a vector would cost the app far more than sending it.
 _LONGEST_NAMED_LIST = 100
+# Of XML, CSV or JSON lines. A longer one is a file that is uploaded, and is digested as it is.
+_LONGEST_DOCUMENT = 2**18
 
 _FORM = re.compile(rb"[^=&\s]+=[^&]*(?:&[^&]*)*")
 _SERVER_SENT_EVENT = re.compile(rb"(?:^data:.*\n?)+", re.MULTILINE)
-_XML_LEAF = re.compile(r"<(\w+)>([^<]*)</\1>")
+_XML_LEAF = re.compile(r"<(?:\w+:)?(\w+)(?:\s[^<>]*+)?>([^<]*+)</")
 _CONTENT_ID = re.compile(rb"^Content-ID:\s*<([^>\s]+)>", re.IGNORECASE | re.MULTILINE)
 _NEW_EACH_TIME = re.compile(r"(resent-)?(date|message-id)|dkim-signature|content-(type|id)")
 _DECOMPRESSORS = {
@@ -64,14 +69,17 @@ def digest(pairs: Iterable[tuple[str, object]]) -> str:
 
 def request_fields(body: bytes, content_type: str) -> list[tuple[str, object]]:
     """The declared type is often wrong: urllib calls any body a form."""
+    declared = content_type.lower()
     if len(body) <= MAX_BODY:
         if (fields := _json_fields(body)) is not None:
             return fields
-        if content_type.lower().startswith("multipart/"):
+        if declared.startswith("multipart/"):
             return mime_fields(b"Content-Type: %s\r\n\r\n%s" % (content_type.encode(), body))
-        if content_type.lower().startswith("message/"):
+        if declared.startswith("message/"):
             return mime_fields(body)
-        if _FORM.fullmatch(body) and ("form" in content_type.lower() or not content_type):
+        if len(body) <= _LONGEST_DOCUMENT and (fields := _document_fields(body, declared)):
+            return fields
+        if _FORM.fullmatch(body) and ("form" in declared or not declared):
             return form_fields(body.decode(errors="surrogateescape"))
     return [("", sha256(body).digest())] if body else []
 
@@ -81,7 +89,8 @@ def response_fields(body: bytes) -> Fields:
     if (fields := _json_fields(body)) is not None:
         return Fields(fields)
     if body.lstrip().startswith(b"<"):
-        return Fields(_XML_LEAF.findall(body.decode(errors="replace")))
+        leaves = _XML_LEAF.findall(body.decode(errors="replace"))
+        return Fields((name, TRUTHS.get(text, text)) for name, text in leaves)
     events = json_events(body)
     # The first event names the model, and the last few count its tokens.
     ends = reversed(events[:1] + events[-3:])
@@ -102,7 +111,8 @@ def form_fields(text: str) -> list[tuple[str, object]]:
 def mime_fields(message: bytes) -> list[tuple[str, object]]:
     """A mail or a multipart form, without what its library makes up afresh each time."""
     inline_ids = _CONTENT_ID.findall(message)
-    return [_part_field(part, inline_ids) for part in BytesParser().parsebytes(message).walk()]
+    parts = BytesParser().parsebytes(message).walk()
+    return [field for part in parts for field in _part_fields(part, inline_ids)]
 
 
 def decompressed(body: bytes, encoding: str) -> bytes:
@@ -133,6 +143,19 @@ def _json_fields(body: bytes) -> list[tuple[str, object]] | None:
         return None
 
 
+def _document_fields(body: bytes, declared: str) -> list[tuple[str, object]] | None:
+    if body.startswith(b"{"):
+        return _json_fields(b"[%s]" % b",".join(filter(bytes.strip, body.splitlines())))
+    if "csv" in declared:
+        with suppress(csv.Error, ValueError):
+            names, *rows = csv.reader(io.StringIO(body.decode("utf-8-sig"), newline=""))
+            # Without a header, the first row's values would be kept as names.
+            if len(set(names)) == len(names) and all(map(str.isidentifier, names)):
+                records = [dict(zip(names, row, strict=True)) for row in rows if row]
+                return list(_flattened("", records)) if records else None
+    return None if "html" in declared else xml_fields(body)
+
+
 def _flattened(name: str, value: object) -> Iterator[tuple[str, object]]:
     if isinstance(value, list) and len(value) > _LONGEST_NAMED_LIST:
         yield name, json.dumps(value, sort_keys=True, ensure_ascii=False)
@@ -143,12 +166,15 @@ def _flattened(name: str, value: object) -> Iterator[tuple[str, object]]:
         yield name, value
 
 
-def _part_field(part: Message, inline_ids: list[bytes]) -> tuple[str, object]:
+def _part_fields(part: Message, inline_ids: list[bytes]) -> list[tuple[str, object]]:
     payload = part.get_payload(decode=True)
     content = payload if isinstance(payload, bytes) else b""
     name = str(part.get_param("name", "", "content-disposition"))
-    if name and not part.get_filename():
-        return name, content.decode(errors="surrogateescape")
+    if name and (file := part.get_filename()):
+        # A document that is made again has a new date in it, so it counts as free text does.
+        return [(f"{name}.filename", file), (f"{name}.content", sha256(content).digest())]
+    if name:
+        return [(name, content.decode(errors="surrogateescape"))]
     for inline_id in inline_ids:
         content = content.replace(b"cid:" + inline_id, b"cid:")
     headers = (
@@ -156,4 +182,4 @@ def _part_field(part: Message, inline_ids: list[bytes]) -> tuple[str, object]:
         for header, value in part.items()
         if not _NEW_EACH_TIME.fullmatch(header.lower())
     )
-    return name, (part.get_content_type(), digest(headers), sha256(content).digest())
+    return [(name, (part.get_content_type(), digest(headers), sha256(content).digest()))]

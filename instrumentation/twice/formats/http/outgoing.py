@@ -6,6 +6,7 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from twice.formats.http.content import MAX_BODY, Fields, decompressed, form_fields, request_fields
+from twice.formats.http.markup import OPERATION
 
 RawHeaders = Iterable[tuple[object, object]]
 
@@ -71,7 +72,7 @@ class Outgoing:
 
     @cached_property
     def operation(self) -> str:
-        """What is asked, where one path serves many operations: AWS, JSON-RPC and GraphQL."""
+        """What is asked, where one path serves many operations: AWS, RPC, SOAP and GraphQL."""
         fields = self.fields
         if target := self.headers.get("x-amz-target"):
             name = target.rpartition(".")[2]
@@ -81,7 +82,7 @@ class Outgoing:
             name = fields.get("method") or ""
             name += f"/{fields.get('params.name')}" if name == "tools/call" else ""
         else:
-            name = self._graphql_operation()
+            name = fields.get(OPERATION) or self._graphql_operation()
         return name if _OPERATION.fullmatch(name) else ""
 
     @cached_property
