@@ -174,7 +174,7 @@ def _followed(call: Call, note: Callable[[Any], object], rows: Any) -> Any:
 
 async def _many(connection: Any, sql: str, rows: Any, send: Callable[[Any], Any]) -> Any:
     def describe(call: Call) -> Any:
-        return _followed(call, partial(call.add, sql), rows)
+        return _followed(call, partial(call.add, sql, is_counted=False), rows)
 
     return await _recorded(connection, describe, send, unrecorded=rows)
 

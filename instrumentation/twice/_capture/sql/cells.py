@@ -1,11 +1,23 @@
 """The values that a statement writes or looks for, each under its column's name."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
-from twice._capture.sql.tokens import Token, Tokens, at, find, flat, names_in, split
+from twice._capture.sql.tokens import (
+    MAX_TOKENS,
+    NOTHING,
+    Token,
+    Tokens,
+    Unreadable,
+    at,
+    find,
+    flat,
+    names_in,
+    split,
+)
 
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "%", "%%", "||", "^", "#", "~"})
 # To apply one of these to a column a second time changes nothing.
@@ -14,8 +26,11 @@ _STEADY = frozenset(
     | {"ABS", "ROUND", "CAST", "JSON_SET", "JSONB_SET", "JSON_PATCH", "JSON_REMOVE", "TO_JSONB"}
     | {"IN", "AND", "OR", "WHEN", "THEN", "ELSE", "IIF", "ARRAY_REMOVE", "JSON", "ANY"}
 )
-# Counters for optimistic locking, which say no more than an `updated_at`.
-_VERSIONS = frozenset({"version", "lock_version", "row_version", "version_id", "revision", "rev"})
+# Counters of versions or of tries, which say no more than an `updated_at`.
+_BOOKKEEPING = re.compile(
+    r"(lock_|row_)?version(_id)?|rev(ision)?|(n_|num_)?(attempts?|retry|retries|tries)(_count)?",
+    re.IGNORECASE,
+)
 _COMPARISONS = frozenset({"=", "==", "<", ">", "<=", ">=", "<>", "!=", "IN", "IS", "LIKE", "ILIKE"})
 
 
@@ -24,13 +39,15 @@ class Cell(NamedTuple):
     column: str | int
     terms: Tokens
     form: Literal["value", "negated", "formula"] = "value"
+    # Where it has no terms, the column that it is copied from.
+    source: str = ""
 
 
 Row = tuple[Cell, ...]
 
 
 def cell(column: str | int, expression: Tokens, sign: str = "+") -> Cell:
-    tokens = list(flat(expression))
+    tokens = tuple(flat(expression))
     terms = tuple(token for token in tokens if token.kind in ("parameter", "literal"))
     signs = [token.key for token in tokens if token.key in _ARITHMETIC or token.key == "SELECT"]
     first = next((token for token in tokens if token.kind != "group"), None)
@@ -40,7 +57,33 @@ def cell(column: str | int, expression: Tokens, sign: str = "+") -> Cell:
         return Cell(column, terms, "formula")
     # The rest are as the 2 of round(?, 2), or of ?::numeric(12, 2).
     parameters = tuple(term for term in terms if term.kind == "parameter")
-    return Cell(column, parameters or terms[:1], "negated" if sign == "-" else "value")
+    plain = (t for n, t in enumerate(tokens) if t.kind == "name" and not at(tokens, n + 1).inner)
+    source = "" if terms else next(plain, NOTHING).text.lower()
+    return Cell(column, parameters or terms[:1], "negated" if sign == "-" else "value", source)
+
+
+def filled(row: Row, given: Row) -> Row:
+    """With the values of `given` in the cells that copy its columns."""
+    known = {str(each.column).lower().removeprefix("where."): each for each in given if each.terms}
+
+    def fill(each: Cell) -> Cell:
+        if not (found := known.get(each.source)):
+            return each
+        if each.form == "value" or found.form == "formula":
+            return Cell(each.column, found.terms, found.form)
+        return Cell(each.column, found.terms, "negated" if found.form == "value" else "value")
+
+    return tuple(map(fill, row))
+
+
+def listed_rows(clause: Tokens) -> list[Row]:
+    """Those that a FROM clause lists, as `(VALUES ...) AS v(a, b)` or `unnest(?, ?) v(a, b)`."""
+    is_arrays = at(clause, 1).key == "UNNEST"
+    listed, *rest = clause[1 + is_arrays :] or (NOTHING,)
+    aliases = next((names_in(token) for token in rest[:3] if token.kind == "group"), ())
+    if is_arrays:
+        return [_row(split(listed.inner, ","), aliases)]
+    return rows_of(listed.inner, aliases) if at(listed.inner, 0).key == "VALUES" else []
 
 
 def rows_of(source: Tokens, columns: Sequence[str]) -> list[Row]:
@@ -52,23 +95,21 @@ def rows_of(source: Tokens, columns: Sequence[str]) -> list[Row]:
         return [_row(split(group.inner, ","), columns) for group in groups]
     end = find(source, "FROM", "WHERE")
     items, rest = split(source[1:end], ","), source[end:]
-    if at(at(rest, 1).inner, 0).key == "VALUES":
-        # How SQLAlchemy inserts many rows: SELECT p0, p1 FROM (VALUES ...) AS sent(p0, p1, n).
-        aliases = next((names_in(token) for token in rest[2:5] if token.kind == "group"), ())
-        places = {item[0].text: n for n, item in enumerate(items)}
-        named = dict(enumerate(columns))
-        return [
-            tuple(
-                each._replace(column=named.get(place, place))
-                for each in row
-                if (place := places.get(str(each.column))) is not None
-            )
-            or row
-            for row in rows_of(rest[1].inner, aliases)
-        ]
     if not columns and all(at(item, len(item) - 2).key == "AS" for item in items):
         columns = [item[-1].text for item in items]
-    return [(*_row(items, columns), *conditions(rest))]
+    selected = _row(items, columns)
+    # How SQLAlchemy inserts many rows: SELECT p0, p1 FROM (VALUES ...) AS sent(p0, p1, n).
+    if not (listed := listed_rows(rest)):
+        return [(*selected, *conditions(rest))]
+    if len(listed) * len(selected) > MAX_TOKENS:
+        raise Unreadable
+    if any(each.source for each in selected):
+        return [filled(selected, row) for row in listed]
+    named = dict(enumerate(columns))
+    return [
+        tuple(each._replace(column=named.get(n, each.column)) for n, each in enumerate(row))
+        for row in listed
+    ]
 
 
 def _row(expressions: list[Tokens], columns: Sequence[str]) -> Row:
@@ -109,11 +150,26 @@ def assignments(tokens: Tokens) -> tuple[Row, bool]:
             values = split(at(expression, len(expression) - 1).inner, ",")
             pairs = list(zip(names_in(target), values, strict=False))
         for column, value in pairs:
-            if column.lower() not in _VERSIONS or not _builds_on(column, value):
+            if not _BOOKKEEPING.fullmatch(column) or not _builds_on(column, value):
                 change = _change(column, value)
                 adds_up |= change is not None
                 cells.append(change or cell(column, value))
     return tuple(cells), adds_up
+
+
+def undoes(cells: Row, where: Tokens) -> bool:
+    """Whether they set a column that `where` tests to a constant that it does not ask for."""
+    constants = {
+        each.column: [term.text for term in each.terms]
+        for each in cells
+        if each.form == "value" and all(term.kind == "literal" for term in each.terms)
+    }
+    tokens = tuple(flat(where))
+    return any(
+        (at(tokens, n + 1).key, [at(tokens, n + 2).text]) != ("=", constants[token.text])
+        for n, token in enumerate(tokens)
+        if token.kind == "name" and token.text in constants
+    )
 
 
 def _is_own(column: str, token: Token) -> bool:
@@ -151,7 +207,7 @@ def _change(column: str, expression: Tokens) -> Cell | None:
 def bound(row: Row, parameters: object, columns: Sequence[str] = ()) -> dict[str, object]:
     """`columns` are the table's, for cells that have only a place."""
     values: dict[str, object] = {}
-    for column, terms, form in row:
+    for column, terms, form, _ in row:
         found = [_value(term, parameters) for term in terms]
         if isinstance(column, int):
             is_named = len(terms) == 1 and terms[0].kind == "parameter"

@@ -51,6 +51,12 @@ class _Sqlite(Driver):
         is_of_disk = getattr(error, "sqlite_errorname", "").startswith("SQLITE_IOERR")
         return is_of_disk or not isinstance(error, Exception)
 
+    def is_scratch(self, connection: Any) -> bool:
+        if self.state(connection) == "closed" or connection.total_changes:
+            return False
+        databases = self._execute(self._module.Cursor(connection), "PRAGMA database_list")
+        return not any(row[2] for row in databases)
+
     def columns(self, connection: Any, table: str) -> Sequence[str]:
         name = table.rpartition(".")[2].replace('"', '""')
         try:

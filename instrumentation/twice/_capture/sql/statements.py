@@ -1,13 +1,22 @@
 """What SQL text does: which tables it writes, with what, and how it steers its transaction."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from hashlib import sha256
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from twice._capture.sql.cells import Row, arguments, assignments, conditions, rows_of
+from twice._capture.sql.cells import (
+    Row,
+    arguments,
+    assignments,
+    conditions,
+    filled,
+    listed_rows,
+    rows_of,
+    undoes,
+)
 from twice._capture.sql.tokens import (
     MAX_TOKENS,
     Dialect,
@@ -51,6 +60,8 @@ class Statement(NamedTuple):
     prepared: tuple["Statement", ...] = ()
     # The columns by which an upsert knows its row again. Empty if it does not name them.
     key: tuple[str, ...] | None = None
+    # Whether it sets what its own WHERE tests, as in `SET paid = true ... WHERE NOT paid`.
+    bars_itself: bool = False
 
 
 _WRITES = ("INSERT", "REPLACE", "UPDATE", "DELETE", "MERGE")
@@ -181,10 +192,17 @@ def _with(tokens: Tokens, dialect: Dialect) -> Iterator[Statement]:
     if main is None:
         raise Unreadable
     given: list[Row] = []
+    name = ""
+    writes: dict[str, Statement] = {}
     for n, token in enumerate(tokens[:main]):
-        if token.inner and tokens[n - 1].key in ("AS", "MATERIALIZED"):
-            inner = list(_statements(token.inner, dialect))
-            yield from (_uncounted(each) for each in inner if each.kind != "read")
+        if at(tokens, n - 1).key in ("WITH", "RECURSIVE", ","):
+            name = _name(token)
+        elif token.inner and tokens[n - 1].key in ("AS", "MATERIALIZED"):
+            for each in _statements(token.inner, dialect):
+                if each.kind != "read":
+                    each = _uncounted(_following(writes, each, token.inner))
+                    writes[name] = each
+                    yield each
             if token.inner[0].key in _QUERIES:
                 given += rows_of(token.inner, names_in(at(tokens, n - 2)))
     shared = tuple(
@@ -193,11 +211,30 @@ def _with(tokens: Tokens, dialect: Dialect) -> Iterator[Statement]:
         for each in row
     )
     for each in _statements(tokens[main:], dialect):
+        each = _following(writes, each, tokens[main:])
         yield each._replace(rows=tuple((*shared, *row) for row in each.rows[:1]) + each.rows[1:])
 
 
+def _following(writes: Mapping[str, Statement], statement: Statement, tokens: Tokens) -> Statement:
+    """A part of a WITH may be made of the rows that an earlier write returns, if it returns any."""
+    source = writes.get(_name(at(tokens, find(tokens, "FROM") + 1)))
+    if not source or len(source.rows + statement.rows) > 2 or find(tokens, "UNION") < len(tokens):
+        return statement
+    bars_itself = statement.bars_itself or source.bars_itself or source.repeat == "skipped"
+    row = filled(statement.rows[0], source.rows[0])
+    return statement._replace(rows=(row,), bars_itself=bars_itself)
+
+
 def _uncounted(statement: Statement) -> Statement:
-    return statement._replace(touches="uncounted") if statement.touches != "always" else statement
+    if statement.touches == "always":
+        return statement
+    return without_a_count(statement)._replace(touches="uncounted")
+
+
+def without_a_count(statement: Statement) -> Statement:
+    """Where the driver does not say whether it touched a row, only its text can."""
+    is_barred = statement.bars_itself and not statement.repeat
+    return statement._replace(repeat="skipped") if is_barred else statement
 
 
 def _query(tokens: Tokens, dialect: Dialect) -> Statement:
@@ -249,15 +286,29 @@ def _write(tokens: Tokens) -> Statement:
     if verb == "MERGE":
         return _merge(name, rest)
     cells: Row = ()
-    adds_up = False
+    listed: list[Row] = []
+    adds_up = bars_itself = False
     if verb == "UPDATE":
         rest = rest[find(rest, "SET") + 1 :]
         end = find(rest, "FROM", "WHERE")
         (cells, adds_up), rest = assignments(rest[:end]), rest[end:]
+        listed = listed_rows(rest) if at(rest, 0).key == "FROM" else []
+        rest = rest[find(rest, "WHERE") :] if listed else rest
+        bars_itself = undoes(cells, rest)
     # One that takes the next few rows takes others each time.
-    adds_up |= any(token.key == "LIMIT" for token in flat(rest))
-    row = (*cells, *conditions(rest))
-    return Statement("write", name, verb, (row,), None if adds_up else "same", shape=_shape(tokens))
+    if any(token.key == "LIMIT" for token in flat(rest)):
+        adds_up, bars_itself = True, False
+    row, copied = (*cells, *conditions(rest)), {each.source for each in cells}
+    if len(listed) * len(row) > MAX_TOKENS:
+        raise Unreadable
+    rows = tuple(
+        (*filled(row, given), *(c for c in given if str(c.column).lower() not in copied))
+        for given in listed or [()]
+    )
+    repeat: Literal["same"] | None = None if adds_up else "same"
+    return Statement(
+        "write", name, verb, rows, repeat, shape=_shape(tokens), bars_itself=bars_itself
+    )
 
 
 def _insert(name: str, rest: Tokens, on_conflict: str) -> Statement:
@@ -280,13 +331,24 @@ def _insert(name: str, rest: Tokens, on_conflict: str) -> Statement:
     if conflict or on_conflict in ("REPLACE", "IGNORE"):
         statement = statement._replace(key=names_in(at(conflict, 1)))
     if updates := conflict[find(conflict, "SET") + 1 :]:
-        _, adds_up = assignments(updates[: find(updates, "WHERE")])
-        return statement._replace(repeat=None if adds_up else "same")
+        cells, adds_up = assignments(updates[: find(updates, "WHERE")])
+        if not adds_up:
+            return statement._replace(repeat="same")
+        changes = tuple(each for each in cells if str(each.column).endswith("_change"))
+        if len(statement.rows) * len(changes) > MAX_TOKENS:
+            raise Unreadable
+        return statement._replace(rows=tuple(_changing(row, changes) for row in statement.rows))
     if on_conflict == "REPLACE":
         return statement._replace(repeat="same")
     if conflict or on_conflict == "IGNORE" or any(t.key == "EXISTS" for t in flat(source)):
         return statement._replace(repeat="skipped")
     return statement._replace(touches="always") if is_given else statement
+
+
+def _changing(row: Row, changes: Row) -> Row:
+    """An upsert that adds to a column writes a change, whether or not its row was there."""
+    known = {each.column: each for each in filled(changes, row) if each.terms}
+    return tuple(known.get(f"{each.column}_change", each) for each in row)
 
 
 def _merge(name: str, rest: Tokens) -> Statement:

@@ -14,9 +14,9 @@ from typing import Any, Literal
 from twice._capture.sql import catalog
 from twice._capture.sql.cells import all_of, bound
 from twice._capture.sql.origins import Origin
-from twice._capture.sql.statements import Statement, read
+from twice._capture.sql.statements import Statement, read, without_a_count
 from twice._capture.sql.tokens import Dialect
-from twice._capture.sql.writes import Server, Write, note_read
+from twice._capture.sql.writes import Server, Write, note_emptied, note_read
 from twice._faults import Fault
 from twice._off_loop import Job, soon, waited_for
 from twice._spans import innermost, never_raises
@@ -47,6 +47,10 @@ class Driver:
 
     def columns(self, connection: Any, table: str) -> Sequence[str]:
         return catalog.columns_of(table)
+
+    def is_scratch(self, connection: Any) -> bool:
+        """Whether its database is in memory, and has never been written to."""
+        return False
 
     def is_in_doubt(self, connection: Any, error: BaseException) -> bool:
         """Whether a commit that raised this may have taken effect."""
@@ -172,8 +176,13 @@ class Call:
         return cls(driver, connection, origin, state or driver.state(connection), begins)
 
     @never_raises
-    def add(self, sql: str, parameters: object = None) -> None:
+    def add(self, sql: str, parameters: object = None, *, is_counted: bool = True) -> None:
         statements = read(sql, self._driver.dialect)
+        if not is_counted or sum(each.touches != "uncounted" for each in statements) > 1:
+            statements = tuple(map(without_a_count, statements))
+        for table in (each.name for each in statements if each.kind == "table"):
+            if self._origin and self._driver.is_scratch(self._connection):
+                note_emptied(self._origin, table)
         for statement, given in catalog.resolved(id(self._connection), statements, parameters):
             self._statements += statement.kind != "read"
             if statement.kind not in ("read", "write", "unread"):

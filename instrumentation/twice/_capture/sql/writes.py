@@ -119,6 +119,11 @@ def note_read(origin: Origin, server: Server, statement: Statement) -> None:
                 request.end("applied")
 
 
+def note_emptied(origin: Origin, table: str) -> None:
+    """The node has just made it, so a re-run finds none of this run's rows."""
+    _notes_of(origin).deleted[table] = [set()]
+
+
 def _notes_of(origin: Origin) -> _Notes:
     return _notes.get(origin.execution) or _notes.setdefault(origin.execution, _Notes(set(), {}))
 

@@ -145,7 +145,8 @@ def _json_fields(body: bytes) -> list[tuple[str, object]] | None:
 
 def _document_fields(body: bytes, declared: str) -> list[tuple[str, object]] | None:
     if body.startswith(b"{"):
-        return _json_fields(b"[%s]" % b",".join(filter(bytes.strip, body.splitlines())))
+        lines = (line for line in body.splitlines() if line.strip())
+        return _json_fields(b"[%s]" % b",".join(lines))
     if "csv" in declared:
         with suppress(csv.Error, ValueError):
             names, *rows = csv.reader(io.StringIO(body.decode("utf-8-sig"), newline=""))

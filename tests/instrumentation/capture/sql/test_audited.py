@@ -112,6 +112,36 @@ def test_an_upsert_counts_each_time_only_if_its_key_is_new(database, bench):
     assert {bench.audit(name).verdict for name in ("lasting", "by-order")} == {"clean"}
 
 
+def test_a_batch_with_no_count_is_judged_by_its_text(database_for, bench):
+    database = database_for("asyncpg")
+    debit = "UPDATE accounts SET balance = balance - 12.25"
+    with database.connect(autocommit=True) as connection:
+        connection.execute("ALTER TABLE accounts ADD charged BOOL DEFAULT false")
+        once = f"{debit}, charged = true WHERE id = ? AND NOT charged"
+        for thread, sql in (("once", once), ("each", f"{debit} WHERE id = ?")):
+            run_twice(bench, lambda sql=sql: connection.executemany(sql, [(1,)]), thread)
+    assert database.rows("SELECT balance FROM accounts") == [100 - 3 * Decimal("12.25")]
+    assert bench.audit("once").verdict == "clean"
+    assert duplicates(bench.audit("each")) == [("confirmed", Decimal("12.25"))]
+
+
+def test_a_database_in_memory_counts_only_if_it_outlives_the_run(bench):
+    def work(connection):
+        connection.execute("CREATE TABLE IF NOT EXISTS refunds (order_id, amount, currency)")
+        connection.execute(REFUND, ["A-1"])
+        connection.commit()
+
+    def scratch():
+        with closing(sqlite3.connect(":memory:")) as connection:
+            work(connection)
+
+    run_twice(bench, scratch, "scratch")
+    assert bench.audit("scratch").verdict == "clean"
+    with closing(sqlite3.connect(":memory:", check_same_thread=False)) as lasting:
+        run_twice(bench, lambda: (work(lasting), None), "lasting")
+    assert duplicates(bench.audit("lasting")) == [("confirmed", Decimal("42.50"))]
+
+
 class Base(orm.DeclarativeBase):
     pass
 

@@ -58,6 +58,30 @@ from twice._capture.sql.statements import MAX_LENGTH, read
             (1,),
             {"a": 1},
         ),
+        (
+            "postgresql",
+            "insert into t(a, b) select * from unnest($1::text[], $2::int[])",
+            (["x"], [2]),
+            {"a": ["x"], "b": [2]},
+        ),
+        (
+            "postgresql",
+            "insert into t(a, b, c) select y, x, 'USD' from unnest($1, $2) as u(x, y)",
+            ([1], [2]),
+            {"a": [2], "b": [1], "c": "USD"},
+        ),
+        (
+            "postgresql",
+            "update t set a = t.a - v.n from (values ($1, $2)) v(id, n) where t.id = v.id",
+            (7, 5),
+            {"a_change": -5, "id": 7},
+        ),
+        (
+            "sqlite",
+            "insert into t(id, a) values (?, ?) on conflict (id) do update set a = a + excluded.a",
+            (7, 5),
+            {"id": 7, "a_change": 5},
+        ),
         ("postgresql", "select pay(invoice => $1, 5)", (1,), {"invoice": 1, "args.1": "5"}),
     ],
 )
@@ -79,7 +103,7 @@ def test_the_parts_of_a_formula_are_no_amount():
         ("replace into t(a) values (1)", "same"),
         ("insert into t(a) values (1) on conflict (id) do update set a = excluded.a + 1", "same"),
         ("insert into t(a) values (1) on conflict (id) do update set a = t.a + excluded.a", None),
-        ("update t set a = b + 1, version = version + 1", "same"),
+        ("update t set a = b + 1, version = version + 1, attempts = attempts + 1", "same"),
         ("update t set a = coalesce(1, a), b = case when c then 1 else b end", "same"),
         ("update t set a = a || 'x'", None),
         ("update t set a = not a", None),
@@ -92,6 +116,22 @@ def test_the_parts_of_a_formula_are_no_amount():
 )
 def test_what_a_repeat_does(sql, repeat):
     assert [(s.kind, s.name, s.repeat) for s in read(sql, "postgresql")] == [("write", "t", repeat)]
+
+
+@pytest.mark.parametrize(
+    ("first", "repeat"),
+    [
+        ("update t set paid = true where id = $1 and not paid", "skipped"),
+        ("update t set state = 'paid' where id = $1 and state <> 'paid'", "skipped"),
+        ("insert into t(id) values ($1) on conflict do nothing", "skipped"),
+        ("update t set state = 'open' where id = $1 and state = 'open'", None),
+        ("update t set a = a - 5 where id = $1 and a > 5", None),
+    ],
+)
+def test_an_uncounted_write_follows_the_one_whose_rows_it_takes(first, repeat):
+    sql = f"with c as ({first} returning id), d as (insert into u(t_id) select id from c) select 1"
+    _, second, _ = read(sql, "postgresql")
+    assert (second.repeat, bound(second.rows[0], (7,))) == (repeat, {"t_id": 7})
 
 
 @pytest.mark.parametrize(
@@ -122,7 +162,7 @@ def test_what_cannot_be_read_is_never_a_read(sql, kinds):
 
 WORDS = """insert into t values update set delete from where with as select merge using on when
 matched conflict do copy explain analyze create table prepare execute call ( ) () (a) (1,?) , ; = -
-+ . ? $1 %s 'x' 1 "a" or not rollback to""".split()  # noqa: SIM905
++ . ? $1 %s 'x' 1 "a" or not rollback to unnest""".split()  # noqa: SIM905
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
