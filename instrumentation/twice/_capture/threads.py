@@ -6,11 +6,13 @@ Only Twice's own span goes along. To copy the whole context would change what th
 import dis
 import functools
 import os
+import sys
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
+from itertools import takewhile
 from types import BuiltinMethodType, CodeType, FrameType, ModuleType
 from typing import Any
 
@@ -58,10 +60,17 @@ def _as_method(wrapper: Wrapper, original: Any) -> Callable[..., Any]:
 
 
 def _submit(wrapped: Any, pool: Any, args: Args, keywords: Keywords) -> Any:
-    # A subclass may carry the context itself, as LangChain's does, or pickle what it is given.
-    if type(pool).__module__ != _POOLS or (args and _has_its_context(args[0])):
+    if not _is_plain(pool.__class__) or (args and _has_its_context(args[0])):
         return wrapped(*args, **keywords)
     return _map(wrapped, pool, args, keywords)
+
+
+@functools.lru_cache(maxsize=64)
+def _is_plain(pool: type) -> bool:
+    """A library's subclass may carry the context, as LangChain's does, or pickle its work."""
+    subclasses = takewhile(lambda base: base.__module__ != _POOLS, pool.__mro__)
+    modules = (sys.modules.get(base.__module__) for base in subclasses)
+    return all(is_the_apps(getattr(module, "__file__", None) or "") for module in modules)
 
 
 def _has_its_context(work: object) -> bool:

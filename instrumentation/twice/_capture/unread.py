@@ -1,9 +1,10 @@
-"""Noticing what cannot be read: a subprocess, a socket, a file that is opened for appending.
+"""Noticing what cannot be read: a subprocess, a socket, a file that is added to.
 
 Its span says only that it happened. The audit makes a gap of it if it happened again.
 """
 
 import functools
+import io
 import os
 import socket
 import sys
@@ -25,7 +26,6 @@ Way = Literal["process", "socket", "file", "thread", "redis"]
 
 # Python's audit events. Unlike a wrapper, they leave `open` and `os.system` what they are.
 _EVENTS: dict[str, Way] = {
-    "open": "file",
     "subprocess.Popen": "process",
     "os.system": "process",
     "os.posix_spawn": "process",
@@ -34,6 +34,7 @@ _EVENTS: dict[str, Way] = {
     "socket.sendto": "socket",
     "socket.sendmsg": "socket",
 }
+_NO_FILES = (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty", "1", "2")
 # These start a program only to ask it something, or to speak a protocol that a channel reads.
 _HARMLESS_STARTERS = (
     *("platform.", "uuid.", "ctypes.util.", "multiprocessing.resource_tracker.", "mcp.client."),
@@ -63,9 +64,15 @@ _GRPC_CALLS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
 
 # Once for each way and client is enough.
 _noticed: weakref.WeakKeyDictionary[Span, set[tuple[Way, str | None]]] = weakref.WeakKeyDictionary()
+# By execution, the files that it has opened for reading.
+_read: weakref.WeakKeyDictionary[Span, set[str]] = weakref.WeakKeyDictionary()
+_MAX_READ = 1000
+# Every write to any file would pay for these hooks, so they wait until the app appends to one.
+_unhooked: list[Patches] = []
 
 
 def install(patches: Patches) -> None:
+    _unhooked[:] = [patches]
     patches.when_imported("langgraph.pregel", lambda _: _hear_audit_events())
     # With no shield, which it does not need: an event loop sends a byte to wake itself.
     for method in ("send", "sendall"):
@@ -118,16 +125,51 @@ def _hear_audit_events() -> None:
     """Python cannot take such a hook off again. With no recorder it does nothing."""
 
     def hear(event: str, args: Args) -> None:
-        if event in _EVENTS and (event != "open" or _appends(*args)):
+        if event == "open":
+            _opened(*args)
+        elif event in _EVENTS:
             _heard(_EVENTS[event], args)
 
     sys.addaudithook(hear)
 
 
-def _appends(path: object = None, _mode: object = None, flags: object = 0, *_: object) -> bool:
-    if not isinstance(flags, int) or not flags & os.O_APPEND:
-        return False
-    return str(path) not in (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty", "1", "2")
+@never_raises
+def _opened(path: object, _mode: object, flags: int) -> None:
+    if flags & os.O_APPEND:
+        if str(path) not in _NO_FILES:
+            notice("file")
+            _hook_writes()
+    elif not isinstance(path, int) and (execution := _spans.enclosing("execution")):
+        read = _read.setdefault(execution, set())
+        if not flags & (os.O_WRONLY | os.O_RDWR):
+            if len(read) < _MAX_READ:
+                read.add(str(path))
+        elif str(path) in read or (flags & os.O_RDWR and not flags & os.O_CREAT):
+            # What it writes builds on what was there, as in a ledger that is kept as JSON.
+            notice("file")
+
+
+def _hook_writes() -> None:
+    """A file that stays open is written to by later runs too."""
+    if _unhooked and _unhooked[0].active and not is_bookkeeping():
+        patches = _unhooked.pop()
+        for kind in (io.TextIOWrapper, io.BufferedWriter):
+            patches.replace(kind, "write", _noticed_if_appending)
+
+
+def _noticed_if_appending(original: Any) -> Any:
+    def write(file: Any, /, *args: Any) -> Any:
+        if _spans.innermost():
+            _notice_appending(file)
+        return original(file, *args)
+
+    return write
+
+
+@never_raises
+def _notice_appending(file: Any) -> None:
+    if "a" in str(getattr(file, "mode", "")) and str(getattr(file, "name", "")) not in _NO_FILES:
+        notice("file")
 
 
 def _heard(way: Way, args: Args) -> None:

@@ -1,6 +1,8 @@
 """Writes to a real Redis, and the audit against what it then holds."""
 
 import json
+import time
+from uuid import uuid4
 
 import pytest
 import redis
@@ -68,6 +70,18 @@ def test_async_commands_and_pipelines(bench, client, redis_port):
     assert "annsmith" not in Journal(bench.folder / "journal").text
 
 
+def test_a_job_with_a_new_id_an_allowance_and_a_balance_in_a_currency(bench, client):
+    def queue():
+        client.zadd("due", {json.dumps({**REFUND, "id": str(uuid4())}): time.time()})
+
+    queued = gated(bench, queue)
+    bought = gated(bench, lambda: client.incrby("quota:u17", 100), "bought")
+    credited = gated(bench, lambda: client.incrbyfloat("balance:u17:EUR", 9.5), "credited")
+    assert (client.zcard("due"), client.get("quota:u17")) == (2, b"200")
+    assert (overpaid(queued), counts(bought)) == (["42.00 USD"], [(2, 2)])
+    assert overpaid(credited) == ["9.50 EUR"]
+
+
 def locked(client):
     with client.lock("order-7", timeout=5):
         client.get("order-7:state")
@@ -84,7 +98,8 @@ def limited(client):
         lambda client: client.set("order:7:state", "asked"),
         lambda client: client.hset("order:7", mapping=REFUND),
         lambda client: client.setex("quote:7", 60, JOB),
-        lambda client: client.incr("ratelimit:u17"),
+        lambda client: (client.incr("quota:u17"), client.incrby("ratelimit:u17", 500)),
+        lambda client: client.zadd("due", {JOB: time.time()}),
         lambda client: client.pipeline().incr("api:u17").expire("api:u17", 60).execute(),
         lambda client: client.eval(PUSH_ONCE, 2, "refunds", "sent:A-17", JOB),
         lambda client: client.set("sent:A-17", 1, nx=True) and client.rpush("refunds", JOB),

@@ -23,9 +23,13 @@ def test_a_thread_or_a_pool_that_the_node_waits_for(bench):
         worker.join()
         assert "run" not in vars(worker)
 
-    with ThreadPool(1) as pool:
+    class Own(ThreadPoolExecutor):
+        pass
+
+    with ThreadPool(1) as pool, Own(1) as own:
         pooled = gated(bench, lambda: pool.map(bench.send, ["b"]), "pooled")
-    for result, order in ((gated(bench, by_thread), "a"), (pooled, "b")):
+        subclassed = gated(bench, lambda: own.submit(bench.send, "c").result(), "own")
+    for result, order in ((gated(bench, by_thread), "a"), (pooled, "b"), (subclassed, "c")):
         assert (bench.paid(order), counts(result), gaps(result)) == (2, [(2, 2)], [])
 
 

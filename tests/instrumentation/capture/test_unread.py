@@ -32,10 +32,13 @@ class Echo(StreamRequestHandler):
 
 
 @pytest.fixture
-def ways(tmp_path, server):
+def ways(bench, tmp_path, server):
     def append():
         with (tmp_path / "payouts.csv").open("a") as file:
             file.write("A-17,42.00\n")
+
+    def rewrite():
+        ledger.write_text(ledger.read_text() + "A-17,42.00\n")
 
     async def stream():
         reader, writer = await asyncio.open_connection("127.0.0.1", echo.port)
@@ -50,18 +53,27 @@ def ways(tmp_path, server):
         assert isinstance(handle, pycurl.Curl)
         handle.perform_rb()
 
-    with Server(Echo) as echo, socket.create_connection(("127.0.0.1", echo.port)) as kept:
+    (ledger := tmp_path / "ledger.csv").touch()
+    with (
+        Server(Echo) as echo,
+        socket.create_connection(("127.0.0.1", echo.port)) as kept,
+        ledger.open("a") as left_open,
+    ):
         yield {
             "subprocess": lambda: subprocess.run(["true"], check=True),
             "system": lambda: os.system("true"),
             "append": append,
+            "left-open": lambda: print("A-17,42.00", file=left_open),
+            "rewrite": rewrite,
             "socket": lambda: kept.sendall(b"PAY\n"),
             "stream": stream,
             "pycurl": curl,
         }
 
 
-@pytest.mark.parametrize("way", ["subprocess", "system", "append", "socket", "stream", "pycurl"])
+@pytest.mark.parametrize(
+    "way", ["subprocess", "system", "append", "left-open", "rewrite", "socket", "stream", "pycurl"]
+)
 def test_it_is_a_gap_above_a_gate_and_not_below(bench, ways, way):
     above = gated(bench, ways[way])
     assert (above.verdict, gaps(above)) == ("inconclusive", ["unread"])
@@ -97,6 +109,7 @@ def test_the_machinery_around_a_gate_is_no_gap(
 ):
     (tmp_path / "noisy.py").write_text("import os\nos.system('true')\n")
     monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "payouts.csv").open("a").close()
     trust = ssl.create_default_context(cafile=certificates[0])
 
     async def busy():
@@ -106,6 +119,7 @@ def test_the_machinery_around_a_gate_is_no_gap(
         importlib.import_module("noisy")
         del sys.modules["noisy"]
         (tmp_path / "draft.txt").write_text("Overwritten each time.")
+        (tmp_path / "draft.txt").read_text()
         await asyncio.get_running_loop().getaddrinfo("127.0.0.1", tls_server.port)
         await asyncio.to_thread(requests.get, tls_server.url, verify=certificates[0])
         async with httpx.AsyncClient(verify=trust) as client, aiohttp.ClientSession() as session:

@@ -10,8 +10,9 @@ from twice.formats import attributes as names
 from twice.formats.http.content import digest
 from twice.formats.http.outgoing import template
 from twice.formats.inference import vocabulary as v
-from twice.formats.inference.fields import describe
-from twice.formats.inference.names import words_of
+from twice.formats.inference.fields import safe_fields
+from twice.formats.inference.figures import CODES
+from twice.formats.inference.names import read_name, words_of
 from twice.formats.otlp import Attributes
 
 # It changes nothing that lasts; leaves the same when repeated; adds each time; adds unless it
@@ -45,6 +46,7 @@ _HARMLESS = re.compile(
     r"|BITPOS|VSIM|QUERY|AGGREGATE|CREATE|UNLINK|TOUCH|DUMP|OBJECT|MEMORY|TIME|DBSIZE|WAIT|SELECT"
     r"|MULTI|EXEC|DISCARD|COMMAND|PUBSUB|ROLE|QUIT|FLUSH.*)"
 )
+_GATHERS = _words("SADD ZADD")
 _TESTS = _words("SETNX HSETNX SADD EXISTS HEXISTS SISMEMBER")
 _EXPIRES = _words("EXPIRE PEXPIRE")
 _SCRIPTS = _words("EVAL EVALSHA FCALL")
@@ -56,6 +58,8 @@ _UPKEEP = frozenset(
         " bucket window metric stat stats hit miss heartbeat"
     )
 )
+# A customer may buy more of these, so only a count of 1 is a limiter's.
+_ALLOWANCES = frozenset({"quota", "limit"})
 _SAFE_IN_A_KEY = frozenset(
     (
         *(*v.ONE_OFF, *v.STANDING, *v.TELLING, *v.AMOUNT[0], *v.AMOUNT[1], *v.AMOUNT[2], *_UPKEEP),
@@ -131,6 +135,9 @@ class _Parsed:
             is_word = template("", f"/{part}") == f"/{part}" and "/" not in part
             if is_word and (not number or self._is_no_persons_name(part)):
                 self._shown.append(part)
+            elif part in CODES:
+                self._ids.append(("currency", part))
+                self._shown.append("{id}")
             else:
                 before = self._shown[-1] if self._shown and self._shown[-1] != "{id}" else "key"
                 # A name that reads like a word may be a person's, so only its digest is kept.
@@ -152,14 +159,16 @@ class _Parsed:
         return int(ttl) <= _DAY * (1000 if self.verb == "PEXPIRE" else 1)
 
     def nature(self) -> Nature:
-        is_upkeep = not _UPKEEP.isdisjoint(words_of(self._key.replace(":", " ")))
+        upkeep = _UPKEEP.intersection(words_of(self._key.replace(":", " ")))
+        is_upkeep = bool(upkeep)
         is_money = bool({"credit", "balance", "refund"}.intersection(words_of(self.path)))
         if self.verb in _SCRIPTS:
             return "read" if is_upkeep and not is_money else self._of_script()
         options = {_text(each).upper() for each in self._values[:5] if len(_text(each)) < 5}
         if self.verb in _COUNTS or (self.verb == "ZADD" and "INCR" in options):
             is_window = self.path in _windows and self._step() == "1"
-            return "read" if is_window or (is_upkeep and not is_money) else "adds"
+            is_bought = is_money or (upkeep <= _ALLOWANCES and self._step() != "1")
+            return "read" if is_window or (is_upkeep and not is_bought) else "adds"
         if self.verb in _SETS:
             expires = self.verb == "SET" and options & {"EX", "PX", "EXAT", "PXAT"}
             return "read" if is_upkeep or expires else "same"
@@ -186,6 +195,7 @@ class _Parsed:
         if nature != "read":
             said = [self.verb, self._script, self._key, *map(_text, self._values)]
             content = digest((str(place), part) for place, part in enumerate(said))
+            fields = safe_fields([*self._ids, *self._named_values()])
             attributes = {
                 **attributes,
                 names.ROLE: "effect",
@@ -194,7 +204,8 @@ class _Parsed:
                 names.IDEMPOTENT: nature == "same" or None,
                 names.RECEIPT: nature == "doubtful" or None,
                 names.CONTENT: content,
-                **describe([*self._ids, *self._named_values()]),
+                names.FIELDS: fields,
+                names.ROW_KEY: _own_ids(fields) if self.verb in _GATHERS else None,
             }
         return Command(attributes, self.verb in _SCRIPTS)
 
@@ -205,6 +216,8 @@ class _Parsed:
 
     def _named_values(self) -> Iterator[tuple[str, object]]:
         values = [_text(value) for value in self._values]
+        if self.verb == "ZADD" and len(values) == 2:
+            del values[0]
         if self.verb in _COUNTS and self.verb != "ZINCRBY":
             counted = next((part for part in reversed(self._shown) if part != "{id}"), "")
             step = f"-{self._step()}".removeprefix("--") if "DECR" in self.verb else self._step()
@@ -213,9 +226,15 @@ class _Parsed:
             start = _first_field(values) if self.verb == "XADD" else 0
             yield from zip(values[start::2], values[start + 1 :: 2], strict=False)
         elif len(values) == 1:
-            yield "" if values[0].startswith('{"') else "item", values[0]
+            yield "" if values[0].startswith(('{"', "{\n")) else "item", values[0]
         else:
             yield "items", values
+
+
+def _own_ids(fields: Sequence[str] | None) -> str | None:
+    """A set's member is a new one at each try if it has an id that is."""
+    named = (field.partition("=")[0] for field in fields or ())
+    return ",".join(n for n in named if read_name(n).meaning in ("bare-id", "fresh")) or None
 
 
 def _is_harmless(verb: str) -> bool:
