@@ -49,6 +49,7 @@ _HINT = re.compile(
     r"|sk[-_]|rk_|whsec|gh[pousr]_|git|glpat|xox|lsv2|tvly|aiza|ya29|hf_|a[ks]ia|eyj"
     r"|@|%40|iban|card|sg\.|sq0|hooks|[?&]|\*\*\*"
 )
+_DIGITS_HINT = re.compile(r"\d{4}[\d -]{9}")
 _DIGITS = re.compile(
     r"(?<![^\W_])(?<!\d\.)"
     r"(?:\d{13,19}|(?:2[2-7]|[3-6]\d)\d\d([ -])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{4}))"
@@ -74,6 +75,8 @@ def mask(text: str, name: str = "", hide: Hide = lambda _: HIDDEN) -> str:
         for pattern in _LABELLED:
             text = pattern.sub(lambda match: match[1] + hide(match[0][len(match[1]) :]), text)
         text = _ADDRESS.sub(lambda match: hide(match[0]), text)
+    if not _DIGITS_HINT.search(text):
+        return text
     return _DIGITS.sub(lambda match: hide(match[0]) if _is_card(match, name) else match[0], text)
 
 

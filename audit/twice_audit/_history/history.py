@@ -160,10 +160,10 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
 def _read_alike(thread: Opened, settings: StateSettings) -> History:
     """What `read_in_full` gives. Of a known shape, only what turns on values is looked into."""
     stored, known = thread.stored, thread.known
-    if (shape := known.shape) is None:
+    if (shape := known.learnt) is None:
         history = read_in_full(stored, settings)
-        if not known.is_read:
-            known.shape, known.is_read = thread.shape_of(history), True
+        if known.is_time_to_learn():
+            known.learnt = thread.shape_of(history)
         return history
     trail = grown_trail(thread, shape, settings.trail)
     history = History(stored.thread, thread.checkpoints(shape), *trail)

@@ -1,14 +1,14 @@
 """A thread's shape: its checkpoints and writes, without their ids, times and state.
 
 An app's threads have few shapes, and a thread's tasks follow from its shape alone. So they are
-read from the first thread of each, and the others take them with their own ids.
+read in full from one thread of each, and the others take them with their own ids.
 """
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 from itertools import count
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -41,9 +41,11 @@ from twice_audit._sources.checkpoints.snapshots import SENDS
 from twice_audit._sources.checkpoints.values import items, length
 from twice_audit.model.history import Checkpoint, History, Task
 
+Learnt = TypeVar("Learnt")
+
 # A longer thread is seldom like another. The two bound the memory that shapes take.
 MOST_ROWS = 300
-MOST_SHAPES = 400
+MOST_SHAPES = 256
 # The writes whose value bears on their task, and what of it does.
 _TELLING: dict[str, Callable[[Blob], Hashable]] = {
     SENDS: send_target,
@@ -63,7 +65,7 @@ class Writer(Struct, frozen=True, gc=False):
 
 
 class Shape(Struct, frozen=True):
-    # With no id and no time, and with tasks that have numbers for ids.
+    # With no ids, times or tasks.
     checkpoints: tuple[Checkpoint, ...]
     # For each checkpoint: its tasks' numbers, other fields and callers; and each field's writers.
     tasks: list[list[tuple[int, tuple[Any, ...], int | None]]]
@@ -101,20 +103,24 @@ class _Layout:
         self.telling = [(at, _TELLING[name]) for at, name in enumerate(names) if name in _TELLING]
 
 
-class _Known:
-    """What is known of the threads of one layout that agree in those values."""
+class Known(Generic[Learnt]):
+    """What is known of the threads that are alike in some way."""
 
-    is_read = False
-    # None if such a thread needs more than its shape to be read.
-    shape: Shape | None = None
+    learnt: Learnt | None = None
+    _met = 0
+
+    def is_time_to_learn(self) -> bool:
+        """At the second such thread: many a shape is met only once."""
+        self._met += 1
+        return self._met == 2
 
 
 _layout = lru_cache(maxsize=MOST_SHAPES)(_Layout)
 
 
 @lru_cache(maxsize=MOST_SHAPES)
-def _known(*likeness: Hashable) -> _Known:
-    return _Known()
+def _known(*likeness: Hashable) -> Known[Shape]:
+    return Known()
 
 
 class Opened:
@@ -200,7 +206,7 @@ class Opened:
         return tuple(checkpoints)
 
     def shape_of(self, history: History) -> Shape | None:
-        """Given its own history."""
+        """Given its own history. None if such a thread needs more than its shape to be read."""
         checkpoints, lineage = history.checkpoints, CheckpointIndex(history.checkpoints)
         rows: dict[str | None, list[WriteRow]] = {None: []} | {c.id: [] for c in checkpoints}
         for row in self.writes:

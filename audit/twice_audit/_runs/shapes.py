@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from twice_audit._history.channels import numbered
-from twice_audit._history.shapes import MOST_ROWS, MOST_SHAPES
+from twice_audit._history.shapes import MOST_ROWS, MOST_SHAPES, Known
 from twice_audit._ids import stable_id
 from twice_audit._runs.attempts import collect_attempts
 from twice_audit._runs.checkpoint_tree import CheckpointTree
@@ -35,7 +35,7 @@ class _Joined(NamedTuple):
 
 
 def run_by_shape(history: History, join: Callable[[History], Run]) -> Run | None:
-    """None for one with gaps, a long one, or one whose ids and times are not in one order."""
+    """None for the first of its shape, a long one, and one with gaps or a clock that was behind."""
     checkpoints = history.checkpoints
     if history.gaps or not 0 < len(checkpoints) <= MOST_ROWS // 2:
         return None
@@ -64,11 +64,18 @@ def run_by_shape(history: History, join: Callable[[History], Run]) -> Run | None
         places[last_id] = len(places)
     if len(tasks) > MOST_ROWS:
         return None
-    return _filled(_joined(tuple(outline), join), history, list(tasks))
+    known = _known(*outline)
+    if not known.learnt and known.is_time_to_learn():
+        known.learnt = _joined(outline, join)
+    return known.learnt and _filled(known.learnt, history, list(tasks))
 
 
 @lru_cache(maxsize=MOST_SHAPES)
-def _joined(outline: tuple[_Place, ...], join: Callable[[History], Run]) -> _Joined:
+def _known(*outline: _Place) -> Known[_Joined]:
+    return Known()
+
+
+def _joined(outline: list[_Place], join: Callable[[History], Run]) -> _Joined:
     checkpoints = (
         Checkpoint(
             f"{place:04}",

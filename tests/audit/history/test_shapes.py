@@ -176,12 +176,12 @@ def short_of_a_row(stored, rng):
 
 
 def look_alikes(threads):
-    """Each thread, and then some that may be taken for it. All have a twin with other ids."""
+    """Each thread, and then some that may be taken for it. Each is met twice, and then its twin."""
     rng = Random(0)
-    changes = [*[with_another_write, with_another_value] * 4, in_another_order, short_of_a_row]
+    changes = [*[with_another_write, with_another_value] * 3, in_another_order, short_of_a_row]
     for stored in threads:
         for each in (stored, *(change(stored, rng) for change in changes)):
-            yield from (each, with_other_ids(each, rng))
+            yield from (each, each, with_other_ids(each, rng))
 
 
 def counted(monkeypatch, module, name):
@@ -214,10 +214,10 @@ def test_a_run_by_shape_is_the_full_one(recorded, monkeypatch):
     for history in histories:
         given = SpanTree([]), history, (), profiles
         assert join_thread(*given) == join_in_full(*given)
-    assert in_full.total() < len(histories) / 3
+    assert in_full.total() < len(histories) / 2
 
 
-def test_nodes_that_send_and_subgraphs_are_read_in_full_once(tmp_path, monkeypatch):
+def test_a_known_shape_with_a_subgraph_a_gate_and_a_send_is_not_read_in_full(tmp_path, monkeypatch):
     inner = chain(state_with(risk=int), check=writes(risk=2)).compile()
     graph = chain(intake=says("in"), checks=inner, gate=lambda _: {"events": [interrupt("ok?")]})
     graph.add_node("each", lambda item: {"events": [f"item {item}"]})
@@ -225,7 +225,7 @@ def test_nodes_that_send_and_subgraphs_are_read_in_full_once(tmp_path, monkeypat
     desks = [Desk(tmp_path / f"{number}.sqlite") for number in range(2)]
     for number, desk in enumerate(desks):
         desk.run(graph, {"risk": number}, Command(resume=f"yes {number}"))
-    desks[0].history()
+    assert desks[0].history() == desks[0].history()
     in_full = counted(monkeypatch, reading, "read_in_full")
     assert [entry.text for entry in desks[1].history().trail] == ["in", "yes 1", "item 1"]
     assert not in_full

@@ -163,7 +163,11 @@ class Table:
             if not page:
                 break
             for rowid, thread in page:
-                threads.setdefault(thread, []).append(rowid)
+                # A damaged page can give a null whatever the query says.
+                if thread is None:
+                    self._lost_rows = True
+                else:
+                    threads.setdefault(thread, []).append(rowid)
             after, limit, stride = max(page[-1][0], after + 1), min(limit * 2, _PAGE), 1
         self._scanned = threads
         return threads
