@@ -1,7 +1,7 @@
 """The account of each provider log's rows, and the gaps that it leaves."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from twice_audit._effects.log_calibration import LogCalibration
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs import ProviderLog
 from twice_audit._sources.provider_logs.extract import LogExtract
+from twice_audit._sources.provider_logs.records import LogRow
 from twice_audit.model.base import Controls, Gap, Money, Pointer, Source, Tally
-from twice_audit.model.provider import Charge, Reach, Record, RejectedRow, SkippedRow
+from twice_audit.model.provider import Reach, Record, RejectedRow
 from twice_audit.model.wording import counted, moment, money
 
 _MAX_POINTERS = 20
@@ -51,12 +52,12 @@ def _rest(whole: Tally, parts: Iterable[Sum]) -> Tally:
 
 
 class Intake(Struct, kw_only=True):
-    """What reading a log gave, beside its records. It is kept until the file changes."""
+    """What reading a log, or a part of one, gave beside its records."""
 
-    name: str
-    format: str
-    provider: str | None
-    kinds: set[str]
+    name: str = ""
+    format: str = ""
+    provider: str | None = None
+    kinds: set[str] = set()
     first: int | None = None
     last: int | None = None
     read: Tally = _NOTHING
@@ -68,41 +69,50 @@ class Intake(Struct, kw_only=True):
     notes: tuple[str, ...] = ()
 
 
-def new_intake(log: ProviderLog | LogExtract, settings: ProviderLogSettings) -> Intake:
-    kinds = {kind.lower() for kind in (log.format.kind, settings.kind) if kind}
-    name, format = Path(settings.path).name, log.format
-    intake = Intake(name=name, format=format.name, provider=format.provider, kinds=kinds)
-    if isinstance(log, LogExtract):
-        kinds.update(log.kinds)
-        intake.name, intake.first, intake.last = log.name, log.first, log.last
-    return intake
-
-
-def take_in(
-    intake: Intake,
-    log: ProviderLog | LogExtract,
-    rows: Iterable[Record | SkippedRow | RejectedRow],
-    add: Callable[[Record | Charge], object],
-) -> None:
-    """`rows` are all of the log's, or those that `intake` has not had."""
-    read = Sum(intake.read)
+def intake_of_part(rows: Sequence[LogRow]) -> Intake:
+    read = Sum()
     for row in rows:
         read.add(row.money)
-        if isinstance(row, RejectedRow):
-            intake.rejected.append(row)
-            continue
-        if row.time:
-            intake.first = min(intake.first or row.time, row.time)
-            intake.last = max(intake.last or row.time, row.time)
-        if isinstance(row, Record):
-            intake.kinds.add(row.kind)
-            intake.widest_spread = max(intake.widest_spread, row.spread)
-            add(row)
-        elif row.charge:
-            add(row.charge)
-    intake.read, intake.lack = read.tally(), log.lack()
-    intake.reach, intake.notes = log.reach, log.notes
-    intake.zone_is_unknown |= log.zone_is_unknown
+    records = [row for row in rows if isinstance(row, Record)]
+    times = [row.time for row in rows if not isinstance(row, RejectedRow) and row.time]
+    return Intake(
+        kinds={record.kind for record in records},
+        first=min(times, default=None),
+        last=max(times, default=None),
+        read=read.tally(),
+        rejected=[row for row in rows if isinstance(row, RejectedRow)],
+        widest_spread=max((record.spread for record in records), default=0),
+    )
+
+
+def intake_of(
+    log: ProviderLog | LogExtract, settings: ProviderLogSettings, parts: list[Intake]
+) -> Intake:
+    """Ask once it has been read."""
+    name, read = Path(settings.path).name, Sum()
+    if isinstance(log, LogExtract):
+        whole = Intake(kinds=set(log.kinds), first=log.first, last=log.last)
+        name, parts = log.name, [whole, *parts]
+    for part in parts:
+        read.rows += part.read.rows
+        for each in part.read.sums:
+            read.sums[each.currency] += each.amount
+    stated = {kind.lower() for kind in (log.format.kind, settings.kind) if kind}
+    return Intake(
+        name=name,
+        format=log.format.name,
+        provider=log.format.provider,
+        kinds=stated.union(*(part.kinds for part in parts)),
+        first=min((part.first for part in parts if part.first), default=None),
+        last=max((part.last for part in parts if part.last), default=None),
+        read=read.tally(),
+        rejected=[row for part in parts for row in part.rejected],
+        lack=log.lack(),
+        zone_is_unknown=log.zone_is_unknown,
+        widest_spread=max((part.widest_spread for part in parts), default=0),
+        reach=log.reach,
+        notes=log.notes,
+    )
 
 
 class LogAccount:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from twice_audit.model.provider import Charge, Record, RejectedRow
+from twice_audit.model.provider import Charge, Record, RejectedRow, SkippedRow
 
 # Two reports of one provider may round a time differently.
 _TIME_TOLERANCE = 2 * 10**9
@@ -22,11 +22,10 @@ class Held(NamedTuple):
 
 
 class Records(Protocol):
-    def insert(self, log: int, record: Record) -> None: ...
-    def add_charge(self, log: int, charge: Charge) -> None: ...
     def update(self, held: Held, record: Record, seen_in: int) -> None: ...
     def delete(self, held: Held) -> None: ...
-    def with_id(self, record: Record) -> list[Held]: ...
+    def with_shared_id(self) -> Iterator[Held]: ...
+    def earlier_with_id(self, held: Held) -> list[Held]: ...
     def with_entry(self, held: Held) -> list[Held]: ...
     def reversals(self) -> Iterator[Held]: ...
     def nameless(self) -> Iterator[Held]: ...
@@ -41,24 +40,28 @@ class Records(Protocol):
         """The last records that it could take back, the latest first."""
 
 
-def add(records: Records, log: int, record: Record | Charge) -> None:
-    if isinstance(record, Charge):
-        records.add_charge(log, record)
-        return
-    if record.kind == "charge" and record.status == "done" and record.subject and record.money:
+def charge_in(row: Record | SkippedRow | RejectedRow) -> Charge | None:
+    if isinstance(row, SkippedRow):
+        return row.charge
+    if isinstance(row, Record) and row.kind == "charge" and row.status == "done":
         # A plain or mapped log names what was charged as it names what was refunded.
-        facts = {name: getattr(record, name) for name in ("time", "money", "pointer")}
-        records.add_charge(log, Charge(id=record.subject, entry=record.id, **facts))
-    for held in records.with_id(record):
-        if not _share_only_an_id(held.record, record):
-            records.update(held, _merged(held.record, record), log)
-            return
-    records.insert(log, record)
+        facts = {name: getattr(row, name) for name in ("time", "money", "pointer")}
+        return Charge(id=row.subject, entry=row.id, **facts) if row.subject and row.money else None
+    return None
 
 
-def fold_twins(records: Records, widest_spread: int) -> bool:
-    """Joins the rows that show one record under no common id. False if no row lacks an id."""
-    held = None
+def fold_repeats(records: Records) -> None:
+    """Joins the rows that show one record under one id."""
+    for held in records.with_shared_id():
+        for first in records.earlier_with_id(held):
+            if not _share_only_an_id(first.record, held.record):
+                records.update(first, _merged(first.record, held.record), held.log)
+                records.delete(held)
+                break
+
+
+def fold_twins(records: Records, widest_spread: int) -> None:
+    """Joins the rows that show one record under no common id."""
     for held in records.nameless():
         record = held.record
         earliest = record.time - widest_spread - _TIME_TOLERANCE
@@ -71,11 +74,10 @@ def fold_twins(records: Records, widest_spread: int) -> bool:
                 records.update(twin, _merged(twin.record, record), held.log)
                 records.delete(held)
                 break
-    return held is not None
 
 
-def fold_reversals(records: Records) -> Iterator[tuple[int, RejectedRow | None]]:
-    """Yields each one's log, and a rejection if it is not certain which record it takes back."""
+def fold_reversals(records: Records) -> Iterator[tuple[int, RejectedRow]]:
+    """Yields a rejection, with its log, where it is not certain which record one takes back."""
     for _, log, reversal in records.reversals():
         earlier = records.latest_alike(reversal)
         names = set(reversal.names)
@@ -90,7 +92,6 @@ def fold_reversals(records: Records) -> Iterator[tuple[int, RejectedRow | None]]
             continue
         for held in (named or earlier)[:1]:
             records.update(held, _merged(held.record, reversal), log)
-        yield log, None
 
 
 def _share_only_an_id(one: Record, other: Record) -> bool:

@@ -1,40 +1,30 @@
-"""Reading the providers' logs into the index's records."""
+"""Reading the providers' logs into the index's records, in parts cached by their content."""
 
-import os
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial
+from pathlib import Path
 
 from msgspec import Struct
-from xxhash import xxh3_128
+from msgspec.structs import replace
 
 from twice.formats.profiles import Profiles
 from twice_audit._effects import record_folding as folding
-from twice_audit._effects.log_accounts import Intake, new_intake, take_in
+from twice_audit._effects.log_accounts import Intake, intake_of, intake_of_part
 from twice_audit._engine.stores import stamp_of
+from twice_audit._index.rows import digest_of, pack, unpack
 from twice_audit._index.writing import IndexWriter
 from twice_audit._settings import ProviderLogSettings
-from twice_audit._sources.provider_logs import ProviderLog
 from twice_audit._sources.provider_logs.extract import open_log
+from twice_audit._sources.provider_logs.records import Outline, Part
 from twice_audit._sources.removals import Removals
-from twice_audit.model.progress import Progress, reported
+from twice_audit.model.progress import Progress
 from twice_audit.model.provider import Record
 
 
-class _Ending(Struct, frozen=True):
-    """How the last log ended, if rows that are appended to it can be read by themselves."""
-
-    size: int
-    digest: str
-    lines: int
-
-
 class Logs(Struct):
-    """Where the reading of them all stands."""
-
     stamps: list[int] = []
+    # Each by itself, and with the rows that are in doubt only beside the others.
+    alone: list[Intake] = []
     intakes: list[Intake] = []
-    ending: _Ending | None = None
 
 
 def read_logs(
@@ -44,52 +34,47 @@ def read_logs(
     removals: Removals,
     progress: Progress,
 ) -> Logs:
-    """One after another, from the end of the last reading if all before that is the same.
+    known, tables = index.fact("logs", Logs, Logs()), index.logs
+    logs = Logs([stamp_of([log.path]) for log in settings])
+    if logs.stamps == known.stamps:
+        return known
+    tables.unfold()
+    for number, (each, stamp) in enumerate(zip(settings, logs.stamps, strict=True)):
+        if [stamp] == known.stamps[number : number + 1]:
+            logs.alone.append(known.alone[number])
+            continue
+        log, parts, rows = open_log(each, profiles), list[Intake](), 0
+        for place, part in enumerate(log.parts()):
+            progress(f"Reading {Path(each.path).name}", rows, None)
+            parts.append(_take(index, number, place, part, removals))
+            rows += parts[-1].read.rows
+        tables.end_log(number, len(parts))
+        logs.alone.append(intake_of(log, each, parts))
 
-    No more of it can be kept: a row can change how its log's dates are read, or repeat another's.
-    """
-    stamps, records = [stamp_of([log.path]) for log in settings], index.records
-    logs = index.fact("logs", Logs, Logs())
-    if stamps == logs.stamps:
-        return logs
-
-    def add(number: int, record: Record) -> None:
-        if not removals.has_forgotten(record):
-            folding.add(records, number, record)
-
-    last, ending = settings[-1].path, logs.ending if stamps[:-1] == logs.stamps[:-1] else None
-    if not ending or _digest(last, ending.size) != ending.digest:
-        logs, ending = Logs(), None
-        records.clear()
-    for number in range(len(settings) - 1 if ending else 0, len(settings)):
-        log = open_log(settings[number], profiles)
-        if ending and isinstance(log, ProviderLog):
-            rows = log.after(ending.lines, logs.intakes[number].reach)
-        else:
-            rows = iter(log)
-            logs.intakes.append(new_intake(log, settings[number]))
-        intake = logs.intakes[number]
-        rows = reported(rows, progress, f"Reading {intake.name}", None)
-        take_in(intake, log, rows, partial(add, number))
-
-    widest = max(intake.widest_spread for intake in logs.intakes)
-    is_folded = len(settings) > 1 and folding.fold_twins(records, widest)
-    for number, rejected in folding.fold_reversals(records):
-        logs.intakes[number].rejected += filter(None, [rejected])
-        is_folded = True
-    logs.stamps, logs.ending = stamps, None
-    if not is_folded and isinstance(log, ProviderLog) and (lines := log.settled_lines()):
-        ending = _Ending(size := os.path.getsize(last), _digest(last, size), lines)
-        logs.ending = ending if stamps[-1] == stamp_of([last]) else None
+    tables.fold_charges()
+    folding.fold_repeats(tables)
+    if len(settings) > 1:
+        folding.fold_twins(tables, max(intake.widest_spread for intake in logs.alone))
+    logs.intakes = [replace(intake, rejected=list(intake.rejected)) for intake in logs.alone]
+    for number, rejected in folding.fold_reversals(tables):
+        logs.intakes[number].rejected.append(rejected)
     index.put_fact("logs", logs)
     index.put_fact("rejected", [row for intake in logs.intakes for row in intake.rejected])
     return logs
 
 
-def _digest(path: str, size: int) -> str:
-    """Of the file's first bytes. A file that cannot be read is for its reader to refuse."""
-    digest = xxh3_128()
-    with suppress(OSError), open(path, "rb") as file:
-        while block := file.read(min(size - file.tell(), 2**20)):
-            digest.update(block)
-    return digest.hexdigest()
+def _take(index: IndexWriter, log: int, place: int, part: Part, removals: Removals) -> Intake:
+    digest = digest_of(part.content)
+    if kept := index.logs.part(log, place, digest):
+        intake, outline = unpack(kept, tuple[Intake, Outline])
+    else:
+        rows, outline = part.read()
+        intake = intake_of_part(rows)
+        rows = [r for r in rows if not (isinstance(r, Record) and removals.has_forgotten(r))]
+        records = (row for row in rows if isinstance(row, Record))
+        index.logs.put_part(log, place, records, filter(None, map(folding.charge_in, rows)))
+        if outline.stands_alone:
+            index.logs.keep_part(log, place, digest, pack((intake, outline)))
+        index.keep()
+    part.whole.add(outline)
+    return intake

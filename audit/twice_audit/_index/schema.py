@@ -4,6 +4,10 @@ import sqlite3
 from pathlib import Path
 
 _CHUNKS = "origin TEXT, part INTEGER, key TEXT, records INTEGER, digest INTEGER, body BLOB"
+_RECORDS = """row INTEGER PRIMARY KEY, id TEXT, kind TEXT, log INTEGER, status TEXT, has_id INTEGER,
+    entry TEXT, subject TEXT, key TEXT, other_names TEXT, time INTEGER, money TEXT, digest INTEGER,
+    body BLOB"""
+_CHARGES = "row INTEGER PRIMARY KEY, id TEXT, entry TEXT, log INTEGER, time INTEGER, body BLOB"
 
 TABLES = {
     "facts": "name TEXT PRIMARY KEY, body BLOB",
@@ -20,9 +24,11 @@ TABLES = {
     "stored_threads": "thread TEXT, store INTEGER, digest INTEGER, PRIMARY KEY (thread, store)",
     # As each was when it was read.
     "thread_versions": "thread TEXT, store INTEGER, version BLOB, PRIMARY KEY (thread, store)",
-    "records": """row INTEGER PRIMARY KEY, id TEXT, kind TEXT, log INTEGER, status TEXT,
-        has_id INTEGER, entry TEXT, subject TEXT, key TEXT, other_names TEXT, time INTEGER,
-        money TEXT, digest INTEGER, body BLOB""",
+    "charges": _CHARGES,
+    "folded_charges": _CHARGES,
+    "log_parts": "row INTEGER PRIMARY KEY, digest INTEGER, body BLOB",
+    "records": _RECORDS,
+    "folded_records": _RECORDS,
     # The other logs that showed a record. None of their other rows can be its twin.
     "sightings": "row INTEGER, log INTEGER, PRIMARY KEY (row, log)",
     # What each thread shows by itself.
@@ -74,8 +80,6 @@ TABLES = {
     # Refunds that only a charge's sum shows.
     "implied_records": "account TEXT, time INTEGER, money TEXT",
     "blind_spots": "account TEXT, reason TEXT, time INTEGER, money TEXT",
-    "charges": """id TEXT, entry TEXT, log INTEGER, time INTEGER, body BLOB,
-        PRIMARY KEY (id, entry)""",
     "saved_calls": """thread TEXT, id TEXT, tool TEXT, start INTEGER, end INTEGER, shape TEXT,
         provider_id TEXT, digest INTEGER, body BLOB""",
     # The journal's effects that have an amount, and those that a policy applied to.
@@ -111,6 +115,7 @@ _FIRST_INDEXES = (
     "traces_by_origin ON spans_by_trace (origin, part)",
     "spans_in_trace ON spans_by_trace (key, digest)",
     "records_by_id ON records (id)",
+    "charges_by_id ON charges (id, entry)",
     "members_by_name ON members (member, digest)",
     "members_by_leader ON members (leader, digest)",
     "mentions_by_member ON mentions (member)",

@@ -15,6 +15,7 @@ import msgspec
 from twice_audit._index import schema, summary
 from twice_audit._index.accounts import AccountTables
 from twice_audit._index.cache import EFFECTS, Cache, Input
+from twice_audit._index.logs import LogTables
 from twice_audit._index.lookup import Lookup
 from twice_audit._index.reading import Revision, is_whole
 from twice_audit._index.records import RecordTable
@@ -97,6 +98,7 @@ class IndexWriter:
         self.is_new = not is_whole(db)
         self._kept = time.monotonic()
         self.cache = Cache(db)
+        self.logs = LogTables(db)
         self.records = RecordTable(db)
         self.accounts = AccountTables(db)
 

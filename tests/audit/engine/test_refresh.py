@@ -19,6 +19,7 @@ from twice_audit._case import find_case
 from twice_audit._engine import pipeline, span_files, threads, workers
 from twice_audit._index import writing
 from twice_audit._index.reading import Index
+from twice_audit._sources.provider_logs import tables
 from twice_audit.model.errors import AuditError
 
 # REFRESH_SEEDS=500 makes a long run of it.
@@ -44,6 +45,7 @@ def test_whatever_happens_a_refresh_gives_what_a_rebuild_gives(bench, tmp_path, 
     case = LivingCase(bench, chance)
     clock = SimpleNamespace(time_ns=lambda: time.time_ns() + case.hours_later * 3600 * 10**9)
     monkeypatch.setattr(pipeline, "time", clock)
+    monkeypatch.setattr(tables, "PART_ROWS", 2)
     part_bytes, happened = chance.choice([700, 5000, 20_000]), []
     for step in range(30):
         happened.append(case.change())

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from twice_audit._sources.provider_logs import tables
 from twice_audit._sources.provider_logs.tables import (
     HEADER_WITHIN_LINES,
     Header,
@@ -22,6 +23,8 @@ MOST_LINES_IN_A_ROW = 100
 
 _SEPARATORS = ",;\t|"
 _UNDECODABLE = "\ufffd"
+# A row's number, cells and damage.
+_Split = tuple[int, list[str], str | None]
 
 
 class CsvTable:
@@ -31,27 +34,26 @@ class CsvTable:
         self.path, self.name, self._file = file.path, file.name, file
         self._line, self._separator, self._header = _find_header(file, layouts)
         self.layout = self._header.layout
-        # Once all is read: how many lines there were, unless more text could change their rows.
-        self.settled_lines: int | None = None
 
-    def rows(self, after_line: int = 0) -> Iterator[Row]:
-        last, is_sound = (0, ""), True
+    def rows(self) -> Iterator[Row]:
+        return (row for _, rows in self.parts() for row in rows)
 
-        def lines() -> Iterator[tuple[int, str]]:
-            nonlocal last
-            for line in _lines(self._file):
-                last = line
-                yield line
+    def parts(self) -> Iterator[tuple[object, Iterator[Row]]]:
+        """As `tables.parts_of`, with no row made until it is asked for."""
+        header, export = self._header, 0
+        lines = islice(_lines(self._file), self._line, None)
+        split = _split_rows(lines, self._separator, len(header.names))
+        while some := list(islice(split, tables.PART_ROWS)):
+            headers = [number for number, cells, _ in some if header.repeats(cells)]
+            yield (header.names, export, some), self._rows(some, export, set(headers))
+            export += len(headers)
 
-        width, export = len(self._header.names), 0
-        wanted = islice(lines(), max(self._line, after_line), None)
-        for number, cells, damage in _split_rows(wanted, self._separator, width):
-            is_sound &= not damage
-            if self._header.repeats(cells):
+    def _rows(self, split: list[_Split], export: int, headers: set[int]) -> Iterator[Row]:
+        for number, cells, damage in split:
+            if number in headers:
                 export += 1
             elif not is_blank(cells):
                 yield self._row(number, cells, export, damage)
-        self.settled_lines = last[0] if is_sound and last[1].endswith("\n") else None
 
     def _row(self, number: int, cells: list[str], export: int, damage: str | None) -> Row:
         width = len(self._header.names)
@@ -87,10 +89,8 @@ def _find_header(file: LogFile, layouts: Sequence[Layout]) -> tuple[int, str, He
     raise search.failure()
 
 
-def _split_rows(
-    lines: Iterator[tuple[int, str]], separator: str, width: int
-) -> Iterator[tuple[int, list[str], str | None]]:
-    """Each row's number, cells and damage. A stray quote costs its own line and no other."""
+def _split_rows(lines: Iterator[tuple[int, str]], separator: str, width: int) -> Iterator[_Split]:
+    """A stray quote costs its own line and no other."""
     put_back: deque[tuple[int, str]] = deque()
 
     def next_line() -> tuple[int, str] | None:

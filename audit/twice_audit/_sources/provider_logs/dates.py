@@ -69,6 +69,8 @@ _ABBREVIATIONS = {
 }
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])([01]?\d)(?::?([0-5]\d))?")
 _QUARTER_HOUR = 900
+# How much too early a time may be taken to be, for want of its zone.
+ZONE_DOUBT = (_ANY_OFFSET[1] - _ANY_OFFSET[0]) * _SECOND
 
 
 class TimeColumns:
@@ -90,11 +92,6 @@ class TimeColumns:
             stated=date_order,
         )
         self.zone_is_unknown = False
-
-    @property
-    def doubt(self) -> int:
-        """How much too early some of the times that were read may be, for want of their zone."""
-        return (_ANY_OFFSET[1] - _ANY_OFFSET[0]) * _SECOND * self.zone_is_unknown
 
     def read(self, row: Row) -> tuple[int, int]:
         """The earliest that it can be, and by how much it may be later. Raises ValueError."""

@@ -11,12 +11,12 @@ from twice.formats.profiles import Profiles
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs.formats.format import Format
 from twice_audit._sources.provider_logs.log import ProviderLog
+from twice_audit._sources.provider_logs.records import LogRow, Outline, Part
 from twice_audit._sources.provider_logs.tables import Layout
 from twice_audit.model.errors import AuditError
 from twice_audit.model.provider import Reach, Record, RejectedRow, SkippedRow, Stretch
 
 SUFFIX = ".extract.json"
-LogRow = Record | SkippedRow | RejectedRow
 
 
 class LogExtract(Struct, frozen=True, kw_only=True):
@@ -45,6 +45,9 @@ class LogExtract(Struct, frozen=True, kw_only=True):
         yield from self.records
         yield from self.rejected
         yield from self.skipped
+
+    def parts(self) -> Iterator[Part]:
+        yield Part(None, lambda: (list(self), Outline()), Outline())
 
     @property
     def format(self) -> Format:

@@ -17,11 +17,11 @@ from twice_audit._sources.provider_logs.csv_table import CsvTable
 from twice_audit._sources.provider_logs.formats import FORMATS
 from twice_audit._sources.provider_logs.formats.mapped import mapped_format
 from twice_audit._sources.provider_logs.json_table import OPENING, JsonTable, lacks_pages
-from twice_audit._sources.provider_logs.records import RecordReader
+from twice_audit._sources.provider_logs.records import LogRow, Part, RecordReader
 from twice_audit._sources.provider_logs.tables import Layout, LogFile, Table, quoted
 from twice_audit._sources.provider_logs.xlsx_table import open_workbook
 from twice_audit.model.errors import AuditError
-from twice_audit.model.provider import Reach, Record, RejectedRow, SkippedRow
+from twice_audit.model.provider import Reach
 from twice_audit.model.wording import counted
 
 LARGEST_UNPACKED = 200_000_000
@@ -59,28 +59,15 @@ class ProviderLog:
                 f"{other.format.name}). Give each as a file of its own."
             )
 
-    def __iter__(self) -> Iterator[Record | SkippedRow | RejectedRow]:
+    def __iter__(self) -> Iterator[LogRow]:
+        for part in self.parts():
+            rows, outline = part.read()
+            part.whole.add(outline)
+            yield from rows
+
+    def parts(self) -> Iterator[Part]:
         """In the file's order."""
-        for reader in self._readers:
-            yield from reader.read(reader.table.rows())
-
-    def settled_lines(self) -> int | None:
-        """How many lines were read, if appended ones could not change how. Ask once it has been."""
-        reader = self._readers[0]
-        is_settled = not reader.has_looked_around
-        return (
-            reader.table.settled_lines
-            if isinstance(reader.table, CsvTable) and is_settled
-            else None
-        )
-
-    def after(self, lines: int, reach: Reach) -> Iterator[Record | SkippedRow | RejectedRow]:
-        """The rest of a file that begins with one which had these `settled_lines` and reach."""
-        (reader,) = self._readers
-        assert isinstance(reader.table, CsvTable)
-        for stretch in reach.stretches:
-            reader.times_of[0, "", ""] = [stretch.first, stretch.last]
-        return reader.read(reader.table.rows(lines))
+        return (part for reader in self._readers for part in reader.parts())
 
     def lack(self) -> str | None:
         """Why the log is known to be incomplete."""
@@ -103,7 +90,9 @@ class ProviderLog:
     @property
     def notes(self) -> tuple[str, ...]:
         """What of the file was not audited."""
-        types = sum((reader.skipped_types for reader in self._readers), Counter[str]())
+        types = sum(
+            (Counter(reader.outline.skipped_types) for reader in self._readers), Counter[str]()
+        )
         skipped = [f"{quoted(type)} ({counted(rows, 'row')})" for type, rows in types.most_common()]
         return (
             *_note("Only refunds are audited, and not", skipped),
@@ -112,7 +101,7 @@ class ProviderLog:
 
     @property
     def zone_is_unknown(self) -> bool:
-        return any(reader.times.zone_is_unknown for reader in self._readers)
+        return any(reader.outline.zone_is_unknown for reader in self._readers)
 
 
 def _note(says: str, names: list[str]) -> list[str]:

@@ -4,9 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, partial
+from typing import NamedTuple, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from twice.formats.profiles import Profiles
@@ -14,14 +15,16 @@ from twice.formats.profiles.profile import Profile
 from twice_audit._ids import stable_id
 from twice_audit._settings import ProviderLogSettings
 from twice_audit._sources.provider_logs.amounts import MoneyColumns, spellings
-from twice_audit._sources.provider_logs.dates import TimeColumns
+from twice_audit._sources.provider_logs.csv_table import CsvTable
+from twice_audit._sources.provider_logs.dates import ZONE_DOUBT, TimeColumns
 from twice_audit._sources.provider_logs.formats.format import Format, word
-from twice_audit._sources.provider_logs.tables import Row, Table, keyword, quoted, tidy
+from twice_audit._sources.provider_logs.tables import Row, Table, keyword, parts_of, quoted, tidy
 from twice_audit.model.base import Money, Pointer
 from twice_audit.model.errors import AuditError
 from twice_audit.model.provider import Charge, Record, RejectedRow, SkippedRow, Status, Stretch
 
 T = TypeVar("T")
+LogRow = Record | SkippedRow | RejectedRow
 
 # Providers state no bound. This allows for a few working days, a weekend and a holiday.
 SETTLEMENT_LAG = 7 * 86_400 * 10**9
@@ -34,6 +37,35 @@ _NUMBERED = re.compile(r"(?<![\w@./-])(?=[A-Za-z_-]{0,20}\d)[\w-]{4,40}(?![\w@/-
 _DIGIT = re.compile(r"\d")
 # With decimals, or in thousands. A shorter one may be a version or an address.
 _ID_AS_NUMBER = re.compile(r"(\d{6,})[.,]0{1,2}|([1-9]\d{0,2}(?:[.,'\s]\d{3}){4,})(?:[.,]00?)?")
+
+
+class Outline(Struct):
+    """What some rows show of their table as a whole."""
+
+    # The first and last time of each export, account and batch.
+    times_of: dict[tuple[int, str, str], list[int]] = {}
+    # Of the rows that have an amount and are no effects.
+    skipped_types: dict[str, int] = {}
+    zone_is_unknown: bool = False
+    # Whether what was made of them holds whatever the table's other rows are.
+    stands_alone: bool = False
+
+    def add(self, part: "Outline") -> None:
+        for name, times in part.times_of.items():
+            both = times + self.times_of.get(name, [])
+            self.times_of[name] = [min(both), max(both)]
+        for type, rows in part.skipped_types.items():
+            self.skipped_types[type] = self.skipped_types.get(type, 0) + rows
+        self.zone_is_unknown |= part.zone_is_unknown
+
+
+class Part(NamedTuple):
+    """Some rows of a log. Before asking for the next, add its outline to `whole`."""
+
+    # Plain values. If they are the same, and it stood alone, it need not be read again.
+    content: object
+    read: Callable[[], tuple[list[LogRow], Outline]]
+    whole: Outline
 
 
 class RecordReader:
@@ -53,50 +85,53 @@ class RecordReader:
         words = {"succeeded": settings.succeeded, "failed": settings.failed}
         self._words = {keyword(tidy(w)): means for means in words for w in words[means] or ()}
         self._alike: Counter[str] = Counter()
-        # The first and last time of each export, account and batch.
-        self.times_of: dict[tuple[int, str, str], list[int]] = {}
-        # Of the rows that have an amount and are no effects.
-        self.skipped_types: Counter[str] = Counter()
-
-    @property
-    def has_looked_around(self) -> bool:
-        """Whether what was made of the rows may not hold, or not be all, once more are appended."""
-        asked = self.times.column.has_asked or self._amounts.has_asked or "_sums" in vars(self)
-        is_one_export = set(self.times_of) <= {(0, "", "")} and not (self.lag or self.times.doubt)
-        return bool(asked or self._alike or self.skipped_types) or not is_one_export
+        self._in_parts: dict[tuple[int, str, Status], Record] = {}
+        # Of all the parts so far.
+        self.outline = Outline()
 
     @property
     def stretches(self) -> Iterator[Stretch]:
-        for (_, account, batch), (first, last) in self.times_of.items():
+        for (_, account, batch), (first, last) in self.outline.times_of.items():
             is_numbered = batch.isdecimal() and len(batch) < 10
             number = (account, int(batch)) if is_numbered else None
-            yield Stretch(first + self.times.doubt, last, number)
+            yield Stretch(first + ZONE_DOUBT * self.outline.zone_is_unknown, last, number)
 
     @property
     def lag(self) -> int:
-        in_batches = self.format.is_settlement or any(batch for _, _, batch in self.times_of)
+        in_batches = self.format.is_settlement or any(batch for *_, batch in self.outline.times_of)
         return SETTLEMENT_LAG * in_batches
 
-    def read(self, rows: Iterable[Row]) -> Iterator[Record | SkippedRow | RejectedRow]:
+    def parts(self) -> Iterator[Part]:
+        table, self.outline, self._in_parts = self.table, Outline(), {}
         self._alike.clear()
-        self.skipped_types.clear()
-        in_parts: dict[tuple[int, str, Status], Record] = {}
+        for content, rows in table.parts() if isinstance(table, CsvTable) else parts_of(table):
+            read = partial(self._read_part, rows)
+            yield Part((table.name, self.format.name, content), read, self.outline)
+        if self._in_parts:
+            yield Part(None, lambda: (list(self._in_parts.values()), Outline()), self.outline)
+
+    def _read_part(self, rows: Iterable[Row]) -> tuple[list[LogRow], Outline]:
+        read: list[LogRow] = []
+        outline, in_parts, self.times.zone_is_unknown = Outline(), self._in_parts, False
         for row in rows:
             if row.is_caption or (_may_be_sum(row) and row.number in self._sums):
                 continue
-            found = self._read(row)
+            found = self._read(row, outline)
             if not isinstance(found, RejectedRow) and found.time:
-                self._reach(row, found.time)
+                _reach(outline, row, found.time)
             if not (isinstance(found, Record) and found.measure == "part"):
-                yield found
+                read.append(found)
             elif earlier := in_parts.get(name := (row.export, found.id, found.status)):
                 in_parts[name] = replace(earlier, money=_sum(earlier.money, found.money))
-                yield SkippedRow(found.time, None)
+                read.append(SkippedRow(found.time, None))
             else:
                 in_parts[name] = found
-        yield from in_parts.values()
+        asked = self.times.column.has_asked or self._amounts.has_asked or "_sums" in vars(self)
+        outline.stands_alone = not (asked or self._alike or in_parts)
+        outline.zone_is_unknown = self.times.zone_is_unknown
+        return read, outline
 
-    def _read(self, row: Row) -> Record | SkippedRow | RejectedRow:
+    def _read(self, row: Row, outline: Outline) -> LogRow:
         status = None
         if prepare := self.format.prepare:
             row = replace(row, cells=prepare(row.cells))
@@ -110,7 +145,7 @@ class RecordReader:
         time, money = _maybe(self.times.read, row), _maybe(self._money, row)
         if status or not (id := _as_issued(self.format.charge(row.cells))):
             if not status and row.cells.get("amount") and (type := row.cells.get("type")):
-                self.skipped_types[type] += 1
+                outline.skipped_types[type] = outline.skipped_types.get(type, 0) + 1
             return SkippedRow(time[0] if time else None, money)
         try:
             charge = self._charge(row, id, time[0], money) if time and money else None
@@ -146,18 +181,6 @@ class RecordReader:
         if self._words and (means := self._words.get(word(cells, "status"))):
             cells = cells | {"status": means}
         return self.format.status(cells)
-
-    def _reach(self, row: Row, time: int) -> None:
-        cells = row.cells
-        # An event may tell of a refund from long before the export begins.
-        if "logged" in cells and _EPOCH_SECONDS.fullmatch(cells["logged"]):
-            time = int(cells["logged"]) * 10**9
-        name = row.export, cells.get("account", ""), cells.get("batch", "")
-        known = self.times_of.setdefault(name, [time, time])
-        if time > known[1]:
-            known[1] = time
-        elif time < known[0]:
-            known[0] = time
 
     @cached_property
     def _sums(self) -> set[int]:
@@ -256,6 +279,19 @@ class RecordReader:
 
     def _place(self, row: Row) -> str:
         return f"{self.table.name}:{row.number}"
+
+
+def _reach(outline: Outline, row: Row, time: int) -> None:
+    cells = row.cells
+    # An event may tell of a refund from long before the export begins.
+    if "logged" in cells and _EPOCH_SECONDS.fullmatch(cells["logged"]):
+        time = int(cells["logged"]) * 10**9
+    name = row.export, cells.get("account", ""), cells.get("batch", "")
+    known = outline.times_of.setdefault(name, [time, time])
+    if time > known[1]:
+        known[1] = time
+    elif time < known[0]:
+        known[0] = time
 
 
 def _references(row: Row, own: str | None, intent: str | None = None) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol, TextIO
 
@@ -17,6 +18,7 @@ from twice_audit._masking import mask
 from twice_audit.model.errors import AuditError, Question
 
 HEADER_WITHIN_LINES = 100
+PART_ROWS = 1000
 _LONGEST_QUOTE = 40
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _TOTAL = re.compile(
@@ -29,6 +31,7 @@ _FORMULA_ERROR = re.compile(r"#(N/?[ABDV]|[\u00a1\u00bf]?[^\W\d][\w/]*[!?])")
 _MISREAD = re.compile("[\ufffd\0;\t|]")
 # A line of sums has nothing under these, unless its label is there.
 _OF_EVERY_RECORD = ("created", "kind", "type", "object")
+_OF_FEW_VALUES = ("kind", "type", "status", "currency")
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ class Header:
                     raise AuditError(f"{path}: two columns are named {name}. Rename or remove one.")
                 if name in names:
                     self._places.append((field, names.index(name)))
+        # Cells of few different values first, since `heading` remembers those.
+        self._by_variety = sorted(self._places, key=lambda place: place[0] not in _OF_FEW_VALUES)
         starts = tuple(map(heading, layout.references))
         self._references = [
             at for at, name in enumerate(names) if name.startswith(starts) or name.endswith(starts)
@@ -107,9 +112,10 @@ class Header:
 
     def repeats(self, cells: Sequence[str]) -> bool:
         """Exports that were joined into one file repeat their header."""
-        return all(
-            at < len(cells) and heading(cells[at]) == self.names[at] for _, at in self._places
-        )
+        for _, at in self._by_variety:
+            if at >= len(cells) or heading(cells[at]) != self.names[at]:
+                return False
+        return True
 
     def row(self, number: int, cells: Sequence[str], export: int, damage: str | None = None) -> Row:
         named: dict[str, str] = {}
@@ -136,6 +142,13 @@ class Table(Protocol):
 
     def rows(self) -> Iterator[Row]:
         """Every row that is not empty, from the top each time it is called."""
+
+
+def parts_of(table: Table) -> Iterator[tuple[object, Iterable[Row]]]:
+    """Its rows, some at a time, each time with all that they are made from."""
+    rows = table.rows()
+    while some := list(islice(rows, PART_ROWS)):
+        yield some, some
 
 
 class HeaderSearch:
