@@ -30,6 +30,7 @@ from twice_audit._sources.journal import Item, JournalFile
 from twice_audit._sources.pack.archive import safe_name
 from twice_audit._sources.pack.manifest import EVIDENCE
 from twice_audit._sources.provider_logs import ProviderLog, extract
+from twice_audit._sources.provider_logs.records import LogRow
 from twice_audit._sources.removals import Removals
 from twice_audit._sources.spans.folder import RECEIVED, is_mark, is_received
 from twice_audit.model.provider import Record, RejectedRow, SkippedRow
@@ -170,7 +171,7 @@ class Gathering:
             shutil.copyfile(original, self._folder / name)
         return replace(settings, path=name)
 
-    def _row(self, row: extract.LogRow) -> extract.LogRow | None:
+    def _row(self, row: LogRow) -> extract.LogRow | None:
         """A record has none of its log's other columns, but its references may be anything."""
         if isinstance(row, Record) and self._removals.has_forgotten(row):
             return None
@@ -243,7 +244,7 @@ class _Belonging:
             self._outsiders.add(span.id)
         return is_ours
 
-    def part_of(self, row: Record | SkippedRow | RejectedRow) -> extract.LogRow | None:
+    def part_of(self, row: Record | SkippedRow | RejectedRow) -> LogRow | None:
         if isinstance(row, SkippedRow):
             is_ours = row.charge and (
                 row.charge.id in self._charges or row.charge.pointer in self._pointers
