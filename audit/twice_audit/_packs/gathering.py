@@ -171,7 +171,7 @@ class Gathering:
             shutil.copyfile(original, self._folder / name)
         return replace(settings, path=name)
 
-    def _row(self, row: LogRow) -> extract.LogRow | None:
+    def _row(self, row: LogRow) -> LogRow | None:
         """A record has none of its log's other columns, but its references may be anything."""
         if isinstance(row, Record) and self._removals.has_forgotten(row):
             return None
