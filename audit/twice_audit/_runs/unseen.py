@@ -22,7 +22,7 @@ DECLARE = "Wrap what it changes in `twice.effect(...)`."
 _DEEDS = {
     "process": "started another program",
     "socket": "wrote to a socket",
-    "file": "opened a file for appending",
+    "file": "added to a file",
     "thread": "left a thread running",
     "redis": "changed Redis",
 }

@@ -9,6 +9,7 @@ from functools import cached_property
 from twice.formats import attributes as names
 from twice.formats.http.answers import Verdict, payload, verdict
 from twice.formats.http.content import Fields, digest, mime_fields
+from twice.formats.http.intent import changes_nothing, pays_by_get
 from twice.formats.http.models import model_answer, model_call, offers_remote_tools
 from twice.formats.http.outgoing import Outgoing, graphql_literals
 from twice.formats.inference.answers import read_answer
@@ -169,11 +170,11 @@ class Reading:
 
     def _only_asks(self) -> bool:
         return (
-            self.request.method in _SAFE_METHODS
+            (self.request.method in _SAFE_METHODS and not pays_by_get(self.request))
             or self._profile.only_reads(*self._place)
             or self.profiles.named("any").only_reads(*self._place)
             or self.request.operation == "query"
-            or bool(self.request.fields.get("grant_type"))
+            or changes_nothing(self.request)
         )
 
     @cached_property
