@@ -5,16 +5,16 @@ import streamlit as st
 from twice_dashboard.app.components import badge, empty, notice
 from twice_dashboard.app.markup import joined, prose, put, tag
 from twice_dashboard.app.view import Links, View
-from twice_dashboard.pages.thread import approvals, checkpoints, conversation, run, trail, value
+from twice_dashboard.pages.thread import checkpoints, run, tabs, value
 from twice_dashboard.pages.thread.address import Address, follow_links_in_place
 from twice_report.formats import period
 from twice_report.story import ThreadView, thread_view
 
 _STATE_TABS = {
     "checkpoints": checkpoints.show,
-    "trail": trail.show,
-    "conversation": conversation.show,
-    "approvals": approvals.show,
+    "trail": tabs.show_trail,
+    "conversation": tabs.show_conversation,
+    "approvals": tabs.show_approvals,
 }
 _VALUE_TAB = "value"
 _MOST_GAPS = 3
@@ -28,10 +28,10 @@ def show(view: View) -> None:
     told, history = thread_view(report, view.reviews), report.run.history
     address = Address.current(view.links, (*_STATE_TABS, _VALUE_TAB))
     _show_story(told, view.links)
-    tabs: dict[str | None, str] = {None: "What ran"}
-    tabs.update((tab, tab.capitalize()) for tab in _STATE_TABS)
-    tabs[_VALUE_TAB] = "Follow a value"
-    put(tag("nav.tabs", (address.tab_link(tab, title) for tab, title in tabs.items())))
+    titles: dict[str | None, str] = {None: "What ran"}
+    titles.update((tab, tab.capitalize()) for tab in _STATE_TABS)
+    titles[_VALUE_TAB] = "Follow a value"
+    put(tag("nav.tabs", (address.tab_link(tab, title) for tab, title in titles.items())))
     # A container for each tab, so that nothing of one lingers while another is drawn.
     with st.container(key=f"thread-{address.tab or 'run'}"):
         if address.tab is None:
