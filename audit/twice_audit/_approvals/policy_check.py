@@ -28,7 +28,7 @@ def with_approvals(
     run: Run, requests: Sequence[Request], states: Sequence[ThreadState], policies: Sequence[Policy]
 ) -> Run:
     """The run with its decisions and clearances, and a gap for each that cannot be told."""
-    policies = [policy for policy in policies if policy.gate or requests]
+    policies = [policy for policy in policies if policy.gate or requests or run.invocations]
     if not policies:
         return run
     alike: dict[tuple[str, str | None], list[Policy]] = defaultdict(list)
@@ -42,9 +42,12 @@ def with_approvals(
         of_kind = [request for request in sent if _is_of(request, kind)]
         gate = _Gate(order, order.answers(states, name), group, of_kind)
         gate.check()
+        given = gate.decisions(group[0]).values()
         run = replace(
             run,
-            decisions=tuple(dict.fromkeys((*run.decisions, *gate.decisions(group[0]).values()))),
+            # With no gate named and nothing sent, an answer may have been about anything.
+            decisions=tuple(dict.fromkeys((*run.decisions, *(given if name or requests else ())))),
+            was_told_no=run.was_told_no or any(each.is_accepted is False for each in given),
             clearances=(*run.clearances, *gate.clearances.values()),
             gaps=(*run.gaps, *gate.gaps.values()),
         )

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+from twice_audit._effects.kinds import kind_of
 from twice_audit.model.effects import Effect, Request
 from twice_audit.model.findings import Finding
 from twice_audit.model.report import ThreadReport
@@ -148,7 +149,9 @@ def met_in(report: ThreadReport) -> set[Condition]:
     # A run with no span may have sent anything.
     if all(execution.recorded for work in run.works for execution in work.executions):
         met.update(_met_by_requests(report))
-    return met
+    # The tests of payments call an undeclared "POST /refunds" a refund.
+    routes = {effect.kind: kind_of(effect.kind) for effect in report.effects if effect.money}
+    return met | {each._replace(topic=kind) for each in met if (kind := routes.get(each.topic))}
 
 
 def _met_by_requests(report: ThreadReport) -> Iterator[Condition]:

@@ -55,8 +55,8 @@ def _gated(report: ThreadReport) -> Iterator[str]:
     return (clearance.kind for clearance in report.run.clearances)
 
 
-def _turned_down(report: ThreadReport) -> Iterator[str]:
-    return ("" for decision in report.run.decisions if decision.is_accepted is False)
+def _turned_down(report: ThreadReport) -> list[str]:
+    return [""] * report.run.was_told_no
 
 
 GATED = Occasion("an approval policy applied to the {}", _gated)

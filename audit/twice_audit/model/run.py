@@ -141,6 +141,8 @@ class Run(Struct, frozen=True, kw_only=True, array_like=True, gc=False):
     # The answers at the gates of twice.toml's policies, and how each request stands with them.
     decisions: tuple[Decision, ...] = ()
     clearances: tuple[Clearance, ...] = ()
+    # Whether an approver said no, under a policy.
+    was_told_no: bool = False
     misapplied: tuple[Misapplied, ...] = ()
     # What its checkpointer lets no audit see. No more evidence could be had, so it is no gap.
     limit: str | None = None
