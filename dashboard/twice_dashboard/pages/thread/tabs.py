@@ -38,7 +38,8 @@ def show_trail(state: ThreadState, history: History, address: Address) -> None:
     headers = ["Checkpoint", "Time", "Added to the trail", "Trail length"]
     headers += ["Change to messages", "Messages held"] * has_messages
     rows = (_row(step, address)[: len(headers)] for step in steps)
-    lead = f"The trail is {words.trail_name(history)}: what the graph noted as it went, in its own words."
+    name = words.trail_name(history)
+    lead = f"The trail is {name}: what the graph noted as it went, in its own words."
     put(
         tag("div.bar", tag("p.quiet", prose(lead)), pages),
         _branches(ends, end, address) if len(ends) > 1 else None,
