@@ -10,7 +10,7 @@ from langgraph.types import Command, interrupt
 
 from tests.audit.approvals import gates
 from tests.audit.runs.clocks import clock_off_by, worker
-from tests.audit.runs.test_causes import failing, gate
+from tests.audit.runs.nodes import failing, gate
 from tests.bench import RETRY, chain, config, die, in_child
 
 YES = Command(resume="yes")
