@@ -98,7 +98,7 @@ def _audit_together(case: Case, profiles: Profiles, threads: list[_Thread], rows
         subjects = subjects_in(states, settings.state)
         recorded = recording_coverage(t.run, subjects) if case.provider_logs else None
 
-        rows.add_run(t.id, t.run, subjects, recorded)
+        rows.add_run(t.id, t.run, subjects, recorded, has_spans=bool(t.tree.spans))
         rows.add_span_count(t.name, len(t.tree.spans) + t.spans.unjoined * (t.name == t.id))
         if t.requests:
             rows.add_requests(t.name, t.requests, recorded.failing_since if recorded else None)

@@ -47,8 +47,7 @@ class _Arrival(NamedTuple):
 
 def has_calls(stored: StoredThread, *, is_whole: bool) -> bool:
     """Errs on the side of yes."""
-    contents = (row.value.content for row in stored.writes)
-    return not is_whole or any(not isinstance(c, bytes) or _MARK in c for c in contents)
+    return not is_whole or stored.may_have_written(_MARK)
 
 
 def read_calls(archive: Archive, *, is_whole: bool) -> tuple[list[Call], list[tuple[int, str]]]:

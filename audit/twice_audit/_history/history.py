@@ -169,7 +169,7 @@ def _read_alike(thread: Opened, settings: StateSettings) -> History:
     history = History(stored.thread, thread.checkpoints(shape), *trail)
     if thread.layout.has_command:
         history = replace(history, reused_answers=tuple(find_reused_answers(stored.writes)))
-    if TOOL_MARK in b"".join([row.value.content for row in stored.writes]):  # type: ignore[misc]
+    if stored.may_have_written(TOOL_MARK):
         failures = ToolWatch(stored.writes).failures(CheckpointIndex(history.checkpoints))
         history = replace(history, tool_failures=tuple(failures))
     if not _may_repeat(thread, shape):

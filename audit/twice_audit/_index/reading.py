@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from twice_audit._index.listing import ALL, Condition, Listing, all_of
 from twice_audit._index.periods import narrow
 from twice_audit._index.rows import count, get_fact, money_in, of_rules, unpack, unpack_all
+from twice_audit._runs.thread import with_works
 from twice_audit.model.accounts import AuditTest, RegisterEntry
 from twice_audit.model.base import Money, Source
 from twice_audit.model.destinations import Destination, Example
@@ -219,7 +220,10 @@ class Index:
             "(SELECT effect FROM main.effect_threads WHERE thread = ?) ORDER BY +start, id",
             key,
         )
-        (run,) = unpack_all(db.execute("SELECT body FROM runs WHERE thread = ?", key), Run)
+        has_works, body = db.execute(
+            "SELECT has_works, body FROM runs WHERE thread = ?", key
+        ).fetchone()
+        run = unpack(body, Run) if has_works else with_works(unpack(body, Run))
         return ThreadReport(
             summary_of(row),
             run,

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, Literal, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from twice_audit._accounts.names import shape_of
@@ -112,7 +113,13 @@ class Rows:
             self.tables["span_counts"].append((thread, spans))
 
     def add_run(
-        self, id: str, run: Run, subjects: Iterable[str], coverage: RecordingCoverage | None
+        self,
+        id: str,
+        run: Run,
+        subjects: Iterable[str],
+        coverage: RecordingCoverage | None,
+        *,
+        has_spans: bool,
     ) -> None:
         """The verdict, and the counts of effects and gaps, follow once all findings are in."""
         thread = run.thread
@@ -129,7 +136,9 @@ class Rows:
         self.tables["clearances"] += [
             (thread, each.effect, each.standing == "approved") for each in run.clearances
         ]
-        self.tables["runs"].append((run.thread, pack(run)))
+        self.tables["runs"].append(
+            (thread, has_spans, pack(run if has_spans else replace(run, works=())))
+        )
         self.tables["threads"].append(
             (
                 run.thread,

@@ -28,10 +28,13 @@ _Place = tuple[str, int | None, str, tuple[str, ...], int | None, tuple[Any, ...
 
 class _Joined(NamedTuple):
     run: Run
-    recipes: dict[str, Recipe]
+    # What the id of each work is a digest of, callers first.
+    recipes: list[tuple[str, Recipe]]
     # For each execution in turn: its checkpoint and task, its id after the task's, and the same
     # two of its parent.
     executions: list[tuple[int, int, str, int, str]]
+    # The checkpoints that the gap for its spans points to.
+    shown: list[int]
 
 
 def run_by_shape(history: History, join: Callable[[History], Run]) -> Run | None:
@@ -102,7 +105,10 @@ def _joined(outline: list[_Place], join: Callable[[History], Run]) -> _Joined:
         for work in run.works
         for each in work.executions
     ]
-    return _Joined(run, recipes, executions)
+    (gap,) = run.gaps
+    used = {work.id for work in run.works}
+    needed = [(id, recipe) for id, recipe in recipes.items() if id in used]
+    return _Joined(run, needed, executions, [int(each.id) for each in gap.evidence])
 
 
 def _split(execution: str) -> tuple[int, str]:
@@ -113,10 +119,11 @@ def _split(execution: str) -> tuple[int, str]:
 def _filled(joined: _Joined, history: History, tasks: list[str]) -> Run:
     thread, checkpoints = history.thread, history.checkpoints
     ids: dict[str, str] = {}
-    for id, (scope, node, kind, position, *lap) in joined.recipes.items():
+    for id, (scope, node, kind, position, *lap) in joined.recipes:
         scope = checkpoints[int(scope)].id if isinstance(scope, str) else (ids[scope[0]], scope[1])
         position = tasks[int(position)] if isinstance(position, str) else position
         ids[id] = stable_id(thread, scope, node, kind, position, *lap)
+    pointers = [Pointer("checkpoint", each.id, each.namespace) for each in checkpoints]
     works, found = [], iter(joined.executions)
     for work in joined.run.works:
         executions = []
@@ -133,19 +140,17 @@ def _filled(joined: _Joined, history: History, tasks: list[str]) -> Run:
                     namespace=saved.namespace,
                     checkpoint=saved.id,
                     task=tasks[task],
-                    pointer=Pointer("checkpoint", saved.id, saved.namespace),
+                    pointer=pointers[place],
                 )
             )
         works.append(replace(work, id=ids[work.id], executions=tuple(executions)))
-    (gap,) = joined.run.gaps
-    shown = [checkpoints[int(each.id)] for each in gap.evidence]
-    evidence = tuple([Pointer("checkpoint", each.id, each.namespace) for each in shown])
+    evidence = tuple([pointers[place] for place in joined.shown])
     return replace(
         joined.run,
         thread=thread,
         works=tuple(works),
         history=history,
-        gaps=(replace(gap, evidence=evidence),),
+        gaps=(replace(joined.run.gaps[0], evidence=evidence),),
         first=checkpoints[0].time,
         last=checkpoints[-1].time,
     )

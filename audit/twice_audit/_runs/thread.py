@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from typing import Literal
 
 from msgspec.structs import replace
@@ -27,6 +28,8 @@ from twice_audit.model.history import Conflict, History, IgnoredAnswer, SideTurn
 from twice_audit.model.run import Execution, Invocation, Run, Work
 from twice_audit.model.spans import Span
 
+_no_profiles = cache(partial(load_profiles, {}, {}))
+
 
 def join_thread(
     tree: SpanTree, history: History, known_gaps: Iterable[Gap], profiles: Profiles
@@ -37,9 +40,15 @@ def join_thread(
     return join_in_full(tree, history, known_gaps, profiles)
 
 
+def with_works(run: Run) -> Run:
+    """Of a thread with no spans, whose history tells them all."""
+    whole = run_by_shape(run.history, _join_alone) or _join_alone(run.history)
+    return replace(run, works=whole.works)
+
+
 def _join_alone(history: History) -> Run:
     # Profiles bear only on spans.
-    return join_in_full(SpanTree(()), history, (), load_profiles({}, {}))[0]
+    return join_in_full(SpanTree(()), history, (), _no_profiles())[0]
 
 
 def join_in_full(

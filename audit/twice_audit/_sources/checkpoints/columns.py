@@ -75,7 +75,7 @@ def open_columns(stored: StoredThread) -> Columns:
         for row in stored.writes:
             if row.value.type == "msgpack":
                 _checked(row.value.content)  # type: ignore[arg-type]
-            elif row.value.type != "null" or callable(row.value.content):
+            elif row.value.type != "null":
                 raise Unusual
         metadata = [_decode_metadata(row.metadata.content) for row in rows]  # type: ignore[arg-type]
         parse = datetime.fromisoformat

@@ -61,6 +61,13 @@ class StoredThread(Struct, frozen=True):
     blobs: dict[tuple[str, str, str], Blob] = {}
     gaps: tuple[Gap, ...] = ()
 
+    def may_have_written(self, mark: bytes) -> bool:
+        """Whether the value of a write has these bytes, or is too large to say at once."""
+        try:
+            return mark in b"".join([row.value.content for row in self.writes])  # type: ignore[misc]
+        except TypeError:
+            return True
+
 
 class Store(ABC):
     """Made from its location. Raises AuditError if that cannot be read."""
