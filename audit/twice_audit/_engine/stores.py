@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import islice, zip_longest
 from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Self, TypeVar
@@ -83,12 +83,7 @@ class Stores:
         stamps = list(map(_settled_stamp, self._open))
         for number, (store, stamp) in enumerate(zip(self._open, stamps, strict=True)):
             if stamp is None or [stamp] != known[number : number + 1]:
-                size, versions = index.versions(number)
-                workers.start_if_large(size > _MANY_THREADS or _size(store) > _LARGE_BYTES)
-                changed = workers.map(partial(self._changed, number), _pages(versions))
-                index.cache.void(THREADS, zip(chain.from_iterable(changed), strict=True))
-                threads = _pages(_remembered(store, removals))
-                index.put_stored(number, digest_of(number, ascii(store.location)), threads)
+                self._note(number, store, index, workers, removals)
         for number in range(len(stamps), len(known)):
             index.put_stored(number, 0, ())
         index.put_fact("stores", stamps)
@@ -108,6 +103,23 @@ class Stores:
                     version, found[number] = next(readers[number])
                     rows.add_versions(number, [thread], [version])
                 yield found
+
+    def _note(
+        self, number: int, store: Store, index: IndexWriter, workers: Workers, removals: Removals
+    ) -> None:
+        size, versions = index.versions(number)
+        workers.start_if_large(size > _MANY_THREADS or _size(store) > _LARGE_BYTES)
+        compared = workers.map(partial(self._changed, number), _pages(versions))
+        changed: list[str] = []
+
+        def listed() -> Iterator[list[str]]:
+            """By turns, so that this process lists while the others compare."""
+            for some, page in zip_longest(compared, _pages(_remembered(store, removals))):
+                changed.extend(some or ())
+                yield page or []
+
+        index.put_stored(number, digest_of(number, ascii(store.location)), listed())
+        index.cache.void(THREADS, zip(changed, strict=True))
 
     def _changed(self, number: int, known: list[tuple[str, bytes]]) -> list[str]:
         with self._opened() as stores:

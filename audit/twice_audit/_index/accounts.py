@@ -24,15 +24,14 @@ T = TypeVar("T")
 
 _MATCHED = f"record_matches WHERE basis != '{OF_AN_ACCOUNT}'"
 # With those that failed.
-_UNMATCHED = (
-    f"records WHERE status != 'reversal' AND time AND row NOT IN (SELECT row FROM {_MATCHED})"
-)
+_UNMATCHED = f"""records WHERE row IN unsure AND status != 'reversal' AND time
+    AND NOT EXISTS (SELECT 1 FROM {_MATCHED} AND record_matches.row = records.row)"""
 # The journal has a request that was told its id, or an effect with its record.
 _IS_RECORDED = f"""EXISTS (SELECT 1 FROM requests WHERE provider_id = c.provider_id)
     OR EXISTS (SELECT 1 FROM records CROSS JOIN {_MATCHED}
         AND record_matches.row = records.row AND id = c.provider_id)"""
-_IS_UNPAID = """is_unpaid AND EXISTS
-    (SELECT 1 FROM threads t WHERE t.thread = sent.thread AND state IN ('finished', 'failed'))"""
+_IS_UNPAID = """iif(is_unpaid, EXISTS (SELECT 1 FROM threads t
+    WHERE t.thread = sent.thread AND state IN ('finished', 'failed')), 0)"""
 # A shape of fewer orders than one in so many is a random id's.
 _RAREST_SHAPE = 1000
 # Each sort of member. A group's leader is its first, so those that come late sort last.

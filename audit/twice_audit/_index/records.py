@@ -12,7 +12,7 @@ from twice_audit.model.base import Money
 from twice_audit.model.effects import Match
 from twice_audit.model.provider import Record
 
-_MATCH_DIGEST = "(SELECT digest_of(row, digest, ?3) FROM records WHERE row = ?1)"
+_PLACED = "effect, basis, log, sample, offset, reached"
 _UNCLAIMED = "row IN unclaimed"
 _OF_AN_ACCOUNT = f"basis = '{OF_AN_ACCOUNT}'"
 
@@ -31,20 +31,22 @@ class RecordTable(RecordRows):
 
     def __init__(self, db: sqlite3.Connection) -> None:
         super().__init__(db)
-        db.execute("CREATE TEMP TABLE unclaimed (row INTEGER PRIMARY KEY)")
-        db.execute("CREATE TEMP TABLE placed (row INTEGER PRIMARY KEY, effect TEXT, basis TEXT)")
+        for table in ("unsure", "unclaimed"):
+            db.execute(f"CREATE TEMP TABLE {table} (row INTEGER PRIMARY KEY)")
+        db.execute(f"CREATE TEMP TABLE placed (row INTEGER PRIMARY KEY, {_PLACED})")
 
     def put_sure(self, matches: Iterable[SureMatch]) -> None:
-        """Every other record that happened is then unclaimed."""
+        """Every record that has no effect by them is then `unsure`, and most of those unclaimed."""
         db = self._db
         db.execute(f"DELETE FROM record_matches WHERE log IS NULL AND NOT {_OF_AN_ACCOUNT}")
-        db.executemany(
-            f"REPLACE INTO record_matches VALUES (?1, ?2, ?3, {_MATCH_DIGEST}, ?4, ?5, ?6, ?7)",
-            ((*m[:4], m.sample and pack(m.sample), *m[5:]) for m in matches),
+        self._place((*m[:4], m.sample and pack(m.sample), *m[5:]) for m in matches)
+        db.execute(
+            "INSERT INTO unsure SELECT row FROM records EXCEPT "
+            "SELECT row FROM record_matches WHERE log NOT NULL AND +effect NOT NULL ORDER BY 1"
         )
         db.execute(
-            "INSERT INTO unclaimed SELECT row FROM records WHERE status = 'done' "
-            f"AND row NOT IN (SELECT row FROM record_matches WHERE NOT {_OF_AN_ACCOUNT})"
+            "INSERT INTO unclaimed SELECT row FROM unsure CROSS JOIN records USING (row) "
+            "LEFT JOIN record_matches m USING (row) WHERE status = 'done' AND m.log IS NULL"
         )
 
     def samples(self) -> Iterator[tuple[int, Sample, int]]:
@@ -60,7 +62,8 @@ class RecordTable(RecordRows):
 
     def crowded(self) -> Iterator[Held]:
         return self._where(
-            "row IN (SELECT row FROM record_matches WHERE log NOT NULL AND effect IS NULL)"
+            "row IN (SELECT row FROM unsure CROSS JOIN record_matches m USING (row) "
+            "WHERE m.log NOT NULL)"
         )
 
     def unclaimed(self) -> Iterator[Held]:
@@ -77,15 +80,7 @@ class RecordTable(RecordRows):
         )
 
     def claim(self, placed: Placed) -> None:
-        # By way of another table, since they come from reading the unclaimed records.
-        db = self._db
-        db.executemany("INSERT INTO placed VALUES (?, ?, ?)", placed)
-        db.execute(
-            "REPLACE INTO record_matches (row, effect, basis, digest) SELECT row, effect, basis, "
-            "digest_of(row, digest, basis) FROM placed CROSS JOIN records USING (row)"
-        )
-        db.execute("DELETE FROM unclaimed WHERE row IN (SELECT row FROM placed)")
-        db.execute("DELETE FROM placed")
+        self._place((*each, None, None, None, None) for each in placed)
 
     def claim_for_accounts(self) -> None:
         """These stand from one audit to the next, unless something else claims the record first."""
@@ -113,9 +108,29 @@ class RecordTable(RecordRows):
         self._db.executemany("INSERT INTO circumstances VALUES (?, ?, ?)", rows)
 
     def tallies(self) -> Iterator[tuple[int, Money | None, bool, bool, int]]:
-        for log, money, has, placed, count in self._db.execute(
-            "SELECT r.log, money, effect NOT NULL AS has, basis NOT NULL AS placed, count(*) "
-            "FROM records r LEFT JOIN record_matches USING (row) "
-            "WHERE status = 'done' GROUP BY r.log, money, has, placed"
+        db = self._db
+        db.execute("CREATE INDEX IF NOT EXISTS records_by_log ON records (log, money, status)")
+        # The sure matches are counted by what is left, so that no record is looked up.
+        for log, money, has, placed, count in db.execute(
+            """WITH unsure_ones AS (
+                SELECT r.log, money, effect NOT NULL AS has, basis NOT NULL AS placed, count(*) AS n
+                FROM unsure CROSS JOIN records r USING (row) LEFT JOIN record_matches USING (row)
+                WHERE status = 'done' GROUP BY 1, 2, 3, 4)
+            SELECT log, money, has, placed, sum(n) FROM (
+                SELECT * FROM unsure_ones UNION ALL SELECT log, money, 1, 1, -n FROM unsure_ones
+                UNION ALL SELECT log, money, 1, 1, count(*) FROM records
+                WHERE status = 'done' GROUP BY 1, 2
+            ) GROUP BY 1, 2, 3, 4 HAVING sum(n)"""
         ):
             yield log, money_in(money) if money else None, has, placed, count
+
+    def _place(self, matches: Iterable[tuple[object, ...]]) -> None:
+        """By way of another table, since they may come from reading these."""
+        db = self._db
+        db.executemany("INSERT INTO placed VALUES (?, ?, ?, ?, ?, ?, ?)", matches)
+        db.execute(
+            f"REPLACE INTO record_matches (row, {_PLACED}, digest) SELECT placed.*, "
+            "digest_of(row, digest, basis) FROM placed CROSS JOIN records USING (row)"
+        )
+        db.execute("DELETE FROM unclaimed WHERE row IN (SELECT row FROM placed)")
+        db.execute("DELETE FROM placed")

@@ -97,6 +97,7 @@ class IndexWriter:
         # Whether it holds no audit yet, though it may hold the work of one that was killed.
         self.is_new = not is_whole(db)
         self._kept = time.monotonic()
+        db.execute("CREATE TEMP TABLE listed (thread TEXT PRIMARY KEY) WITHOUT ROWID")
         self.cache = Cache(db)
         self.logs = LogTables(db)
         self.records = RecordTable(db)
@@ -166,7 +167,6 @@ class IndexWriter:
     def put_stored(self, store: int, digest: int, pages: Iterable[list[str]]) -> None:
         """A store's threads. `digest` says which store has that number."""
         db = self._db
-        db.execute("CREATE TEMP TABLE listed (thread TEXT PRIMARY KEY) WITHOUT ROWID")
         for page in pages:
             self._insert("listed", list(zip(page, strict=True)))
         gone = "store = ? AND (digest != ? OR thread NOT IN listed)"
@@ -174,7 +174,7 @@ class IndexWriter:
         db.execute(
             "INSERT OR IGNORE INTO stored_threads SELECT *, ?, ? FROM listed", (store, digest)
         )
-        db.execute("DROP TABLE listed")
+        db.execute("DELETE FROM listed")
 
     def versions(self, store: int) -> tuple[int, Iterator[tuple[str, bytes]]]:
         """How many of its threads have been read, and the version that each had then."""
