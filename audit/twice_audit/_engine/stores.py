@@ -85,7 +85,7 @@ class Stores:
             if stamp is None or [stamp] != known[number : number + 1]:
                 self._note(number, store, index, workers, removals)
         for number in range(len(stamps), len(known)):
-            index.put_stored(number, 0, ())
+            index.put_stored(number, ())
         index.put_fact("stores", stamps)
 
     def read(
@@ -112,13 +112,15 @@ class Stores:
         compared = workers.map(partial(self._changed, number), _pages(versions))
         changed: list[str] = []
 
-        def listed() -> Iterator[list[str]]:
+        own = digest_of(number, ascii(store.location))
+
+        def listed() -> Iterator[list[tuple[str, int]]]:
             """By turns, so that this process lists while the others compare."""
             for some, page in zip_longest(compared, _pages(_remembered(store, removals))):
                 changed.extend(some or ())
-                yield page or []
+                yield [(id, digest_of(own, shown) if shown else own) for id, shown in page or ()]
 
-        index.put_stored(number, digest_of(number, ascii(store.location)), listed())
+        index.put_stored(number, listed())
         index.cache.void(THREADS, zip(changed, strict=True))
 
     def _changed(self, number: int, known: list[tuple[str, bytes]]) -> list[str]:
@@ -143,15 +145,15 @@ def _kept(address: str) -> Store:
     return opened.enter_context(open_store(address))
 
 
-def _remembered(store: Store, removals: Removals) -> Iterator[str]:
-    """Its threads without the forgotten, unless one has gone on since."""
+def _remembered(store: Store, removals: Removals) -> Iterator[tuple[str, bytes]]:
+    """Its listing without the forgotten threads, unless one has gone on since."""
     forgotten = []
-    for thread in store.threads():
-        if known := removals.forgotten(thread):
-            forgotten.append((thread, known.checkpoint))
+    for listed in store.listing():
+        if known := removals.forgotten(listed[0]):
+            forgotten.append((listed, known.checkpoint))
         else:
-            yield thread
-    yield from (thread for thread, last in forgotten if has_news(store.read(thread), last))
+            yield listed
+    yield from (listed for listed, last in forgotten if has_news(store.read(listed[0]), last))
 
 
 def _pages(items: Iterator[T]) -> Iterator[list[T]]:

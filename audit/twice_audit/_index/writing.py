@@ -97,7 +97,7 @@ class IndexWriter:
         # Whether it holds no audit yet, though it may hold the work of one that was killed.
         self.is_new = not is_whole(db)
         self._kept = time.monotonic()
-        db.execute("CREATE TEMP TABLE listed (thread TEXT PRIMARY KEY) WITHOUT ROWID")
+        db.execute("CREATE TEMP TABLE listed (thread TEXT PRIMARY KEY, digest) WITHOUT ROWID")
         self.cache = Cache(db)
         self.logs = LogTables(db)
         self.records = RecordTable(db)
@@ -164,15 +164,14 @@ class IndexWriter:
         )
         return dict(self._db.execute(query, (origin,)))
 
-    def put_stored(self, store: int, digest: int, pages: Iterable[list[str]]) -> None:
-        """A store's threads. `digest` says which store has that number."""
-        db = self._db
+    def put_stored(self, store: int, pages: Iterable[list[tuple[str, int]]]) -> None:
+        """A store's threads, each with a digest of what listing it showed."""
+        db, listed = self._db, "SELECT digest FROM listed WHERE thread = stored_threads.thread"
         for page in pages:
-            self._insert("listed", list(zip(page, strict=True)))
-        gone = "store = ? AND (digest != ? OR thread NOT IN listed)"
-        db.execute(f"DELETE FROM stored_threads WHERE {gone}", (store, digest))
+            self._insert("listed", page)
+        db.execute(f"DELETE FROM stored_threads WHERE store = {store} AND digest IS NOT ({listed})")
         db.execute(
-            "INSERT OR IGNORE INTO stored_threads SELECT *, ?, ? FROM listed", (store, digest)
+            f"INSERT OR IGNORE INTO stored_threads SELECT thread, {store}, digest FROM listed"
         )
         db.execute("DELETE FROM listed")
 

@@ -153,7 +153,6 @@ class AgentServerStore(Store):
             base_url=url, headers=key, timeout=httpx.Timeout(60, connect=10), trust_env=False
         )
         self._client = SyncLangGraphClient(self._http)
-        self._versions: dict[str, bytes] = {}
         self._edges = cache(self._declared_edges)
         try:
             self._ask(list[_Thread], self._client.threads.search, limit=1)
@@ -165,6 +164,9 @@ class AgentServerStore(Store):
         self._http.close()
 
     def threads(self) -> Iterator[str]:
+        return (thread for thread, _ in self.listing())
+
+    def listing(self) -> Iterator[tuple[str, bytes]]:
         search, seen, offset = self._client.threads.search, set[str](), 0
         while True:
             page = self._ask(
@@ -178,17 +180,14 @@ class AgentServerStore(Store):
             for thread, record in zip(threads, page, strict=True):
                 has_run = thread.values or "graph_id" in (thread.metadata or {})
                 if thread.thread_id not in seen and has_run:
-                    self._versions[thread.thread_id] = _version(thread, record)
-                    yield thread.thread_id
+                    yield thread.thread_id, _version(thread, record)
                 seen.add(thread.thread_id)
             if len(page) < 2:
                 return
             offset += len(page) - 1
 
     def versions(self, threads: Sequence[str]) -> list[bytes]:
-        if any(thread not in self._versions for thread in threads):
-            return super().versions(threads)
-        return [self._versions.pop(thread) for thread in threads]
+        return [b""] * len(threads)
 
     def read_many(self, threads: Sequence[str]) -> Iterator[StoredThread]:
         for start in range(0, len(threads), 4 * _AT_ONCE):

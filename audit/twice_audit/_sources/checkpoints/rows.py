@@ -84,6 +84,10 @@ class Store(ABC):
     def threads(self) -> Iterator[str]:
         """Each thread's id once."""
 
+    def listing(self) -> Iterator[tuple[str, bytes]]:
+        """Each id, with its version if the list shows that. `versions` need then tell nothing."""
+        return ((thread, b"") for thread in self.threads())
+
     @abstractmethod
     def read_many(self, threads: Sequence[str]) -> Iterator[StoredThread]:
         """In this order, with no rows for an unknown one. Large values load later, while open."""

@@ -15,6 +15,8 @@ from tests.bench import chain
 from tests.postgres import PASSWORD
 from twice._langgraph import graphs
 from twice.formats import attributes
+from twice_audit._case import find_case
+from twice_audit._engine import pipeline
 from twice_audit._sources.checkpoints import Trusted, agent_server, open_store
 from twice_audit.model.errors import AuditError
 
@@ -85,6 +87,25 @@ def test_a_key_in_the_query_is_refused_unseen(server):
     with pytest.raises(AuditError, match="with no query") as caught:
         open_store(f"{server.url}?key={PASSWORD}")
     assert (PASSWORD in str(caught.value), server.requests) == (False, [])
+
+
+def test_a_refresh_reads_only_the_threads_whose_record_changed(server, tmp_path):
+    stamps = dict.fromkeys(IDS, "monday")
+
+    def answer(path, asked):
+        found = listing(IDS, asked)[1] if path == "/threads/search" else []
+        return 200, [each | {"updated_at": stamps[each["thread_id"]]} for each in found]
+
+    def read():
+        server.requests.clear()
+        pipeline.refresh(find_case(tmp_path), tmp_path / "index")
+        return [path.split("/")[2] for path, _ in server.requests if path.endswith("/history")]
+
+    server.answer = answer
+    (tmp_path / "twice.toml").write_text(f'[evidence]\ncheckpoints = ["{server.url}"]\n')
+    assert (sorted(read()), read()) == (IDS, [])
+    stamps[IDS[2]] = "tuesday"
+    assert read() == [IDS[2]]
 
 
 @pytest.mark.parametrize("deleted", [0, 1, 3])
