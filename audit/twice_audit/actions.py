@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from twice.formats.claims import MAX_ANSWER
-from twice_audit._claims import release_claim, settle_claim
+from twice_audit._claims import decided_claims, release_claim, settle_claim
 from twice_audit._corrections import correct_fields, correct_role
 from twice_audit._drill import run_drill
 from twice_audit._drill.hosts import CANNOT_BLOCK
@@ -45,6 +45,7 @@ __all__ = [
     "correct_amount",
     "correct_fields",
     "correct_role",
+    "decided_claims",
     "digest",
     "forget",
     "is_pack",

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from twice_audit.model.claims import OpenClaim
+from twice_audit.model.claims import Claim, OpenClaim
 from twice_audit.model.wording import listed, moment, money
 
 NONE_OPEN = "No claim is open. The guard opens one when it cannot tell what became of a request."
@@ -42,7 +42,11 @@ def claim_view(found: OpenClaim) -> ClaimView:
         else "",
         "Provider's log": _LOG[found.log_says].format(listed(records)),
     }
-    if is_changed and not claim.is_unanswered:
+    if held and held.doubted:
+        others = f"So it is with the other writes of that {held.doubted}."
+        settling = f"This is the same work again. The thread gets the first answer. {others}"
+        releasing = f"This is new work. The thread sends it. {others}"
+    elif is_changed and not claim.is_unanswered:
         settling = "The held request is this one again. The thread gets the first answer."
         releasing = "The held request is another, rightful one. The thread sends it."
     else:
@@ -51,12 +55,25 @@ def claim_view(found: OpenClaim) -> ClaimView:
     return ClaimView(
         claim.id,
         claim.thread,
-        f"{claim.route} ({claim.what})" if claim.what else claim.route,
+        _title(claim),
         "holds its thread up" if held else "under way" if claim.is_under_way else "outcome unknown",
         {name: words for name, words in facts.items() if words},
         settling,
         releasing,
     )
+
+
+DECISION_COLUMNS = ("When", "Who", "Decision", "Claim", "Thread", "Request")
+
+
+def decision_row(claim: Claim) -> tuple[str, ...]:
+    assert claim.decision
+    what, by, at = claim.decision.what, claim.decision.by, claim.decision.at
+    return moment(at), by, what, claim.id, claim.thread, _title(claim)
+
+
+def _title(claim: Claim) -> str:
+    return f"{claim.route} ({claim.what})" if claim.what else claim.route
 
 
 def decided_words(id: str, thread: str, decision: str) -> str:

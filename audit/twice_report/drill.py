@@ -15,8 +15,8 @@ def conditions(drill: Drill) -> Iterator[str]:
         yield f"It left out {listed(drill.skipped)}."
     if drill.fresh_ids:
         yield "The app remembers earlier trials, so each had fresh ids in its input."
-    if drill.restored:
-        yield f"The app remembers earlier trials, so the drill put back {listed(drill.restored)}."
+    if drill.copied:
+        yield f"The app remembers earlier trials, so each had a copy of {listed(drill.copied)}."
 
 
 def drill_checks(drill: Drill) -> Iterator[Check]:

@@ -10,7 +10,7 @@ from twice_audit.model.accounts import Blindness, BlindSpot
 from twice_audit.model.base import Money, Source
 from twice_audit.model.findings import Finding, amounts
 from twice_audit.model.report import Totals
-from twice_audit.model.wording import counted, listed, money
+from twice_audit.model.wording import counted, excess_words, listed, money
 from twice_report.findings import counts_words
 
 _MOST_THREADS = 3
@@ -71,6 +71,11 @@ class Headline(NamedTuple):
             Balance(*(part.get(code, Money(Decimal(0), code)) for part in parts))
             for code in sorted({code for part in parts for code in part})
         ]
+
+    @property
+    def kept(self) -> str:
+        kept = self.totals.kept
+        return f"Kept by the guard: {listed(excess_words(kept))}" if kept else ""
 
     @property
     def caveat(self) -> str:

@@ -161,8 +161,8 @@ def _print_totals(out: Console, name: str, told: Headline) -> None:
         out.print(told.caveat)
     if totals.owed:
         out.print(plain(f"Never paid to customers: {listed(excess_words(totals.owed))}"))
-    if totals.kept:
-        out.print(plain(f"Kept by the guard: {listed(excess_words(totals.kept))}"))
+    if told.kept:
+        out.print(plain(told.kept))
 
 
 def _print_controls(out: Console, view: SourceView, controls: Controls) -> None:

@@ -1,5 +1,6 @@
 """`twice claims`."""
 
+import getpass
 import sys
 from typing import Annotated, Any, Literal
 
@@ -13,7 +14,7 @@ from twice_audit.model.claims import OpenClaim
 from twice_audit.model.wording import as_datetime, counted
 from twice_cli import evidence
 from twice_cli.terminal import console, plain, print_indented
-from twice_report.claims import NONE_OPEN, claim_view, decided_words
+from twice_report.claims import DECISION_COLUMNS, NONE_OPEN, claim_view, decided_words, decision_row
 from twice_report.text import one_line
 
 
@@ -33,6 +34,9 @@ Ledger = Annotated[
         metavar="FILE_OR_URL",
         help="The guard's ledger.  [default: $TWICE_LEDGER, or ledger.sqlite in the case]",
     ),
+]
+By = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Who decides.  [default: your login name]")
 ]
 
 
@@ -80,6 +84,7 @@ def settle(
             help="The body that the app is to get.  [default: its first answer, or the id as JSON]",
         ),
     ] = None,
+    by: By = None,
     case: evidence.CaseOption = None,
     ledger: Ledger = None,
     provider_logs: evidence.ProviderLogs = None,
@@ -91,18 +96,46 @@ def settle(
         provider_id = logged.get(id)
     body = answer.read(actions.MAX_ANSWER + 1) if answer else None
     found = evidence.named_case(case)
-    thread = actions.settle_claim(found, id, ledger=ledger, answer=body, provider_id=provider_id)
+    thread = actions.settle_claim(
+        found, id, by=by or _login(), ledger=ledger, answer=body, provider_id=provider_id
+    )
     print(one_line(decided_words(id, thread, "settled")))
 
 
 @claims.command()
 def release(
-    context: typer.Context, id: Id, case: evidence.CaseOption = None, ledger: Ledger = None
+    context: typer.Context,
+    id: Id,
+    by: By = None,
+    case: evidence.CaseOption = None,
+    ledger: Ledger = None,
 ) -> None:
     """It did not happen: the thread may send it."""
     found = evidence.named_case(case or context.obj[0])
-    thread = actions.release_claim(found, id, ledger=ledger or context.obj[1])
+    thread = actions.release_claim(found, id, by=by or _login(), ledger=ledger or context.obj[1])
     print(one_line(decided_words(id, thread, "released")))
+
+
+@claims.command()
+def decided(
+    context: typer.Context, case: evidence.CaseOption = None, ledger: Ledger = None
+) -> None:
+    """Who settled or released which claim, and when."""
+    found = evidence.named_case(case or context.obj[0])
+    rows = [decision_row(each) for each in actions.decided_claims(found, ledger or context.obj[1])]
+    out = console()
+    out.print(counted(len(rows), "decision"))
+    for row in rows:
+        out.print()
+        for name, words in zip(DECISION_COLUMNS, row, strict=True):
+            print_indented(out, plain(words), f"  {name:<10}")
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return ""
 
 
 def _open(case: str | None, ledger: str | None, logs: list[str] | None) -> list[OpenClaim]:

@@ -105,8 +105,9 @@ def _start(
             tools.install(patches)
             _capture.install(patches)
             _guard_hooks.append(partial(errors.install, patches))
-        if not books.current or books.current.location != ledger:
-            books.current = books.Books(ledger) if ledger else None
+        place = ledger, folder.parent
+        if not books.current or (books.current.location, books.current.case) != place:
+            books.current = books.Books(ledger, folder.parent) if ledger else None
         _hook_for_the_guard()
         restart = partial(_start, folder, tracer_provider, hook_langgraph, forward, ledger)
         is_forwarded_so = _forward.address() == collector

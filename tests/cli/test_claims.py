@@ -1,5 +1,6 @@
 """An unedited app under `twice run --guard`, and a person who decides on its claims."""
 
+import getpass
 import json
 import os
 import subprocess
@@ -13,6 +14,7 @@ import twice
 from tests.bench import RETRY, chain
 from tests.instrumentation.capture.wire import Http, Reply, Server, unheard_port
 from tests.instrumentation.guard.apps import retried
+from tests.postgres import PASSWORD
 from twice_audit.model.errors import AuditError
 from twice_cli.commands import app
 
@@ -83,7 +85,7 @@ def test_a_person_decides_by_the_providers_log(bench, request, monkeypatch, stor
     assert f"Has it: {paid['provider_records'][0]} (42.00 USD" in command("claims", *case)
 
     assert "is settled" in command("claims", "settle", paid["id"], *case)
-    assert "is released" in command("claims", *case, "release", unpaid["id"])
+    assert "is released" in command("claims", *case, "release", unpaid["id"], "--by", "Ann")
     with pytest.raises(AuditError, match="no open claim"):
         command("claims", "release", paid["id"], *case)
     for order in ("order-1", "order-2"):
@@ -91,6 +93,43 @@ def test_a_person_decides_by_the_providers_log(bench, request, monkeypatch, stor
     assert [bench.paid("order-1"), bench.paid("order-2")] == [1, 1]
     assert paid["provider_records"][0] in str(answers[0])
     assert "No claim is open" in command("claims", bench.folder)
+    decided = " ".join(command("claims", "decided", *case).split())
+    assert f"Who Ann Decision released Claim {unpaid['id']}" in decided
+    assert f"Who {getpass.getuser()} Decision settled Claim {paid['id']}" in decided
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_forget_reaches_a_ledger_outside_the_case(bench, tmp_path, request, monkeypatch, store):
+    is_a_file = store == "sqlite"
+    ledger = str(tmp_path / "own.db") if is_a_file else request.getfixturevalue("postgres").owner
+    twice.instrument(bench.folder / "journal", guard=True, ledger=ledger)
+    once = twice.Ledger(ledger).once
+    retried(bench, lambda: (bench.send("order-1"), once("order-2", lambda: bench.pay("order-2"))))
+    twice.uninstrument()
+    assert PASSWORD not in (bench.folder / "ledger.txt").read_text()
+    said = command("forget", "t", "--case", bench.folder, "--yes")
+    if not is_a_file:
+        assert "Set TWICE_LEDGER" in " ".join(said.split())
+        monkeypatch.setenv("TWICE_LEDGER", ledger)
+        said = command("forget", "t", "--case", bench.folder, "--yes")
+        assert "1 key" in said
+        assert once("order-2", lambda: "anew") == "anew"
+    assert "1 claim" in said
+
+
+def test_no_other_database_is_opened_on_a_cases_word(bench):
+    bench.invoke(chain(lambda state: None), {})
+    (bench.folder / "ledger.txt").write_text(str(bench.database))
+    with pytest.raises(AuditError, match="Set TWICE_LEDGER"):
+        command("claims", "decided", "--case", bench.folder)
+
+
+def test_the_report_says_what_was_kept(bench):
+    twice.instrument(bench.folder / "journal", guard=True)
+    retried(bench, bench.pay, bench.pay)
+    twice.uninstrument()
+    command("report", bench.folder, "--out", report := bench.folder.parent / "report.html")
+    assert "Kept by the guard: 42.00 USD" in report.read_text()
 
 
 @pytest.mark.parametrize("removal", [("forget", "t"), ("prune", "--before", "2100-01-01")])

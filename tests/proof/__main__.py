@@ -3,6 +3,7 @@
 import argparse
 import gc
 import logging
+import signal
 import sys
 from collections import Counter
 from pathlib import Path
@@ -16,6 +17,8 @@ parser.add_argument("--first", type=int, default=0)
 parser.add_argument("--keep", type=Path, default=Path(".proof"), help="where the results go")
 asked = parser.parse_args()
 
+# So that its servers are stopped.
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
 # LangGraph logs a traceback when a task ends just after its sibling has failed the run.
 logging.getLogger("concurrent.futures").disabled = True
 # Keeps the collector from copying every page of a forked child.

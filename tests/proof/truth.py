@@ -145,7 +145,10 @@ def check_forecast(parked, final, later):
 
 
 def taken_up(work, parked, final):
-    """A caller that fails anew after the resume finds, on its retry, what an earlier one saved."""
+    """A caller that fails anew after the resume finds, on its retry, what an earlier one saved.
+
+    No forecast can know of that failure. Each retry's subgraph has checkpoints of its own.
+    """
     before = {run.id for each in parked.run.works for run in each.executions}
     retries = {
         run.id in before
@@ -153,4 +156,4 @@ def taken_up(work, parked, final):
         for run in caller.executions
         if caller.node in work.within and run.attempt > 1
     }
-    return retries == {True, False}
+    return retries == {True, False} and any(run.outcome == "finished" for run in work.executions)

@@ -1,10 +1,9 @@
-"""Keeping what one trial wrote from the next: fresh ids in the input, or SQLite files put back."""
+"""Keeping what one trial wrote from the next: fresh ids in the input, or copies of SQLite files."""
 
+import gc
 import os
 import re
 import sqlite3
-import sys
-import threading
 from collections.abc import Collection
 from contextlib import closing, suppress
 from pathlib import Path
@@ -40,13 +39,16 @@ def with_fresh_ids(value: Any, mark: str, name: str = "") -> Any:
 
 
 class Databases:
-    """The SQLite files that the app opens, each with a copy from before the first trial."""
+    """The SQLite files that the app opens. The drill only reads them, to make copies of its own."""
 
     def __init__(self, setup: Trial) -> None:
         self._setup = setup
         self._is_imported = False
-        self._own = threading.local()
-        sys.addaudithook(self._hear)
+        # The files in whose place the app is given a copy.
+        self._replaced: set[Path] = set()
+        # This process is the drill's own, and ends with it.
+        self._connect = sqlite3.connect
+        sqlite3.connect = sqlite3.dbapi2.connect = self._connect_app  # type: ignore[assignment]
 
     def imported(self) -> None:
         """What the app's file has set up belongs to the state that each trial starts from."""
@@ -63,32 +65,56 @@ class Databases:
                 return any(name in tables for (name,) in found)
             return False
 
-        return [f for f in self._files() if f.exists() and self._copy_of(f).exists() and has_one(f)]
+        return [f for f in self._files() if f.exists() and self._first(f).exists() and has_one(f)]
 
-    def put_back(self, file: Path, folder: Path) -> None:
-        """What it held until now is kept in `folder`."""
-        self._transfer(file, folder / f"{stable_id(str(file))}-{file.name}.left")
-        self._transfer(self._copy_of(file), file)
+    def start_afresh(self, file: Path) -> None:
+        """From here on the app has a copy of it, as it was before the first trial."""
+        self._transfer(self._first(file), self._working(file))
+        if file not in self._replaced:
+            self._replaced.add(file)
+            for connection in (
+                each for each in gc.get_objects() if issubclass(type(each), sqlite3.Connection)
+            ):
+                with suppress(sqlite3.Error):
+                    self._reconnect(connection, file)
 
-    def _hear(self, event: str, args: tuple[Any, ...]) -> None:
-        if event != "sqlite3.connect" or getattr(self._own, "is_connecting", False):
-            return
+    def _reconnect(self, connection: Any, file: Path) -> None:
+        """One that the app's file has opened, and left open."""
+        cursor = sqlite3.Cursor(connection)
+        if (
+            Path(os.fsdecode(cursor.execute("PRAGMA database_list").fetchone()[2])).resolve()
+            == file
+        ):
+            (has_keys,) = cursor.execute("PRAGMA foreign_keys").fetchone()
+            factories = connection.row_factory, connection.text_factory
+            options = {"isolation_level": connection.isolation_level, "check_same_thread": False}
+            sqlite3.Connection.__init__(connection, self._working(file), **options)
+            sqlite3.Cursor(connection).execute(f"PRAGMA foreign_keys = {has_keys}")
+            connection.row_factory, connection.text_factory = factories
+
+    def _connect_app(self, database: Any, *args: Any, **keywords: Any) -> Any:
         # Whatever is wrong with the file, the app must hear of it from SQLite.
         with suppress(OSError, TypeError, ValueError):
-            name = os.fsdecode(args[0])
-            name = unquote(urlsplit(name).path) if name.startswith("file:") else name
-            file = Path(name).absolute()
-            is_the_drills = file.resolve().is_relative_to(self._setup.folder.parent.resolve())
-            if name not in ("", ":memory:") and not is_the_drills and file not in self._files():
+            name = os.fsdecode(database)
+            uri = urlsplit(name) if name.startswith("file:") else None
+            name = unquote(uri.path) if uri else name
+            file = Path(name).resolve()
+            is_the_drills = file.is_relative_to(self._setup.folder.parent.resolve())
+            if file in self._replaced:
+                copy = self._working(file)
+                database = f"{copy.absolute().as_uri()}?{uri.query}" if uri else copy
+            elif name not in ("", ":memory:") and not is_the_drills and file not in self._files():
                 note(self._setup, Opened(str(file)))
                 if self._is_imported:
                     self._keep(file)
+        return self._connect(database, *args, **keywords)
 
     def _keep(self, file: Path) -> None:
-        copy = self._copy_of(file)
+        copy = self._first(file)
         try:
+            copy.parent.mkdir(0o700, exist_ok=True)
             if not file.exists():
-                copy.touch(0o600)
+                copy.touch()
             elif file.stat().st_size <= _LARGEST_DATABASE:
                 self._transfer(file, copy)
         except (OSError, sqlite3.Error):
@@ -102,15 +128,11 @@ class Databases:
         with closing(self._connect(source)) as old, closing(self._connect(target)) as new:
             old.backup(new, progress=give_up_if_locked)
 
-    def _connect(self, file: Path) -> sqlite3.Connection:
-        self._own.is_connecting = True
-        try:
-            return sqlite3.connect(file)
-        finally:
-            self._own.is_connecting = False
-
     def _files(self) -> list[Path]:
         return [Path(opened.file) for opened in dict.fromkeys(noted(self._setup, Opened))]
 
-    def _copy_of(self, file: Path) -> Path:
-        return self._setup.folder / f"{stable_id(str(file))}-{file.name}.first"
+    def _working(self, file: Path) -> Path:
+        return self._setup.folder / stable_id(str(file)) / file.name
+
+    def _first(self, file: Path) -> Path:
+        return self._working(file).with_name(f"{file.name}.first")

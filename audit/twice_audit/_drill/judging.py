@@ -87,7 +87,7 @@ def unsteady(pair: list[Result]) -> float:
     return sum(not _is_steady(counts) for counts in _count(pair).values())
 
 
-def judge(plan: Plan, results: list[Result], restored: tuple[str, ...]) -> Drill:
+def judge(plan: Plan, results: list[Result], copied: tuple[str, ...]) -> Drill:
     """The first two results have no fault: the second shows what one trial does to the next."""
     counts = _count(results) if results[0].ran_its_course else {}
     rows = [_Row(change, counted, results) for change, counted in counts.items()]
@@ -114,7 +114,7 @@ def judge(plan: Plan, results: list[Result], restored: tuple[str, ...]) -> Drill
         guard=plan.guard,
         skipped=tuple(fault for fault in FAULTS if fault in plan.skip),
         fresh_ids=bool(results[0].trial.mark),
-        restored=restored,
+        copied=copied,
     )
 
 

@@ -157,9 +157,9 @@ class _Operator:
             for claim in (claim for claim in guards.open() if claim.id in keys):
                 found = True
                 if self._happened(claim.id):
-                    guards.settle(claim.id, *self._usual_answer(location, claim))
+                    guards.settle(claim.id, *self._usual_answer(location, claim), by="the drill")
                 else:
-                    guards.release(claim.id)
+                    guards.release(claim.id, by="the drill")
         return found
 
     def _happened(self, key: str) -> bool:

@@ -46,7 +46,7 @@ _ON_ITS_THREAD, _ON_A_NEW_THREAD = 0, 1
 @dataclass(frozen=True)
 class _Isolation:
     has_fresh_ids: bool = False
-    # The SQLite files that are put back after each trial.
+    # The SQLite files of which each trial gets a copy.
     files: tuple[Path, ...] = ()
 
 
@@ -91,8 +91,6 @@ class _Trials:
             if not unsteady(best):
                 break
             aside = self._set_aside(best, number)
-            for file in remedy.files:
-                self._put_back(file, self._setup.folder / f"before-{number}")
             tried = self._pair(remedy)
             # With an id that it does not know, the app may take another path.
             if unsteady(tried) < unsteady(aside) and plain[0].places <= tried[0].places:
@@ -159,11 +157,10 @@ class _Trials:
             frozenset(point.aim.site for point in points if first and point.span in first.sent),
             str(10**5 + secrets.randbelow(9 * 10**5)) * isolation.has_fresh_ids,
         )
-        self._call_reset()
-        ended = self._run(trial)
         for file in isolation.files:
-            self._put_back(file, trial.folder)
-        return _audited(trial, ended)
+            self._copy(file)
+        self._call_reset()
+        return _audited(trial, self._run(trial))
 
     def _call_reset(self) -> None:
         if self._reset:
@@ -173,12 +170,11 @@ class _Trials:
             except Exception as error:
                 raise AuditError(f"The reset raised {described(error)}.") from error
 
-    def _put_back(self, file: Path, folder: Path) -> None:
+    def _copy(self, file: Path) -> None:
         try:
-            folder.mkdir(exist_ok=True)
-            self._databases.put_back(file, folder)
+            self._databases.start_afresh(file)
         except sqlite3.Error as error:
-            raise AuditError(f"{file} cannot be put back: {error}. Use --reset.") from error
+            raise AuditError(f"{file} cannot be copied: {error}. Use --reset.") from error
 
     def _run(self, trial: Trial) -> Ended:
         action = partial(operate, self._plan, self._build, trial, self._workers)

@@ -1,14 +1,16 @@
 """All that holds something of a thread, besides the journal and the index."""
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence, Set
-from contextlib import closing
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from twice_audit._claims import ledger_in
+from twice.formats.claims import LEDGER_VARIABLE, Claims, LedgerUnavailable
+from twice.formats.databases import SERVER_SCHEMES
+from twice_audit._claims import is_a_ledger, ledger_in
 from twice_audit._index.removal import scrub
 from twice_audit._opening import open_index
 from twice_audit._prune.job import Job
@@ -21,8 +23,6 @@ from twice_audit.news.concerns import Gravity, gravity_of
 from twice_audit.news.memory import FOLDER, Memory
 
 _ERASED = "(The reason was erased with a forgotten thread.)"
-_SQLITE = b"SQLite format 3\0"
-_SCHEMA_BYTES = 2**16
 
 
 def erase_reviews(job: Job) -> None:
@@ -58,50 +58,53 @@ def _without(
 
 
 def erase_ledgers(job: Job) -> None:
-    """The ledgers in its case. A pruned thread's keys stay."""
+    """Those in its case, and a server's that is named. A pruned thread's keys stay."""
     if not (job.forgotten and (digests := job.forgotten.ledger_keys)):
         return
-    for path in _ledgers(job.folder):
+    ledgers = {str(path): path.name for path in _ledgers(job.folder)}
+    if (url := os.getenv(LEDGER_VARIABLE, "")).startswith(SERVER_SCHEMES):
+        ledgers[url] = str(Claims(url))
+    for location, name in ledgers.items():
         try:
-            keys = _erase_keys(path, digests, job.is_real)
-        except sqlite3.Error as error:
-            job.could_not(f"The ledger {path}: {error}. Run this again.")
+            keys = _erase_keys(location, digests, job.is_real)
+        except (sqlite3.Error, LedgerUnavailable) as error:
+            job.could_not(f"The ledger {name}: {error}. Run this again.")
             continue
         if keys:
-            job.report.steps.append(f"erase {counted(keys, 'key')} from the ledger {path.name}")
+            job.report.steps.append(f"erase {counted(keys, 'key')} from the ledger {name}")
             job.report.consequences.append(
                 "The ledger will run those keys' actions again if asked."
             )
     job.report.left.append(
-        "Its keys in a ledger that is outside the case, or shares a database with other tables."
+        "Its keys in a SQLite ledger that is outside the case or shares its file with other "
+        f"tables, or on a server that {LEDGER_VARIABLE} does not name."
     )
 
 
-def _erase_keys(path: Path, digests: frozenset[str], is_real: bool) -> int:
-    with closing(sqlite3.connect(path, 60)) as db:
-        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-        if any(not name.startswith("twice_") for (name,) in tables):
+def _erase_keys(location: str, digests: frozenset[str], is_real: bool) -> int:
+    is_a_file = not location.startswith(SERVER_SCHEMES)
+    with Claims(location).as_it_is() as db:
+        if is_a_file:
+            tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+            if any(not name.startswith("twice_") for (name,) in tables):
+                return 0
+        if not db.has("twice_ledger"):
             return 0
         keys = [
-            key for key in db.execute("SELECT key FROM twice_ledger") if digest(*key) in digests
+            key for (key,) in db.execute("SELECT key FROM twice_ledger") if digest(key) in digests
         ]
-        if is_real:
-            with db:
-                db.executemany("DELETE FROM twice_ledger WHERE key = ?", keys)
-    if is_real:
-        scrub(path)
+        for key in keys if is_real else ():
+            db.execute("DELETE FROM twice_ledger WHERE key = ?", key)
+    if is_real and is_a_file:
+        scrub(Path(location))
     return len(keys)
 
 
 def _ledgers(folder: Path) -> Iterator[Path]:
-    """By their bytes, so that no database of the app's is opened."""
     for path in sorted(folder.rglob("*")):
-        if path.is_file() and path.relative_to(folder).parts[0] not in ("index", "seen"):
-            with path.open("rb") as file:
-                opening = file.read(_SCHEMA_BYTES)
-            is_ledger = opening.startswith(_SQLITE) and b"CREATE TABLE twice_ledger" in opening
-            if is_ledger and b"CREATE TABLE checkpoints" not in opening:
-                yield path
+        is_kept = path.is_file() and path.relative_to(folder).parts[0] not in ("index", "seen")
+        if is_kept and is_a_ledger(path, "twice_ledger") and not is_a_ledger(path, "checkpoints"):
+            yield path
 
 
 def erase_claims(job: Job) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from twice.formats.claims import Claim
+from twice.formats.claims import Claim as Claim
 from twice_audit.model.effects import Effect
 from twice_audit.model.provider import Record
 

@@ -62,9 +62,9 @@ class Drill(Struct, frozen=True, kw_only=True):
     durability: Durability | None
     guard: bool
     skipped: tuple[Fault, ...]
-    # What kept the trials apart: ids of their own in the input, or SQLite files that were put back.
+    # What kept the trials apart: ids of their own in the input, or copies of these SQLite files.
     fresh_ids: bool
-    restored: tuple[str, ...]
+    copied: tuple[str, ...]
 
     @property
     def verdict(self) -> Literal["passed", "failed", "inconclusive"]:

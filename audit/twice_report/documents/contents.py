@@ -111,7 +111,8 @@ class Contents:
         )
         rest = "; ".join(f"{rule_title(rule).lower()} ({n:,})" for rule, n in others.items())
         also = f"Found with no amount to recover: {rest}." * bool(rest)
-        return list(filter(None, (*overpaid, owed_words(reckoning.owed), also)))
+        kept = told.kept and f"{told.kept}."
+        return list(filter(None, (*overpaid, owed_words(reckoning.owed), also, kept)))
 
     @property
     def reservations(self) -> list[str]:

@@ -15,6 +15,7 @@ from twice_report.formats import grade_name
 
 _MOST_THREAD_LINKS = 3
 _OUTCOME = "outcome"
+_NAME = "reviewer"
 
 
 def heading(title: Content, *lead: Content) -> None:
@@ -103,3 +104,19 @@ def show_outcome(form: str = "") -> None:
         place, outcome = st.session_state.get(_OUTCOME, (None, None))
         if place == (st.query_params.to_dict(), form):
             put(outcome)
+
+
+def _login() -> str | None:
+    user = st.user
+    return str(user.get("email") or user.get("sub")) if user.get("is_logged_in") else None
+
+
+def reviewer() -> str:
+    return _login() or str(st.session_state.get(_NAME, ""))
+
+
+def ask_name() -> None:
+    if login := _login():
+        put(tag("p.quiet", "Your name, from your login"), tag("p", tag("strong", login)))
+    else:
+        st.text_input("Your name", key=_NAME)

@@ -9,18 +9,21 @@ from twice_audit.model.errors import AuditError
 from twice_audit.model.wording import counted
 from twice_dashboard.app.address import PAGE_SIZE, paged
 from twice_dashboard.app.components import (
+    ask_name,
     attempt,
     badge,
     definitions,
     empty,
     heading,
     notice,
+    reviewer,
     section,
     show_outcome,
+    table,
 )
 from twice_dashboard.app.markup import prose, put, tag
 from twice_dashboard.app.view import View
-from twice_report.claims import NONE_OPEN, claim_view, decided_words
+from twice_report.claims import DECISION_COLUMNS, NONE_OPEN, claim_view, decided_words, decision_row
 
 _LEAD = "Requests that the guard will not send again until a person says what became of them."
 
@@ -31,11 +34,15 @@ def show(view: View) -> None:
     show_outcome()
     try:
         found = view.index.open_claims()
+        decided = actions.decided_claims(view.case.case) if id is None else []
     except AuditError as error:
         put(notice("info", "No ledger to read", str(error)))
         return
     if id is None:
         _show_all(view, found)
+        if decided:
+            section("Decided", f"The latest {PAGE_SIZE}." * (len(decided) > PAGE_SIZE))
+            put(table(DECISION_COLUMNS, map(decision_row, decided[:PAGE_SIZE])))
     elif one := next((each for each in found if each.claim.id == id), None):
         put(_card(view, one, is_link=False))
         _forms(view, one)
@@ -77,12 +84,17 @@ def _forms(view: View, found: OpenClaim) -> None:
     def settle() -> str:
         answer = state.get(answer_key, "").strip().encode() or None
         provider_id = state.get(id_key, "").strip() or None
-        thread = actions.settle_claim(case, told.id, answer=answer, provider_id=provider_id)
+        thread = actions.settle_claim(
+            case, told.id, by=reviewer(), answer=answer, provider_id=provider_id
+        )
         return decided_words(told.id, thread, "settled")
 
     def release() -> str:
-        return decided_words(told.id, actions.release_claim(case, told.id), "released")
+        return decided_words(
+            told.id, actions.release_claim(case, told.id, by=reviewer()), "released"
+        )
 
+    ask_name()
     section("Settle", told.settling)
     with st.form(f"settle-{told.id}", enter_to_submit=False):
         if not found.claim.has_answer:

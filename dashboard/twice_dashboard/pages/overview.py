@@ -15,7 +15,7 @@ from twice_audit.model.findings import Finding, amounts
 from twice_audit.model.periods import ALWAYS, Period
 from twice_audit.model.report import Totals
 from twice_audit.model.summary import FindingGroup, Reruns, Summary
-from twice_audit.model.wording import as_datetime, counted, excess_words, listed, money
+from twice_audit.model.wording import as_datetime, counted, listed, money
 from twice_dashboard.app.address import go_to
 from twice_dashboard.app.cards import group_place, review_totals
 from twice_dashboard.app.cases import OpenCase
@@ -56,7 +56,7 @@ def show(view: View) -> None:
         _key_figures(told, summary, links),
         *(tag("p.limits.quiet", prose(limit)) for limit in view.index.limits()),
         tag("p.toned.warn", note) if (note := _left_out(told)) else None,
-        _kept(totals, links),
+        _kept(told.kept, links),
         review_totals(told, links),
         _outside(view),
         _worst(view),
@@ -238,10 +238,9 @@ def _key_figures(told: Headline, summary: Summary, links: Links) -> Markup:
     )
 
 
-def _kept(totals: Totals, links: Links) -> Markup | None:
-    if not totals.kept:
+def _kept(words: str, links: Links) -> Markup | None:
+    if not words:
         return None
-    words = f"Kept by the guard: {listed(excess_words(totals.kept))}"
     return tag(
         "p.reviewed",
         tag("span.toned.good", words),

@@ -15,11 +15,13 @@ from twice_audit.model.wording import counted, in_words
 from twice_dashboard.app.address import PAGE_SIZE, show_page
 from twice_dashboard.app.cards import finding_cards, group_place, review_totals
 from twice_dashboard.app.components import (
+    ask_name,
     attempt,
     badge,
     empty,
     heading,
     notice,
+    reviewer,
     section,
     show_outcome,
     table,
@@ -41,7 +43,6 @@ from twice_report.overview import headline, unfinished_words
 from twice_report.text import lines_of
 
 _MOST_ROWS = 200
-_NAME = "reviewer"
 _SAVED = "reviews-saved"
 
 
@@ -171,7 +172,7 @@ def review_form(view: View, id: str, seen: Sequence[Matter]) -> None:
         if not state[status]:
             raise AuditError("Choose what to mark it as.")
         made = actions.review(
-            case, seen, state[status], by=_reviewer(), why=state[why], amount=state[amount]
+            case, seen, state[status], by=reviewer(), why=state[why], amount=state[amount]
         )
         return f"{findings} marked {status_name(made.status)}. Someone else can now sign that off."
 
@@ -179,7 +180,7 @@ def review_form(view: View, id: str, seen: Sequence[Matter]) -> None:
         st.radio("Mark as", get_args(Status), None, status_name, key=status, horizontal=True)
         left, right = st.columns(2)
         with left:
-            _ask_name()
+            ask_name()
         right.text_input(
             "Amount recovered so far",
             placeholder="If recovered, empty means all the confirmed excess",
@@ -196,13 +197,13 @@ def correction_form(view: View, seen: Matter) -> None:
     state, case = st.session_state, view.case.case
 
     def save() -> str:
-        made = actions.correct_amount(case, seen, state[amount], by=_reviewer(), why=state[why])
+        made = actions.correct_amount(case, seen, state[amount], by=reviewer(), why=state[why])
         return f"The amount is {decision_name(made)}. Someone else can now sign that off."
 
     with st.form(form, enter_to_submit=False):
         left, right = st.columns(2)
         with left:
-            _ask_name()
+            ask_name()
         right.text_input(
             "Amount really owed" if seen.finding.is_debt else "Amount really overpaid",
             placeholder=f"Such as 30.00; 0 for none; {actions.AS_FOUND} to undo",
@@ -218,11 +219,11 @@ def sign_off_form(view: View, review: Review) -> None:
 
     def sign() -> str:
         with view.case.read() as index:
-            actions.sign_off(view.case.case, index, review.id, by=_reviewer())
+            actions.sign_off(view.case.case, index, review.id, by=reviewer())
         return "The review is signed off."
 
     with st.form(_keys(view, review.id, "sign-off")[0], enter_to_submit=False):
-        _ask_name()
+        ask_name()
         _submit("Sign off", sign)
 
 
@@ -234,11 +235,11 @@ def case_sign_off_form(view: View) -> None:
 
     def sign() -> str:
         with view.case.read(period) as index:
-            actions.sign_off_case(case, index, by=_reviewer(), seen=seen)
+            actions.sign_off_case(case, index, by=reviewer(), seen=seen)
         return f"The case is signed off for {period}."
 
     with st.form(_keys(view, "case", "sign-off")[0], enter_to_submit=False):
-        _ask_name()
+        ask_name()
         _submit(f"Sign off the case for {period}", sign)
 
 
@@ -271,19 +272,3 @@ def _is_writable(view: View) -> bool:
         put(notice("info", "Read only", str(error)))
         return False
     return True
-
-
-def _login() -> str | None:
-    user = st.user
-    return str(user.get("email") or user.get("sub")) if user.get("is_logged_in") else None
-
-
-def _reviewer() -> str:
-    return _login() or str(st.session_state.get(_NAME, ""))
-
-
-def _ask_name() -> None:
-    if login := _login():
-        put(tag("p.quiet", "Your name, from your login"), tag("p", tag("strong", login)))
-    else:
-        st.text_input("Your name", key=_NAME)

@@ -5,6 +5,7 @@ import re
 import sys
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from twice import _spans
@@ -27,7 +28,7 @@ _task: ContextVar[tuple[str, dict[str, object]] | None] = ContextVar("twice_task
 
 class _Task(Request):
     channel = "celery"
-    faults = ("refused", "response-lost", "killed")
+    faults = ("refused", "response-lost", "killed", "landed-late")
 
 
 def install(patches: Patches) -> None:
@@ -71,6 +72,9 @@ def _try_to_publish(wrapped: Any, producer: Any, args: Args, keywords: Keywords)
     failure = sys.modules["kombu.exceptions"].OperationalError
     if request.fault == "refused":
         raise request.refused(failure("Connection refused"))
+    if request.fault == "landed-late":
+        landing = partial(_land, producer.connection.clone(), args, keywords)
+        raise request.timed_out(landing, failure("Timeout reading from socket"))
     try:
         with unrecorded():
             result = wrapped(*args, **keywords)
@@ -81,6 +85,13 @@ def _try_to_publish(wrapped: Any, producer: Any, args: Args, keywords: Keywords)
         raise request.lost("applied", None, failure("Connection closed by the broker"))
     request.end("applied")
     return result
+
+
+def _land(broker: Any, args: Args, keywords: Keywords) -> tuple[str, None]:
+    """On a connection of its own, since the app may have closed."""
+    with unrecorded(), broker:
+        broker.Producer()._publish(*args, **keywords)
+    return "applied", None
 
 
 def _could_not_connect(error: BaseException | None) -> bool:

@@ -1,14 +1,16 @@
 """Mail, through `smtplib` or `aiosmtplib`. One mail is one request."""
 
+import copy
 import re
 import sys
 import weakref
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from twice import _spans
-from twice._capture.request import Request, admitted, admitted_async, begun
+from twice._capture.request import Request, admitted, admitted_async, begun, unrecorded
 from twice._faults import FAULTS, connection_refused
 from twice._off_loop import Job, awaited, waited_for
 from twice._patches import Args, Keywords, Patches, argument, for_the_app
@@ -26,7 +28,7 @@ _QUEUE_ID = re.compile(rb"queued as ([\w.-]{1,80})(?:\s|$)")
 
 class _Mail(Request):
     channel = "mail"
-    faults = FAULTS
+    faults = (*FAULTS, "landed-late")
 
 
 @dataclass
@@ -119,6 +121,11 @@ def _data(wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
     describe = partial(_described, client, argument(args, keywords, 0, "msg"))
     if not (request := _Mail.begin(describe, admitted(_Mail.ask_guard(describe)))):
         return wrapped(*args, **keywords)
+    if request.fault == "landed-late":
+        # The copy keeps the connection, and the app's client is left as a timeout leaves it.
+        late, client.sock, client.file = copy.copy(client), None, None
+        timeout = sys.modules["smtplib"].SMTPServerDisconnected("Connection timed out")
+        raise request.timed_out(partial(_land, late, args, keywords), timeout)
     try:
         reply = _unsent(client, request) or wrapped(*args, **keywords)
         if request.loses_answer:
@@ -151,6 +158,10 @@ async def _data_async(wrapped: Any, client: Any, args: Args, keywords: Keywords)
         request := await _begun(client, argument(args, keywords, 0, "message"), leaves=True)
     ):
         return await wrapped(*args, **keywords)
+    if request.fault == "landed-late":
+        late, client.protocol, client.transport = copy.copy(client), None, None
+        timeout = library.SMTPReadTimeoutError("Timed out waiting for server response")
+        raise request.timed_out(partial(_land_async, late, args, keywords), timeout)
     try:
         if request.ticket and not request.ticket.goes:
             await client.rset()
@@ -176,6 +187,16 @@ async def _data_async(wrapped: Any, client: Any, args: Args, keywords: Keywords)
     if job := _answered(request, int(reply.code), reply.message.encode(errors="replace")):
         await awaited(job)
     return reply
+
+
+def _land(client: Any, args: Args, keywords: Keywords) -> tuple[str, None]:
+    with closing(client), unrecorded():
+        return _outcome(client.data(*args, **keywords)[0]), None
+
+
+async def _land_async(client: Any, args: Args, keywords: Keywords) -> tuple[str, None]:
+    with closing(client), unrecorded():
+        return _outcome((await client.data(*args, **keywords)).code), None
 
 
 async def _begun(client: Any, message: object, *, leaves: bool = False) -> Request | None:

@@ -6,11 +6,13 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 from twice import _faults
 from twice._spans import new_id
-from twice.formats.claims import Claims, LedgerUnavailable, Tables
+from twice.formats.claims import Claims, LedgerUnavailable, Tables, note_ledger
 
 log = logging.getLogger("twice")
 R = TypeVar("R")
@@ -19,8 +21,9 @@ R = TypeVar("R")
 class Books:
     """Changes take effect in the order in which they were asked for, in whichever thread."""
 
-    def __init__(self, location: str) -> None:
-        self.location = location
+    def __init__(self, location: str, case: Path) -> None:
+        self.location, self.case = location, case
+        self._is_noted = False
         self.restart()
 
     def restart(self) -> None:
@@ -53,6 +56,10 @@ class Books:
 
     def _made(self, thread: str, change: Callable[[Tables], R]) -> R:
         def make() -> R:
+            if not self._is_noted:
+                self._is_noted = True
+                with suppress(OSError):
+                    note_ledger(self.case, self.location)
             with Claims(_faults.injector.ledger_at(self.location)).of_thread(thread) as tables:
                 return change(tables)
 

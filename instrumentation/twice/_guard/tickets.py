@@ -27,6 +27,7 @@ from twice.formats.claims import (
     is_recent,
     this_worker,
 )
+from twice.formats.inference.fields import looks_random
 from twice.formats.otlp import Attributes
 
 # In seconds: how often another worker's try is looked at.
@@ -229,7 +230,7 @@ class Ticket:
         has_its_calls = self._work.runs_tools and claim.checkpoint == self._checkpoint
         if claim.state == "past" or (has_its_calls and claim.call != self._call):
             return False
-        if claim.state != "refused" and self._relation_to(claim) == "another":
+        if self._relation_to(claim) == "another":
             return False
         return claim.id not in self._work.taken or self._tries_again(self._work.taken[claim.id])
 
@@ -249,9 +250,14 @@ class Ticket:
 
     def _match(self, claim: Claim) -> Match:
         match = compare(claim.likeness, self._likeness)
+        if match == Match.SAME and self._is_renamed(claim):
+            match = Match.REWORDED
         if match == Match.REWORDED and not self._is_in_place_of(claim):
             # "It failed" and "It worked" go to the same person, about the same order.
             match = Match.UNSURE if self._likeness.pays else Match.OTHER
+        elif match == Match.REWORDED and claim.branch != self._work.branch:
+            # A replay may be meant to say something else, such as that the answer is now no.
+            match = Match.REWORDED if self._has_key_of(claim) else Match.UNSURE
         elif match == Match.UNREAD:
             match = Match.UNSURE if self._is_in_place_of(claim) else Match.OTHER
         if match < Match.UNSURE or match == Match.OTHER:
@@ -265,9 +271,18 @@ class Ticket:
             return Match.SAME
         return Match.OTHER if claim.is_apart else match
 
+    def _has_key_of(self, claim: Claim) -> bool:
+        return self._key is not None and claim.key == self._key
+
+    def _is_renamed(self, claim: Claim) -> bool:
+        """Whether the app's own key has changed, and is not just made up for each try."""
+        if not (self._key and claim.key) or claim.is_guards_key or self._has_key_of(claim):
+            return False
+        return not looks_random(self._key)
+
     def _is_in_place_of(self, claim: Claim) -> bool:
         """Two writes of a batch may differ in their words alone."""
-        if self._key and claim.key == self._key:
+        if self._has_key_of(claim):
             return True
         if relation := self._relation_to(claim):
             return relation == "retry" and self._stack.is_one_of_a_kind()
@@ -276,7 +291,7 @@ class Ticket:
     def _doubted(self, tables: Tables, claim: Claim) -> Doubted | None:
         """Why the claim may be that of other work."""
         work = self._work
-        if claim.arrival == work.arrival or (self._key and claim.key == self._key):
+        if claim.arrival == work.arrival or self._has_key_of(claim):
             return None
         if not claim.arrival.startswith(work.root.arrival):
             borne = Doubt.SLIGHT if self._likeness.is_one_off else Doubt.NONE
@@ -338,6 +353,7 @@ class Ticket:
             checkpoint=self._checkpoint,
             call=self._call,
             arrival=self._work.arrival,
+            branch=self._work.branch,
             site=self._stack.site,
             channel=str(self._said[names.CHANNEL]),
             route=self._route,

@@ -174,6 +174,7 @@ class Work:
         runs_tools: bool,
         root: Turn,
         edit: str,
+        branch: str,
         error: LedgerUnavailable | None,
     ) -> None:
         self.turn = turn
@@ -181,6 +182,7 @@ class Work:
         self.root = root
         # The state edit that may have made this another lap, if there is one.
         self.edit = edit
+        self.branch = branch
         # Why its place in the thread is not known.
         self.error = error
         self._caller, self._step, self._index, self._fan_out = caller, step, index, fan_out

@@ -36,6 +36,8 @@ class _Stamp(msgspec.Struct, omit_defaults=True):
     # How often each node has completed in the turn, and which are to run next.
     laps: dict[str, int] = {}
     due: frozenset[str] = frozenset()
+    # The latest replay or edit on the way here, after which the work may have other things to say.
+    branch: str = ""
     format: int = 0
 
 
@@ -68,6 +70,7 @@ class Position:
         self._seen: set[str] = set()
         self._seen_before: set[str] = set()
         self._is_edited = False
+        self._branch = ""
         self._fan_outs: dict[str, FanOut] = {}
         # The checkpoint to look at for a stamp, since a state edit has none.
         self.earlier: Any = None
@@ -82,6 +85,8 @@ class Position:
         if loop.checkpoint_metadata.get("source") or loop.checkpoint["channel_versions"]:
             self._loaded_id = loop.checkpoint["id"]
             self._had_ended = not _due(loop)
+            if getattr(loop, "_addressed_checkpoint_superseded", False):
+                self._branch = new_id()
             self._seen = set(loop.checkpoint["versions_seen"])
             self._read(loop.checkpoint, loop.checkpoint_metadata, loop.prev_checkpoint_config)
 
@@ -108,12 +113,13 @@ class Position:
         found = msgspec.json.decode(stamp, type=_Stamp)
         self._laps = Counter(found.laps)
         self._turn = Turn(self._books, self._turn.thread, found.turn, found.input, found.arrival)
+        self._branch = self._branch or (named(self._loaded_id) if self._is_edited else found.branch)
         if self._is_edited:
             # An edit is made as some node, which shows only if that node had never run.
             edited_as = self._seen - self._seen_before - {_INTERRUPT}
             self._laps.update(found.due & edited_as)
             self._owed = found.due - edited_as
-            may_loop = self._owed if edited_as else self._owed & self._seen_before
+            may_loop = found.due if edited_as else found.due & self._seen_before
             self._doubted = dict.fromkeys(may_loop, named(self._loaded_id))
 
     @never_raises
@@ -121,6 +127,8 @@ class Position:
         if metadata is not loop.checkpoint_metadata:
             if metadata["source"] == "input":
                 self._begin(loop)
+            elif metadata["source"] == "fork":
+                self._branch = new_id()
             elif metadata["source"] == "loop":
                 ran = {task.name for task in loop.tasks.values() if not _is_call(task)}
                 # What an edit has skipped counts as done, lest its next lap be taken for it.
@@ -128,7 +136,8 @@ class Position:
                 self._owed, self._doubted, self._fan_outs = frozenset(), {}, {}
             if not (self.earlier or self._unstamped or self._doubted):
                 turn = self._turn
-                stamp = _Stamp(turn.id, turn.input, turn.arrival, dict(self._laps), _due(loop), 1)
+                place = dict(self._laps), _due(loop), self._branch
+                stamp = _Stamp(turn.id, turn.input, turn.arrival, *place, format=1)
                 metadata[_STAMP] = msgspec.json.encode(stamp).decode()
 
     @never_raises
@@ -144,7 +153,7 @@ class Position:
 
     def _begin(self, loop: Any) -> None:
         self._laps, self._owed, self._doubted = Counter(), frozenset(), {}
-        self.earlier = self._unstamped = None
+        self.earlier, self._unstamped, self._branch = None, None, ""
         if self._caller:
             id = "" if self._is_inside else named(self._caller.path, self._call)
             self._turn = Turn(self._books, self._turn.thread, id, None, self._caller.root.arrival)
@@ -213,6 +222,7 @@ class Position:
             runs_tools=runs_tools,
             root=outer.root if outer else turn,
             edit=self._doubted.get(task.name) or (outer.edit if outer else ""),
+            branch=self._branch or (outer.branch if outer else ""),
             error=self._error or (outer.error if outer else None),
         )
 

@@ -5,7 +5,7 @@ import re
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal
@@ -14,6 +14,7 @@ from urllib.parse import unquote
 import msgspec
 from msgspec import Struct
 
+from twice.formats import private_files
 from twice.formats.databases import SERVER_SCHEMES, Database, checked_location, opened
 
 FORMAT = 1
@@ -27,6 +28,8 @@ _CLOSELY = 15 * 60
 LEDGER_VARIABLE = "TWICE_LEDGER"
 # Set by `twice run --guard`, to the ledger's location.
 GUARD_VARIABLE = "TWICE_RUN_GUARD"
+
+_OWN_LEDGER, _LEDGER_NOTE = "ledger.sqlite", "ledger.txt"
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS twice_claims (
@@ -117,8 +120,10 @@ class Claim(Struct, kw_only=True, omit_defaults=True):
     attempt: str
     checkpoint: str
     call: str = ""
-    # Which sending of the turn's input it followed, and a digest of the app's lines that made it.
+    # Which sending of the turn's input it followed, which replay or edit, and a digest of the app's
+    # lines that made it.
     arrival: str = ""
+    branch: str = ""
     site: str = ""
     channel: str
     route: str
@@ -184,7 +189,22 @@ def _may_live(worker: str) -> bool:
 
 def ledger_of(case: Path, given: str | os.PathLike[str] | None = None) -> str:
     """Where the guard of a case keeps its claims. Raises ValueError if that is no ledger."""
-    return checked_location(given or os.getenv(LEDGER_VARIABLE) or case / "ledger.sqlite")
+    return checked_location(given or os.getenv(LEDGER_VARIABLE) or case / _OWN_LEDGER)
+
+
+def note_ledger(case: Path, location: str) -> None:
+    """So that whoever reads the case finds a ledger that is not its own. It has no password."""
+    note = case / _LEDGER_NOTE
+    if location == os.path.abspath(case / _OWN_LEDGER):
+        note.unlink(missing_ok=True)
+    elif noted_ledger(case) != (name := str(Claims(location))):
+        with open(note, "wb", opener=private_files.opener) as file:
+            file.write(os.fsencode(name) + b"\n")
+
+
+def noted_ledger(case: Path) -> str | None:
+    note = case / _LEDGER_NOTE
+    return os.fsdecode(note.read_bytes()).strip() if note.is_file() else None
 
 
 class Tables:
@@ -381,10 +401,13 @@ class Claims:
                     return claim
         raise KeyError(id)
 
+    def _opened(self) -> AbstractContextManager[Database]:
+        return self.as_it_is(*_SCHEMA)
+
     @contextmanager
-    def _opened(self) -> Iterator[Database]:
+    def as_it_is(self, *schema: str) -> Iterator[Database]:
         try:
-            with opened(self._location, "twice_claims", *_SCHEMA) as database:
+            with opened(self._location, "twice_claims", *schema) as database:
                 yield database
         except LedgerUnavailable:
             raise

@@ -45,6 +45,11 @@ class Database:
         spelled = statement.replace("?", "%s") if self._is_server else statement
         return self._connection.execute(spelled, values)
 
+    def has(self, table: str) -> bool:
+        in_sqlite = "max(name) FROM sqlite_master WHERE name = ?"
+        query = f"SELECT {'to_regclass(?)' if self._is_server else in_sqlite}"
+        return bool(self.execute(query, table).fetchone() != (None,))
+
     @contextmanager
     def locked(self, name: str) -> Iterator[None]:
         """A transaction that has all that goes by `name` to itself."""
@@ -64,8 +69,7 @@ def opened(location: str, table: str, *schema: str) -> Iterator[Database]:
     is_server = location.startswith(SERVER_SCHEMES)
     with _postgres(location) if is_server else _sqlite(Path(location)) as connection:
         database = Database(connection, is_server=is_server)
-        named = "to_regclass(?)" if is_server else "max(name) FROM sqlite_master WHERE name = ?"
-        if database.execute(f"SELECT {named}", table).fetchone() == (None,):
+        if schema and not database.has(table):
             # IF NOT EXISTS alone fails when two hosts run it at once.
             with database.locked(table):
                 for statement in schema:

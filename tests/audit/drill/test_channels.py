@@ -18,10 +18,32 @@ from redis.retry import Retry
 import twice
 from tests.audit.drill.tables import UNGUARDED, table
 from tests.bench import chain
+from tests.instrumentation.capture.test_hosted import ask, of_openai
 from tests.instrumentation.capture.test_mcp import BANK
 from twice_audit._drill.isolation import with_fresh_ids
 
 ORDER = {"item": "A-17"}
+BOOKS = """
+import os, sqlite3
+from _sqlite3 import connect as as_another_program
+from tests.bench import chain
+
+kept = {is_kept_open} and sqlite3.connect({file!r}, check_same_thread=False)
+
+def pay(state):
+    with kept or sqlite3.connect({file!r}) as books:
+        books.execute(
+            "UPDATE orders SET refunded = 1 WHERE order_id = ? AND NOT refunded", [state["item"]]
+        )
+
+def another_program():
+    with as_another_program({file!r}) as books:
+        books.execute("INSERT INTO refunds VALUES (NULL, 1)")
+    with open(os.path.dirname({file!r}) + "/written", "a") as written:
+        written.write(".")
+
+build = chain(pay).compile
+"""
 
 
 def in_all_trials(result):
@@ -49,17 +71,18 @@ def test_a_constraint_passes_drill_after_drill_since_each_trial_has_its_own_ids(
 
     for _ in range(2):
         result = drill(chain(pay), ORDER)
-        assert (result.verdict, result.fresh_ids, result.restored) == ("passed", True, ())
+        assert (result.verdict, result.fresh_ids, result.copied) == ("passed", True, ())
         assert result.effects[0].subject == "A-17"
 
 
-def test_a_file_is_put_back_where_the_order_must_exist(drill, books, tmp_path):
-    def pay(state):
-        books("UPDATE orders SET refunded = 1 WHERE order_id = ? AND NOT refunded", state["item"])
-
-    result = drill(chain(pay), ORDER)
-    assert (result.verdict, result.restored) == ("passed", (str(tmp_path / "books.db"),))
-    assert books("SELECT refunded FROM orders") == [(0,)]
+@pytest.mark.parametrize("is_kept_open", [False, True])
+def test_each_trial_has_a_copy_where_the_order_must_exist(drill, books, tmp_path, is_kept_open):
+    """Another program writes to the file meanwhile, and loses nothing."""
+    file = tmp_path / "books.db"
+    (tmp_path / "app.py").write_text(BOOKS.format(file=str(file), is_kept_open=is_kept_open))
+    result = drill(f"{tmp_path / 'app.py'}:build", ORDER, reset="another_program")
+    assert (result.verdict, result.copied) == ("passed", (str(file),))
+    assert len(books("SELECT * FROM refunds")) == len((tmp_path / "written").read_text())
 
 
 def test_a_row_that_is_claimed_first_loses_a_refused_payment(drill, books, provider):
@@ -117,6 +140,7 @@ def test_a_celery_task(drill, store, redis_port, guarded):
 
     result = drill(chain(pay), skip=["refused"])
     assert (table(result), bool(result)) == ([[1, 1, 1] if guarded else [1, 2, 2]], guarded)
+    assert result.effects[0].reached["landed-late"] == (1 if guarded else 2)
     assert store.llen("celery") == in_all_trials(result)
 
 
@@ -139,6 +163,13 @@ def test_an_mcp_call(drill, tmp_path):
     result = drill(build, skip=["refused", "response-lost", "killed"])
     assert [effect.reached for effect in result.effects] == [{"none": 1, "landed-late": 2}]
     assert len(calls.read_text().split()) == in_all_trials(result)
+
+
+def test_a_tool_that_a_provider_runs_is_no_pass(drill, server):
+    server.replies.extend(of_openai(number, "create_refund", False) for number in range(2))
+    result = drill(chain(lambda state: ask(server, of_openai, False) and None))
+    assert (result.verdict, result.failures) == ("inconclusive", ())
+    assert "no fault can strike it" in result.doubts[0]
 
 
 def test_a_thread_that_outlives_the_graph_is_waited_for(drill, provider):

@@ -4,6 +4,7 @@ import smtplib
 from functools import partial
 from pathlib import Path
 
+import aiosmtplib
 import openai
 import pytest
 import stripe
@@ -69,8 +70,22 @@ def test_mail_is_sent_twice_unless_a_ledger_guards_it(drill, tmp_path, guarded):
     with Server(Smtp) as server:
         result = drill(chain(mail))
     expected = ONCE if guarded else UNGUARDED
-    assert (table(result), len(server.received)) == ([expected], 1 + sum(expected))
+    late = result.effects[0].reached["landed-late"]
+    assert (table(result), late) == ([expected], 1 if guarded else 2)
+    assert len(server.received) == 1 + sum(expected) + late
     assert bool(result) if guarded else "twice.Ledger" in result.failures[0].fix
+
+
+def test_an_async_mail_times_out_and_then_lands(drill):
+    async def mail(state):
+        options = {"hostname": "127.0.0.1", "port": server.port, "local_hostname": "localhost"}
+        await aiosmtplib.send(
+            "Paid.", sender="a@example.com", recipients="b@example.com", **options
+        )
+
+    with Server(Smtp) as server:
+        result = drill(chain(mail), skip=["refused", "503", "response-lost", "killed"])
+    assert (result.effects[0].reached, len(server.received)) == ({"none": 1, "landed-late": 2}, 4)
 
 
 def mail_through(server):

@@ -34,11 +34,14 @@ def test_claims_are_decided_and_their_threads_go_on(page, bench):
             card.get_by_text("Decide").click()
             button = page.get_by_role("button", name=decision, exact=True)
             expect(button).to_be_visible()
+            page.get_by_label("Your name").fill("Ann")
+            page.get_by_label("Your name").blur()
             settle(page)
             button.click()
             expect(page.get_by_text(done)).to_be_visible()
         visit(page, f"{served.url}/claims")
         expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+        expect(page.get_by_role("cell", name="Ann")).to_have_count(2)
 
     twice.instrument(bench.folder / "journal", guard=True)
     for thread in threads.values():

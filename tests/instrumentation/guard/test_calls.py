@@ -230,3 +230,29 @@ def test_an_async_nodes_only_payment_may_be_reworded(guarded, server, is_gathere
     with pytest.raises(twice.OutcomeUnknown) if is_gathered else nullcontext():
         guarded.ainvoke(chain(pay), Command(resume="yes"))
     assert len(server.received) == 1
+
+
+def test_a_replay_may_have_something_else_to_say(guarded, post):
+    def tell(state):
+        text = f"Your claim is {interrupt('pay?')}, I have to say."
+        post("/notify", amount=None, currency=None, text=text)
+
+    for given in ({}, Command(resume="accepted")):
+        guarded.invoke(chain(tell), given)
+    guarded.invoke(chain(tell), None, at=guarded.checkpoint_before(chain(tell), "tell"))
+    with pytest.raises(twice.OutcomeUnknown, match="cannot tell"):
+        guarded.invoke(chain(tell), Command(resume="turned down"))
+
+
+def test_equal_payments_under_keys_of_their_own_are_not_taken_for_each_other(guarded, server):
+    def batch(*parts):
+        for part in parts:
+            headers = {"Idempotency-Key": f"A-1:part-{part}"}
+            requests.post(f"{server.url}/refunds", json={"amount": "4.20"}, headers=headers)
+
+    server.replies.append(Reply(429))
+    retried(guarded, *[partial(batch, 1, 2)] * 2)
+    keys = [dict(request.headers)["Idempotency-Key"][-1] for request in server.received]
+    assert keys == ["1", "2", "1"]
+    with pytest.raises(twice.OutcomeUnknown, match="cannot tell"):
+        retried(guarded, partial(batch, 1), partial(batch, 2), thread="goes on where it stopped")
