@@ -5,6 +5,7 @@ import pytest
 import twice
 from tests.bench import Bench
 from tests.proof.driver import FlakyProvider, Operator
+from tests.proof.graphs import Diary
 from tests.proof.truth import check_graph
 
 # With the seeds that once found a fault.
@@ -37,3 +38,12 @@ def test_instrumentation_changes_no_result_error_or_checkpoint(tmp_path, seed):
         return operator.results, history, provider.received
 
     assert run("with", True) == run("without", False)
+
+
+def test_a_node_does_not_read_a_line_that_another_is_writing(tmp_path):
+    diary = Diary(path := tmp_path / "diary.txt")
+    with path.open("ab", buffering=0) as file:
+        file.write(b'{"label": 1}\n{"lab')
+        assert diary.entries() == [{"label": 1}]
+        file.write(b'el": 2}\n')
+    assert diary.entries() == [{"label": 1}, {"label": 2}]

@@ -48,7 +48,7 @@ class Databases:
         self._replaced: set[Path] = set()
         # This process is the drill's own, and ends with it.
         self._connect = sqlite3.connect
-        sqlite3.connect = sqlite3.dbapi2.connect = self._connect_app  # type: ignore[assignment]
+        sqlite3.connect = sqlite3.dbapi2.connect = self._connect_app
 
     def imported(self) -> None:
         """What the app's file has set up belongs to the state that each trial starts from."""
@@ -72,11 +72,10 @@ class Databases:
         self._transfer(self._first(file), self._working(file))
         if file not in self._replaced:
             self._replaced.add(file)
-            for connection in (
-                each for each in gc.get_objects() if issubclass(type(each), sqlite3.Connection)
-            ):
-                with suppress(sqlite3.Error):
-                    self._reconnect(connection, file)
+            for each in gc.get_objects():
+                if issubclass(type(each), sqlite3.Connection):
+                    with suppress(sqlite3.Error):
+                        self._reconnect(each, file)
 
     def _reconnect(self, connection: Any, file: Path) -> None:
         """One that the app's file has opened, and left open."""

@@ -73,7 +73,7 @@ def _try_to_publish(wrapped: Any, producer: Any, args: Args, keywords: Keywords)
     if request.fault == "refused":
         raise request.refused(failure("Connection refused"))
     if request.fault == "landed-late":
-        landing = partial(_land, producer.connection.clone(), args, keywords)
+        landing = partial(_land, producer.connection.info(), args, keywords)
         raise request.timed_out(landing, failure("Timeout reading from socket"))
     try:
         with unrecorded():
@@ -87,9 +87,9 @@ def _try_to_publish(wrapped: Any, producer: Any, args: Args, keywords: Keywords)
     return result
 
 
-def _land(broker: Any, args: Args, keywords: Keywords) -> tuple[str, None]:
+def _land(settings: dict[str, Any], args: Args, keywords: Keywords) -> tuple[str, None]:
     """On a connection of its own, since the app may have closed."""
-    with unrecorded(), broker:
+    with unrecorded(), sys.modules["kombu"].Connection(**settings) as broker:
         broker.Producer()._publish(*args, **keywords)
     return "applied", None
 

@@ -10,10 +10,10 @@ from twice.formats.inference.choice import Chosen, Inference, infer
 from twice.formats.inference.fields import FRESH, MENTIONED, REST
 from twice.formats.inference.names import words_of
 from twice.formats.inference.purpose import MESSAGES, last_words, sounds_like_a_read, tells_someone
+from twice.formats.inference.vocabulary import PAYING
 from twice.formats.otlp import Attributes
 from twice.formats.profiles import Place, Profiles
 
-_PAYING = frozenset(words_of("refund pay payment payout charge transfer capture withdrawal credit"))
 # Yesterday's token is of no use to today's run.
 _SIGNING_IN = frozenset(words_of("token login logout signin auth authenticate session refresh"))
 # A body that is in no format that Twice reads.
@@ -60,7 +60,7 @@ def likeness_of(said: Attributes, profiles: Profiles) -> tuple[Likeness, str]:
     content = str(said.get(names.CONTENT) or "")
     envelope = named(own_key, said.get(names.PORT), said.get(names.KEY_ACCOUNT) if own_key else 0)
     is_message = said.get(names.KIND) in MESSAGES or tells_someone(place[2])
-    is_named_so = not is_message and not _PAYING.isdisjoint(last_words(place[2]))
+    is_named_so = not is_message and not PAYING.isdisjoint(last_words(place[2]))
     if (fields := _fields(said)) is None or any(each.startswith(_NAMELESS) for each in fields):
         return Likeness(content, envelope, pays=is_named_so), ""
     chosen = profiles.chosen_fields(place) or Chosen()

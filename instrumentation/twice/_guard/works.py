@@ -62,12 +62,7 @@ class Turn:
             # A kill or an edit kept it from saying so.
             _finish(tables, left)
         elif left and self.input and left.input == self.input:
-            # A "yes" to a thread that waits is a new turn, unless that one paid for an order.
-            if (
-                naming
-                or not left.parked
-                or any(claim.likeness.is_one_off for claim in tables.of_arrival(f"{left.parked}+"))
-            ):
+            if naming not in (None, "party") or not left.parked or _has_orders(tables, left.parked):
                 has_recurred = bool(tables.note(f"finished {self.input}"))
                 doubt = _doubt(naming, bool(left.parked), has_recurred)
                 self.id = left.turn
@@ -109,6 +104,11 @@ def _doubt(naming: object, is_parked: bool, has_recurred: bool) -> Doubt:
         # Its caller had an answer, and could have resumed it.
         return Doubt.SOME if naming == "subject" else Doubt.FULL
     return Doubt.NONE if naming == "subject" else Doubt.SLIGHT
+
+
+def _has_orders(tables: Tables, arrival: str) -> bool:
+    """A "yes" to a thread that waits is a new turn, unless that one wrote about an order."""
+    return any(claim.likeness.is_one_off for claim in tables.of_arrival(f"{arrival}+"))
 
 
 def _unfinished(tables: Tables) -> _Unfinished | None:

@@ -6,11 +6,15 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from importlib import import_module
 from time import sleep
 
+import asyncpg
+import psycopg
 import pytest
 import redis
 from celery import Celery
+from langgraph.config import get_config
 from mcp import Client, StdioServerParameters
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -92,6 +96,38 @@ def test_a_row_that_is_claimed_first_loses_a_refused_payment(drill, books, provi
 
     (failure,) = drill(chain(pay), ORDER).failures
     assert (failure.problem, failure.faults) == ("lost", ("refused", "503", "killed"))
+
+
+@pytest.mark.parametrize(
+    ("driver", "is_unique"), [("psycopg", True), ("psycopg2", False), ("asyncpg", False)]
+)
+def test_looking_before_an_insert_misses_a_commit_that_is_on_its_way(
+    drill, postgres, driver, is_unique
+):
+    def pay(state):
+        order = get_config()["configurable"]["thread_id"]
+        with closing(import_module(driver).connect(postgres.owner)) as books:
+            (cursor := books.cursor()).execute(f"SELECT FROM paid WHERE order_id = '{order}'")
+            if not cursor.rowcount:
+                once = "ON CONFLICT DO NOTHING" * is_unique
+                cursor.execute(f"INSERT INTO paid VALUES ('{order}', 42.5) {once}")
+                books.commit()
+
+    async def pay_async(state):
+        order = get_config()["configurable"]["thread_id"]
+        books = await asyncpg.connect(postgres.owner)
+        if not await books.fetch("SELECT 1 FROM paid WHERE order_id = $1", order):
+            async with books.transaction():
+                await books.execute("INSERT INTO paid VALUES ($1, 42.5)", order)
+        await books.close()
+
+    with psycopg.connect(postgres.owner) as books:
+        books.execute(f"CREATE TABLE paid (order_id text {'UNIQUE' * is_unique}, amount numeric)")
+    result = drill(chain(pay_async if driver == "asyncpg" else pay), skip=["refused", "killed"])
+    expected = {"none": 1, "response-lost": 1, "landed-late": 1 if is_unique else 2}
+    assert ([effect.reached for effect in result.effects], result.doubts) == ([expected], ())
+    with psycopg.connect(postgres.owner) as books:
+        assert books.execute("SELECT FROM paid").rowcount == in_all_trials(result)
 
 
 def test_a_reset_clears_what_the_drill_cannot(drill, tmp_path):

@@ -18,11 +18,12 @@ import stripe
 from langgraph.types import Command, interrupt
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
 
 import twice
 from tests.bench import RETRY, chain
 from tests.instrumentation.capture import test_smtplib as mails
-from tests.instrumentation.capture.wire import HANG_UP, Journal, Reply
+from tests.instrumentation.capture.wire import HANG_UP, Journal, Reply, free_port, serving
 from tests.instrumentation.guard.apps import Boom, retried
 from twice.formats.claims import MAX_ANSWER
 
@@ -211,15 +212,15 @@ def test_a_mail_client_is_of_use_after_an_answer_from_the_ledger(guarded, mail_s
     assert mail_server.received == [b"one\r\n", b"two\r\n"]
 
 
-def test_an_mcp_call_is_answered_or_held(guarded, strike):
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_an_mcp_call_is_answered_or_held(guarded, strike, transport):
     from langgraph.checkpoint.memory import InMemorySaver
 
     calls, results = guarded.folder / "calls", []
     bank = Path(mails.__file__).with_name("bank.py")
 
-    async def run():
-        child = StdioServerParameters(command=sys.executable, args=[str(bank), str(calls)])
-        async with stdio_client(child, sys.__stderr__) as ways, ClientSession(*ways) as session:
+    async def run(connection):
+        async with connection as ways, ClientSession(*ways) as session:
             await session.initialize()
 
             async def pay(state):
@@ -236,7 +237,12 @@ def test_an_mcp_call_is_answered_or_held(guarded, strike):
             guarded.claims.settle(raised.value.claim.key, provider_id="re_2")
             await graph.ainvoke(None, {"thread_id": "held"})
 
-    asyncio.run(run())
+    if transport == "stdio":
+        child = StdioServerParameters(command=sys.executable, args=[str(bank), str(calls)])
+        asyncio.run(run(stdio_client(child, sys.__stderr__)))
+    else:
+        with serving([sys.executable, bank, calls, str(port := free_port())], port):
+            asyncio.run(run(streamable_http_client(f"http://127.0.0.1:{port}/mcp")))
     first, again, settled = results
     assert (first, json.loads(settled.content[0].text)) == (again, {"id": "re_2"})
     assert [calls.read_text().split().count(order) for order in ("A-1", "A-2")] == [1, 1]

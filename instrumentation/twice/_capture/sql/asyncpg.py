@@ -26,6 +26,10 @@ class _Asyncpg(Driver):
         address = connection._addr
         return postgres_server(*address[:2]) if isinstance(address, tuple) else Server("postgresql")
 
+    def plain_socket(self, connection: Any) -> int | None:
+        told = connection._transport.get_extra_info
+        return None if told("ssl_object") else int(told("socket").fileno())
+
     def cut_off(self, connection: Any) -> Exception:
         connection.terminate()
         closed = "connection was closed in the middle of operation"

@@ -38,6 +38,9 @@ class _Psycopg(Driver):
             return Server("postgresql")
         return postgres_server(connection.pgconn.host.decode(), connection.pgconn.port.decode())
 
+    def plain_socket(self, connection: Any) -> int | None:
+        return None if connection.pgconn.ssl_in_use else int(connection.pgconn.socket)
+
     def cut_off(self, connection: Any) -> Exception:
         connection.pgconn.finish()
         closed = "server closed the connection unexpectedly"

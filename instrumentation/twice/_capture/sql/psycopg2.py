@@ -29,6 +29,9 @@ class _Psycopg2(Driver):
             return Server("postgresql")
         return postgres_server(connection.info.host, connection.info.port)
 
+    def plain_socket(self, connection: Any) -> int | None:
+        return None if connection.info.ssl_in_use else int(connection.fileno())
+
     def cut_off(self, connection: Any) -> Exception:
         connection.close()
         closed = "server closed the connection unexpectedly"

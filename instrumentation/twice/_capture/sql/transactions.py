@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from twice._capture.sql import catalog
 from twice._capture.sql.cells import all_of, bound
+from twice._capture.sql.late import LateCommit
 from twice._capture.sql.origins import Origin
 from twice._capture.sql.statements import Statement, read, without_a_count
 from twice._capture.sql.tokens import Dialect
@@ -44,6 +45,10 @@ class Driver:
     def cut_off(self, connection: Any) -> Exception:
         """For the drill: drop what is not committed, and give the error that the app would get."""
         raise NotImplementedError
+
+    def plain_socket(self, connection: Any) -> int | None:
+        """For the drill: its descriptor, unless it is encrypted."""
+        return None
 
     def columns(self, connection: Any, table: str) -> Sequence[str]:
         return catalog.columns_of(table)
@@ -278,7 +283,11 @@ class Call:
     def announce(self) -> list[Job]:
         """Put what it will commit in the journal. Returns the work that puts that on disk."""
         new, self._begun = self._committing[self._begun :], len(self._committing)
-        jobs = dict.fromkeys(job for write in new for job in write.begin(self.faults))
+        faults = self.faults
+        is_only_a_commit = new and faults and not (self._statements > 1 or self._own)
+        if is_only_a_commit and self._driver.plain_socket(self._connection) is not None:
+            faults = (*faults, "landed-late")
+        jobs = dict.fromkeys(job for write in new for job in write.begin(faults))
         self._struck = self._struck or next((w for w in new if w.request and w.request.fault), None)
         if self._driver.dialect == "sqlite" and new:
             # A ledger in the same file would wait for this very transaction.
@@ -290,11 +299,17 @@ class Call:
         """The last step before the driver is called. Raises only for the drill."""
         for job in self.announce() or ():
             run(job)
-        if (request := self._struck and self._struck.request) and not request.loses_answer:
-            error = request.refused(self._driver.cut_off(self._connection))
-            self._state = "closed"
-            self.failed(error)
-            raise error
+        if not (write := self._struck) or not (request := write.request) or request.loses_answer:
+            return
+        driver, connection = self._driver, self._connection
+        if request.fault == "landed-late" and (socket := driver.plain_socket(connection)):
+            late = LateCommit(socket, write.outcome)
+            error = request.timed_out(late.land, driver.cut_off(connection))
+        else:
+            error = request.refused(driver.cut_off(connection))
+        self._state = "closed"
+        self.failed(error, in_doubt=request.fault == "landed-late")
+        raise error
 
     def succeeded(self, count: int | None = None) -> None:
         """`count` is of the rows that it touched. Raises only for the drill."""
