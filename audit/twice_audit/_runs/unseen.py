@@ -20,7 +20,7 @@ _MAX_POINTERS = 20
 _BROKE = ("failed", "cancelled", "open")
 DECLARE = "Wrap what it changes in `twice.effect(...)`."
 _DEEDS = {
-    "process": "started another program",
+    "process": "ran another program",
     "socket": "wrote to a socket",
     "file": "added to a file",
     "thread": "left a thread running",

@@ -7,6 +7,7 @@ import functools
 import io
 import os
 import socket
+import stat
 import sys
 import weakref
 from contextlib import suppress
@@ -64,10 +65,10 @@ _GRPC_CALLS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
 
 # Once for each way and client is enough.
 _noticed: weakref.WeakKeyDictionary[Span, set[tuple[Way, str | None]]] = weakref.WeakKeyDictionary()
-# By execution, the files that it has opened for reading.
-_read: weakref.WeakKeyDictionary[Span, set[str]] = weakref.WeakKeyDictionary()
-_MAX_READ = 1000
-# Every write to any file would pay for these hooks, so they wait until the app appends to one.
+# By execution and file: whether it began by reading what was there.
+_opened_by: weakref.WeakKeyDictionary[Span, dict[str, bool]] = weakref.WeakKeyDictionary()
+_MAX_OPENED = 1000
+# Each write to a file pays for these hooks, so they wait until the app appends or starts a program.
 _unhooked: list[Patches] = []
 
 
@@ -140,36 +141,42 @@ def _opened(path: object, _mode: object, flags: int) -> None:
             notice("file")
             _hook_writes()
     elif not isinstance(path, int) and (execution := _spans.enclosing("execution")):
-        read = _read.setdefault(execution, set())
-        if not flags & (os.O_WRONLY | os.O_RDWR):
-            if len(read) < _MAX_READ:
-                read.add(str(path))
-        elif str(path) in read or (flags & os.O_RDWR and not flags & os.O_CREAT):
+        opened = _opened_by.setdefault(execution, {})
+        writes = flags & (os.O_WRONLY | os.O_RDWR)
+        is_blank = flags & (os.O_CREAT | os.O_EXCL | os.O_WRONLY)
+        if len(opened) < _MAX_OPENED and str(path) not in _NO_FILES:
+            opened.setdefault(str(path), not is_blank)
+        if writes and opened.get(str(path)):
             # What it writes builds on what was there, as in a ledger that is kept as JSON.
             notice("file")
 
 
 def _hook_writes() -> None:
-    """A file that stays open is written to by later runs too."""
-    if _unhooked and _unhooked[0].active and not is_bookkeeping():
+    """A file or a pipe that stays open is written to by later runs too."""
+    if _unhooked and _unhooked[0].active and not is_bookkeeping(*_HARMLESS_STARTERS):
         patches = _unhooked.pop()
         for kind in (io.TextIOWrapper, io.BufferedWriter):
-            patches.replace(kind, "write", _noticed_if_appending)
+            patches.replace(kind, "write", _noticed_write)
 
 
-def _noticed_if_appending(original: Any) -> Any:
+def _noticed_write(original: Any) -> Any:
     def write(file: Any, /, *args: Any) -> Any:
         if _spans.innermost():
-            _notice_appending(file)
+            _notice_writing(file)
         return original(file, *args)
 
     return write
 
 
 @never_raises
-def _notice_appending(file: Any) -> None:
-    if "a" in str(getattr(file, "mode", "")) and str(getattr(file, "name", "")) not in _NO_FILES:
-        notice("file")
+def _notice_writing(file: Any) -> None:
+    with suppress(OSError, ValueError):
+        if str(name := getattr(file, "name", "")) in _NO_FILES:
+            return
+        if "a" in str(getattr(file, "mode", "")):
+            notice("file")
+        elif isinstance(name, int) and stat.S_ISFIFO(os.fstat(name).st_mode):
+            notice("process")
 
 
 def _heard(way: Way, args: Args) -> None:
@@ -177,6 +184,7 @@ def _heard(way: Way, args: Args) -> None:
         _notice_sending(*args)
     else:
         notice(way)
+        never_raises(_hook_writes)()
 
 
 def _send(wrapped: Any, line: Any, args: Args, keywords: Keywords) -> Any:

@@ -9,6 +9,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from socketserver import StreamRequestHandler
 
@@ -57,6 +58,7 @@ def ways(bench, tmp_path, server):
     with (
         Server(Echo) as echo,
         socket.create_connection(("127.0.0.1", echo.port)) as kept,
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as program,
         ledger.open("a") as left_open,
     ):
         yield {
@@ -65,6 +67,7 @@ def ways(bench, tmp_path, server):
             "append": append,
             "left-open": lambda: print("A-17,42.00", file=left_open),
             "rewrite": rewrite,
+            "pipe": lambda: program.stdin.write(b"PAY\n"),
             "socket": lambda: kept.sendall(b"PAY\n"),
             "stream": stream,
             "pycurl": curl,
@@ -72,7 +75,18 @@ def ways(bench, tmp_path, server):
 
 
 @pytest.mark.parametrize(
-    "way", ["subprocess", "system", "append", "left-open", "rewrite", "socket", "stream", "pycurl"]
+    "way",
+    [
+        "subprocess",
+        "system",
+        "append",
+        "left-open",
+        "rewrite",
+        "pipe",
+        "socket",
+        "stream",
+        "pycurl",
+    ],
 )
 def test_it_is_a_gap_above_a_gate_and_not_below(bench, ways, way):
     above = gated(bench, ways[way])
@@ -119,7 +133,9 @@ def test_the_machinery_around_a_gate_is_no_gap(
         importlib.import_module("noisy")
         del sys.modules["noisy"]
         (tmp_path / "draft.txt").write_text("Overwritten each time.")
-        (tmp_path / "draft.txt").read_text()
+        (tmp_path / "draft.txt").write_text((tmp_path / "draft.txt").read_text().upper())
+        with tempfile.TemporaryFile() as scratch:
+            scratch.write(b"Gone when it is closed.")
         await asyncio.get_running_loop().getaddrinfo("127.0.0.1", tls_server.port)
         await asyncio.to_thread(requests.get, tls_server.url, verify=certificates[0])
         async with httpx.AsyncClient(verify=trust) as client, aiohttp.ClientSession() as session:

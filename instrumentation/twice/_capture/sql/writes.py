@@ -14,7 +14,7 @@ from twice._faults import Fault
 from twice._off_loop import Job, putting_off
 from twice.formats import attributes as names
 from twice.formats.http.content import digest
-from twice.formats.inference.fields import safe_fields
+from twice.formats.inference.fields import describe, safe_fields
 from twice.formats.otlp import Attributes
 
 _MAX_NOTES = 20
@@ -86,6 +86,7 @@ class Write:
             self.request = None
             bulk = self._bulk and self._bulk.hexdigest()[:32]
             request.span.set({names.REPLY: reply, names.CONTENT: bulk})
+            request.span.set(describe({"rows": bulk.encode()}) if bulk else {})
             request.end(outcome, error)
 
     def give_up(self, error: BaseException | None) -> None:
