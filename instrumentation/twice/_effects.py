@@ -14,6 +14,7 @@ from twice._off_loop import awaited, in_the_background, putting_off, waited_for
 from twice._outcomes import is_control_flow
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
+from twice.formats.otlp import is_spellable
 
 log = logging.getLogger("twice")
 
@@ -171,7 +172,7 @@ def _amount(text: str | None) -> str | None:
     if text is None:
         return None
     try:
-        if Decimal(text).is_finite():
+        if is_spellable(Decimal(text)):
             return str(Decimal(text))
     except InvalidOperation:
         pass

@@ -15,6 +15,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from twice_audit._runs.span_tree import SpanTree, clock_of
+from twice_audit._sources.spans.otlp import LATEST_TIME
 from twice_audit.model.base import Gap
 from twice_audit.model.history import History
 from twice_audit.model.spans import Span
@@ -98,7 +99,8 @@ def _without_steps_back(tree: SpanTree, spans: list[Span]) -> dict[str, Span]:
 
 
 def _later(span: Span, start: int, end: int) -> Span:
-    return replace(span, start=span.start + start, end=span.end and span.end + end)
+    start, end = min(span.start + start, LATEST_TIME), min((span.end or 0) + end, LATEST_TIME)
+    return replace(span, start=start, end=span.end and end)
 
 
 class _Order:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from twice.formats import attributes as names
 from twice.formats.journal import FILE, HASH_LENGTH, HEAD, NEXT, PREVIOUS, REMOVED, chain
+from twice.formats.otlp import is_spellable
 from twice.formats.profiles import Profiles, load_profiles
 from twice_audit._sources.spans import compacted
 from twice_audit._sources.spans.documents import Stretch, decode, lines_of
@@ -257,13 +258,17 @@ def read_span(raw: RawSpan, at: str, chained: bool, profiles: Profiles) -> Span 
     fields.update(span_id=span_id, start=start, end=end, at=at, chained=chained)
     fields.update(tracer=None, whole=False)
     span = msgspec.convert(fields, Span)
-    if not has_sound_amount(span):
-        raise ValueError("an amount is not a number")
+    if not has_sound_numbers(span):
+        raise ValueError("an amount is not a number, or a number is out of range")
     return span
 
 
-def has_sound_amount(span: Span) -> bool:
+def has_sound_numbers(span: Span) -> bool:
+    """Such as the recorder writes. The index has 64 bits, and an amount is spelled out in full."""
+    counts = span.step, span.attempt, span.task_index, span.loaded_writes
+    if max(map(abs, (*counts, span.code_line or 0, span.status or 0))) > 2**53:
+        return False
     try:
-        return span.amount is None or Decimal(span.amount).is_finite()
+        return span.amount is None or is_spellable(Decimal(span.amount))
     except ArithmeticError:
         return False

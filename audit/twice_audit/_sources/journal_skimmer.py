@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from twice.formats import attributes as names
 from twice.formats.journal import HASH_LENGTH, HEAD, chain
-from twice_audit._sources.journal import Item, JournalFile, has_sound_amount
+from twice_audit._sources.journal import Item, JournalFile, has_sound_numbers
 from twice_audit._sources.spans.otlp import LATEST_TIME
 from twice_audit.model.spans import Span
 
@@ -98,4 +98,4 @@ def _ended(found: re.Match[bytes], place: bytes, number: int, whole: bool) -> Sp
     except (ValueError, RecursionError):
         return None
     is_in_range = max(span.start, span.end or 0) <= LATEST_TIME
-    return span if is_in_range and has_sound_amount(span) else None
+    return span if is_in_range and has_sound_numbers(span) else None

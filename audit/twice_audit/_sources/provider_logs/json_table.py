@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from twice.formats.otlp import name_prefix
 from twice_audit._sources.provider_logs.tables import (
     HEADER_WITHIN_LINES,
     Header,
@@ -112,7 +113,7 @@ def _flat(item: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, s
     for key, value in item.items():
         if isinstance(value, dict):
             if depth < _DEEPEST:
-                cells.update(_flat(value, f"{prefix}{key}.", depth + 1))
+                cells.update(_flat(value, name_prefix(prefix + key) or ".", depth + 1))
         elif isinstance(value, Decimal):
             cells[prefix + key] = number_text(value)
         else:

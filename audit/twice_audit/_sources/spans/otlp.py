@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-LATEST_TIME = 2**63 - 1
+# In the year 2225. The index has 64 bits, and an audit adds days to a time.
+LATEST_TIME = 7 * 2**60
 CLIENT = (3, "3", "SPAN_KIND_CLIENT")
 ERROR = (2, "2", "STATUS_CODE_ERROR")
 

@@ -18,6 +18,7 @@ from twice._capture.sql.tokens import (
     names_in,
     split,
 )
+from twice.formats.otlp import printable
 
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "%", "%%", "||", "^", "#", "~"})
 # To apply one of these to a column a second time changes nothing.
@@ -245,7 +246,7 @@ def _plain(value: object) -> object:
     """What psycopg's Json and its like hold."""
     if type(value).__module__.startswith("psycopg"):
         return getattr(value, "obj", None) or getattr(value, "adapted", value)
-    return value
+    return printable(value)
 
 
 def _negated(value: object) -> object:

@@ -6,7 +6,7 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from email.message import Message
 from email.parser import BytesParser
@@ -14,6 +14,7 @@ from hashlib import sha256
 from urllib.parse import parse_qsl
 
 from twice.formats.http.markup import TRUTHS, xml_fields
+from twice.formats.otlp import name_prefix
 from twice.formats.profiles.routes import fits
 
 # A larger body is digested as it is, and a larger stream is not copied.
@@ -138,7 +139,7 @@ def decompressed(body: bytes, encoding: str) -> bytes:
 def _json_fields(body: bytes) -> list[tuple[str, object]] | None:
     try:
         # No amount passes through a float.
-        return list(_flattened("", json.loads(body, parse_float=str)))
+        return _flattened("", json.loads(body, parse_float=str), [])
     except (ValueError, RecursionError):
         return None
 
@@ -153,18 +154,23 @@ def _document_fields(body: bytes, declared: str) -> list[tuple[str, object]] | N
             # Without a header, the first row's values would be kept as names.
             if len(set(names)) == len(names) and all(map(str.isidentifier, names)):
                 records = [dict(zip(names, row, strict=True)) for row in rows if row]
-                return list(_flattened("", records)) if records else None
+                return _flattened("", records, []) if records else None
     return None if "html" in declared else xml_fields(body)
 
 
-def _flattened(name: str, value: object) -> Iterator[tuple[str, object]]:
+def _flattened(
+    name: str, value: object, pairs: list[tuple[str, object]]
+) -> list[tuple[str, object]]:
+    """Adds to `pairs`. A generator would hand each value up through every level above it."""
     if isinstance(value, list) and len(value) > _LONGEST_NAMED_LIST:
-        yield name, json.dumps(value, sort_keys=True, ensure_ascii=False)
+        pairs.append((name, json.dumps(value, sort_keys=True, ensure_ascii=False)))
     elif value and isinstance(value, dict | list):
+        prefix = name_prefix(name)
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flattened(f"{name}.{key}" if name else str(key), item)
+            _flattened(f"{prefix}{key}", item, pairs)
     else:
-        yield name, value
+        pairs.append((name, value))
+    return pairs
 
 
 def _part_fields(part: Message, inline_ids: list[bytes]) -> list[tuple[str, object]]:

@@ -31,8 +31,8 @@ class Answer:
         self.is_whole = False
         # By server and tool.
         self.hints: dict[tuple[str, str], dict[str, Any]] = {}
-        self._calls: dict[object, HostedCall] = {}
-        self._streaming: dict[object, tuple[HostedCall, list[str]]] = {}
+        self._calls: dict[str, HostedCall] = {}
+        self._streaming: dict[str, tuple[HostedCall, list[str]]] = {}
         if whole := _object(body):
             self._add_response(whole)
             self.is_whole = whole.get("status") not in ("queued", "in_progress")
@@ -46,10 +46,10 @@ class Answer:
 
     def _add_response(self, response: dict[str, Any]) -> None:
         for number, item in enumerate(_dicts(response.get("output") or response.get("content"))):
-            self._add(item, number)
+            self._add(item, str(number))
 
     def _add_event(self, event: dict[str, Any]) -> None:
-        kind, index = event.get("type"), event.get("index", event.get("output_index"))
+        kind, index = event.get("type"), str(event.get("index", event.get("output_index")))
         self.is_whole = self.is_whole or kind in _LAST_EVENTS
         if isinstance(response := event.get("response"), dict):
             self._add_response(response)
@@ -57,19 +57,20 @@ class Answer:
             if call := self._add(item, index):
                 self._streaming[index] = call, []
         elif kind == "content_block_delta" and index in self._streaming:
-            self._streaming[index][1].append(event.get("delta", {}).get("partial_json", ""))
+            for delta in _dicts([event.get("delta")]):
+                self._streaming[index][1].append(str(delta.get("partial_json", "")))
         elif kind == "content_block_stop" and index in self._streaming:
             call, pieces = self._streaming.pop(index)
             call.arguments = _object("".join(pieces)) or call.arguments
 
-    def _add(self, item: dict[str, Any], number: object) -> HostedCall | None:
+    def _add(self, item: dict[str, Any], number: str) -> HostedCall | None:
         kind, name = item.get("type"), str(item.get("name") or item.get("type"))
         server = str(item.get("server_label") or item.get("server_name") or "")
         call = None
         if kind == "mcp_list_tools":
             for tool in _dicts(item.get("tools")):
                 self.hints[server, str(tool.get("name"))] = _hints(tool.get("annotations"))
-        elif kind == "mcp_tool_result" and (asked := self._calls.get(item.get("tool_use_id"))):
+        elif kind == "mcp_tool_result" and (asked := self._calls.get(str(item.get("tool_use_id")))):
             asked.is_answered, asked.result = True, item.get("content")
             asked.is_error = bool(item.get("is_error"))
         elif kind == "mcp_tool_use":
@@ -82,7 +83,7 @@ class Answer:
         elif kind in _OWN_TOOLS:
             call = HostedCall(None, name.removesuffix("_call"), {}, is_answered=True)
         if call:
-            self._calls[item.get("id") or number] = call
+            self._calls[str(item.get("id") or number)] = call
         return call
 
 

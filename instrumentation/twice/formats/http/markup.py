@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
+from twice.formats.otlp import name_prefix
+
 # The field that names what a SOAP or XML-RPC call asks for.
 OPERATION = "xml.operation"
 TRUTHS = {"true": True, "false": False}
@@ -45,7 +47,7 @@ def _of_document(root: Element) -> Iterator[tuple[str, object]]:
 
 
 def _of_element(name: str, element: Element) -> Iterator[tuple[str, object]]:
-    start = f"{name}." if name else ""
+    start = name_prefix(name)
     texts = (element.text, *(child.tail for child in element))
     if (text := " ".join(filter(None, texts)).strip()) or not (len(element) or element.attrib):
         yield name, TRUTHS.get(text, text)

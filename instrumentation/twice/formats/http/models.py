@@ -29,6 +29,7 @@ _ROUTES = [
     )
 ]
 _TOOL = re.compile(r"tools\.\d+\.type")
+_COUNT = re.compile(r"[0-9]{1,18}")
 _MODEL_NAME = re.compile(r"[\w.:/@-]{1,200}")
 _TOKENS = {
     names.INPUT_TOKENS: "*usage.input_tokens|usage.prompt_tokens|usage.inputTokens"
@@ -65,7 +66,7 @@ def model_answer(fields: Fields) -> Attributes:
     counts = {name: fields.get(places) or "" for name, places in _TOKENS.items()}
     return {
         names.RESPONSE_MODEL: _model_name(fields.get("model|modelVersion|message.model") or ""),
-        **{name: int(count) for name, count in counts.items() if count.isdecimal()},
+        **{name: int(count) for name, count in counts.items() if _COUNT.fullmatch(count)},
     }
 
 

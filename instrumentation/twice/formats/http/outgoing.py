@@ -11,7 +11,8 @@ from twice.formats.http.markup import OPERATION
 RawHeaders = Iterable[tuple[object, object]]
 
 _OPERATION = re.compile(r"[A-Za-z][A-Za-z0-9_./-]{0,63}")
-_GRAPHQL_TEXT = re.compile(r'"""(?s:.*?)"""|"(?:\\.|[^"\\])*"|#.*')
+# A quote that is never closed runs to the end, or each one inside it would begin a search anew.
+_GRAPHQL_TEXT = re.compile(r'""".*?(?:"""|\Z)|"(?:\\.|[^"\\])*+"?|#[^\n]*', re.DOTALL)
 _GRAPHQL_START = re.compile(r"\s*(\{\s*\w|(query|mutation|subscription|fragment)\b[^{]*\{)")
 _GRAPHQL_MUTATION = re.compile(r"(^|\})[\s,]*mutation\b")
 _GRAPHQL_LITERAL = re.compile(

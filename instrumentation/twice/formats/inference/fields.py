@@ -18,7 +18,7 @@ from twice.formats import attributes
 from twice.formats.inference import vocabulary as v
 from twice.formats.inference.figures import Figure, currency_code, read_figure
 from twice.formats.inference.names import COMMON_CODES, Name, read_name
-from twice.formats.otlp import Attributes
+from twice.formats.otlp import Attributes, name_prefix, printable
 
 # A digest begins with one of these: of a value, of free text, or of what may be new at each try.
 HIDDEN, TEXT, FRESH = "#", "~", "?"
@@ -31,6 +31,7 @@ REST = "..."
 MENTIONED = " (text)"
 MAX_FIELDS = 32
 _MAX_VALUES = 5000
+_MAX_VISITS = 10 * _MAX_VALUES
 _MAX_DEPTH = 12
 _MAX_JSON = 2**18
 
@@ -53,7 +54,7 @@ _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE
 # A card, an IBAN, a social security number, or a provider's credential, whatever its name.
 _NEVER_SHOWN = re.compile(
     r"[2-6][0-9]{3}(-?[0-9]){11,15}|[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}|[0-9]{3}-[0-9]{2}-[0-9]{4}"
-    r"|(sk|rk|pk|whsec|tok|ghp|xox.)[-_].*|.*_secret_.*|eyJ.*|AKIA.*"
+    r"|(sk|rk|pk|whsec|tok|ghp|xox.)[-_].*|(?>.*?_secret_).*|eyJ.*|AKIA.*"
 )
 _NOUNS = "order|invoice|inv|booking|claim|return|rma|rechnung|facture|factura|pedido"
 _MENTION = re.compile(
@@ -84,8 +85,9 @@ def safe_fields(
 ) -> tuple[str, ...] | None:
     """Each as "name=value". None if there are too many values to read."""
     pairs = values.items() if isinstance(values, Mapping) else values
-    leaves = (leaf for name, value in pairs for leaf in _leaves(str(name), value, 0))
-    if len(found := list(islice(leaves, _MAX_VALUES + 1))) > _MAX_VALUES:
+    visited = (each for name, value in pairs for each in _leaves(str(name), value, 0))
+    found = list(islice(filter(None, islice(visited, _MAX_VISITS)), _MAX_VALUES + 1))
+    if len(found) > _MAX_VALUES or any(True for _ in visited):
         return None
     columns: dict[str, list[tuple[str, str]]] = defaultdict(list)
     strays = []
@@ -161,9 +163,9 @@ def _with_people_as_one(fields: list[tuple[str, str]]) -> list[tuple[str, str]]:
     return [(name, joint if name in theirs else kept) for name, kept in fields]
 
 
-def _leaves(name: str, value: object, depth: int) -> Iterator[tuple[str, str]]:
-    if isinstance(value, Enum):
-        value = value.value
+def _leaves(name: str, value: object, depth: int) -> Iterator[tuple[str, str] | None]:
+    """And None for all else that it meets: objects that hold each other may have no leaf."""
+    value = printable(value.value if isinstance(value, Enum) else value)
     if isinstance(value, str) and value[:2] in ('{"', "[{", '["', "{\n", "[\n", "{ "):
         with suppress(ValueError, RecursionError):
             value = json.loads(value, parse_float=str) if len(value) <= _MAX_JSON else value
@@ -181,9 +183,11 @@ def _leaves(name: str, value: object, depth: int) -> Iterator[tuple[str, str]]:
         yield name, repr(round(float(value), 9))
     elif isinstance(value, bytes | bytearray | memoryview):
         yield name, f"bytes {sha256(value).hexdigest()}"
-    elif depth < _MAX_DEPTH:
-        for key, item in _members(value):
-            yield from _leaves(f"{name}.{key}" if name else str(key), item, depth + 1)
+    else:
+        yield None
+        prefix = name_prefix(name)
+        for key, item in _members(value) if depth < _MAX_DEPTH else ():
+            yield from _leaves(f"{prefix}{key}", item, depth + 1)
 
 
 def _members(value: object) -> Iterable[tuple[object, object]]:

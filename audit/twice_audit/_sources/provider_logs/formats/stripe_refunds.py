@@ -33,7 +33,7 @@ def _lack(rows: Iterable[Row]) -> str | None:
     """A list of charges or of payouts has the same keys."""
     others = False
     for row in rows:
-        if refund_status(row.cells):
+        if word(row.cells, "object") == "refund":
             return None
         others |= not row.damage
     return "it lists other things than refunds" if others else None
