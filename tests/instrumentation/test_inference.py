@@ -32,6 +32,13 @@ LINES = [{"unit_price": 5.0, "qty": 2}, {"unit_price": 2.5, "qty": 1}]
         ({"order": "A-1", "amount_to_refund": 300, "currency": "JPY"}, "300", "JPY"),
         ({"order": "A-1", "amount": Decimal(100), "currency": "NZD"}, "100", "NZD"),
         ({"args": ["A-1", 3, "12.50", "EUR"]}, "12.50", "EUR"),
+        ({"order": "A-1", "amount": 1250, "unit": "cents"}, "12.50", None),
+        ({"order": "A-1", "fee": {"amount": 2.0}, "source": {"amount": 9.0}}, "9.0", None),
+        (
+            {"po": "A-1", "x": {"units": "19", "nanos": 50_000_000, "currency": "USD"}},
+            "19.05",
+            "USD",
+        ),
         (graphql_literals(MUTATION), "12.50", "USD"),
     ],
 )

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from tests.proof.guarded.truth import check_guard
 from tests.proof.truth import check_graph
-from tests.proof.undeclared.channels import Services
+from tests.proof.undeclared.services import Services
 from tests.proof.undeclared.truth import check_app
 from twice_audit._engine.workers import code_version
 

@@ -6,11 +6,12 @@ import shutil
 import pytest
 
 from tests.proof import runs
-from tests.proof.undeclared.channels import CHANNELS, Services
+from tests.proof.undeclared.channels import CHANNELS
+from tests.proof.undeclared.services import Services
 from tests.proof.undeclared.truth import check_app
 
 # Two for each channel, and the seeds that once found a fault.
-SEEDS = [*range(2 * len(CHANNELS)), 56, 85, 117, 126, 154, 204, 366, 387, 654, 757]
+SEEDS = [*range(2 * len(CHANNELS)), 56, 65, 85, 117, 126, 140, 154, 204, 235, 366, 387, 654, 757]
 
 
 @pytest.fixture(scope="module")

@@ -120,6 +120,7 @@ class _Grouper:
         self._in_work: dict[tuple[object, ...], list[_Strand]] = defaultdict(list)
         self._begun: Counter[tuple[object, ...]] = Counter()
         self._by_position: dict[tuple[object, ...], _Strand] = {}
+        self._by_lasting: dict[tuple[object, ...], _Strand] = {}
         self._by_content: dict[tuple[object, ...], _Strand] = {}
         self._by_tool: dict[tuple[object, ...], _Strand] = {}
 
@@ -174,6 +175,8 @@ class _Grouper:
         strand = kin if kin and is_sure else self._begin(write, kin)
         self._in_work[request.work, request.route, self._sameness(write)].append(strand)
         self._by_position[request.work, request.route, position] = strand
+        if write.gist and write.gist.has_references:
+            self._by_lasting[request.work, write.gist.lasting] = strand
         self._by_content[request.route, write.content] = strand
         return strand
 
@@ -199,7 +202,10 @@ class _Grouper:
     def _changed(self, write: Write, position: int, sent: set[str | None]) -> _Strand | None:
         """What an earlier run of this work sent in this place, if this may be it reworded."""
         request = write.request
-        strand = self._by_position.get((request.work, request.route, position))
+        # Writes that are made at once take their places in any order.
+        strand = self._by_lasting.get((request.work, write.gist and write.gist.lasting))
+        if not strand or strand.last.request.execution == request.execution:
+            strand = self._by_position.get((request.work, request.route, position))
         if not strand or not request.work or self._sameness(strand.last) in sent:
             return None
         before = strand.last.request
@@ -230,12 +236,12 @@ class _Grouper:
         is_reworded = _is_reworded(write, before)
         if write.step == before.step:
             # Calls made together were meant as several, unless nothing tells them apart.
-            is_alike = gist.made_up == before.gist.made_up or _ask_the_same(write.tool, before.tool)
+            is_alike = gist.made_up == before.gist.made_up or _ask_the_same(write, before)
             return gist.whole == before.gist.whole and is_alike and not is_reworded
         if before.request.outcome in _FAILED:
             return write.turn == before.turn or gist.has_amount or gist.is_one_off
         # An id that the model did not give is one that the tool made up.
-        is_alike = gist.lasting == before.gist.lasting and _ask_the_same(write.tool, before.tool)
+        is_alike = gist.lasting == before.gist.lasting and _ask_the_same(write, before)
         is_alike |= (gist.whole, gist.made_up) == (before.gist.whole, before.gist.made_up)
         if not is_alike or self._names.was_undone(write):
             return False
@@ -243,9 +249,7 @@ class _Grouper:
             return gist.is_one_off or write.turn == before.turn or not is_reworded
         is_near = gist.is_one_off or write.turn == before.turn or bool(_things_in(write.tool))
         # The same arguments, with no words in them, and each time something new was made.
-        is_near |= (
-            not gist.text and _ask_the_same(write.tool, before.tool) and write.made_another(before)
-        )
+        is_near |= not gist.text and _ask_the_same(write, before) and write.made_another(before)
         return is_near and not is_reworded and not write.is_polling_after(before)
 
     def _twin(self, write: Write) -> _Strand | None:
@@ -275,9 +279,16 @@ class _Grouper:
         return None if is_apart or self._names.was_undone(write) else strand
 
 
-def _ask_the_same(*calls: Span) -> bool:
-    """Whether their arguments are known, and differ in free text at most."""
-    asked = {frozenset(f for f in call.fields or () if f"={TEXT}" not in f) for call in calls}
+def _ask_the_same(*writes: Write) -> bool:
+    """Whether their calls' arguments are known, and differ at most in text and made-up ids."""
+    asked = {
+        frozenset(
+            field
+            for field in (write.tool and write.tool.fields) or ()
+            if f"={TEXT}" not in field and not (write.gist and field in write.gist.made_up)
+        )
+        for write in writes
+    }
     return len(asked) == 1 and all(asked)
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from twice.formats.attributes import UNKNOWN_KEY
 from twice.formats.inference import vocabulary
-from twice.formats.inference.choice import Chosen, Inference, Reference, infer
+from twice.formats.inference.choice import TRANSACTION, Chosen, Inference, Reference, infer
 from twice.formats.inference.fields import (
     FRESH,
     HIDDEN,
@@ -19,7 +19,7 @@ from twice.formats.inference.fields import (
 from twice.formats.inference.figures import UNSTATED, read_figure
 from twice.formats.inference.inputs import DATE, IN_PASSING
 from twice.formats.inference.names import read_name
-from twice.formats.inference.purpose import MESSAGES, field_words, tells_someone
+from twice.formats.inference.purpose import MESSAGES, field_words, last_words, tells_someone
 from twice.formats.profiles import Profiles
 from twice_audit._ids import stable_id
 from twice_audit._runs.turns import Turn
@@ -51,8 +51,8 @@ class Gist(NamedTuple):
     is_one_off: bool
     # Of the status that it sets, if it sets one.
     status: str | None
-    # Of the values that `whole` leaves out because they look made up, if it has any.
-    made_up: str | None
+    # The fields that `whole` leaves out because they seem to be made up.
+    made_up: tuple[str, ...]
     # Set if only an unknown id makes it one-off. That may be a party's, so this has what else its
     # input names: another lot, say, or another month.
     occasion: tuple[str, ...] | None
@@ -216,15 +216,14 @@ def _gist(
         if each not in found.doubtful and not each.startswith(("path.", "where."))
         if read_name(each.partition("=")[0]).meaning == "detail"
     ]
-    made_up: list[object] = []
+    made_up: list[str] = []
     is_anchored = bool(given) or any(
         each.weight == "one-off" or (each.weight == "other" and source.is_an_id(each.value))
         for each in known
     )
     if is_anchored and has_amount and not is_named:
-        own = [r for r in known if r.weight == "other" and is_random(r.value)]
-        own = [each for each in own if not source.gives(each.value) and each.field[:5] != "path."]
-        made_up = [*loose, *own]
+        own = [each for each in known if _is_its_own(each, found, span, source)]
+        made_up = [*loose, *(f"{each.field}={each.value}" for each in own)]
         known = [each for each in known if each not in own]
         details = [each for each in details if each not in loose]
     stated = stable_id(span.route, sorted(each[:2] for each in known))
@@ -251,9 +250,27 @@ def _gist(
         is_specific=bool(weights - {"standing"}),
         is_one_off=is_once or may_be_once,
         status=stable_id(status) if status else None,
-        made_up=stable_id(made_up) if made_up else None,
+        made_up=tuple(made_up),
         occasion=source.besides(every) if may_be_once else None,
         outline=None if is_named else _outline(span.route, figure, found, source),
+    )
+
+
+def _is_its_own(reference: Reference, found: Inference, span: Span, source: _Source) -> bool:
+    """Whether it is an id for this one write, as a credit note's number is beside its invoice."""
+    if reference.field.startswith(("path.", "where.")) or source.is_an_id(reference.value):
+        return False
+    if reference.weight == "other" and is_random(reference.value):
+        return not source.gives(reference.value)
+    words = read_name(reference.field).words - vocabulary.IDENTIFIER
+    # A route that ends in `pay_invoice` makes a payment, and no invoice.
+    made = set(last_words(span.path)).difference(vocabulary.ONE_OFF) | TRANSACTION
+    made |= vocabulary.PAYING.intersection(last_words(span.path))
+    return (
+        reference != found.references[0]
+        and reference.weight != "standing"
+        and bool(words)
+        and words <= made
     )
 
 

@@ -49,7 +49,9 @@ def _mirrors(request: Request, payer: Request) -> bool:
         return False
     if request.money.amount == -payer.money.amount:
         return True
-    is_of_the_same = request.subject == payer.subject or request.channel != payer.channel
+    is_of_the_same = (
+        len({request.subject, payer.subject} - {None}) < 2 or request.channel != payer.channel
+    )
     # A balance names its account, and the row that explains its change an order.
     fields = (each.inferred.amount_field for each in (request, payer) if each.inferred)
     has_a_balance = any(read_name(field or "").words & vocabulary.CHANGE for field in fields)

@@ -12,6 +12,7 @@ from twice.formats.inference.names import words_of
 from twice.formats.inference.purpose import (
     asks,
     field_words,
+    is_a_dry_run,
     is_paged,
     last_words,
     sounds_like_a_read,
@@ -30,7 +31,11 @@ def changes_nothing(span: Span) -> bool:
     """Whether a write that nothing vouches for is, taken by itself, a question or a log line."""
     if not sounds_like_a_read(span.path, span.fields, span.status):
         return False
-    if asks(span.path) or (not span.provider_id and span.outcome in ("applied", "refused")):
+    if (
+        asks(span.path)
+        or is_a_dry_run(span.fields)
+        or (not span.provider_id and span.outcome in ("applied", "refused"))
+    ):
         return True
     if infer(span.fields or (), span.path).amount:
         return not (_has_a_payee(span) or _speaks_of_paying(span))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from twice.formats.inference.choice import Inference
+from twice.formats.inference.names import words_of
 from twice.formats.inference.purpose import MESSAGES
 from twice.formats.profiles import Profiles
 from twice.formats.tools import acts, only_asks
@@ -94,7 +95,12 @@ def _is_a_deed(tool: Span, found: Inference | None) -> bool:
     pays = bool(found and found.amount and found.references)
     if tool.reply == "command":
         return pays and acts(tool.tool or "")
-    return pays or acts(tool.tool or "")
+    if not tool.fields:
+        # With a `to`, it hands over to another agent.
+        return acts(tool.tool or "") and "to" not in words_of(tool.tool or "")
+    # As `apply_discount` does with a price.
+    is_a_sum = tool.answer == "facts" and not (found and found.references)
+    return pays or (acts(tool.tool or "") and not is_a_sum)
 
 
 def _priced(writes: list[Span], given: Inference, profiles: Profiles) -> Iterator[Span]:

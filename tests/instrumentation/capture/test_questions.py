@@ -73,6 +73,11 @@ def test_a_request_is_judged_by_its_answer(app):
         "a noun beside it": ("clean", posting("gated", "/refund-check", CLAIM, ok)),
         "a receipt with no gate": ("possible", posting("retried", "/verify", CLAIM, ok)),
         "new ids at a gate": ("clean", posting("gated", "/payouts/validate", CLAIM, new_id)),
+        "a dry run": ("clean", posting("gated", "/payouts", CLAIM | {"dry_run": True}, new_id)),
+        "a real one": (
+            "confirmed",
+            posting("gated", "/payouts", CLAIM | {"dry_run": False}, new_id),
+        ),
         "no money": ("clean", posting("retried", "/verify", {"claim": "CL-7"}, ok)),
         "the same facts": (
             "clean",
@@ -116,6 +121,7 @@ def test_a_tool_that_touches_nothing_is_judged_by_its_result(app):
         "another figure": ("clean", calling("vero", lambda _: "12.5 gives 2.5", arvo=12.5)),
         "a status": ("clean", calling("paketti", lambda _: {"status": "shipped"})),
         "a sum": ("clean", calling("vero_for", lambda _: 8.4, order="A-1", amount=42.5)),
+        "a price": ("clean", calling("apply_discount", lambda _: 8.4, price=10.5)),
         "a falling balance": (
             "confirmed",
             calling("veloitus", lambda n: 90.5 - n, order="A-2", amount=1.0),

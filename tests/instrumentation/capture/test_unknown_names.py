@@ -42,6 +42,13 @@ def pays_lines(app):
     return lambda order, rivi: app.post("/maksut", FIVE | {"order": order, "rivi": rivi})
 
 
+def pays_as(app):
+    def tool(order: str, transaction_id: str):
+        app.post("/maksut", FIVE | {"order": order, "transaction_id": transaction_id})
+
+    return tool
+
+
 def credits(app):
     return lambda order: app.post("/lompakko", FIVE | {"customer": "c1"})
 
@@ -84,6 +91,14 @@ def test_each_alarm_beside_its_twin(app):
         "two lines that a model names": (
             "clean",
             asked(pays_lines, *({"order": "A-1", "rivi": token()} for _ in "ab")),
+        ),
+        "an id that a model makes up": (
+            "confirmed",
+            asked(pays_as, *({"order": "A-1", "transaction_id": f"txn_{n}"} for n in (1, 2))),
+        ),
+        "two orders under such ids": (
+            "clean",
+            asked(pays_as, *({"order": f"A-{n}", "transaction_id": f"txn_{n}"} for n in (1, 2))),
         ),
         "an order that only the call names": ("confirmed", asked(credits, *[{"order": "A-1"}] * 2)),
         "two such orders": ("clean", asked(credits, {"order": "A-1"}, {"order": "A-2"})),

@@ -13,7 +13,6 @@ from unittest.mock import patch
 from langgraph.errors import InvalidUpdateError
 
 import twice
-from tests import postgres
 from tests.bench import Bench, config, die
 from tests.proof.driver import Operator
 from tests.proof.graphs import Boom
@@ -150,7 +149,7 @@ class GuardedOperator(Operator):
 def check_guard(seed, folder, services=None, *, guard=True, ledger=None):
     """Counts of what it compared, and the kind and words of each fault."""
     if services and seed % 10 == 9:
-        ledger = _postgres(services)
+        ledger = services.postgres_url
     with (
         Provider(seed) as provider,
         patch.dict(os.environ, no_proxy="*"),
@@ -186,12 +185,6 @@ def check_guard(seed, folder, services=None, *, guard=True, ledger=None):
             counts[f"refunds by {way}"] += len(provider.refunds[label])
     faults = (*operator.faults, *_faults(diary, wanted, provider.refunds))
     return counts, list(dict.fromkeys(faults))
-
-
-@cache
-def _postgres(services):
-    server = services.enter_context(postgres.running_server())
-    return f"postgresql://owner:{postgres.PASSWORD}@{server}/postgres?sslmode=disable"
 
 
 @cache

@@ -1,20 +1,28 @@
 """An app that declares nothing: a flow with a gate, and an agent. A job scripts what they do."""
 
+import asyncio
 import itertools
 import json
+import operator
+import signal
 import time
 from collections import defaultdict
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypedDict
 
 from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, RetryPolicy, Send, interrupt
+from sqlalchemy.util import await_only, greenlet_spawn
 
+from tests.bench import die, in_child
 from tests.proof.undeclared.dialects import MEMOS, Payment
+from twice import hooks
 
 RETRY = RetryPolicy(max_attempts=4, initial_interval=0, jitter=False, retry_on=OSError)
 
@@ -34,6 +42,29 @@ class Try(NamedTuple):
 
 class Flow(TypedDict, total=False):
     request: dict[str, Any]
+
+
+class Saver(SqliteSaver):
+    """For async graphs too. It has no thread of its own, so a forked process can go on with it."""
+
+    async def aget_tuple(self, *given):
+        return self.get_tuple(*given)
+
+    async def aput(self, *given):
+        return self.put(*given)
+
+    async def aput_writes(self, *given, **named):
+        return self.put_writes(*given, **named)
+
+
+class Killer(hooks.Injector):
+    """Kills the process when its write has arrived, and the app has not heard."""
+
+    def sending(self, span, faults):
+        return "killed" if span.attributes["twice.request.role"] != "read" else None
+
+    def struck(self, span, outcome, provider_id):
+        die()
 
 
 def nothing():
@@ -61,13 +92,50 @@ class App:
             end, arrived = time.time_ns(), self.channel.arrived() - before
             self.tries[self.job].append(Try(payment, start, end, arrived, fault))
 
-    def run(self, request, thread=None, *, above=None, work=nothing, each=()):
-        """To its end. With `above`, which runs before the question, it waits at the gate."""
+    def pay_beside_others(self, payment):
+        """The receiver's count cannot say whose an arrival is, so `counted` checks their sum."""
+        start = time.time_ns()
+        self.channel.write(payment, None)
+        self.tries[self.job].append(Try(payment, start, time.time_ns(), 1, None))
+
+    @contextmanager
+    def counted(self):
+        before = self.channel.arrived()
+        yield
+        assert self.channel.arrived() - before == len(self.tries[self.job])
+
+    def at_once(self, *actions):
+        if self.dialect.is_async:
+            await_only(asyncio.gather(*map(greenlet_spawn, actions)))
+        else:
+            with ThreadPoolExecutor(len(actions)) as pool:
+                list(pool.map(operator.call, actions))
+
+    def killed(self, payment, run, *, unheard):
+        """`run` pays and then dies, in a process of its own; or dies `unheard`, as it pays."""
+
+        def child():
+            self.channel.forked()
+            if unheard:
+                hooks.inject(Killer())
+            run()
+
+        before, start = self.channel.arrived(), time.time_ns()
+        assert in_child(child) == -signal.SIGKILL
+        arrived = self.channel.arrived() - before
+        self.tries[self.job].append(Try(payment, start, time.time_ns(), arrived, unheard or None))
+
+    def run(self, request, thread=None, *, above=None, work=nothing, each=(), together=False):
+        """To its end. With `above`, which runs before the question, it waits at the gate.
+
+        With no `request` it goes on from where the thread stands.
+        """
         self._script = above, work, each
-        config, given = self._config(thread or self.thread()), {"request": request}
+        config = self._config(thread or self.thread()) | {"max_concurrency": 4 if together else 1}
+        given = request and {"request": request}
         for _ in range(6):
             try:
-                if "__interrupt__" not in self._flow.invoke(given, config):
+                if "__interrupt__" not in self._invoke(self._flow, given, config):
                     return
                 given = Command(resume="yes")
             except Crash:
@@ -78,16 +146,28 @@ class App:
         """From the checkpoint before its work."""
         history = self._flow.get_state_history(self._config(thread))
         before = next(state for state in history if "work" in state.next)
-        self._flow.invoke(None, before.config)
+        self._invoke(self._flow, None, before.config)
 
     def chat(self, thread, text, *steps, after=nothing):
         """The model answers with each step's calls in turn: a payment, or ("status", payment)."""
         self._steps, self._after = list(steps), after
         config = self._config(thread)
         with suppress(Crash):
-            self._agent.invoke({"messages": [("user", text)]}, config)
+            self._invoke(self._agent, {"messages": [("user", text)]}, config)
             return
-        self._agent.invoke(None, config)
+        self._invoke(self._agent, None, config)
+
+    def _invoke(self, graph, given, config):
+        if self.dialect.is_async:
+            return self.channel.runner.run(graph.ainvoke(given, config, durability="sync"))
+        return graph.invoke(given, config, durability="sync")
+
+    def _as_node(self, plain, turns=None):
+        async def node(*given, **named):
+            async with turns or nullcontext():
+                return await greenlet_spawn(plain, *given, **named)
+
+        return node if self.dialect.is_async else plain
 
     def _config(self, thread):
         # One task at a time, so that what arrives meanwhile is that task's.
@@ -109,8 +189,10 @@ class App:
         def fan_out(state):
             return [Send("one", {"place": place}) for place in range(len(self._script[2]))] or END
 
-        builder = StateGraph(Flow).add_node(gate).add_node(work, retry_policy=RETRY)
-        builder.add_node(one, retry_policy=RETRY).add_edge(START, "gate").add_edge("gate", "work")
+        builder = StateGraph(Flow).add_node("gate", self._as_node(gate))
+        builder.add_node("work", self._as_node(work), retry_policy=RETRY)
+        builder.add_node("one", self._as_node(one), retry_policy=RETRY)
+        builder.add_edge(START, "gate").add_edge("gate", "work")
         return builder.add_conditional_edges("work", fan_out).compile(self._checkpointer)
 
     @cached_property
@@ -142,8 +224,12 @@ class App:
             self.channel.read(meant[json.dumps(args)])
             return "pending"
 
+        # An async ToolNode makes its calls at once, whatever the config says.
+        way, turns = "coroutine" if self.dialect.is_async else "func", asyncio.Lock()
         tools = [
-            StructuredTool(name=name, func=does, args_schema={"type": "object", "properties": {}})
+            StructuredTool(
+                name=name, args_schema={"properties": {}}, **{way: self._as_node(does, turns)}
+            )
             for name, does in ((self.channel.tool, pay), ("get_status", get_status))
         ]
         builder = StateGraph(MessagesState).add_node(model)

@@ -29,11 +29,16 @@ class Payment:
     # What it pays for; None for a subscription, which has only a party and perhaps a period.
     reference: object
     period: str | None = None
+    # With no reference: whether it names only its party, and no subscription.
+    is_bare: bool = False
 
 
 class Dialect:
     def __init__(self, seed):
         dice = self.dice = random.Random(f"dialect {seed}")
+        # For how it runs, so that a seed keeps its words and jobs when a client is added.
+        self.setting = random.Random(f"setting {seed}")
+        self.is_async = self.setting.random() < 0.4
         self.noun, self.party, self.action = map(dice.choice, (NOUNS, PARTIES, ACTIONS))
         self.case = dice.choice(["snake", "snake", "camel", "camel", "pascal"])
         self.suffix = dice.choice(["id", "id", "number", "no", "ref", "reference", "code"])
@@ -76,9 +81,14 @@ class Dialect:
 
     def about(self, payment):
         """What names it, with no nesting."""
+        if payment.is_bare:
+            return self.party_of(payment)
         if payment.reference is None:
             return {self.name("subscription id"): f"sub_{payment.party[4:]}"}
         return {self.name(f"{self.noun} {self.suffix}"): payment.reference}
+
+    def party_of(self, payment):
+        return {self.name(f"{self.party} id"): payment.party}
 
     def values(self, payment, *, flat=False, by_model=False, memo=None):
         """All that one try says. A model makes up no times or ids."""
@@ -90,7 +100,7 @@ class Dialect:
                 values = {name(self.noun): {name(self.suffix): payment.reference}}
         values |= money
         if self.names_party:
-            values[name(f"{self.party} id")] = payment.party
+            values |= self.party_of(payment)
         if payment.period:
             values[name("billing period")] = payment.period
         if "memo" in self.noise:

@@ -1,9 +1,11 @@
 """What happens to an app: the ways to pay twice, and the rightful repeats that look like them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from tests.bench import die
 from tests.proof.undeclared.app import Crash
 
 
@@ -13,6 +15,8 @@ class Job(NamedTuple):
     cause: str | None
     by_agent: bool
     fault: str | None
+    # An app does only one such, after its other jobs. Most of them fork or start threads.
+    is_costly: bool
 
     def suits(self, channel):
         return (channel.is_seen or self.by_agent) and self.fault in (None, *channel.faults)
@@ -21,8 +25,8 @@ class Job(NamedTuple):
 JOBS = {}
 
 
-def job(cause=None, *, by_agent=False, fault=None):
-    return lambda run: JOBS.setdefault(run.__name__, Job(run, cause, by_agent, fault))
+def job(cause=None, *, by_agent=False, fault=None, costly=False):
+    return lambda run: JOBS.setdefault(run.__name__, Job(run, cause, by_agent, fault, costly))
 
 
 def request(app, *payments):
@@ -142,6 +146,54 @@ def answer_lost(app):
 def refused_and_sent_again(app):
     """It arrives once. With no key, the thread may yet be at risk."""
     _with_fault(app, "refused")
+
+
+def _killed(app, unheard):
+    payment, thread = app.dialect.payment(), app.thread()
+    first = partial(app.run, request(app, payment), thread, work=in_turn(paying(app, payment), die))
+    app.killed(payment, first, unheard=unheard)
+    app.run(None, thread, work=paying(app, payment))
+
+
+@job("kill-resume", fault="killed", costly=True)
+def killed_after_the_answer(app):
+    _killed(app, unheard=False)
+
+
+@job("kill-resume", fault="killed", costly=True)
+def killed_before_the_answer(app):
+    _killed(app, unheard=True)
+
+
+def _side_by_side(app, failures, *, in_one_node):
+    payments = alike(app, 3)
+    first, *rest = (partial(app.pay_beside_others, each) for each in payments)
+    with app.counted():
+        if in_one_node:
+            work = in_turn(partial(app.at_once, first, *rest), failing(failures))
+            app.run(request(app, *payments), work=work)
+        else:
+            each = [in_turn(first, failing(failures)), *rest]
+            app.run(request(app, *payments), each=each, together=True)
+
+
+@job("retry", costly=True)
+def writes_at_once_retried(app):
+    _side_by_side(app, 1, in_one_node=app.dice.random() < 0.5)
+
+
+@job(costly=True)
+def writes_at_once(app):
+    _side_by_side(app, 0, in_one_node=app.dice.random() < 0.5)
+
+
+@job(costly=True)
+def one_party_paid_for_two_things(app):
+    """Only the input says what each is for."""
+    first = app.dialect.payment()
+    for thing in (first, app.dialect.payment(party=first.party, amount=first.amount)):
+        due = replace(thing, reference=None, is_bare=True)
+        app.run(request(app, thing), work=paying(app, due))
 
 
 @job("model-repeat", by_agent=True)

@@ -3,11 +3,10 @@
 import sqlite3
 from collections import Counter
 from contextlib import closing
-
-from langgraph.checkpoint.sqlite import SqliteSaver
+from itertools import product
 
 import twice
-from tests.proof.undeclared.app import App
+from tests.proof.undeclared.app import App, Saver
 from tests.proof.undeclared.channels import CHANNELS
 from tests.proof.undeclared.dialects import Dialect
 from tests.proof.undeclared.jobs import JOBS
@@ -23,20 +22,30 @@ def check_app(seed, folder, services, **options):
     database.execute("PRAGMA synchronous = OFF")
     twice.instrument(folder / "journal", **options)
     try:
-        with closing(database), CHANNELS[name](services, dialect) as channel:
-            app = App(channel, dialect, SqliteSaver(database))
+        with closing(database), CHANNELS[name](services, dialect, folder) as channel:
+            app = App(channel, dialect, Saver(database))
             suited = [each for each, job in JOBS.items() if job.suits(channel)]
-            for app.job in dialect.dice.sample(suited, JOBS_PER_APP):
+            chosen = dialect.dice.sample([j for j in suited if not JOBS[j].is_costly], JOBS_PER_APP)
+            costly = [each for each in suited if JOBS[each].is_costly]
+            for app.job in (*chosen, *dialect.setting.sample(costly, bool(costly))):
                 JOBS[app.job].run(app)
     finally:
         twice.uninstrument()
 
     counts, faults = Counter({"apps": 1, f"{name} apps": 1}), []
+    counts.update(
+        {
+            "async apps": dialect.is_async,
+            "apps on PostgreSQL": name == "sql" and not channel.is_sqlite,
+            "kills": JOBS[app.job].fault == "killed",
+            "jobs with writes at once": "at_once" in app.job,
+        }
+    )
     with open_case(find_case(folder)) as index:
         for job, threads in app.threads.items():
             reports = [index.thread(thread) for thread in threads]
             found = _compare(app, JOBS[job], app.tries[job], reports, counts)
-            where = f"{name} ({channel.style}), {job}"
+            where = f"{name} ({channel.style}, {channel.client}), {job}"
             faults += ((kind, f"{where}: {words}. It writes {dialect}") for kind, words in found)
     return counts, faults
 
@@ -53,18 +62,28 @@ def _compare(app, job, tries, reports, counts):
         yield "false alarm", f"{unclean[0].verdict}, as {unclean[0].findings[0].what}"
         return
 
-    reported = set()
-    for id, alarm in alarms.items():
-        covered = [each for each in tries if any(_made(r, each) for r in effects[id].requests)]
-        payments = {each.payment for each in covered}
-        if len(payments) != 1 or arrived[covered[0].payment] < 2 or payments <= reported:
+    # Writes at once overlap in time, so an effect may be that of several payments.
+    candidates = [
+        [p for p in arrived if arrived[p] > 1 and _may_be_of(effects[id], p, tries)]
+        for id in alarms
+    ]
+    choices = product(*([*each, None] for each in candidates))
+    distinct = (c for c in choices if len(set(c) - {None}) == len(c) - c.count(None))
+    reported = min(distinct, key=lambda choice: choice.count(None))
+    for (id, alarm), payment in zip(alarms.items(), reported, strict=True):
+        if not payment:
             yield "false alarm", alarm.what
             continue
-        reported |= payments
-        yield from _check_duplicate(app, job, effects[id], alarm, covered, arrived[payments.pop()])
+        covered = [each for each in tries if each.payment == payment]
+        yield from _check_duplicate(app, job, effects[id], alarm, covered, arrived[payment])
     for payment, times in arrived.items():
         if times > 1 and payment not in reported:
             yield "miss", f"it arrived {times} times, and is {[r.verdict for r in reports]}"
+
+
+def _may_be_of(effect, payment, tries):
+    own = [each for each in tries if each.payment == payment]
+    return all(any(_made(request, each) for each in own) for request in effect.requests)
 
 
 def _made(request, attempt):
@@ -78,7 +97,7 @@ def _check_duplicate(app, job, effect, alarm, tries, times):
     if job.cause not in alarm.causes:
         yield "wrong cause", f"{alarm.causes} for {job.cause}"
     # Nothing but a model's mind tells its repeat from a second payment.
-    is_plain = channel.is_seen and job.cause != "model-repeat" and not job.fault
+    is_plain = channel.is_seen and job.cause != "model-repeat" and not any(t.fault for t in tries)
     if is_plain and alarm.certainty != "confirmed":
         yield "unconfirmed", alarm.what
 

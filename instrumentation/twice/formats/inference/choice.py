@@ -22,7 +22,7 @@ Units = Literal["major", "minor"]
 # How much a reference says: of a thing that is done once, of an unknown thing, or of a party.
 Weight = Literal["one-off", "other", "standing"]
 _WEIGHTS: tuple[Weight, ...] = ("one-off", "other", "standing")
-_TRANSACTION = frozenset({"transaction", "txn", "tx"})
+TRANSACTION = frozenset({"transaction", "txn", "tx"})
 _PLACE_OF = {noun: place for place, noun in enumerate(v.ONE_OFF)}
 
 
@@ -120,11 +120,13 @@ def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = 
 
 def _is_of_another(reference: Reference, own: tuple[str, ...]) -> bool:
     words = read_name(reference.field).words
-    return reference.is_shown and bool(words & _TRANSACTION) and words.isdisjoint(own)
+    return reference.is_shown and bool(words & TRANSACTION) and words.isdisjoint(own)
 
 
 def _reference(field: str, value: str, own: tuple[str, ...]) -> Reference | None:
     name = read_name(field)
+    if value in v.MINOR:
+        return None
     if name.meaning == "one-off" and (name.amount_rank is None or "." not in value):
         return Reference(field, value, "one-off")
     if name.meaning == "bare-id":
@@ -134,7 +136,7 @@ def _reference(field: str, value: str, own: tuple[str, ...]) -> Reference | None
         return Reference(field, value, weight)
     if name.meaning in ("standing", "personal") and name.amount_rank is None:
         return Reference(field, value, "standing")
-    is_code = name.meaning == "detail" and value[0].isalpha() and value not in COMMON_CODES
+    is_code = name.meaning == "detail" and value[0].isalpha() and not value.isalpha()
     return Reference(field, value, "other") if is_code or name.meaning == "other-id" else None
 
 
@@ -147,7 +149,7 @@ def _may_be_new(field: str, value: str, own: tuple[str, ...]) -> bool:
     # A payout's own id, as against that of the order which it pays.
     is_own = name.meaning == "bare-id" or (
         (name.meaning in ("one-off", "other-id") or "code" in name.words)
-        and name.words - v.IDENTIFIER <= {*own[-1:], *_TRANSACTION, "client"}
+        and name.words - v.IDENTIFIER <= {*own[-1:], *TRANSACTION, "client"}
         and bool(name.words & v.IDENTIFIER)
     )
     return is_own and (value[0] == HIDDEN or looks_random(value))
@@ -158,7 +160,7 @@ def _order(reference: Reference) -> tuple[object, ...]:
     noun = min(
         (_PLACE_OF[word] for word in name.words if word in _PLACE_OF), default=len(_PLACE_OF)
     )
-    is_thing = bool(name.words & {"product", "sku", "item", "plan", "method", "source"})
+    is_thing = bool(name.words & (v.GOODS | {"plan", "method", "source"}))
     return _WEIGHTS.index(reference.weight), noun, is_thing, reference.field.count("."), reference
 
 
@@ -184,7 +186,9 @@ def _amount(values: Mapping[str, str], chosen: Chosen, destination: str) -> Amou
     if chosen.currency and chosen.currency not in values:
         currency = currency_code(chosen.currency) or currency
     currency = None if currency == UNSTATED else currency
-    places = _places(figure, words, currency, chosen.units)
+    # As in `"unit": "cents"`.
+    told = (x for name, x in values.items() if x in v.MINOR and not _distance(name, field))
+    places = _places(figure, words.union(told), currency, chosen.units)
     if holder and not stated and values[holder][0] == HIDDEN and "*" in holder and not currency:
         # The items are in several currencies, so their sum is no amount.
         places = None

@@ -92,7 +92,7 @@ def safe_fields(
     columns: dict[str, list[tuple[str, str]]] = defaultdict(list)
     strays = []
     mentions = {}
-    for place, text in found:
+    for place, text in _with_nanos(found):
         name, has_data = _safe_name(place)
         if (kept := _kept(read_name(name), text)) is not None:
             columns[name].append((place, kept))
@@ -148,6 +148,20 @@ def short_digest(kept: str) -> str:
     """The same for a value and for the journal's digest of it, and too short to give it away."""
     digest = kept if kept[0] in HIDDEN + TEXT + FRESH else _digest("", kept)
     return digest[-12:-7]
+
+
+def _with_nanos(found: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Google's APIs write money as whole `units` and `nanos`."""
+    nanos = {place[:-5]: text for place, text in found if place.endswith(".nanos")}
+    if not nanos or not all(text.isdecimal() for text in nanos.values()):
+        return found
+    joined = []
+    for place, text in found:
+        if place.endswith(".units") and (fraction := nanos.get(place[:-5])):
+            joined.append((f"{place[:-5]}value", f"{text}.{fraction.zfill(9).rstrip('0'):0<2}"))
+        elif not place.endswith(".nanos"):
+            joined.append((place, text))
+    return joined
 
 
 def _with_people_as_one(fields: list[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -227,6 +241,8 @@ def _kept(name: Name, text: str) -> str | None:
         return str(figure)
     if meaning == "text":
         return _digest(TEXT, text)
+    if "unit" in name.words and (unit := text.lower().removesuffix("s")) in v.MINOR:
+        return unit
     if meaning == "detail":
         if figure and (figure.currency or _is_plain_number(name, figure, text)):
             return str(figure)

@@ -30,6 +30,7 @@ _EVENT_ID = re.compile(r"'(evt|msg|wh)[-_]", re.IGNORECASE)
 _READ = 2000
 _MAX_IDS = 16
 _FIELD = re.compile(r"""'([\w-]+)':(?!None|''|[{[])('[^']*'|"[^"]*"|[^,}]*)""")
+_HOLDER = re.compile(r"'([\w-]+)':\{[^{}]*$")
 # Such as Ev77, A-17, #12 or 104233, and no year, time or count.
 # It begins at a digit and looks back, since that is many times quicker on prose.
 _ID = re.compile(
@@ -71,18 +72,24 @@ def input_ids(spelled: str) -> tuple[str, ...]:
     """Short digests of its ids and dates, by which a write shows what it has from the input."""
     spelled = spelled[:_READ]
     found: dict[str, str] = {}
-    for name, written in _FIELD.findall(spelled):
-        read, value = read_name(name), written.strip("'\"")
+    for field in _FIELD.finditer(spelled):
+        name, value = field[1], field[2].strip("'\"")
+        if name.lower() in v.IDENTIFIER and (holder := _HOLDER.search(spelled, 0, field.start())):
+            name = f"{holder[1]}.{name}"
+        read = read_name(name)
         if read.meaning in ("personal", "secret", "text") or not _DIGIT.search(value):
             continue
         if is_of_delivery(name) or is_stamp(read, value):
             continue
+        is_goods = read.meaning == "standing" and read.words & v.GOODS
         if is_date(value) or read.words & v.APPOINTED:
             found[value] = DATE
-        elif read.meaning in ("one-off", "other-id") and not read.words & v.HAPPENING:
+        elif is_goods or (read.meaning in ("one-off", "other-id") and not read.words & v.HAPPENING):
             found[value] = OF_THE_WORK
         elif read.amount_rank is None and ids_in(value) == [value]:
-            is_named = read.meaning == "detail" and not looks_random(value)
+            is_named = read.meaning == "detail" and (
+                read.words & v.IDENTIFIER or not looks_random(value)
+            )
             found.setdefault(value, OF_THE_WORK if is_named else IN_PASSING)
     for value in ids_in(_FIELD.sub(_prose, spelled))[:_MAX_IDS]:
         # A longer number may be a phone's.

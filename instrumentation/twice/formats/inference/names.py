@@ -53,6 +53,9 @@ def read_name(name: str) -> Name:
     rank = _amount_rank(words) if is_number else None
     if rank is not None and outer and v.BESIDE_THE_AMOUNT.intersection(outer[-1]) - {"item"}:
         rank = None
+    if rank == 0 and outer and v.AMOUNT[-1].issuperset(outer[-1]):
+        # `fee.amount` is a fee.
+        rank = len(v.AMOUNT) - 1
     return Name(meaning, words, rank, bool(around & (v.PERSONAL | v.STANDING) - {"item"}))
 
 

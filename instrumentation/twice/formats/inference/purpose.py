@@ -6,12 +6,19 @@ from functools import lru_cache
 
 from twice.formats.inference import vocabulary
 from twice.formats.inference.choice import infer
+from twice.formats.inference.fields import safe_fields
 from twice.formats.inference.names import read_name, words_of
 
 # What reaches a person may speak of money, and moves none.
 MESSAGES = ("mail", "message", "call")
 _VERSION_OR_ID = re.compile(r"\{id\}|\bv\d+\b|\.json$")
 _PAGING = {"page", "cursor", "offset", "pagination"}
+_DRY_RUNS = {
+    field
+    for name in ("dry_run", "dryRun", "DryRun")
+    for yes in (True, "true")
+    for field in safe_fields({name: yes}) or ()
+}
 _PLURALS = ("checks", "lists", "estimates", "filters", "quotes", "quotations")
 
 
@@ -26,6 +33,8 @@ def sounds_like_a_read(path: str, fields: Sequence[str] | None, status: int | No
     """Whether a write that nothing vouches for is, by its words, a question or a log line."""
     if fields is None:
         return False
+    if is_a_dry_run(fields):
+        return True
     last = last_words(path)
     names = [field_words(field) for field in fields]
     if last and vocabulary.MONITORING.issuperset(last):
@@ -46,6 +55,10 @@ def sounds_like_a_read(path: str, fields: Sequence[str] | None, status: int | No
     has_money = any(read_name(f.partition("=")[0]).amount_rank == 0 for f in fields)
     is_search = any(name in ({"q"}, {"query"}, {"search"}) for name in names)
     return not has_money and (is_paged(fields) or (is_search and "#" not in path))
+
+
+def is_a_dry_run(fields: Sequence[str] | None) -> bool:
+    return not _DRY_RUNS.isdisjoint(fields or ())
 
 
 def is_paged(fields: Sequence[str] | None) -> bool:

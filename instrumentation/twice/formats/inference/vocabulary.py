@@ -32,6 +32,8 @@ STANDING = _words("""
     kunde kunden lieferant mitarbeiter empfanger vertrag abo artikel fournisseur abonnement
     cliente proveedor fornecedor usuario klant leverancier 客户 用户 顧客
 """)
+# Those of them that are no party.
+GOODS = _words("product sku item")
 # What is billed again and again. An unknown id beside one of these is taken for a party's.
 RECURRING = _words("subscription sub membership lease mandate abo abonnement")
 IDENTIFIER = _words("""
