@@ -21,10 +21,16 @@ from twice_audit.news.baseline import Baseline
 from twice_cli import evidence
 from twice_cli.terminal import console, graded, plain, print_finding, print_review_totals, table
 from twice_report import exports
-from twice_report.audit_tests import AuditTestView, audit_test_views
 from twice_report.findings import advised_once, closing_words, finding_view
 from twice_report.junit import audit_checks, write_junit
-from twice_report.overview import Headline, SourceView, headline, source_views
+from twice_report.overview import (
+    AuditTestView,
+    Headline,
+    SourceView,
+    audit_test_views,
+    headline,
+    source_views,
+)
 
 FailOn = Literal["critical", "warning", "info", "never"]
 _MOST_GROUPS = 40

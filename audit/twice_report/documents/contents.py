@@ -24,11 +24,17 @@ from twice_audit.model.findings import Finding
 from twice_audit.model.periods import Period
 from twice_audit.model.reviews import Closing, Matter
 from twice_audit.model.wording import as_datetime, counted, listed
-from twice_report.audit_tests import AuditTestView, audit_test_views
 from twice_report.bridge import overpaid_words, owed_words
 from twice_report.findings import FindingView, ReviewView, finding_view, review_view
 from twice_report.formats import rule_title
-from twice_report.overview import Headline, SourceView, headline, source_views
+from twice_report.overview import (
+    AuditTestView,
+    Headline,
+    SourceView,
+    audit_test_views,
+    headline,
+    source_views,
+)
 
 _NO_JOURNAL = (
     "There is no journal, which is a gap in each thread: a retry or a payment that a thread's "

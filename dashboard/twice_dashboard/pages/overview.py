@@ -25,10 +25,9 @@ from twice_dashboard.app.theme import GRADES, chart
 from twice_dashboard.app.view import Links, View
 from twice_dashboard.charts.over_time import findings_over_time
 from twice_dashboard.pages.amounts import FIGURES
-from twice_report.audit_tests import AuditTestView, audit_test_views
 from twice_report.findings import GroupView, group_views
 from twice_report.formats import cause_label, period, verdict_count, when
-from twice_report.overview import Headline, headline, worst_threads
+from twice_report.overview import AuditTestView, Headline, audit_test_views, headline, worst_threads
 
 _MOST_GROUPS = 15
 _MOST_RERUNS = 7
