@@ -86,7 +86,7 @@ def _audit(
 
     # Sources. Databases and logs come first, so that one which cannot be used is refused at once.
     stores = opened.enter_context(Stores(case.checkpoints, keep_open=workers.is_local))
-    workers.start_if_large(index.is_new and stores.is_large)
+    workers.start_if_large(stores.has_much_to_read(index))
     logs = read_logs(index, case.provider_logs, profiles, removals, progress)
     spans = SpanFiles(case, index, workers, removals, progress)
     work_out(cache.TRACES, translate_traces)

@@ -60,9 +60,9 @@ class Stores:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_open": [], "_closing": None}
 
-    @property
-    def is_large(self) -> bool:
-        return sum(map(_size, self._open)) > _LARGE_BYTES
+    def has_much_to_read(self, index: IndexWriter) -> bool:
+        known = index.fact("stores", list[int | None], [])
+        return sum(_size(s) for s in self._open if stamp_of(s.files) not in known) > _LARGE_BYTES
 
     def add_noted(self, paths: Iterable[str]) -> list[Gap]:
         """The user did not name these, so one that cannot be read is a gap, and no refusal."""

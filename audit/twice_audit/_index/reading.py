@@ -2,8 +2,9 @@
 
 import difflib
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -12,14 +13,22 @@ from msgspec.structs import replace
 
 from twice_audit._index.listing import ALL, Condition, Listing, all_of
 from twice_audit._index.periods import narrow
-from twice_audit._index.rows import count, get_fact, money_in, of_rules, unpack, unpack_all
+from twice_audit._index.rows import (
+    count,
+    digest_of,
+    get_fact,
+    money_in,
+    of_rules,
+    unpack,
+    unpack_all,
+)
 from twice_audit._runs.thread import with_works
 from twice_audit.model.accounts import AuditTest, RegisterEntry
 from twice_audit.model.base import Money, Source
 from twice_audit.model.destinations import Destination, Example
 from twice_audit.model.effects import Effect
 from twice_audit.model.errors import AuditError
-from twice_audit.model.findings import SEVERITIES, VERDICTS, Figure, Finding, RuleNature
+from twice_audit.model.findings import SEVERITIES, VERDICTS, Figure, Finding, RuleNature, Severity
 from twice_audit.model.periods import ALWAYS, Period
 from twice_audit.model.provider import Record, RejectedRow
 from twice_audit.model.report import (
@@ -164,6 +173,15 @@ class Index:
         """Worst first."""
         query = f"SELECT body FROM findings ORDER BY {WORST_FIRST} LIMIT ? OFFSET ?"
         return (unpack(body, Finding) for (body,) in self.db.execute(query, (limit, offset)))
+
+    def findings_down_to(self, mildest: Severity) -> Iterator[tuple[int, Callable[[], Finding]]]:
+        """Worst first, each as a digest of it and its effect, and a way to get it."""
+        found = self.db.execute(
+            "SELECT body, (SELECT body FROM main.effects WHERE id = findings.effect) "
+            f"FROM findings WHERE severity <= ? ORDER BY severity, {WORST_FIRST}",
+            (SEVERITIES.index(mildest),),
+        )
+        return ((digest_of(*row), partial(unpack, row[0], Finding)) for row in found)
 
     def effects(self, limit: int = ALL, offset: int = 0) -> Iterator[Effect]:
         """Oldest first."""

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
-from itertools import takewhile
 from typing import NamedTuple
 
 from twice.formats.journal import is_abandoned
@@ -61,9 +60,17 @@ def failure(name: str, what: str) -> Concern:
 
 
 def concerns(
-    case: Case, index: Index, reviews: Reviews, mildest: Severity, as_of: int
+    case: Case,
+    index: Index,
+    reviews: Reviews,
+    mildest: Severity,
+    as_of: int,
+    known: dict[int, Concern],
 ) -> Iterator[Concern]:
-    """Blindness first, and then the worst first. `as_of` is when the audit began."""
+    """Blindness first, and then the worst first. `as_of` is when the audit began.
+
+    `known` keeps them for the next call, by their content.
+    """
 
     def is_open(finding: Finding) -> bool:
         standing = reviews.of(finding)
@@ -82,21 +89,29 @@ def concerns(
         widest = min(lasting or gaps, key=lambda gap: len(gap.threads))
         yield Concern(BLIND + stable_id(cause), {}, widest, threads, is_early=not lasting)
 
-    wanted = SEVERITIES[: SEVERITIES.index(mildest) + 1]
-    for finding in filter(is_open, takewhile(lambda f: f.severity in wanted, index.findings())):
-        if _cause_of_blindness(finding):
-            continue
-        effect = index.effect(finding.effect) if finding.effect else None
-        concern = Concern(
-            finding.id,
-            gravity_of(finding, index),
-            finding,
-            finding.threads,
-            tuple(digest(index.stored_id(thread)) for thread in finding.threads),
-            effect.money if effect else finding.money,
-        )
-        if concern.is_final or not (effect and _awaits_answer(effect, case, as_of)):
-            yield concern
+    before = dict(known)
+    known.clear()
+    for content, load in index.findings_down_to(mildest):
+        if concern := before.get(content) or _about(load(), case, index, as_of):
+            known[content] = concern
+            if concern.finding and is_open(concern.finding):
+                yield concern
+
+
+def _about(finding: Finding, case: Case, index: Index, as_of: int) -> Concern | None:
+    if _cause_of_blindness(finding):
+        return None
+    effect = index.effect(finding.effect) if finding.effect else None
+    concern = Concern(
+        finding.id,
+        gravity_of(finding, index),
+        finding,
+        finding.threads,
+        tuple(digest(index.stored_id(thread)) for thread in finding.threads),
+        effect.money if effect else finding.money,
+    )
+    is_early = not concern.is_final and effect and _awaits_answer(effect, case, as_of)
+    return None if is_early else concern
 
 
 def _cause_of_blindness(finding: Finding) -> str | None:

@@ -34,6 +34,7 @@ class Looker:
     def __init__(self, folder: Path, mildest: Severity) -> None:
         self._folder, self._mildest = folder, mildest
         self._first_seen: dict[str, float] = {}
+        self._known: dict[int, Concern] = {}
         self._had_threads = False
         # When the audit that is under way last made progress.
         self._heard: float | None = None
@@ -72,7 +73,7 @@ class Looker:
         case = find_case(self._folder)
         with open_case(case, self._note_progress) as index:
             self._had_threads = True
-            found = concerns(case, index, index.reviews, self._mildest, as_of)
+            found = concerns(case, index, index.reviews, self._mildest, as_of, self._known)
             return tuple(found), index.totals()
 
     def _note_progress(self, *_: object) -> None:

@@ -57,9 +57,11 @@ class Seen:
             if not (note := self._read(chain)):
                 yield Damage(self._unreadable(chain), ())
                 continue
-            now: dict[str, int] = {}
-            for path in journals.get(chain, ()):
-                now |= {thread: n for thread, n in count(path).items() if n > now.get(thread, 0)}
+            now, *copies = [count(path) for path in journals.get(chain, ())] or [{}]
+            for copy in copies:
+                now |= {thread: n for thread, n in copy.items() if n > now.get(thread, 0)}
+            if now == note.records:
+                continue
             if lost := {thread for thread, n in note.records.items() if n > now.get(thread, 0)}:
                 self._losses[chain] = lost
                 yield from self._lost(chain, note.file, lost, is_gone=chain not in journals)
