@@ -2,7 +2,9 @@
 
 import json
 import re
+import sqlite3
 import sys
+from contextlib import closing
 from decimal import Decimal
 
 import pytest
@@ -73,6 +75,23 @@ def test_a_clock_cannot_be_moved_past_the_end_of_time(tmp_path, time):
     (tmp_path / "journal" / JOURNAL).write_bytes(chained(lines))
     threads = {each["thread"]: each["verdict"] for each in audited(tmp_path)["threads"]}
     assert threads["declared"] != "clean"
+
+
+def test_a_step_that_no_graph_reaches_is_a_gap(tmp_path):
+    (path := tmp_path / "db.sqlite").write_bytes(samples()["case/checkpoints"])
+    with closing(sqlite3.connect(path)) as db, db:
+        metadata = json.dumps({"source": "loop", "step": 10**30}).encode()
+        db.execute("UPDATE checkpoints SET metadata = ? WHERE thread_id = 'typed'", (metadata,))
+    threads = audited(f"--checkpoints={path}")["threads"]
+    assert [each["verdict"] for each in threads if each["thread"] == "typed"] == ["inconclusive"]
+
+
+def test_a_database_cut_inside_a_page_has_no_clean_thread(tmp_path):
+    """SQLite then gives rows whose thread is null."""
+    (path := tmp_path / "db.sqlite").write_bytes(samples()["case/checkpoints"][:11_398])
+    verdicts = {each["verdict"] for each in audited(f"--checkpoints={path}")["threads"]}
+    assert verdicts
+    assert "clean" not in verdicts
 
 
 def logged(folder, *refunds):

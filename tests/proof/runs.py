@@ -4,11 +4,13 @@ import os
 import tempfile
 import traceback
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
+from tests.fuzz.targets import TARGETS, fuzz
 from tests.proof.guarded.truth import check_guard
 from tests.proof.truth import check_graph
 from tests.proof.undeclared.services import Services
@@ -23,6 +25,7 @@ PROOFS = {
     "graphs": lambda seed, folder, _: (check_graph(seed, folder), []),
     "undeclared": check_app,
     "guard": check_guard,
+    **{f"fuzz-{name}": partial(fuzz, name) for name in TARGETS},
 }
 
 
@@ -34,7 +37,8 @@ class Chunk(msgspec.Struct):
 
 def chunks(proof, seeds, kept):
     """Those that this code has already run are read from the folder `kept`."""
-    own = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
+    sources = Path(__file__).parents[1] / ("fuzz" if proof.startswith("fuzz") else "proof")
+    own = b"".join(file.read_bytes() for file in sorted(sources.rglob("*.py")))
     folder = kept / f"{proof}-{xxh3_64_hexdigest(code_version().encode() + own)}"
     folder.mkdir(parents=True, exist_ok=True)
     with Services() as services:

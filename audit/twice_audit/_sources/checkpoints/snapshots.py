@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 from datetime import datetime
+from typing import Annotated
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from twice_audit._sources.checkpoints.rows import (
     KEPT,
@@ -62,7 +63,7 @@ class _Body(Struct, gc=False):
 
 class Metadata(Struct, gc=False):
     source: str = "loop"
-    step: int = -1
+    step: Annotated[int, Meta(ge=-(2**53), le=2**53)] = -1
     counters_since_delta_snapshot: dict[str, Raw] | None = None
 
 
