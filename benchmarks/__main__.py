@@ -32,6 +32,7 @@ BENCHMARKS = {
     "fan-outs": histories.fan_outs,
     "postgres": histories.in_postgres,
     "agents": histories.agents,
+    "long-agents": histories.long_agents,
     "quarter": quarters.quarter,
     "parsing": audits.parsing,
     "spans": audits.spans,

@@ -64,6 +64,9 @@ gated = partial(_of_shape, shapes.gated, "threads of five nodes and a gate", _SH
 subgraphs = partial(_of_shape, shapes.nested, "threads with a subgraph", _SHARE, (3.5, 6))
 fan_outs = partial(_of_shape, shapes.fanned_out, "threads with a fan-out", _SHARE, (3.5, 6))
 agents = partial(_of_shape, shapes.agent, "agent conversations", 0.03, (5, 10))
+long_agents = partial(
+    _of_shape, shapes.long_agent, "agent conversations of two turns", 0.03, (5, 10)
+)
 
 
 def _row(

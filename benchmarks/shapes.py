@@ -71,7 +71,7 @@ def fanned_out(saver: SqliteSaver) -> CompiledStateGraph:
 
 
 class _Model(BaseChatModel):
-    """Looks the order up, refunds it, and says so."""
+    """In each turn it looks the order up, refunds it if it is asked to, and says so."""
 
     @property
     def _llm_type(self) -> str:
@@ -81,13 +81,15 @@ class _Model(BaseChatModel):
         return self
 
     def _generate(self, messages: Any, *rest: Any, **options: Any) -> ChatResult:
-        order = messages[0].content.split()[-1]
-        calls = [("look_up_order", {}), ("issue_refund", {"amount": 42.5})][len(messages) // 2 :]
+        turn = max(place for place, each in enumerate(messages) if each.type == "human")
+        said, order = messages[turn].content, messages[turn].content.split()[-1]
+        calls = [("look_up_order", {}), *[("issue_refund", {"amount": 42.5})] * ("refund" in said)]
         asked = [
             {"name": tool, "args": {"order_id": order, **more}, "id": f"call-{order}-{tool}"}
-            for tool, more in calls[:1]
+            for tool, more in calls[(len(messages) - turn) // 2 :][:1]
         ]
-        reply = AIMessage("" if asked else "Your refund is on its way.", tool_calls=asked)
+        answer = "Your refund is on its way." if "refund" in said else "It has been sent."
+        reply = AIMessage("" if asked else answer, tool_calls=asked)
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
@@ -103,6 +105,15 @@ def agent(saver: SqliteSaver) -> CompiledStateGraph:
     return create_agent(_Model(), [look_up_order, issue_refund], checkpointer=saver)
 
 
+def long_agent(saver: SqliteSaver) -> CompiledStateGraph:
+    return agent(saver)
+
+
+_REFUND = "It came broken. Please refund order"
+# What the customer says in each turn.
+_TURNS = {agent: [_REFUND], long_agent: ["Where is my order", _REFUND]}
+
+
 def record(folder: Path, shape: Shape) -> None:
     """A case of 100 real threads."""
     folder.mkdir()
@@ -113,10 +124,12 @@ def record(folder: Path, shape: Shape) -> None:
         for number in range(THREADS):
             order = f"{_SERIES}-{number:02}"
             config: Any = {"configurable": {"thread_id": f"thread-{order}"}}
-            said = [{"role": "user", "content": f"It came broken. Please refund order {order}"}]
-            given = {"messages": said} if shape is agent else {"order": order}
-            if "__interrupt__" in graph.invoke(given, config, durability="sync"):
-                graph.invoke(Command(resume=True), config, durability="sync")
+            said = (
+                {"role": "user", "content": f"{each} {order}"} for each in _TURNS.get(shape, ())
+            )
+            for given in [{"messages": [each]} for each in said] or [{"order": order}]:
+                if "__interrupt__" in graph.invoke(given, config, durability="sync"):
+                    graph.invoke(Command(resume=True), config, durability="sync")
 
 
 def add_copies(database: Path, series: str, names: list[str]) -> None:
