@@ -101,6 +101,7 @@ def _effect(id: str, account: Account, parts: list[Part]) -> Effect:
         absences=() if made or account.is_summed else tuple(_absences(parts)),
         known=replace(account.about, order=order, charge=charge, provider_ids=_ids(parts)),
         repeats=_repeats(parts),
+        may_have_failed=any(part.payment.may_have_failed for part in parts),
     )
 
 

@@ -18,6 +18,7 @@ from twice_audit.model.phrases import (
 from twice_audit.model.wording import counted, listed, sentence, times, too_much
 
 _ALIKE = "Equal amounts may be for two items, so each may have been due."
+_FAILURE = "One of them may have failed: the export has a failure of that amount with no order."
 # Nobody looks for an idempotency key in these.
 _NO_KEYS = ("sql", "redis", "celery")
 _DOUBTS = {
@@ -108,6 +109,7 @@ def _proof(effect: Effect) -> str:
     if effect.repeats:
         ids = effect.about.provider_ids
         unsure = _DOUBTS.get(effect.repeats[-1], _ALIKE) * (effect.delivered.min < 2)
+        unsure = _FAILURE if effect.may_have_failed else unsure
         return f"{f'The payments are {listed(ids)}. ' * (len(ids) > 1)}{unsure}".strip()
     if not effect.matches and any(request.tracer for request in effect.requests):
         return "What was sent is not on record, so only the provider's log can settle it."

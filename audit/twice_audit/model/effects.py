@@ -247,6 +247,8 @@ class Effect(Struct, frozen=True, kw_only=True):
     # Of an effect with no journal: the cause of each payment after the first, and its `name`.
     repeats: tuple[Cause, ...] = ()
     named: str | None = None
+    # Whether a failure that names no refund may be of one of its payments.
+    may_have_failed: bool = False
 
     @property
     def is_unpaid(self) -> bool:

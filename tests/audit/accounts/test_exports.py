@@ -118,6 +118,7 @@ def test_a_failure_that_names_no_refund_may_be_of_a_repeat_before_it(
     others = back(-6, 30, "A-2002"), back(-5, 30, "A-3003")
     found = desk.audit(report(*others, back(-0.01, 30), back(0, 30), failure))
     assert [each[1:] for each in found if each[0] == "duplicate-effect"] == [(certainty, excess)]
+    assert any(effect.may_have_failed for effect in desk.effects) == (certainty == "possible")
 
 
 def test_a_refund_that_may_have_failed_is_not_surely_above_the_charge(desk):
