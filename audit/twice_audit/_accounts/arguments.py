@@ -93,7 +93,9 @@ def amount_in(data: Any) -> Written | None:
 
 
 def customer_in(words: str) -> str | None:
-    return only([first or second for first, second in _CUSTOMER_ID.findall(words)])
+    # A pattern with no fixed beginning is tried at every letter, and most texts have none.
+    found = _CUSTOMER_ID.findall(words) if "cus" in words.casefold() else []
+    return only([first or second for first, second in found])
 
 
 def order_in(words: str) -> str | None:
@@ -101,7 +103,7 @@ def order_in(words: str) -> str | None:
 
 
 def charge_in(words: str) -> str | None:
-    ids = _CHARGE_ID.findall(words)
+    ids = _CHARGE_ID.findall(words) if "ch_" in words or "py_" in words or "pi_" in words else []
     return only([id for id in ids if not id.startswith("pi_")] or ids)
 
 

@@ -2,8 +2,9 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from twice.formats.profiles import Profiles
@@ -34,25 +35,33 @@ _WORD = re.compile(r"[\w-]+")
 _NUMBER = re.compile(r"(?<![\w.-])\d{1,9}(?:\.\d{1,3})?(?![\w-])")
 
 
+# A thread's run, its requests, and its rows in each database that has it.
+Audited = tuple[Run, Sequence[Request], Sequence[tuple[StoredThread, History]]]
+
+
 def saved_calls(
-    run: Run,
-    requests: Sequence[Request],
-    copies: Sequence[tuple[StoredThread, History]],
-    policies: Sequence[Policy],
-    profiles: Profiles,
+    audited: Iterable[Audited], policies: Sequence[Policy], profiles: Profiles
 ) -> list[SavedCall]:
-    """`copies` are the thread's rows in each database that has it."""
-    is_whole = not any(gap.name == "unsaved-steps" for gap in run.history.gaps)
+    """Step by step over all the threads, which keeps a step's code in the processor's cache."""
+    threads = []
+    for run, requests, copies in audited:
+        is_whole = not any(gap.name == "unsaved-steps" for gap in run.history.gaps)
+        for stored, history in copies:
+            is_agent = has_calls(stored, is_whole=is_whole)
+            # What a recorded node sent, the journal has.
+            nodes = [] if run.invocations else list(_paying_nodes(history))
+            if is_agent or nodes or (policies and not run.invocations and has_stops(run)):
+                thread = _Thread(
+                    run, Archive(stored, history), is_whole, _seen_tasks(run, requests)
+                )
+                thread.read(nodes, is_agent=is_agent)
+                threads += [thread] * thread.can_tell_its_own
+    subjects = [[_subject(call, profiles) for call in thread.may_pay] for thread in threads]
+    results = [list(map(_result, thread.may_pay)) for thread in threads]
     found: dict[str, SavedCall] = {}
-    for stored, history in copies:
-        is_agent = has_calls(stored, is_whole=is_whole)
-        # What a recorded node sent, the journal has.
-        nodes = [] if run.invocations else list(_paying_nodes(history))
-        if is_agent or nodes or (policies and not run.invocations and has_stops(run)):
-            thread = _Thread(run, Archive(stored, history), is_whole)
-            thread.read(nodes, is_agent=is_agent)
-            for call in thread.saved(_seen_tasks(run, requests), policies, profiles):
-                found.setdefault(call.id, call)
+    for thread, *read in zip(threads, subjects, results, strict=True):
+        for call in thread.saved(*read, policies):
+            found.setdefault(call.id, call)
     return list(found.values())
 
 
@@ -82,12 +91,13 @@ def _seen_tasks(run: Run, requests: Sequence[Request]) -> set[str]:
 
 
 class _Thread:
-    def __init__(self, run: Run, archive: Archive, is_whole: bool) -> None:
-        self._run, self._archive, self._is_whole = run, archive, is_whole
+    def __init__(self, run: Run, archive: Archive, is_whole: bool, seen: set[str]) -> None:
+        self._run, self._archive, self._is_whole, self._seen = run, archive, is_whole, seen
         checkpoints = archive.history.checkpoints
         self._turns = [c.time for c in checkpoints if c.source == "input" and not c.namespace]
         self._calls: list[Call] = []
         self._said: list[tuple[int, str]] = []
+        self.may_pay: list[Call] = []
 
     def read(self, nodes: list[tuple[Checkpoint, Task]], *, is_agent: bool) -> None:
         if is_agent:
@@ -99,22 +109,23 @@ class _Thread:
             for checkpoint, task in nodes
             if task.id not in tools and checkpoint.id not in steps
         )
-
-    def saved(
-        self, seen: set[str], policies: Sequence[Policy], profiles: Profiles
-    ) -> Iterator[SavedCall]:
-        calls = [call for call in self._calls if may_pay(call.tool)]
         # An agent that was called as a tool only passes on what its own tools did.
         holders = "|".join({call.at.namespace for call in self._calls})
-        calls = [call for call in calls if not (call.task and call.task.id in holders)]
-        if seen and not all(call.task for call in calls):
-            return  # Nothing tells these calls from those that the journal saw.
-        told = [(call, _subject(call, profiles), self._turn_began(call.end)) for call in calls]
-        results = [self._result(call) for call in calls]
-        wanted = [
-            place for place, each in enumerate(told) if _may_have_paid(*each[:2], results[place])
-        ]
-        told, results = [told[at] for at in wanted], [results[at] for at in wanted]
+        calls = (call for call in self._calls if may_pay(call.tool))
+        self.may_pay = [call for call in calls if not (call.task and call.task.id in holders)]
+
+    @property
+    def can_tell_its_own(self) -> bool:
+        """From the calls that the journal saw, which only their tasks do."""
+        return not self._seen or all(call.task for call in self.may_pay)
+
+    def saved(
+        self, subjects: list[Subject], results: list[Result], policies: Sequence[Policy]
+    ) -> Iterator[SavedCall]:
+        """Given those of each call that may pay."""
+        calls, seen = self.may_pay, self._seen
+        wanted = [e for e in zip(calls, subjects, results, strict=True) if _may_have_paid(*e)]
+        told = [(call, subject, self._turn_began(call.end)) for call, subject, _ in wanted]
         stops = []
         if has_stops(self._run):
             state = ThreadState(self._archive.stored, self._archive.history)
@@ -124,10 +135,10 @@ class _Thread:
                 for stop in stops_in(self._run, [state], policies)
                 if not stop.asks_the_customer(askers.get(stop.answer.approval.task or "", ""))
             ]
-        tied = tie(told, stops)
+        tied = tie(told, stops) if stops else {}
         made = [
-            self._saved(place, call, subject, results[place], tied.get(place))
-            for place, (call, subject, _) in enumerate(told)
+            self._saved(place, call, subject, result, tied.get(place))
+            for place, (call, subject, result) in enumerate(wanted)
             if not (call.task and call.task.id in seen)
         ]
         nodes = {call.tool for call in calls if call.is_node}
@@ -136,21 +147,6 @@ class _Thread:
             used = set(tied.values())
             idle = enumerate((stop for stop in stops if stop not in used), len(told))
             yield from filter(None, (self._unsent(*each) for each in idle))
-
-    def _result(self, call: Call) -> Result:
-        if (result := call.result) is None:
-            if call.task and call.task.stops[-1:] == ("failed",):
-                return Result(why_not_paid(call.task.error or ""), call.task.error)
-            return Result("waiting")
-        given = str(call.arguments)
-        if not call.is_node:
-            is_error, artifact = result.get("status") == "error", result.get("artifact")
-            return read_result(text(result), given, is_error=is_error, artifact=artifact)
-        own = [value for field, value in result.items() if is_result(field)]
-        if not result or (own and not any(own) and not any(result.values())):
-            return Result("withheld" if own else "applied")
-        said = own[0] if len(own) == len(result) == 1 and own[0] else _flat(result)
-        return read_result(said, given, is_error=False)
 
     def _saved(
         self, place: int, call: Call, subject: Subject, result: Result, stop: Stop | None
@@ -242,12 +238,8 @@ class _Thread:
     def _in_context(self, subject: Subject, time: int, own: str) -> tuple[Subject, str]:
         """With the charge and the customer that a look-up of the same order gave, and its text."""
         name = subject.order or subject.charge
-        told = [
-            f"{call.arguments} {text(call.result)}"[:_LONGEST_CONTEXT]
-            for call in self._calls
-            if call.result and not call.is_node and call.end <= time
-        ]
-        about = [each for each in told if name and name in each and name in _WORD.findall(each)]
+        told = [words for end, words in self._told if end <= time]
+        about = [each for each in told if name and _has_word(each, name)]
         context = " ".join((*about, own))
         everything = " ".join((*told, own, *(words for _, words in self._said)))
         order = subject.order
@@ -261,12 +253,22 @@ class _Thread:
             or arguments.customer_in(everything),
         ), context
 
+    @cached_property
+    def _told(self) -> list[tuple[int, str]]:
+        """When each tool answered, with what it was asked and what it said."""
+        return [
+            (call.end, f"{call.arguments} {text(call.result)}"[:_LONGEST_CONTEXT])
+            for call in self._calls
+            if call.result and not call.is_node
+        ]
+
     def _names_a_multiple(self, subject: Subject, time: int) -> bool:
         """By the customer's own words. An order's total would do for any refund of half of it."""
         if not (amount := subject.amount) or len(self._calls) < 2:
             return False
         said = " ".join(words for at, words in self._said if at <= time)[-_LONGEST_CONTEXT:]
-        numbers = set(map(Decimal, _NUMBER.findall(said.replace(",", ""))))
+        if not (numbers := set(map(Decimal, _NUMBER.findall(said.replace(",", ""))))):
+            return False
         units = {amount.major} if amount.major else {amount.figure, amount.figure / 100}
         return any(unit * times in numbers for unit in units for times in range(2, 6))
 
@@ -279,6 +281,30 @@ def _subject(call: Call, profiles: Profiles) -> Subject:
     given = call.arguments
     given = parsed(given) or given if isinstance(given, str) else given
     return subject_of(given, profiles.chosen_fields(("TOOL", "", f"/{call.tool}")))
+
+
+def _result(call: Call) -> Result:
+    if (result := call.result) is None:
+        if call.task and call.task.stops[-1:] == ("failed",):
+            return Result(why_not_paid(call.task.error or ""), call.task.error)
+        return Result("waiting")
+    given = str(call.arguments)
+    if not call.is_node:
+        is_error, artifact = result.get("status") == "error", result.get("artifact")
+        return read_result(text(result), given, is_error=is_error, artifact=artifact)
+    own = [value for field, value in result.items() if is_result(field)]
+    if not result or (own and not any(own) and not any(result.values())):
+        return Result("withheld" if own else "applied")
+    said = own[0] if len(own) == len(result) == 1 and own[0] else _flat(result)
+    return read_result(said, given, is_error=False)
+
+
+def _has_word(words: str, word: str) -> bool:
+    """Far quicker than to split a long text."""
+    at = words.find(word) if _WORD.fullmatch(word) else -1
+    while at >= 0 and _WORD.search(words[at - 1 : at] + words[at + len(word) : at + len(word) + 1]):
+        at = words.find(word, at + 1)
+    return at >= 0
 
 
 def _may_have_paid(call: Call, subject: Subject, result: Result) -> bool:

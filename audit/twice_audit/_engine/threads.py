@@ -105,7 +105,7 @@ def _audit_together(case: Case, profiles: Profiles, threads: list[_Thread], rows
             rows.add_register(None, recorded_register(t.run))
         if t.tree.spans:
             rows.add_destinations(destinations_of(t.name, t.tree, t.requests, profiles))
-    for t in threads:
-        rows.add_saved_calls(saved_calls(t.run, t.requests, t.copies, settings.approval, profiles))
+    audited = ((t.run, t.requests, t.copies) for t in threads)
+    rows.add_saved_calls(saved_calls(audited, settings.approval, profiles))
     for t in threads:
         rows.add_findings("thread", t.id, rules.check(t.run))

@@ -114,8 +114,10 @@ def code_version() -> str:
     """Any change to the code that judges makes another."""
     digest = xxh3_128()
     for package in (Path(twice.__file__).parent, Path(__file__).parents[1]):
-        for file in sorted(file for file in package.rglob("*") if file.suffix in (".py", ".toml")):
-            digest.update(file.read_bytes())
+        for folder, _, names in sorted(os.walk(package)):
+            for name in sorted(name for name in names if name.endswith((".py", ".toml"))):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    digest.update(file.readall())
     return digest.hexdigest()
 
 

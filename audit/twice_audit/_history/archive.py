@@ -1,6 +1,7 @@
 """A thread's values and writes, fetched and decoded one checkpoint at a time."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -10,11 +11,18 @@ from twice_audit._history.naming import pulled_node
 from twice_audit._history.readable import identity, loaded
 from twice_audit._history.steps import (
     CheckpointIndex,
+    Key,
     applied,
     group_writes,
     written_to,
 )
-from twice_audit._sources.checkpoints.rows import Blob, StoredThread, Unreadable, WriteRow
+from twice_audit._sources.checkpoints.rows import (
+    Blob,
+    CheckpointRow,
+    StoredThread,
+    Unreadable,
+    WriteRow,
+)
 from twice_audit._sources.checkpoints.snapshots import Snapshot, open_snapshot
 from twice_audit._sources.checkpoints.values import extended, items, length, unwrapped
 from twice_audit.model.errors import AuditError
@@ -29,16 +37,32 @@ class Archive:
         self.stored = stored
         self.history = history
         self.lineage = CheckpointIndex(history.checkpoints)
-        self._rows = {row.id: row for row in stored.checkpoints}
-        self._by_id = {checkpoint.id: checkpoint for checkpoint in history.checkpoints}
-        self._writes = group_writes(stored)
         self._children: dict[str | None, list[Checkpoint]] = {}
         for checkpoint in history.checkpoints:
             self._children.setdefault(checkpoint.parent, []).append(checkpoint)
-        self._nodes = {node for found in history.checkpoints for node in found.due}
         self._observed: dict[tuple[str, str], list[WriteRow]] = {}
-        # Enough for a checkpoint, its parent and its child.
-        self.snapshot = lru_cache(maxsize=4)(self._snapshot)
+
+    # Most archives are opened only for their tool calls, which need none of these.
+    @cached_property
+    def snapshot(self) -> Callable[[str], Snapshot]:
+        """Keeps enough for a checkpoint, its parent and its child."""
+        return lru_cache(maxsize=4)(self._snapshot)
+
+    @cached_property
+    def _rows(self) -> dict[str, CheckpointRow]:
+        return {row.id: row for row in self.stored.checkpoints}
+
+    @cached_property
+    def _by_id(self) -> dict[str, Checkpoint]:
+        return {checkpoint.id: checkpoint for checkpoint in self.history.checkpoints}
+
+    @cached_property
+    def _writes(self) -> dict[Key, list[WriteRow]]:
+        return group_writes(self.stored)
+
+    @cached_property
+    def _nodes(self) -> set[str]:
+        return {node for found in self.history.checkpoints for node in found.due}
 
     def find(self, checkpoint: str) -> Checkpoint:
         if checkpoint not in self._by_id:
