@@ -1,7 +1,7 @@
 """Sorting one group's calls, records and charges into accounts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -120,7 +120,7 @@ class Books:
         if not is_known and any(tool.has_records for tool in tools.values()):
             return False
         # A row with no amount may be of any call, and a call with none of any row.
-        if unread and (not (own := amounts_of(call)) or not {None, *own}.isdisjoint(unread)):
+        if unread and (not (own := amounts_of(call)) or not unread.keys().isdisjoint({None, *own})):
             return False
         return self._outside.covers(kind, call.start, call.end)
 
@@ -177,12 +177,12 @@ class Books:
                 payment.asked = edited
 
 
-def _mark_failures(payments: list[Payment], failures: Sequence[tuple[Money | None, int]]) -> None:
+def _mark_failures(payments: list[Payment], failures: dict[Money | None, list[int]]) -> None:
     """Each of those that name no refund may be of one payment."""
     marked: Counter[Money | None] = Counter()
     for payment in reversed(payments) if failures else ():
         if (record := payment.record) and payment.is_paid:
-            later = sum(time >= record.time and money == record.money for money, time in failures)
+            later = sum(time >= record.time for time in failures.get(record.money, ()))
             payment.may_have_failed = later > marked[record.money]
             marked[record.money] += payment.may_have_failed
 

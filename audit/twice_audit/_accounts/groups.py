@@ -1,6 +1,5 @@
 """The calls, records and charges that share names, and what they need to know of all the others."""
 
-from collections.abc import Collection
 from decimal import Decimal
 from typing import Literal, NamedTuple, Protocol
 
@@ -66,14 +65,14 @@ class Facts(Struct, frozen=True, kw_only=True):
     reports_loose: bool
     # Whether some export has a row for each refund.
     is_listed: bool
-    # What the calls' orders look like.
-    shapes: Collection[str]
+    # What the calls' orders look like. A dict is a set whose digest is the same in any process.
+    shapes: dict[str, None]
     # One of the exports' ids, and the widest spread of their times.
     an_id: str
     spread: int
-    # The amounts of the rows that cannot be read, and the failures that name no refund.
-    unread: Collection[Decimal | None]
-    failures: list[tuple[Money | None, int]]
+    # The amounts of the rows that cannot be read, and the times of failures that name no refund.
+    unread: dict[Decimal | None, None]
+    failures: dict[Money | None, list[int]]
 
     @property
     def has_calls(self) -> bool:

@@ -59,8 +59,8 @@ def saved_calls(
     subjects = [[_subject(call, profiles) for call in thread.may_pay] for thread in threads]
     results = [list(map(_result, thread.may_pay)) for thread in threads]
     found: dict[str, SavedCall] = {}
-    for thread, *read in zip(threads, subjects, results, strict=True):
-        for call in thread.saved(*read, policies):
+    for thread, named, answered in zip(threads, subjects, results, strict=True):
+        for call in thread.saved(named, answered, policies):
             found.setdefault(call.id, call)
     return list(found.values())
 

@@ -65,6 +65,9 @@ class Accounting:
         tables.group_payments(frozenset(shapes), has_export=bool(self._logs))
         rejected = [row for log in self._logs for row in log.intake.rejected]
         unread = {abs(r.money.amount) if r.money else None for r in rejected if not r.is_reversal}
+        failures: dict[Money | None, list[int]] = {}
+        for row in (row for row in rejected if row.is_reversal):
+            failures.setdefault(row.money, []).append(row.time)
         self._look_up = _LookUp(tables, self._logs)
         self._facts = Facts(
             tools={},
@@ -74,13 +77,13 @@ class Accounting:
             # With a journal, each of them is an orphan.
             reports_loose=not tables.kinds and not tables.recorded_period,
             is_listed=tables.has("records"),
-            shapes=shapes,
+            shapes=dict.fromkeys(shapes),
             an_id=tables.an_id(),
             spread=max((log.intake.widest_spread for log in self._logs), default=0),
-            unread=sorted(unread, key=str),
-            failures=[(row.money, row.time) for row in rejected if row.is_reversal],
+            unread=dict.fromkeys(sorted(unread, key=str)),
+            failures=failures,
         )
-        tables.answer(self._look_up, [SURVEYS.name], again=True)
+        tables.answer(self._look_up, SURVEYS, again=True)
         if self._survey().has_calls:
             index.records.claim_for_accounts()
 
@@ -98,10 +101,10 @@ class Accounting:
         tables, facts = self._tables, self._facts
         has_limit = any(limit.above is not None for limit in self._limits)
         left_out, paid = tables.group_sent(all_of_them=has_limit or tables.has("charges"))
-        tables.answer(self._look_up, [ACCOUNTS.name], again=True)
+        tables.answer(self._look_up, ACCOUNTS, again=True)
         for _ in range(_MOST_ROUNDS):
             self._work_out(ACCOUNTS, partial(_audit_accounts, facts), context=digest_of(facts))
-            if not tables.answer(self._look_up, [ACCOUNTS.name], again=False):
+            if not tables.answer(self._look_up, ACCOUNTS, again=False):
                 break
         tables.put_failures(facts.failures)
         census = Census(
@@ -129,7 +132,7 @@ class Accounting:
             work, context = partial(_survey_groups, facts), digest_of(facts, is_wanted)
             self._work_out(SURVEYS, work, context=context, is_wanted=is_wanted)
             self._work_out(AMOUNTS, partial(_tie_amounts, facts.spread), context=facts.spread)
-            has_news = tables.answer(self._look_up, [SURVEYS.name], again=False)
+            has_news = tables.answer(self._look_up, SURVEYS, again=False)
             is_settled = not tables.group_ties() and not has_news
         return self._facts
 

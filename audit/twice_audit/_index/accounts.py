@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from twice_audit._accounts import names
 from twice_audit._accounts.groups import Group, Sent, Tie
 from twice_audit._accounts.tools import Outcome, Traits, traits_of
-from twice_audit._index.cache import OF_AN_ACCOUNT
+from twice_audit._index.cache import OF_AN_ACCOUNT, Stage
 from twice_audit._index.linking import Links, Member
 from twice_audit._index.lookup import Lookup
 from twice_audit._index.rows import count, money_column, money_in, pack, unpack
@@ -160,13 +160,13 @@ class AccountTables(Lookup):
     def size(self, source: str) -> int:
         return count(self._db, source)
 
-    def answer(self, look_up: Any, stages: Collection[str], *, again: bool) -> bool:
+    def answer(self, look_up: object, stage: Stage, *, again: bool) -> bool:
         """Answers what the groups asked, or only what is new, and says whether an answer changed.
 
         A question is the name of a method of `look_up`, and its arguments. One with no row in
         `answers` has the answer no, or nothing.
         """
-        db, among = self._db, f"stage IN ({', '.join(map(repr, stages))})"
+        db, among = self._db, f"stage = '{stage.name}'"
         # Nothing would bring the answer to a question that is no longer asked up to date.
         is_asked = (
             "SELECT 1 FROM questions WHERE unit = answers.unit AND question = answers.question"
@@ -197,10 +197,10 @@ class AccountTables(Lookup):
         db.execute("DELETE FROM answered")
         return changed > 0
 
-    def put_failures(self, failures: Iterable[tuple[Money | None, int]]) -> None:
+    def put_failures(self, failures: dict[Money | None, list[int]]) -> None:
         """Those that name no refund, and so are of no group."""
         self._db.execute("DELETE FROM blind_spots WHERE account IS NULL")
-        rows = ((time, money_column(money)) for money, time in failures)
+        rows = ((time, money_column(money)) for money, times in failures.items() for time in times)
         self._db.executemany("INSERT INTO blind_spots VALUES (NULL, 'failed', ?, ?)", rows)
 
     def effect(self, id: str) -> Effect | None:

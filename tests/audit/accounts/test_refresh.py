@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.audit.accounts.desk import keep_ids
+import twice
+from tests.audit.accounts.desk import POLICY, history, keep_ids, refund
 from tests.audit.engine.contents import contents
 from twice_audit._engine import accounts, pipeline
 from twice_audit._index import linking
@@ -48,9 +49,9 @@ def test_threads_and_rows_may_come_and_go(quarter, case, tmp_path, monkeypatch, 
 
 
 def test_a_new_conversation_has_only_its_own_order_worked_out(quarter, case, tmp_path, monkeypatch):
-    twice = next(each for each in quarter[1] if each.story == "second_conversation")
+    again = next(each for each in quarter[1] if each.story == "second_conversation")
     threads = [thread for each in quarter[1] for thread in each.threads]
-    keep_threads(quarter[0], case, [thread for thread in threads if thread != twice.threads[1]])
+    keep_threads(quarter[0], case, [thread for thread in threads if thread != again.threads[1]])
     audited(case, tmp_path / "index")
     orders, books = set(), accounts.Books
 
@@ -61,5 +62,26 @@ def test_a_new_conversation_has_only_its_own_order_worked_out(quarter, case, tmp
     monkeypatch.setattr(accounts, "Books", noting)
     keep_threads(quarter[0], case, threads)
     refreshed = audited(case, tmp_path / "index")
-    assert orders == {twice.order.id}
+    assert orders == {again.order.id}
     assert refreshed == audited(case, tmp_path / "afresh")
+
+
+def test_an_account_follows_the_journal_and_the_export_as_they_grow(desk, tmp_path):
+    def declared(order, amount):
+        with twice.effect("refund", order, key=f"{order}:{amount}", amount=amount, currency="USD"):
+            return "Refunded"
+
+    desk.chat([refund(70.0, "A-1001")], thread="unrecorded")
+    assert desk.audit(history((70, 0)), POLICY) == []
+    desk.pay = declared
+    twice.instrument(journal=desk.folder / "journal")
+    try:
+        desk.chat([refund(60.0, "A-1001")], thread="recorded")
+    finally:
+        twice.uninstrument()
+    export = history((70, 0), (60, 0))
+    found = desk.audit(export, POLICY)
+    assert found == [("exceeds-charge", "confirmed", "30+0"), ("split-under-limit", "confirmed")]
+    assert desk.audit(export.replace(",100,", ",200,"), POLICY) == found[1:]
+    kept = contents(desk.folder / "index" / "index.sqlite")
+    assert kept == audited(desk.folder, tmp_path / "afresh")
