@@ -5,16 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from twice.formats.claims import (
-    LEDGER_VARIABLE,
-    MAX_ANSWER,
-    Claim,
-    Claims,
-    LedgerUnavailable,
-    ledger_of,
-    noted_ledger,
-)
+from twice.formats.claims import MAX_ANSWER, Claim, Claims, LedgerUnavailable
 from twice.formats.databases import SERVER_SCHEMES
+from twice.formats.ledgers import LEDGER_VARIABLE, ledger_of, noted_ledger
 from twice_audit._case import Case
 from twice_audit.model.errors import AuditError
 

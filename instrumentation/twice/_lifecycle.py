@@ -17,8 +17,8 @@ from twice._journal import Journal
 from twice._langgraph import hooks, tools
 from twice._off_loop import waited_for
 from twice._patches import Patches, UnsupportedLangGraph
-from twice.formats.claims import GUARD_VARIABLE, ledger_of
 from twice.formats.forwarding import RUN_VARIABLE
+from twice.formats.ledgers import GUARD_VARIABLE, ledger_of
 
 _lock = threading.RLock()
 _patches: Patches | None = None

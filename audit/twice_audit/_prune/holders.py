@@ -8,8 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from twice.formats.claims import LEDGER_VARIABLE, Claims, LedgerUnavailable
+from twice.formats.claims import Claims, LedgerUnavailable
 from twice.formats.databases import SERVER_SCHEMES
+from twice.formats.ledgers import LEDGER_VARIABLE
 from twice_audit._claims import is_a_ledger, ledger_in
 from twice_audit._index.removal import scrub
 from twice_audit._opening import open_index

@@ -59,8 +59,9 @@ def _stopped(effect: Effect) -> Iterator[tuple[Request, bool]]:
         elif request.guarded == "resent" and request.key_origin == "guard" and is_a_rerun:
             yield request, request.claim in applied
         elif request.guarded == "held" and ends[request.claim] is request:
-            # A changed request may be a rightful one.
+            # It may be a rightful one if it has changed, or was held though the first was answered.
             is_the_same = request.content == effect.requests[0].content
+            is_the_same &= request.claim not in applied
             yield request, is_the_same and bool(request.content and effect.delivered.min)
         if request.outcome == "applied":
             applied.add(request.claim)

@@ -12,7 +12,8 @@ from typing import TypeVar
 
 from twice import _faults
 from twice._spans import new_id
-from twice.formats.claims import Claims, LedgerUnavailable, Tables, note_ledger
+from twice.formats.claims import Claims, LedgerUnavailable, Tables
+from twice.formats.ledgers import note_ledger
 
 log = logging.getLogger("twice")
 R = TypeVar("R")

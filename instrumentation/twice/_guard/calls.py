@@ -11,7 +11,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from itertools import pairwise
 from types import FrameType
@@ -46,7 +46,10 @@ class Call:
         while outer and outer.f_code.co_filename not in _OUTERMOST:
             self._lines[outer], outer = outer.f_lineno, outer.f_back
         # One line may report a failure in one attempt, and success in the next.
-        self._is_after_trouble = follows_a_failure or sys.exc_info()[0] is not None
+        handled = sys.exc_info()[2]
+        self._is_after_trouble = follows_a_failure or bool(
+            handled and handled.tb_frame in self._lines
+        )
         self._node = node.get(names.CODE_FILE), node.get(names.CODE_FUNCTION)
         installed = _INSTALLED.match(str(self._node[0]))
         self._own = [
@@ -56,12 +59,17 @@ class Call:
             or (installed and file.startswith(installed[0]))
         ]
 
-    @property
+    def let_go(self) -> None:
+        """Or else the app's local variables would live until the next garbage collection."""
+        self._lines, self._own = {}, []
+
+    @cached_property
     def site(self) -> str:
         """The same in every process that runs this code."""
         lines = [(frame.f_code.co_qualname, self._lines[frame]) for frame in self._own]
         return sha256(ascii((lines, self._is_after_trouble)).encode()).hexdigest()[:12]
 
+    @cached_property
     def is_one_of_a_kind(self) -> bool:
         """Whether an attempt comes here for one write alone. Waits for the disk."""
         codes = (frame.f_code for frame in self._lines)

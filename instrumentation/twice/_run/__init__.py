@@ -11,8 +11,9 @@ from pathlib import Path
 
 from twice._forward.collector import Address
 from twice.formats import private_files
-from twice.formats.claims import GUARD_VARIABLE, Claims, LedgerUnavailable, ledger_of
+from twice.formats.claims import Claims, LedgerUnavailable
 from twice.formats.forwarding import RUN_VARIABLE
+from twice.formats.ledgers import GUARD_VARIABLE, ledger_of
 
 # site/sitecustomize.py reads these two, and cannot count on importing them from here.
 _JOURNAL = "TWICE_RUN_JOURNAL"

@@ -7,15 +7,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from hashlib import sha256
-from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
 import msgspec
 from msgspec import Struct
 
-from twice.formats import private_files
-from twice.formats.databases import SERVER_SCHEMES, Database, checked_location, opened
+from twice.formats.databases import SERVER_SCHEMES, Database, opened
+from twice.formats.ledgers import safe_name
 
 FORMAT = 1
 # The most bytes of one answer that are kept.
@@ -25,11 +24,6 @@ _LONGEST_TRY = 30
 # Where little else shows that input which came again is no new turn, it must follow within this
 # many seconds. If it is later, its writes are held.
 _CLOSELY = 15 * 60
-LEDGER_VARIABLE = "TWICE_LEDGER"
-# Set by `twice run --guard`, to the ledger's location.
-GUARD_VARIABLE = "TWICE_RUN_GUARD"
-
-_OWN_LEDGER, _LEDGER_NOTE = "ledger.sqlite", "ledger.txt"
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS twice_claims (
@@ -187,26 +181,6 @@ def _may_live(worker: str) -> bool:
     return True
 
 
-def ledger_of(case: Path, given: str | os.PathLike[str] | None = None) -> str:
-    """Where the guard of a case keeps its claims. Raises ValueError if that is no ledger."""
-    return checked_location(given or os.getenv(LEDGER_VARIABLE) or case / _OWN_LEDGER)
-
-
-def note_ledger(case: Path, location: str) -> None:
-    """So that whoever reads the case finds a ledger that is not its own. It has no password."""
-    note = case / _LEDGER_NOTE
-    if location == os.path.abspath(case / _OWN_LEDGER):
-        note.unlink(missing_ok=True)
-    elif noted_ledger(case) != (name := str(Claims(location))):
-        with open(note, "wb", opener=private_files.opener) as file:
-            file.write(os.fsencode(name) + b"\n")
-
-
-def noted_ledger(case: Path) -> str | None:
-    note = case / _LEDGER_NOTE
-    return os.fsdecode(note.read_bytes()).strip() if note.is_file() else None
-
-
 class Tables:
     """One thread's rows, within a transaction."""
 
@@ -298,10 +272,7 @@ class Claims:
         self._location = location
 
     def __str__(self) -> str:
-        """With no password."""
-        if self._location.startswith(SERVER_SCHEMES):
-            return f"postgresql://{self._location.split('://')[1].rpartition('@')[2].split('?')[0]}"
-        return self._location
+        return safe_name(self._location)
 
     @property
     def exists(self) -> bool:
@@ -344,7 +315,8 @@ class Claims:
                     other.arrival, other.held = held.arrival, None
                     tables.save(other)
                 claim.arrival = held.arrival or claim.arrival
-                claim.stands_for += (held.likeness.core,)
+                if held.likeness.content != claim.likeness.content or not held.likeness.content:
+                    claim.stands_for += (held.likeness.core,)
             claim.state, claim.held = "settled", None
             claim.provider_id = provider_id or claim.provider_id
             tables.save(claim, None if keeps_its_own else _good_answer(claim, body))

@@ -7,7 +7,7 @@ import twice
 from tests.bench import RETRY, chain
 from tests.instrumentation.capture.test_smtplib import send as mail
 from tests.instrumentation.capture.wire import HANG_UP, Http, Reply, Server, Smtp
-from tests.instrumentation.guard.apps import retried
+from tests.instrumentation.guard.apps import Boom, retried
 from tests.instrumentation.guard.test_clients import stripe_refund
 from twice.formats.claims import Claims
 from twice_audit.model.wording import excess_words
@@ -99,3 +99,17 @@ def test_a_duplicate_from_another_thread_is_still_reported(bench):
     for thread in "st":
         retried(bench, bench.pay, thread=thread)
     assert (bench.paid(), bench.audit().verdict) == (2, "incident")
+
+
+def test_what_may_be_a_new_turns_payment_is_only_perhaps_kept(bench):
+    def pay(state):
+        bench.pay("order-2" if endings[-1] else "order-1")
+        if ending := endings.pop():
+            raise ending
+
+    endings = [Boom, Boom, None]
+    bench.invoke(chain(pay), {})
+    for error in (Boom, twice.OutcomeUnknown):
+        with pytest.raises(error):
+            bench.invoke(chain(pay), {})
+    assert kept(bench.audit()) == ["perhaps 42.00 USD"]

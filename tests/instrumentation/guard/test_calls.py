@@ -1,6 +1,8 @@
 """An equal call after a failed one, and a payment in other words, by the code that makes them."""
 
 import asyncio
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -14,7 +16,7 @@ from langgraph.types import Command, interrupt
 import twice
 from tests.bench import chain
 from tests.instrumentation.capture.wire import HANG_UP, Reply
-from tests.instrumentation.guard.apps import retried
+from tests.instrumentation.guard.apps import Boom, fail, once_in, retried
 
 
 def in_a_handler(pay):
@@ -256,3 +258,27 @@ def test_equal_payments_under_keys_of_their_own_are_not_taken_for_each_other(gua
     assert keys == ["1", "2", "1"]
     with pytest.raises(twice.OutcomeUnknown, match="cannot tell"):
         retried(guarded, partial(batch, 1), partial(batch, 2), thread="goes on where it stopped")
+
+
+def test_a_callers_own_error_handling_is_no_other_news(guarded, post):
+    texts, failing = ["It is on its way.", "We have sent it."], once_in(guarded.folder, fail)
+    graph = chain(lambda state: (post("/notify", text=texts.pop()), failing())[1])
+    try:
+        guarded.invoke(graph, {})
+    except Boom:
+        guarded.invoke(graph, None)
+    assert (texts, len(post.sent)) == ([], 1)
+
+
+def test_a_nodes_variables_are_freed_when_it_returns(guarded, post):
+    def pay(state):
+        kept.append(weakref.ref(own := Boom()))
+        post(note=str(own))
+
+    kept = []
+    gc.disable()
+    try:
+        guarded.invoke(chain(pay), {})
+        assert kept[0]() is None
+    finally:
+        gc.enable()

@@ -139,9 +139,10 @@ class TestStripe:
         assert again == [one, two]
 
     def test_the_apps_key_is_never_changed(self, guarded, server, is_async):
-        tries = [lambda k=k: stripe_refund(server, is_async, idempotency_key=k) for k in "aab"]
+        a, b = "3f2a9c1e-7b4d-4e8a-9c55-0d1e2f3a4b5c", "9b1c7d2e-5a3f-4c6b-8d77-6e5f4a3b2c1d"
+        tries = [lambda k=k: stripe_refund(server, is_async, idempotency_key=k) for k in (a, a, b)]
         assert [refund.id for refund in retried(guarded, *tries)] == ["re_1"] * 3
-        assert keys(server) == ["a", "a"]
+        assert keys(server) == [a, a]
 
     def test_the_node_can_catch_a_changed_amount(self, guarded, server, is_async):
         def more():

@@ -22,7 +22,8 @@ from tests.proof.guarded.provider import Provider, answer
 from twice import hooks
 from twice._guard import tickets
 from twice.formats import attributes as names
-from twice.formats.claims import Claims, ledger_of
+from twice.formats.claims import Claims
+from twice.formats.ledgers import ledger_of
 
 
 class Killer(hooks.Injector):
