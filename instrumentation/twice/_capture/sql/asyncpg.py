@@ -69,6 +69,7 @@ async def _recorded(
     send: Callable[[Any], Awaitable[Any]],
     status: Callable[[Any], object] = lambda result: result,
     unrecorded: Any = None,
+    rows: Callable[[Any], Any] = lambda result: (),
 ) -> Any:
     """`send` is given what `describe` returns, or else `unrecorded`."""
     if not (call := Call.of(_DRIVER, connection, find_origin())):
@@ -81,6 +82,7 @@ async def _recorded(
     except BaseException as error:
         call.failed(error)
         raise
+    call.returned(lambda: _first_row(rows(result)))
     told = status(result)
     tag = told.decode() if isinstance(told, bytes) else told if isinstance(told, str) else ""
     if tag == "ROLLBACK" and call.commits:
@@ -89,6 +91,11 @@ async def _recorded(
         count = tag.rpartition(" ")[2]
         call.succeeded(int(count) if count.isdecimal() else None)
     return result
+
+
+def _first_row(rows: Any) -> list[object] | None:
+    """asyncpg gives None for `void` too."""
+    return list(rows[0]) if len(rows) == 1 and next(iter(rows[0]), None) is not None else None
 
 
 def _execute(original: Any) -> Any:
@@ -119,6 +126,7 @@ def _fetch(original: Any) -> Any:
             lambda _: original(connection, query, args, *more, **with_status),
             # A query that is stopped at its first row has no status.
             lambda result: result[1] or f"ROWS {len(result[0])}",
+            rows=lambda result: result[0],
         )
         return result if keywords.get("return_status") else result[0]
 
@@ -134,6 +142,7 @@ def _fetch_prepared(original: Any) -> Any:
             lambda call: call.add(prepared._query, args),
             lambda _: original(prepared, args, *more),
             lambda rows: prepared._last_status or f"ROWS {len(rows)}",
+            rows=lambda rows: rows,
         )
 
     return bind_execute

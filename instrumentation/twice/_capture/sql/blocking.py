@@ -1,6 +1,6 @@
 """Recording the calls of a driver that blocks, and runs `executemany` row by row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from twice._capture.sql.origins import find_origin
@@ -23,6 +23,7 @@ def recorded(
     count: Callable[[], int | None] = lambda: None,
     *,
     begins: bool = False,
+    first_row: Callable[[], Sequence[object] | None] = lambda: None,
 ) -> R:
     with taking_turns(connection):
         if not (call := Call.of(driver, connection, find_origin(), begins=begins)):
@@ -34,6 +35,7 @@ def recorded(
         except BaseException as error:
             call.failed(error)
             raise
+        call.returned(first_row)
         call.succeeded(_spared(count))
         return result
 

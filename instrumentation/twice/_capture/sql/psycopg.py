@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from twice._capture.sql.blocking import closing
 from twice._capture.sql.origins import Origin, find_origin
-from twice._capture.sql.psycopg2 import LIBPQ_STATES
+from twice._capture.sql.psycopg2 import LIBPQ_STATES, VOID
 from twice._capture.sql.transactions import (
     Call,
     Driver,
@@ -27,6 +27,7 @@ from twice._spans import never_raises
 
 Steps = Generator[Any, Any, Any]
 _IN_TRANSACTION, _IN_ERROR, _PIPELINE_SYNC = 2, 3, 10
+_BOOLEAN = 16
 
 
 class _Psycopg(Driver):
@@ -158,7 +159,7 @@ def _send(original: Any) -> Any:
         steps = original(cursor, *args, **keywords)
         if not (sending := _sending.get(id(cursor))):
             return steps
-        return _followed(cursor._conn, *sending, steps, lambda: _count(cursor._results))
+        return _followed(cursor._conn, *sending, steps, lambda: cursor._results)
 
     return _maybe_prepare_gen
 
@@ -188,9 +189,21 @@ def _stream(original: Any) -> Any:
     return _stream_send_gen
 
 
+@never_raises
 def _count(results: list[Any]) -> int | None:
     counts = [result.command_tuples for result in results if result.command_tuples is not None]
     return sum(counts) if counts else None
+
+
+def _first_row(results: list[Any]) -> list[object] | None:
+    """From the result's own text: the app's loaders are not run for it."""
+    if len(results) != 1 or (result := results[0]).ntuples != 1 or result.nfields != 1:
+        return None
+    if (value := result.get_value(0, 0)) is None:
+        return None if result.ftype(0) == VOID else [None]
+    if result.ftype(0) == _BOOLEAN:
+        return [value in (b"t", b"\1")]
+    return None if result.fformat(0) else [value.decode(errors="replace")]
 
 
 def _followed(
@@ -199,7 +212,7 @@ def _followed(
     sql: str,
     parameters: object,
     steps: Steps,
-    count: Callable[[], int | None] = lambda: None,
+    results: Callable[[], list[Any]] = list,
 ) -> Steps:
     pipeline = connection._pipeline
     if not (
@@ -221,7 +234,8 @@ def _followed(
     if pipeline:
         _queued(pipeline, call, sql)
     else:
-        call.succeeded(never_raises(count)())
+        call.returned(lambda: _first_row(results()))
+        call.succeeded(_count(results()))
     return result
 
 

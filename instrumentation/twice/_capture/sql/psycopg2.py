@@ -13,6 +13,8 @@ from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
 
 LIBPQ_STATES: dict[int, State] = {0: "idle", 1: "open", 2: "open", 3: "failed", 4: "closed"}
+# The number of that type, whose value may be NULL.
+VOID = 2278
 _ENDINGS = {
     **dict.fromkeys(("commit", "tpc_commit"), "COMMIT"),
     **dict.fromkeys(("rollback", "tpc_rollback", "reset"), "ROLLBACK"),
@@ -102,6 +104,19 @@ def _count(cursor: Any) -> int | None:
     return int(cursor.rowcount) if cursor.rowcount >= 0 and is_alone else None
 
 
+def _first_row(cursor: Any) -> list[object] | None:
+    """The result is in memory already, and the cursor is put back before it."""
+    if cursor.name or not cursor.description or cursor.rowcount != 1:
+        return None
+    if cursor.description[0].type_code == VOID:
+        return None
+    try:
+        row = cursor.fetchone()
+    finally:
+        cursor.scroll(0, mode="absolute")
+    return list(row.values() if isinstance(row, dict) else row)
+
+
 def _statement(driver: Driver, describe: Any, original: Any) -> Any:
     def method(cursor: Any, /, *args: Any, **keywords: Any) -> Any:
         if is_ignored(connection := cursor.connection, args[0] if args else None) or not connection:
@@ -113,6 +128,7 @@ def _statement(driver: Driver, describe: Any, original: Any) -> Any:
             lambda: original(cursor, *args, **keywords),
             partial(_count, cursor),
             begins=not connection.autocommit,
+            first_row=partial(_first_row, cursor),
         )
 
     return method

@@ -311,6 +311,13 @@ class Call:
         self.failed(error, in_doubt=request.fault == "landed-late")
         raise error
 
+    @never_raises
+    def returned(self, first_row: Callable[[], Sequence[object] | None]) -> None:
+        """`first_row` gives the result's row if it has just one. It is asked only of a function."""
+        is_a_function = [write.statement.verb for write in self._own] == ["CALL"]
+        if is_a_function and self._statements == 1 and len(row := first_row() or ()) == 1:
+            self._own[0].returned(row[0])
+
     def succeeded(self, count: int | None = None) -> None:
         """`count` is of the rows that it touched. Raises only for the drill."""
         self._count(count)

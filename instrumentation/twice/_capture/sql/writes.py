@@ -16,6 +16,7 @@ from twice.formats import attributes as names
 from twice.formats.http.content import digest
 from twice.formats.inference.fields import describe, safe_fields
 from twice.formats.otlp import Attributes
+from twice.formats.tools import ToolCall
 
 _MAX_NOTES = 20
 
@@ -58,6 +59,7 @@ class Write:
         # What a commit makes of it.
         self.outcome = "applied"
         self.reply = "committed"
+        self._told: Attributes = {}
         self._has_failed = False
         self._server = server
         self._fields = None if values is None else safe_fields(values)
@@ -68,6 +70,17 @@ class Write:
     def absorb(self, data: bytes) -> None:
         self._bulk = self._bulk or sha256()
         self._bulk.update(data)
+
+    def returned(self, value: object) -> None:
+        """What a stored function did is not seen, so its value is the only evidence of it."""
+        call = ToolCall(self.statement.name, {}, self.origin.span.sink.profiles)
+        outcome, self._told = call.returned(str(value))
+        if value is False or outcome == "refused":
+            self.outcome, self.reply = "refused", names.NO_ROW
+        elif value is None or str(value) == "0":
+            self._told = {names.RECEIPT: True}
+        elif str(value).isdecimal() and str(value) != "1":
+            self._told = {**self._told, names.PROVIDER_ID: str(value)}
 
     def begin(self, faults: tuple[Fault, ...]) -> list[Job]:
         """Returns what must be done before it may be committed."""
@@ -85,7 +98,7 @@ class Write:
         if request := self.request:
             self.request = None
             bulk = self._bulk and self._bulk.hexdigest()[:32]
-            request.span.set({names.REPLY: reply, names.CONTENT: bulk})
+            request.span.set({**self._told, names.REPLY: reply, names.CONTENT: bulk})
             request.span.set(describe({"rows": bulk.encode()}) if bulk else {})
             request.end(outcome, error)
 

@@ -112,6 +112,33 @@ def test_an_upsert_counts_each_time_only_if_its_key_is_new(database, bench):
     assert {bench.audit(name).verdict for name in ("lasting", "by-order")} == {"clean"}
 
 
+FUNCTIONS = {
+    "refund": ("void", "INSERT INTO refunds VALUES ($1, $2, $3)"),
+    "refund_once": (
+        "bool",
+        "WITH new AS (INSERT INTO orders VALUES ($1) ON CONFLICT DO NOTHING RETURNING 1) "
+        "SELECT count(*) > 0 FROM new",
+    ),
+    "outstanding": ("numeric", "SELECT balance FROM accounts"),
+}
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2", "asyncpg"])
+def test_a_stored_function_is_judged_by_its_value(driver, database_for, bench):
+    database = database_for(driver)
+    with database.connect(autocommit=True) as connection:
+        run = connection.execute
+        for name, (kind, body) in FUNCTIONS.items():
+            takes = "o text, a numeric DEFAULT 0, c text DEFAULT ''"
+            run(f"CREATE FUNCTION {name}({takes}) RETURNS {kind} LANGUAGE sql AS $${body}$$")
+        run_twice(bench, lambda: run("SELECT refund(?, 42.50, 'USD')", "A-1"), "each")
+        run_twice(bench, lambda: run("SELECT refund_once(?, 42.50, 'USD')", "A-2"), "once")
+        run_twice(bench, lambda: run("SELECT outstanding(?)", "A-3"), "asks")
+    assert database.rows() == ["A-1", "A-1"]
+    assert duplicates(bench.audit("each")) == [("confirmed", Decimal("42.50"))]
+    assert [bench.audit(thread).verdict for thread in ("once", "asks")] == ["clean", "clean"]
+
+
 def test_a_batch_with_no_count_is_judged_by_its_text(database_for, bench):
     database = database_for("asyncpg")
     debit = "UPDATE accounts SET balance = balance - 12.25"

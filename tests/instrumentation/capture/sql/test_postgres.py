@@ -85,13 +85,16 @@ def test_psycopg2_in_its_other_forms(books, journal):
                 psycopg2.extras.execute_values(cursor, values, [["A-1"], ["A-2"]])
                 psycopg2.extras.execute_batch(cursor, ORDER, [["A-3"], ["A-4"]])
                 cursor.copy_from(io.StringIO("A-5\n"), "orders", columns=["order_id"])
+                cursor.execute("CREATE FUNCTION pay() RETURNS int LANGUAGE sql AS 'SELECT 7'")
+                cursor.callproc("pay")
+                assert (cursor.rownumber, cursor.fetchall()) == (0, [{"pay": 7}])
             connection.autocommit = True
             with pytest.raises(KeyError), connection:
                 connection.cursor().execute(ORDER, ["B-1"]) or {}["missing"]
 
     in_node(node)
     assert books.rows(STORED) == [f"A-{n}" for n in range(1, 6)]
-    assert written(journal) == ["?", "A-1", "A-2", "A-3", "A-4"]
+    assert written(journal) == ["?", "?", "A-1", "A-2", "A-3", "A-4"]
 
 
 def test_asyncpg_in_its_other_forms(books, journal):
