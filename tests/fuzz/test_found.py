@@ -1,4 +1,4 @@
-"""The inputs on which the fuzzer found a fault, each cut down to its cause."""
+"""The inputs that once broke a reader or stalled the app, each cut down to its cause."""
 
 import json
 import re
