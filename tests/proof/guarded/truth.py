@@ -91,6 +91,10 @@ class GuardedOperator(Operator):
                 self.may_replay = self.may_restart = False
             elif chance < 0.1:
                 graph.update_state(config(), {"turn": state.values["turn"]})
+                if graph.get_state(config()).next != state.next:
+                    # LangGraph took it for an earlier node's, so the graph comes round again.
+                    self.bench.arrival += 1
+                    self.may_replay = self.may_restart = False
             else:
                 return
         self.is_in_doubt = self.is_edited = True
