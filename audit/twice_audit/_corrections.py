@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +16,34 @@ from twice.formats.inference.figures import currency_code
 from twice.formats.profiles import Place, Profiles, load_profiles
 from twice.formats.profiles.routes import Route
 from twice_audit._case import Case
+from twice_audit._reviews.deciding import MAX_NAME
 from twice_audit._settings import FILE_NAME
 from twice_audit._settings_file import by_hand, editing, settings_file
 from twice_audit.model.destinations import Destination, SettledRole
 from twice_audit.model.errors import AuditError
 
 _LISTS: dict[SettledRole, str] = {"read": "reads", "effect": "effects"}
+_DEEDS: dict[SettledRole | None, str] = {
+    "read": "marked {} as a read.",
+    "effect": "marked {} as a write.",
+    None: "took the mark off {} again.",
+}
 # What a route cannot spell, or would take for something else.
 _UNSPELLABLE = re.compile(r"\?|\{subject\}|\s+$")
 
 
-def correct_role(case: Case, destination: Destination, role: SettledRole | None) -> None:
-    """None takes back an earlier word."""
+def correct_role(
+    case: Case, destination: Destination, role: SettledRole | None, *, by: str
+) -> None:
+    """None takes back an earlier word. A mark can hide findings, so its maker and time are kept."""
+    if not (by := _plain(by)) or len(by) > MAX_NAME:
+        raise AuditError(
+            f"Give your name, in up to {MAX_NAME} characters. It is kept with the mark."
+        )
     place = destination.usual.place
     line, path = _line(place), settings_file(case)
-    with _editing(path) as settings:
+    deed = _DEEDS[role].format(_plain(line))
+    with _editing(path, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC: {by} {deed}") as settings:
         routes = settings.setdefault("routes", tomlkit.table())
         for each, name in _LISTS.items():
             lines = routes.get(name, [])
@@ -46,6 +60,21 @@ def correct_role(case: Case, destination: Destination, role: SettledRole | None)
                 f"A line with a `*` under `{_LISTS[found or 'read']}` in {path} covers this "
                 "destination too. Change that line, or choose the opposite role here."
             )
+
+
+def marks_of(case: Case, destination: Destination) -> list[str]:
+    """Who marked it and when, the latest first."""
+    with suppress(AuditError, OSError, UnicodeError):
+        deeds = tuple(
+            deed.format(_plain(_line(destination.usual.place))) for deed in _DEEDS.values()
+        )
+        lines = settings_file(case).read_text("utf-8-sig").splitlines()
+        return [line[2:] for line in lines if line.startswith("# ") and line.endswith(deeds)]
+    return []
+
+
+def _plain(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
 def correct_fields(case: Case, destination: Destination, chosen: Chosen) -> None:
@@ -86,8 +115,8 @@ def correct_fields(case: Case, destination: Destination, chosen: Chosen) -> None
 
 
 @contextmanager
-def _editing(path: Path) -> Iterator[Any]:
-    with editing(path, "routes") as settings:
+def _editing(path: Path, note: str = "") -> Iterator[Any]:
+    with editing(path, "routes", note=note) as settings:
         _profiles(settings, path)
         yield settings
 

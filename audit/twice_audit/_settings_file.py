@@ -40,8 +40,11 @@ def settings_file(case: Case) -> Path:
 
 
 @contextmanager
-def editing(path: Path, *keys: str) -> Iterator[Any]:
-    """The file as a tomlkit document, of which only these top-level keys may change."""
+def editing(path: Path, *keys: str, note: str = "") -> Iterator[Any]:
+    """The file as a tomlkit document, of which only these top-level keys may change.
+
+    `note` becomes a comment at its top.
+    """
 
     def the_rest(written: bytes) -> dict[str, Any]:
         try:
@@ -59,7 +62,7 @@ def editing(path: Path, *keys: str) -> Iterator[Any]:
         for key in keys:
             if key in settings and not settings[key] and "#" not in settings[key].as_string():
                 del settings[key]
-        text = tomlkit.dumps(settings)
+        text = f"# {note}\n" * bool(note) + tomlkit.dumps(settings)
         if b"\r\n" in before:
             text = re.sub(r"(?<!\r)\n", "\r\n", text)
         after = codecs.BOM_UTF8 * before.startswith(codecs.BOM_UTF8) + text.encode()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from twice.formats.claims import MAX_ANSWER
 from twice_audit._claims import decided_claims, release_claim, settle_claim
-from twice_audit._corrections import correct_fields, correct_role
+from twice_audit._corrections import correct_fields, correct_role, marks_of
 from twice_audit._drill import run_drill
 from twice_audit._drill.hosts import CANNOT_BLOCK
 from twice_audit._files import replacing
@@ -49,6 +49,7 @@ __all__ = [
     "digest",
     "forget",
     "is_pack",
+    "marks_of",
     "prune",
     "release_claim",
     "replacing",

@@ -1,10 +1,13 @@
 """Spans, which go both to the journal and to the app's own tracer provider."""
 
+import asyncio
 import functools
 import logging
 import os
 import random
+import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -45,6 +48,8 @@ class Recorder:
         self.service_version = service_version
         # Executions under way, for telling which threads a write outside any node may be from.
         self.running: set[Span] = set()
+        # The latest outermost invocations, each with the `worker` that made it.
+        self.lately: deque[tuple[Span, tuple[int, int | None]]] = deque(maxlen=64)
         self._profiles: Profiles | None = None
 
     @property
@@ -282,6 +287,12 @@ class Loan:
 
 def new_id() -> str:
     return _ids.getrandbits(64).to_bytes(8).hex()
+
+
+def worker() -> tuple[int, int | None]:
+    """The running thread, and the running task if there is one."""
+    task = asyncio.current_task() if asyncio._get_running_loop() else None
+    return threading.get_ident(), id(task) if task else None
 
 
 def innermost() -> Span | None:

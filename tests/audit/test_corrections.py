@@ -3,14 +3,16 @@
 import codecs
 import shutil
 import stat
+import time
 import tomllib
+from datetime import datetime
 
 import pytest
 from msgspec.structs import replace
 
 from twice.formats.inference.choice import Chosen
 from twice_audit import AuditError
-from twice_audit.actions import correct_fields, correct_role, settings_file
+from twice_audit.actions import correct_fields, correct_role, marks_of, settings_file
 from twice_audit.cases import find_case, open_case
 from twice_audit.model.destinations import Correction, Destination, Example, Reading
 from twice_audit.model.wording import excess_words
@@ -69,21 +71,36 @@ def test_comments_and_other_settings_outlast_a_correction_and_its_undoing(folder
     comments = [line[line.index("#") :] for line in text.splitlines() if "#" in line]
 
     correct_fields(case, destination(), IN_CENTS)
-    correct_role(case, destination(), "read")
+    correct_role(case, destination(), "read", by="Ann")
     assert settled(folder) == ("read", IN_CENTS)
-    correct_role(case, destination(), "effect")
+    correct_role(case, destination(), "effect", by="Ann")
     correct_fields(case, destination(), Chosen((), ""))
     assert settled(folder) == ("effect", Chosen((), ""))
-    assert file.read_text().count(ROUTE) == 2
+    assert file.read_text().count(f'"{ROUTE}"') == 2
     if "\r" in text:
         saved = file.read_bytes()
         assert saved.startswith(codecs.BOM_UTF8)
         assert saved.count(b"\n") == saved.count(b"\r\n")
 
-    correct_role(case, destination(), None)
+    correct_role(case, destination(), None, by="Ann")
     correct_fields(case, destination(), Chosen())
     assert parsed(file.read_text()) == parsed(text)
     assert [comment for comment in comments if comment not in file.read_text()] == []
+
+
+def test_who_marked_a_destination_and_when_outlasts_the_mark(folder):
+    case = written(folder, "")
+    with pytest.raises(AuditError, match="Give your name"):
+        correct_role(case, destination(), "read", by=" \n")
+    correct_role(case, destination(), "read", by="Ann\n[state]")
+    correct_role(case, destination(), None, by="Bo")
+    times, deeds = zip(*(m.split(" UTC: ") for m in marks_of(case, destination())), strict=True)
+    assert deeds == (
+        f"Bo took the mark off {ROUTE} again.",
+        f"Ann [state] marked {ROUTE} as a read.",
+    )
+    assert time.time() - datetime.fromisoformat(f"{times[0]}Z").timestamp() < 600
+    assert marks_of(case, destination(path="/other")) == []
 
 
 def test_a_comment_below_a_persons_own_table_is_kept(folder):
@@ -98,10 +115,10 @@ def test_a_wider_line_can_be_overruled_and_is_never_removed(folder):
     text += '[[routes.fields]]\nroute = "* api.example.com/*"\nunits = "minor"\n'
     case = written(folder, text)
     with pytest.raises(AuditError, match="covers this destination too"):
-        correct_role(case, destination(), None)
+        correct_role(case, destination(), None, by="Ann")
     assert (folder / "twice.toml").read_text() == text
 
-    correct_role(case, destination(), "effect")
+    correct_role(case, destination(), "effect", by="Ann")
     correct_fields(case, destination(), Chosen())
     assert settled(folder) == ("effect", Chosen())
     assert settled(folder, destination(path="/other")) == ("read", Chosen(units="minor"))
@@ -118,7 +135,7 @@ def test_a_wider_line_can_be_overruled_and_is_never_removed(folder):
 )
 def test_any_name_stays_text(folder, place):
     odd, chosen = destination(*place), Chosen(('a"\nb', "c\\"), "d]]")
-    correct_role(find_case(folder), odd, "read")
+    correct_role(find_case(folder), odd, "read", by="Ann")
     correct_fields(find_case(folder), odd, chosen)
     assert settled(folder, odd) == ("read", chosen)
     assert settled(folder) == (None, Chosen())
@@ -129,7 +146,7 @@ def test_the_file_keeps_its_mode_and_a_link_to_it_stays_one(folder):
     (shared := folder / "shared.toml").write_text("")
     shared.chmod(0o644)
     (folder / "twice.toml").symlink_to(shared)
-    correct_role(find_case(folder), destination(), "read")
+    correct_role(find_case(folder), destination(), "read", by="Ann")
     assert ROUTE in shared.read_text()
     assert stat.S_IMODE(shared.stat().st_mode) == 0o644
     assert (folder / "twice.toml").is_symlink()
@@ -140,21 +157,21 @@ def test_what_cannot_be_saved_is_refused_and_changes_nothing(folder):
     with pytest.raises(AuditError, match="neither a currency's code"):
         correct_fields(case, destination(), Chosen(currency="moons"))
     with pytest.raises(AuditError, match="No route can spell"):
-        correct_role(case, destination(path="/a\nb"), "read")
+        correct_role(case, destination(path="/a\nb"), "read", by="Ann")
     with pytest.raises(AuditError, match="A pack cannot be changed"):
-        correct_role(replace(case, pack=object()), destination(), "read")
+        correct_role(replace(case, pack=object()), destination(), "read", by="Ann")
     with pytest.raises(AuditError, match="case folder"):
         settings_file(replace(case, folder=None))
     file.chmod(0o444)
     with pytest.raises(AuditError, match="cannot be written"):
-        correct_role(case, destination(), "read")
+        correct_role(case, destination(), "read", by="Ann")
     assert file.read_text() == "# Mine.\n"
 
     file.chmod(0o644)
     for broken in ("[routes\n", "[routes]\nreads = 5\n"):
         file.write_text(broken)
         with pytest.raises(AuditError, match=r"twice\.toml"):
-            correct_role(case, destination(), "read")
+            correct_role(case, destination(), "read", by="Ann")
         assert file.read_text() == broken
     assert {path.name for path in folder.iterdir()} == {"journal", "twice.toml"}
 
@@ -172,9 +189,9 @@ def test_a_correction_applies_to_what_was_recorded_earlier(demo_cases, tmp_path)
     assert overpaid == {"1,280.00 EUR", "312.40 EUR", "perhaps 96.15 EUR"}
     correct_fields(find_case(folder), transfers, Chosen(units="minor", currency="usd"))
     assert audited()[1] == {"12.80 USD", "3.124 USD", "perhaps 0.9615 USD"}
-    correct_role(find_case(folder), transfers, "read")
+    correct_role(find_case(folder), transfers, "read", by="Ann")
     marked, nothing = audited()
     assert (marked.usual.reading.role, marked.requests, nothing) == ("read", 12, set())
-    correct_role(find_case(folder), marked, None)
+    correct_role(find_case(folder), marked, None, by="Ann")
     correct_fields(find_case(folder), marked, Chosen())
     assert audited() == (transfers, overpaid)

@@ -39,6 +39,7 @@ LINES = [{"unit_price": 5.0, "qty": 2}, {"unit_price": 2.5, "qty": 1}]
             "19.05",
             "USD",
         ),
+        ({"where.order_id": "A-1", "prepaid_change": -6.8}, "-6.8", None),
         (graphql_literals(MUTATION), "12.50", "USD"),
     ],
 )
@@ -52,6 +53,7 @@ def test_references_and_money_in_any_spelling(values, amount, currency):
     "values",
     [
         {"quantity": 3, "total_count": 9, "limit": 50, "tax_rate": 0.2},
+        {"stock_change": -2.5},
         {"charge": 1042, "payment": 7},
         {"name": "temperature", "value": 21.5},
         {"order": "INR-2041"},
@@ -101,6 +103,12 @@ def test_an_input_keeps_digests_of_its_ids_and_none_of_a_person():
         f"#{short_digest('A-1')}",
         f"~{short_digest('S10001')}",
     )
+
+
+def test_prose_under_a_personal_name_is_free_text_and_an_address_is_not():
+    words = "Flat 2, 17 Old Mill Lane, Leeds"
+    assert infer(safe_fields({"emailBlurb": words})).texts
+    assert infer(safe_fields({"delivery_address": words})).references
 
 
 def test_secrets_and_keys_that_are_data_are_not_kept():

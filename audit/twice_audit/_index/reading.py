@@ -24,7 +24,7 @@ from twice_audit._index.rows import (
 )
 from twice_audit._runs.thread import with_works
 from twice_audit.model.accounts import AuditTest, RegisterEntry
-from twice_audit.model.base import Money, Source
+from twice_audit.model.base import Gap, Money, Source
 from twice_audit.model.destinations import Destination, Example
 from twice_audit.model.effects import Effect
 from twice_audit.model.errors import AuditError
@@ -40,7 +40,7 @@ from twice_audit.model.report import (
     Totals,
 )
 from twice_audit.model.reviews import Matter
-from twice_audit.model.run import Run
+from twice_audit.model.run import REDELIVERED, Run
 from twice_audit.model.summary import FindingGroup, Summary
 from twice_audit.model.wording import counted
 
@@ -242,12 +242,15 @@ class Index:
             "SELECT has_works, body FROM runs WHERE thread = ?", key
         ).fetchone()
         run = unpack(body, Run) if has_works else with_works(unpack(body, Run))
-        return ThreadReport(
-            summary_of(row),
-            run,
-            tuple(unpack_all(effects, Effect)),
-            tuple(self.findings_of(*key)),
+        findings = tuple(self.findings_of(*key))
+        # These are found by comparing threads, after the run was stored.
+        later = (
+            Gap(f"{f.gap}:{f.id}", f.what, f.fix, f.node, f.evidence)
+            for f in findings
+            if f.gap == REDELIVERED
         )
+        run = replace(run, gaps=(*run.gaps, *later))
+        return ThreadReport(summary_of(row), run, tuple(unpack_all(effects, Effect)), findings)
 
     def search_threads(
         self,

@@ -34,6 +34,8 @@ def duplicate_effect(effect: Effect) -> Iterator[Finding]:
         return
     confirmed = least > 1
     verb = "paid" if effect.money or (effect.inferred and effect.inferred.figure) else "sent"
+    if effect.requests and effect.requests[0].channel == "sql":
+        verb = "written"
     if not confirmed:
         happened = f"may have been {verb} {'up to ' * (most > 2)}{times(most)}"
     else:

@@ -279,6 +279,10 @@ def _outline(route: str, figure: object, found: Inference, source: _Source) -> s
     references = {each.field: each for each in found.references}
     values = {name: each.value for name, each in references.items()}
     values |= (each.partition("=")[::2] for each in found.details)
+    # A `name` that looks random, as a new machine's does, is no person's.
+    for name in [n for n in references if is_random(values[n])]:
+        if read_name(name).meaning == "personal":
+            del references[name]
     parties = {name for name, each in references.items() if each.weight == "standing"}
     # Beside money and an id from the input, any other id or number may be a counter's.
     has_id = bool(figure) and any(source.is_an_id(values[name]) for name in values.keys() - parties)

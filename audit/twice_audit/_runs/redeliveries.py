@@ -10,10 +10,10 @@ from twice_audit._runs.repeats import row_set, totals_set
 from twice_audit._runs.schedules import DAY, HOUR, date_in, on_schedule
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.turns import Turn
-from twice_audit._runs.unseen import DECLARE, deed_of, patience_of
+from twice_audit._runs.unseen import DECLARE, could_be_its_work, deed_of, patience_of
 from twice_audit.model.base import Gap
 from twice_audit.model.effects import Request
-from twice_audit.model.run import Footprint
+from twice_audit.model.run import REDELIVERED, Footprint
 
 _MAX_POINTERS = 20
 _MIDNIGHT = "midnight-"
@@ -29,11 +29,14 @@ def footprints(
     """`requests` are those of `writes`, with their effects. `turns` has each execution's turn."""
     for span in tree.of_type("unread"):
         execution = tree.enclosing(span, "execution")
-        if execution and (turn := turns.get(execution.id)) and turn.is_specific:
-            if span.role == "read" and turn.names != "event":
-                continue
+        if span.channel == "outside":
+            # It is known only by its invocation.
+            execution = next(
+                (e for e in tree.of_type("execution") if e.parent == span.parent), None
+            )
+        if execution and (turn := turns.get(execution.id)) and could_be_its_work(span, turn):
             patience = patience_of(turn)
-            way = span.channel, span.client, date_in(thread) if patience else None
+            way = span.channel, span.client, span.content, date_in(thread) if patience else None
             name = stable_id(turn.input, execution.node, way)
             deed = deed_of(span), None, span.start, span.pointer, patience
             yield Footprint(name, thread, turn.id, execution.node, *deed)
@@ -109,7 +112,7 @@ def unmatched_redeliveries(alike: list[Footprint]) -> Iterator[tuple[Footprint, 
         by_thread[each.thread].append(each)
     for own in by_thread.values():
         pointers = tuple(each.pointer for each in own[:_MAX_POINTERS])
-        yield own[-1], Gap(f"redelivered:{first.name}", what, fix, first.node, pointers)
+        yield own[-1], Gap(f"{REDELIVERED}:{first.name}", what, fix, first.node, pointers)
 
 
 def _repeated(occasions: list[list[Footprint]]) -> list[Footprint]:

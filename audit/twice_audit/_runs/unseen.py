@@ -19,12 +19,14 @@ from twice_audit.model.wording import listed
 _MAX_POINTERS = 20
 _BROKE = ("failed", "cancelled", "open")
 DECLARE = "Wrap what it changes in `twice.effect(...)`."
+HAND_OVER = "Hand the job over in a `queue.Queue`, or run it in `contextvars.copy_context()`."
 _DEEDS = {
     "process": "ran another program",
     "socket": "wrote to a socket",
     "file": "added to a file",
     "thread": "left a thread running",
     "redis": "changed Redis",
+    "outside": "seems to have had a worker write",
 }
 
 
@@ -35,6 +37,8 @@ def unseen_repeats(
     unread = dict(_unread_again(tree, attempts, turns))
     yield from unread.values()
     yield from _unheard_tools(tree)
+    if tree.of_type("unread"):
+        yield from _outside_again(tree, attempts)
     works: dict[str, list[Attempt]] = defaultdict(list)
     for attempt in attempts:
         if attempt.span and not attempt.cached:
@@ -58,7 +62,7 @@ def _unread_again(
             continue
         way = span.channel, span.client
         runs[attempt.work, way].setdefault(attempt.id, (attempt, span))
-        if (turn := turns.get(attempt.id)) and turn.is_specific:
+        if (turn := turns.get(attempt.id)) and could_be_its_work(span, turn):
             runs[turn.input, attempt.node, way].setdefault(turn.id, (attempt, span))
     repeated: dict[str, list[tuple[Attempt, Span]]] = defaultdict(list)
     for found in (list(each.values()) for each in runs.values() if len(each) > 1):
@@ -71,6 +75,29 @@ def _unread_again(
         )
         fix = f"{DECLARE} If the node pauses, move that work below the pause."
         yield work, Gap(f"unread:{work}", what, fix, node, _pointers(spans))
+
+
+def could_be_its_work(unread: Span, turn: Turn) -> bool:
+    """Of an input that comes again. Short of an event, `git describe` is not what it asked for."""
+    return turn.is_specific and (unread.role != "read" or turn.names == "event")
+
+
+def _outside_again(tree: SpanTree, attempts: list[Attempt]) -> Iterator[Gap]:
+    """A worker did the same job twice, and the thread has repeated work that may have sent it."""
+    jobs: dict[tuple[str | None, str | None], list[Span]] = defaultdict(list)
+    for span in tree.of_type("unread"):
+        if span.channel == "outside":
+            jobs[span.code, span.content].append(span)
+    if not (repeated := [spans for spans in jobs.values() if len(spans) > 1]):
+        return
+    inputs = [root.input_digest for root in tree.root_invocations() if root.input_kind == "input"]
+    if len({each.work for each in attempts}) < len(attempts) or len(set(inputs)) < len(inputs):
+        spans = [span for each in repeated for span in each]
+        what = (
+            f"This thread repeated work, and more than once it {listed(map(deed_of, spans))}. "
+            "That was outside any node, so it may have been done twice."
+        )
+        yield Gap("unread:outside", what, HAND_OVER, evidence=_pointers(spans))
 
 
 def patience_of(turn: Turn) -> int | None:

@@ -31,6 +31,8 @@ Cause = Literal[
 # `open` has no end on record: the process was killed, or is still at work. `closed` is an
 # invocation whose stream was dropped before its end.
 Ending = Literal["finished", "interrupted", "failed", "cancelled", "closed", "open"]
+# The name of the gaps that footprints show.
+REDELIVERED = "redelivered"
 
 
 class Invocation(Struct, frozen=True, kw_only=True, array_like=True, gc=False):

@@ -15,12 +15,14 @@ from twice_audit.model.errors import AuditError
 from twice_audit.model.wording import counted, listed
 from twice_dashboard.app.address import PAGE_SIZE, paged, search_box
 from twice_dashboard.app.components import (
+    ask_name,
     attempt,
     badge,
     definitions,
     empty,
     heading,
     notice,
+    reviewer,
     section,
     show_outcome,
 )
@@ -133,11 +135,19 @@ def _role_buttons(view: View, told: DestinationView) -> None:
         "effect": ("Mark as a write", bool(roles & {"read", "presumed"})),
         None: ("Undo the mark", settled is not None),
     }
-    with st.container(horizontal=True):
+
+    def mark(role: SettledRole | None) -> None:
+        actions.correct_role(view.case.case, told.destination, role, by=reviewer())
+
+    put(tag("p.quiet", each) for each in actions.marks_of(view.case.case, told.destination)[:5])
+    with (
+        st.form("role", enter_to_submit=False),
+        st.container(horizontal=True, vertical_alignment="bottom"),
+    ):
+        ask_name()
         for role, (label, is_offered) in offers.items():
             if is_offered:
-                correct = partial(actions.correct_role, view.case.case, told.destination, role)
-                st.button(label, on_click=_saving, args=(view, correct))
+                st.form_submit_button(label, on_click=_saving, args=(view, partial(mark, role)))
 
 
 def _fields_form(view: View, told: DestinationView) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from twice import _spans
 from twice._capture import unread
 from twice._capture.callers import is_called_by
+from twice._capture.outside import notice_outside
 from twice._capture.request import Request, unrecorded
 from twice._patches import Args, Keywords, Patches, argument
 from twice.formats import attributes as names
@@ -40,6 +41,7 @@ def install(patches: Patches) -> None:
 
 def _send_task(wrapped: Any, app: Any, args: Args, keywords: Keywords) -> Any:
     if not _spans.innermost():
+        notice_outside("Celery")
         return wrapped(*args, **keywords)
     name = argument(args, keywords, 0, "name")
     task = keywords.get("task_type") or app._tasks.get(name)

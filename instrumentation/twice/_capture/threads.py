@@ -150,7 +150,7 @@ def _lender() -> Span | None:
 
 def _loan(span: Span, code: CodeType | None) -> Loan:
     note = functools.partial(_note_left_running, span, code)
-    loan = Loan(span, serves=bool(code and _may_run_for_ever(code)), on_lapse=note)
+    loan = Loan(span, serves=bool(code and may_run_for_ever(code)), on_lapse=note)
     if loan.serves:
 
         def note_if_at_work() -> None:
@@ -191,13 +191,13 @@ def _is_the_nodes(frame: FrameType | None) -> bool:
 
 def _is_serving(frame: FrameType | None) -> bool:
     """A library's worker, such as a web server's, gets its callers' context in its own way."""
-    if not frame or not _may_run_for_ever(frame.f_code):
+    if not frame or not may_run_for_ever(frame.f_code):
         return False
     return not module_of(frame).startswith(("anyio.", "langgraph.", "logging.", "opentelemetry."))
 
 
 @functools.lru_cache(maxsize=1024)
-def _may_run_for_ever(code: CodeType) -> bool:
+def may_run_for_ever(code: CodeType) -> bool:
     """Whether it has a `while` loop, or one over `iter(jobs.get, None)`."""
     steps = list(dis.get_instructions(code))
     # A jump to a long instruction lands on its prefix.

@@ -21,6 +21,7 @@ from twice._code import app_location, is_the_apps
 from twice._patches import Args, Keywords, Patches, Wrapper, shielded
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
+from twice.formats.inference.fields import ids_in
 from twice.formats.tools import only_asks
 
 Way = Literal["process", "socket", "file", "thread", "redis"]
@@ -64,7 +65,7 @@ _NATIVE_SENDERS = {
 _GRPC_CALLS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
 
 # Once for each way and client is enough.
-_noticed: weakref.WeakKeyDictionary[Span, set[tuple[Way, str | None]]] = weakref.WeakKeyDictionary()
+_noticed: weakref.WeakKeyDictionary[Span, set[tuple[object, ...]]] = weakref.WeakKeyDictionary()
 # By execution and file: whether it began by reading what was there.
 _opened_by: weakref.WeakKeyDictionary[Span, dict[str, bool]] = weakref.WeakKeyDictionary()
 _MAX_OPENED = 1000
@@ -96,16 +97,30 @@ def install(patches: Patches) -> None:
 def notice(way: Way, client: str | None = None) -> None:
     """Call before the work. `client` is the library that does it."""
     holder = _holder()
-    if not holder or (way, client) in _noticed.get(holder, ()) or is_bookkeeping():
+    role = "read" if holder and way == "process" and _is_a_question() else None
+    if not holder or (way, client, role) in _noticed.get(holder, ()) or is_bookkeeping():
         return
     if way != "process" or not is_called_by(*_HARMLESS_STARTERS):
         execution = _spans.enclosing("execution")
         node_file = execution.attributes.get(names.CODE_FILE) if execution else None
-        record(holder, way, {names.CLIENT: client, **app_location(sys._getframe(), node_file)})
+        location = app_location(sys._getframe(), node_file)
+        record(holder, way, {names.CLIENT: client, names.ROLE: role, **location})
+
+
+def _is_a_question() -> bool:
+    """Whether the program that is being started is told of no order, and its output is read."""
+    frame = next(callers(), None)
+    while frame and module_of(frame) == "subprocess." and frame.f_code.co_name != "_execute_child":
+        frame = frame.f_back
+    if not frame or module_of(frame) != "subprocess.":
+        return False
+    given = frame.f_locals
+    is_told = given["p2cread"] != -1 or given["env"] or ids_in(str(given["args"]))
+    return given["c2pread"] != -1 and not is_told
 
 
 def record(holder: Span, way: Way, attributes: dict[str, Any]) -> None:
-    _noticed.setdefault(holder, set()).add((way, attributes.get(names.CLIENT)))
+    _noticed.setdefault(holder, set()).add((way, *map(attributes.get, (names.CLIENT, names.ROLE))))
     described = {names.CHANNEL: way, **attributes}
     with unrecorded():
         span = Span(holder.sink, "unread", f"unread {way}", described, parent=holder)

@@ -99,6 +99,8 @@ class Invocation:
             thread=self._thread(loop),
             start=self._started,
         )
+        if not self._parent:
+            self.sink.lately.append((self.span, _spans.worker()))
 
     @never_raises
     def note_call(self, called: Any, task: Any, write_idx: int, call: object = None) -> None:

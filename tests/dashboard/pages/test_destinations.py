@@ -68,13 +68,15 @@ def test_a_correction_is_saved_applied_and_taken_back(page, case, url):
         "currency": "EUR",
     }
 
+    page.get_by_label("Your name").fill("Ann")
     press(page, "Mark as a read")
     expect(card).to_contain_text("Roleread")
+    expect(page.get_by_text(f"UTC: Ann marked INSERT /{TABLE} as a read.")).to_be_visible()
     press(page, "Undo the mark")
     expect(card).to_contain_text("7.00 EUR")
     press(page, "Infer them again")
     expect(card).to_contain_text("not priced")
-    assert settings.read_text().strip() == NOTE.strip()
+    assert settings.read_text().split("\n", 2)[2].strip() == NOTE.strip()
 
 
 @pytest.mark.parametrize("width", [390, 1280])

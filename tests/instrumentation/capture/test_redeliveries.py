@@ -2,6 +2,7 @@
 
 import itertools
 import sqlite3
+import subprocess
 import time
 import uuid
 from contextlib import closing
@@ -9,6 +10,7 @@ from contextlib import closing
 import pytest
 
 from tests.instrumentation.capture.undeclared import duplicates
+from twice_audit.cases import find_case, open_case
 
 MINUTE = 60 * 10**9
 DAY = 1440 * MINUTE
@@ -109,6 +111,20 @@ def test_an_append_is_a_gap_once_its_input_comes_on_a_new_thread(app, tmp_path):
     assert unclean(app) == []
     app.run(append, jobs[0], "e")
     assert unclean(app) == ["a", "e"]
+    with open_case(find_case(tmp_path)) as index:
+        (gap,) = index.thread("e").run.gaps
+    assert "on more than one thread" in gap.what
+
+
+def test_a_program_that_is_only_asked_something_is_not_the_inputs_work(app):
+    programs = {
+        "asked": lambda state: subprocess.check_output(["uname", "-s"]),
+        "told": lambda state: subprocess.check_output(["echo", state["order"]]),
+        "unheard": lambda state: subprocess.call(["true"]),
+    }
+    for (name, program), thread in itertools.product(programs.items(), "ab"):
+        app.run(lambda s, run=program: run(s) and None, {"order": f"{name}-17"}, name + thread)
+    assert unclean(app) == ["tolda", "toldb", "unhearda", "unheardb"]
 
 
 def test_a_value_made_up_under_an_unknown_name_hides_no_redelivery(app):

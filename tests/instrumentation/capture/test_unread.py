@@ -97,7 +97,7 @@ def test_it_is_a_gap_above_a_gate_and_not_below(bench, ways, way):
 
 def test_an_input_that_is_delivered_again_repeats_it(bench, ways):
     graph = chain(lambda state: ways["append"]())
-    for thread, orders in (("same", (17, 17)), ("other", (17, 18))):
+    for thread, orders in (("same", (17, 17)), ("other", (18, 19))):
         for order in orders:
             bench.invoke(graph, {"item": "x", "order_id": f"A-{order}"}, thread)
     assert (gaps(bench.audit("same")), gaps(bench.audit("other"))) == (["unread"], [])

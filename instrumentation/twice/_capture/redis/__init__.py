@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 from twice import _spans
 from twice._capture.callers import is_bookkeeping
-from twice._capture.redis.commands import Command, read_commands, remember_script
+from twice._capture.outside import notice_outside
+from twice._capture.redis.commands import ADDS, Command, read_commands, remember_script
 from twice._capture.request import Request, begun, current_sink
 from twice._faults import Fault
 from twice._off_loop import putting_off, waited_for
@@ -149,7 +150,11 @@ async def _land_async(command: Command, send: Callable[[], Any]) -> tuple[str, N
 
 
 def _batch(is_single: bool, args: Args) -> _Batch | None:
-    if not _spans.innermost() or not current_sink() or is_bookkeeping():
+    if not _spans.innermost():
+        if is_single and args[2] in ADDS:
+            notice_outside("Redis")
+        return None
+    if not current_sink() or is_bookkeeping():
         return None
     commands = [args[2:]] if is_single else [command for command, _ in args[1]]
     return _Batch(args[0], commands, is_single=is_single)

@@ -28,7 +28,7 @@ _COUNTS = _words("""
     INCR INCRBY INCRBYFLOAT DECR DECRBY HINCRBY HINCRBYFLOAT ZINCRBY JSON.NUMINCRBY TS.INCRBY
     TS.DECRBY CMS.INCRBY
 """)
-_ADDS = _COUNTS | _words("""
+ADDS = _COUNTS | _words("""
     RPUSH LPUSH RPUSHX LPUSHX LINSERT XADD PUBLISH SPUBLISH APPEND JSON.ARRAPPEND JSON.ARRINSERT
     JSON.STRAPPEND JSON.NUMMULTBY JSON.TOGGLE
 """)
@@ -150,7 +150,7 @@ class _Parsed:
         if _SAFE_IN_A_KEY.issuperset(words_of(part)):
             return True
         field = re.compile(rf'(?:^|"){re.escape(part.removesuffix("s"))}_?id(?:$|":)', re.I)
-        return self.verb in _ADDS and any(field.search(_text(each)) for each in self._values[:64])
+        return self.verb in ADDS and any(field.search(_text(each)) for each in self._values[:64])
 
     @property
     def opens_a_window(self) -> bool:
@@ -172,7 +172,7 @@ class _Parsed:
         if self.verb in _SETS:
             expires = self.verb == "SET" and options & {"EX", "PX", "EXAT", "PXAT"}
             return "read" if is_upkeep or expires else "same"
-        if self.verb in _ADDS:
+        if self.verb in ADDS:
             return "adds"
         return "read" if is_upkeep or _is_harmless(self.verb) else "unread"
 
@@ -180,11 +180,11 @@ class _Parsed:
         called = {name.upper() for name in _CALL.findall(self._script)}
         if not self._script or "" in called:
             return "doubtful"
-        if called & _ADDS == {"INCR"} and called & _EXPIRES:
+        if called & ADDS == {"INCR"} and called & _EXPIRES:
             return "read"
-        if called & _ADDS and _BRANCH.search(self._script):
+        if called & ADDS and _BRANCH.search(self._script):
             return "marks" if called & _SETS and called & _TESTS else "doubtful"
-        if called & _ADDS:
+        if called & ADDS:
             return "adds"
         if not all(name in _SETS or _is_harmless(name) for name in called):
             return "unread"

@@ -7,8 +7,10 @@ from types import ModuleType
 from typing import Any
 
 from twice._capture.sql.blocking import closing, ending, recorded, recorded_rows
+from twice._capture.sql.statements import read
 from twice._capture.sql.transactions import Call, Driver, State, is_ignored, postgres_server
 from twice._capture.sql.writes import Server
+from twice._capture.unread import notice
 from twice._patches import Args, Keywords, Patches, argument
 from twice._spans import never_raises
 
@@ -121,6 +123,9 @@ def _statement(driver: Driver, describe: Any, original: Any) -> Any:
     def method(cursor: Any, /, *args: Any, **keywords: Any) -> Any:
         if is_ignored(connection := cursor.connection, args[0] if args else None) or not connection:
             return original(cursor, *args, **keywords)
+        if connection.async_:
+            _notice_write(cursor, describe, args, keywords)
+            return original(cursor, *args, **keywords)
         return recorded(
             driver,
             connection,
@@ -132,6 +137,16 @@ def _statement(driver: Driver, describe: Any, original: Any) -> Any:
         )
 
     return method
+
+
+@never_raises
+def _notice_write(cursor: Any, describe: Any, args: Args, keywords: Keywords) -> None:
+    """In async mode a call returns before its result, which only the app's own polling gets."""
+    if describe is _execute:
+        statements = read(_text(cursor, argument(args, keywords, 0, "query")), "postgresql")
+        if all(each.kind not in ("write", "unread") or each.repeat for each in statements):
+            return
+    notice("socket", "psycopg2")
 
 
 def _executemany(driver: Driver, original: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 from twice._capture.sql.blocking import closing, ending, recorded, recorded_rows
 from twice._capture.sql.origins import find_origin
-from twice._capture.sql.transactions import Call, Driver, State, is_ignored
+from twice._capture.sql.transactions import Call, Driver, State, is_ignored, matters
 from twice._capture.sql.writes import Server
 from twice._patches import Patches
 from twice._spans import innermost
@@ -95,7 +95,7 @@ def _shortcut(module: ModuleType, name: str, original: Any) -> Any:
     def method(connection: Any, /, *args: Any, **keywords: Any) -> Any:
         if keywords or not args:
             return original(connection, *args, **keywords)
-        if is_ignored(connection, args[0]):
+        if is_ignored(connection) and not (type(args[0]) is str and matters(args[0])):
             return original(connection, *args)
         return run(new_cursor(connection), *args)
 

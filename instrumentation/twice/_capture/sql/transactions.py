@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
+from twice._capture.outside import notice_outside
 from twice._capture.sql import catalog
 from twice._capture.sql.cells import all_of, bound
 from twice._capture.sql.late import LateCommit
@@ -27,7 +28,12 @@ from twice.formats.attributes import NEW_ROW, NO_ROW
 MAX_WRITES = 1000
 State = Literal["idle", "open", "failed", "closed"]
 
-_declares = re.compile(r"\s*(?:create|prepare|drop)\s", re.IGNORECASE).match
+# What teaches the catalog, and what adds each time. A checkpointer's statements do neither.
+matters = re.compile(
+    r"\s*(?:(create|prepare|drop)\s|insert into (?!checkpoint|store)"
+    r"|update \S+ set (\w+) ?= ?\2 ?[-+])",
+    re.IGNORECASE,
+).match
 
 
 class Driver:
@@ -98,9 +104,13 @@ _counting = threading.RLock()
 
 def is_ignored(connection: object, sql: object = None) -> bool:
     """All that a statement outside any node costs."""
-    return not (
-        innermost() or id(connection) in _transactions or (type(sql) is str and _declares(sql))
-    )
+    if innermost() or id(connection) in _transactions:
+        return False
+    if type(sql) is not str or not (found := matters(sql)):
+        return True
+    if not found[1] and "on conflict" not in sql.lower():
+        notice_outside("SQL")
+    return not found[1]
 
 
 def _join(key: int) -> _Transaction:

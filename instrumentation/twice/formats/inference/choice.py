@@ -172,6 +172,12 @@ def _amount(values: Mapping[str, str], chosen: Chosen, destination: str) -> Amou
     field = _amount_field(figures, currencies) if chosen.amount is None else chosen.amount
     if field is None and not v.PAYING.isdisjoint(words_of(destination)):
         field = _only_fraction(figures)
+    elif field is None:
+        # As of `SET prepaid = prepaid - 6.80`.
+        changes = {n: x for n, x in figures.items() if read_name(n).words & v.CHANGE}
+        field = _only_fraction(
+            {n: x for n, x in changes.items() if not read_name(n).words & v.STOCK}
+        )
     if not field or not (figure := figures.get(field)):
         return None
     words = read_name(field).words

@@ -239,7 +239,7 @@ def _kept(name: Name, text: str) -> str | None:
     figure = read_figure(text) if len(text) < 40 else None
     if figure and name.amount_rank is not None and meaning != "personal" and text[:2] != "00":
         return str(figure)
-    if meaning == "text":
+    if meaning == "text" or (meaning == "personal" and _is_prose(name, text)):
         return _digest(TEXT, text)
     if "unit" in name.words and (unit := text.lower().removesuffix("s")) in v.MINOR:
         return unit
@@ -257,6 +257,12 @@ def _kept(name: Name, text: str) -> str | None:
         return _digest(TEXT if is_text else _mark(text), text)
     token = text.removeprefix("#")
     return token if _is_shown(name, token) else _digest(_mark(text), text)
+
+
+def _is_prose(name: Name, text: str) -> bool:
+    """`email_blurb` may hold a model's words. A list of addresses or a postal one has none."""
+    is_only_personal = name.words <= v.PERSONAL | v.STANDING or name.words & {"address", "name"}
+    return not is_only_personal and text.count(" ") > 4 and "@" not in text
 
 
 def _mark(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import islice
 from typing import Literal
 
 from twice.formats.inference import vocabulary as v
@@ -72,14 +73,19 @@ def input_ids(spelled: str) -> tuple[str, ...]:
     """Short digests of its ids and dates, by which a write shows what it has from the input."""
     spelled = spelled[:_READ]
     found: dict[str, str] = {}
+    # A message may be a bare string, or a role with its text.
+    prose = [_FIELD.sub("", spelled)] if "[" in spelled or spelled[0] != "{" else []
     for field in _FIELD.finditer(spelled):
+        if not _DIGIT.search(field[2]):
+            continue
         name, value = field[1], field[2].strip("'\"")
         if name.lower() in v.IDENTIFIER and (holder := _HOLDER.search(spelled, 0, field.start())):
             name = f"{holder[1]}.{name}"
         read = read_name(name)
-        if read.meaning in ("personal", "secret", "text") or not _DIGIT.search(value):
+        if read.meaning == "text" or (read.meaning == "detail" and value.count(" ") > 1):
+            prose.append(value)
             continue
-        if is_of_delivery(name) or is_stamp(read, value):
+        if read.meaning in ("personal", "secret") or is_of_delivery(name) or is_stamp(read, value):
             continue
         is_goods = read.meaning == "standing" and read.words & v.GOODS
         if is_date(value) or read.words & v.APPOINTED:
@@ -91,16 +97,12 @@ def input_ids(spelled: str) -> tuple[str, ...]:
                 read.words & v.IDENTIFIER or not looks_random(value)
             )
             found.setdefault(value, OF_THE_WORK if is_named else IN_PASSING)
-    for value in ids_in(_FIELD.sub(_prose, spelled))[:_MAX_IDS]:
+    words = (word for word in " ".join(prose).split() if not word.isalpha())
+    for value in ids_in(" ".join(islice(words, 2 * _MAX_IDS))):
         # A longer number may be a phone's.
         if not (value.isdecimal() and len(value) > 7):
             found.setdefault(value, IN_PASSING)
-    return tuple(mark + short_digest(value) for value, mark in found.items())[:_MAX_IDS]
-
-
-def _prose(field: re.Match[str]) -> str:
-    meaning = read_name(field[1]).meaning
-    return field[2] if meaning == "text" or (meaning == "detail" and " " in field[2]) else ""
+    return tuple([mark + short_digest(value) for value, mark in islice(found.items(), _MAX_IDS)])
 
 
 @lru_cache(maxsize=1024)

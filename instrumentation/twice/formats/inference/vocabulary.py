@@ -106,6 +106,7 @@ CHANGE = _words("change delta")
 FIGURE = _words("value val wert valeur valore waarde")
 PRICE_OF_ONE = _words("unit price preis prix precio preco prezzo prijs each")
 QUANTITY = _words("quantity qty menge anzahl quantite cantidad quantidade quantita aantal")
+STOCK = QUANTITY | {"stock", "inventory"}
 CURRENCY = _words("""
     currency ccy cur curr wahrung waehrung devise moneda divisa moeda valuta waluta валюта 币种 通貨
 """)

@@ -10,6 +10,7 @@ import psycopg_pool
 import pytest
 from psycopg import sql
 
+from tests.instrumentation.capture.repeats import gaps, gated
 from tests.instrumentation.capture.sql.databases import written
 from tests.instrumentation.capture.wire import in_node
 from twice.formats import attributes as names
@@ -147,3 +148,17 @@ def test_a_procedure_is_a_presumed_write(books, journal):
     assert journal.column(names.VERB, names.HOST, names.PATH, names.ROLE, names.OUTCOME) == [
         ("CALL", "127.0.0.1", "/pay", "presumed", "applied")
     ]
+
+
+def test_a_write_in_psycopg2s_async_mode_is_a_gap_when_repeated(books, bench):
+    with closing(psycopg2.connect(books.address, async_=True)) as connection:
+        psycopg2.extras.wait_select(connection)
+
+        def run(*statement):
+            (cursor := connection.cursor()).execute(*statement)
+            psycopg2.extras.wait_select(connection)
+            cursor.close()
+
+        orders = iter(("A-1", "A-2"))
+        assert gaps(gated(bench, lambda: run(ORDER, [next(orders)]))) == ["unread"]
+        assert gated(bench, lambda: run(STORED), "reads").verdict == "clean"
