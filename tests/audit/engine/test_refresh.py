@@ -1,10 +1,11 @@
 """A refresh gives what a rebuild gives, and does no more than it must."""
 
+import itertools
 import os
 import random
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from threading import Thread
 from types import SimpleNamespace
 
@@ -38,9 +39,27 @@ def revision(path):
         return index.revision()
 
 
+def cut_short(case, path, share, monkeypatch):
+    """Leaves what a first audit had kept after about that share of its steps."""
+    keep, steps = writing.IndexWriter.keep, itertools.count()
+    with closing(sqlite3.connect(path)) as db:
+        [(last,)] = db.execute("SELECT count(*) + (SELECT count(*) FROM threads) FROM span_parts")
+
+    def keeping(index):
+        keep(index)
+        if next(steps) >= share * last:
+            raise InterruptedError
+
+    writing.discard(path)
+    with monkeypatch.context() as patched, suppress(InterruptedError):
+        patched.setattr(writing, "KEEP_SECONDS", 0)
+        patched.setattr(writing.IndexWriter, "keep", keeping)
+        pipeline.refresh(case, path)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_whatever_happens_a_refresh_gives_what_a_rebuild_gives(bench, tmp_path, monkeypatch, seed):
-    """The refreshed index reads files in tiny parts, and the rebuilt one reads them whole."""
+    """The refreshed index reads files in tiny parts, and now and then goes on from a killed one."""
     chance = random.Random(seed)
     case = LivingCase(bench, chance)
     clock = SimpleNamespace(time_ns=lambda: time.time_ns() + case.hours_later * 3600 * 10**9)
@@ -48,13 +67,15 @@ def test_whatever_happens_a_refresh_gives_what_a_rebuild_gives(bench, tmp_path, 
     monkeypatch.setattr(tables, "PART_ROWS", 2)
     part_bytes, happened = chance.choice([700, 5000, 20_000]), []
     for step in range(30):
-        happened.append(case.change())
-        if chance.random() < 0.3:
-            case.export_log()
         with monkeypatch.context() as small:
             small.setattr(span_files, "PART_BYTES", part_bytes)
             small.setattr(workers, "BATCH", 3)
             small.setattr(workers.Workers, "start_if_large", lambda *_: None)
+            if step % 6 == 5:
+                cut_short(find_case(bench.folder), tmp_path / "kept", chance.random(), monkeypatch)
+            happened.append(case.change())
+            if chance.random() < 0.3:
+                case.export_log()
             pipeline.refresh(find_case(bench.folder), tmp_path / "kept")
         pipeline.refresh(find_case(bench.folder), tmp_path / str(step))
         kept, rebuilt = contents(tmp_path / "kept"), contents(tmp_path / str(step))
