@@ -101,7 +101,7 @@ class Stores:
                 found = {}
                 for number in sorted(held):
                     version, found[number] = next(readers[number])
-                    rows.add_versions(number, [thread], [version])
+                    rows.add_version(thread, number, version)
                 yield found
 
     def _note(

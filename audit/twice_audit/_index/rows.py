@@ -97,10 +97,8 @@ class Rows:
                 for key, records, body in chunks
             ]
 
-    def add_versions(self, store: int, threads: list[str], versions: list[bytes]) -> None:
-        self.tables["thread_versions"] += zip(
-            threads, [store] * len(threads), versions, strict=True
-        )
+    def add_version(self, thread: str, store: int, version: bytes) -> None:
+        self.tables["thread_versions"].append((thread, store, version))
 
     def add_checkpoint_count(self, store: int, history: History) -> None:
         times = [checkpoint.time for checkpoint in history.checkpoints if checkpoint.time]

@@ -122,7 +122,7 @@ class IndexWriter:
             self._insert(table, added)
 
     def _insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
-        """Many to a statement, which halves the cost of a narrow row."""
+        """Many to a statement, which saves a third of the cost of a narrow row."""
         if rows:
             row = f"({', '.join('?' * len(rows[0]))})"
             insert = f"INSERT OR IGNORE INTO {table} VALUES {row}"

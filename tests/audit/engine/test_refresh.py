@@ -24,7 +24,7 @@ from twice_audit._sources.provider_logs import tables
 from twice_audit.model.errors import AuditError
 
 # REFRESH_SEEDS=500 makes a long run of it.
-SEEDS = range(int(os.environ.get("REFRESH_SEEDS", 6)))
+SEEDS = range(int(os.environ["REFRESH_SEEDS"])) if "REFRESH_SEEDS" in os.environ else range(4, 10)
 
 
 def paying(bench, subject):

@@ -73,9 +73,12 @@ class Seen:
         """Call it after `losses`, with the threads of each alarm that has several."""
         if not (findings and self._folder.exists() and (note := self._read(_SHARED))):
             return
-        known = dict(note.findings)
+        known, ever = dict(note.findings), {id: set(each) for id, each in findings.items()}
+        # With its earlier threads, or one that joins after a loss would get a gap an audit later.
+        for name, threads in known.items():
+            ever.get(name.partition(" ")[0], set()).update(threads)
         for id, threads in findings.items():
-            despite = (chain for chain, lost in self._losses.items() if lost.intersection(threads))
+            despite = (chain for chain, lost in self._losses.items() if lost & ever[id])
             name = " ".join((id, *despite))
             known[name] = sorted({*known.get(name, ()), *threads})
         if known != note.findings:
