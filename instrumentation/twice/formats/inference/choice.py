@@ -125,7 +125,7 @@ def _is_of_another(reference: Reference, own: tuple[str, ...]) -> bool:
 
 def _reference(field: str, value: str, own: tuple[str, ...]) -> Reference | None:
     name = read_name(field)
-    if value in v.MINOR:
+    if value in v.MINOR or value[0] == TEXT:
         return None
     if name.meaning == "one-off" and (name.amount_rank is None or "." not in value):
         return Reference(field, value, "one-off")
