@@ -6,6 +6,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from twice.formats.inference import vocabulary
+from twice.formats.inference.figures import UNSTATED
 from twice.formats.inference.names import read_name
 from twice_audit._runs.effect_names import Write
 from twice_audit.model.effects import Request
@@ -20,7 +21,7 @@ def with_mirrors(writes: list[Write]) -> list[Write]:
     payers: dict[tuple[object, ...], Request] = {}
     tries: dict[tuple[object, ...], int] = defaultdict(int)
     mirrors = {}
-    for write in sorted(priced, key=lambda write: write.request.channel == "sql"):
+    for write in sorted(priced, key=_precedence):
         request = write.request
         amount = request.money.amount if request.money else Decimal(0)
         tries[request.work, write.gist] += 1
@@ -42,6 +43,12 @@ def with_mirrors(writes: list[Write]) -> list[Write]:
         else write
         for write in writes
     ]
+
+
+def _precedence(write: Write) -> tuple[bool, bool]:
+    """A payment before its row, and a row that names the currency before a balance."""
+    request = write.request
+    return request.channel == "sql", not request.money or request.money.currency == UNSTATED
 
 
 def _mirrors(request: Request, payer: Request) -> bool:

@@ -19,6 +19,7 @@ import twice
 import twice_audit
 from tests.audit.drill.tables import table
 from tests.bench import RETRY, chain, config
+from tests.instrumentation.capture.repeats import overpaid
 from tests.instrumentation.capture.sql.databases import REFUND
 from tests.instrumentation.capture.wire import Journal
 
@@ -110,6 +111,14 @@ def test_an_upsert_counts_each_time_only_if_its_key_is_new(database, bench):
     assert duplicates(bench.audit("new")) == [("confirmed", Decimal("5.50"))]
     assert "such as `order_id`" in bench.audit("new").finding("duplicate-effect").fix
     assert {bench.audit(name).verdict for name in ("lasting", "by-order")} == {"clean"}
+
+
+def test_a_debit_is_priced_in_the_currency_of_its_row(database_for, bench):
+    with database_for("sqlite3").connect() as connection:
+        run = connection.execute
+        debit = "UPDATE accounts SET balance = balance - 42.50 WHERE id = 1"
+        run_twice(bench, lambda: (run(debit), run(REFUND, "A-1"), connection.commit()))
+    assert overpaid(bench.audit()) == ["42.50 USD"]
 
 
 FUNCTIONS = {
