@@ -138,6 +138,10 @@ def test_a_parameter_is_recorded_within_the_caps(capped, value):
     capped("sql", lambda _: traffic.execute("sqlite", text, [value, value]))
 
 
+def test_many_open_savepoints_are_followed_within_the_caps(capped):
+    capped("sql", lambda _: traffic.execute("sqlite", "SAVEPOINT s;" * 16_000, None))
+
+
 def test_values_that_have_no_end_are_too_many_to_read():
     assert safe_fields({"order_id": "A-17", "items": ITSELF}) is None
     assert safe_fields({"order_id": "A-17", "items": [[], {}, None] * 5000}) == ("order_id=A-17",)

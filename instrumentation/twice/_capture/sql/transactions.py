@@ -265,16 +265,18 @@ class Call:
         savepoints = transaction.savepoints
         self._before = self._before or (transaction.writes, savepoints.copy())
         self._only_writes = False
-        places = [n for n, (name, _) in enumerate(savepoints) if name == statement.name]
+        # From the latest, and only when asked for: thousands may be open.
+        places = (n for n in reversed(range(len(savepoints))) if savepoints[n][0] == statement.name)
         if kind in ("begin", "savepoint"):
             self._is_open = True
             transaction.bulk = {}
             savepoints += [(statement.name, len(transaction.writes))] * (kind == "savepoint")
         elif kind == "release":
-            del savepoints[places[-1] if places else 0 :]
+            del savepoints[next(places, 0) :]
         elif kind == "rollback-to":
-            self._undone += transaction.take(savepoints[places[-1]][1] if places else 0)
-            transaction.savepoints = savepoints[: places[-1] + 1] if places else []
+            del savepoints[next(places, -1) + 1 :]
+            self._undone += transaction.take(savepoints[-1][1] if savepoints else 0)
+            transaction.savepoints = savepoints
             self._state = "open"
         else:
             is_undone = kind == "rollback" or self._state in ("failed", "closed")
