@@ -28,6 +28,7 @@ _FORM = re.compile(rb"[^=&\s]+=[^&]*(?:&[^&]*)*")
 _SERVER_SENT_EVENT = re.compile(rb"(?:^data:.*\n?)+", re.MULTILINE)
 _XML_LEAF = re.compile(r"<(?:\w+:)?(\w+)(?:\s[^<>]*+)?>([^<]*+)</")
 _CONTENT_ID = re.compile(rb"^Content-ID:\s*<([^>\s]+)>", re.IGNORECASE | re.MULTILINE)
+_INLINE_LINK = re.compile(rb"""cid:([^\s"'<>)]+)""")
 _NEW_EACH_TIME = re.compile(r"(resent-)?(date|message-id)|dkim-signature|content-(type|id)")
 _DECOMPRESSORS = {
     "br": ("brotli", "brotlicffi"),
@@ -111,7 +112,7 @@ def form_fields(text: str) -> list[tuple[str, object]]:
 
 def mime_fields(message: bytes) -> list[tuple[str, object]]:
     """A mail or a multipart form, without what its library makes up afresh each time."""
-    inline_ids = _CONTENT_ID.findall(message)
+    inline_ids = set(_CONTENT_ID.findall(message))
     parts = BytesParser().parsebytes(message).walk()
     return [field for part in parts for field in _part_fields(part, inline_ids)]
 
@@ -173,7 +174,7 @@ def _flattened(
     return pairs
 
 
-def _part_fields(part: Message, inline_ids: list[bytes]) -> list[tuple[str, object]]:
+def _part_fields(part: Message, inline_ids: set[bytes]) -> list[tuple[str, object]]:
     payload = part.get_payload(decode=True)
     content = payload if isinstance(payload, bytes) else b""
     name = str(part.get_param("name", "", "content-disposition"))
@@ -182,8 +183,7 @@ def _part_fields(part: Message, inline_ids: list[bytes]) -> list[tuple[str, obje
         return [(f"{name}.filename", file), (f"{name}.content", sha256(content).digest())]
     if name:
         return [(name, content.decode(errors="surrogateescape"))]
-    for inline_id in inline_ids:
-        content = content.replace(b"cid:" + inline_id, b"cid:")
+    content = _INLINE_LINK.sub(lambda link: b"cid:" if link[1] in inline_ids else link[0], content)
     headers = (
         (header.lower(), " ".join(str(value).split()))
         for header, value in part.items()
