@@ -52,6 +52,7 @@ def model_polls(app):
 def write_below_its_gate(app):
     def node(state):
         app.post("/risk/score", {"order": "A-1", "amount": 5.0})
+        app.post("/fraud/screen", {"order": "A-1", "amount": 5.0})
         interrupt("ok?")
         app.post("/refunds", {"order": "A-1", "amount": 5.0})
 

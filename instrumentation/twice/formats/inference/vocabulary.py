@@ -126,8 +126,8 @@ CLOCK = _words("time timestamp ts at date datetime epoch zeit zeitstempel fecha 
 ASKING = _words("""
     search query lookup find get fetch list read retrieve describe poll check validate verify
     estimate preview calculate count exist filter autocomplete suggest geocode classify translate
-    embed embedding rerank score assess evaluate simulate analyze analyse eligibility availability
-    suche recherche buscar
+    embed embedding rerank score screen assess evaluate simulate analyze analyse eligibility
+    availability suche recherche buscar
 """)
 # Alone, these ask for a price. After a verb, as in accept-quote, they do not.
 PRICING = _words("quote quotation pricing")
