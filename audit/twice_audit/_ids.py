@@ -4,5 +4,5 @@ from hashlib import blake2b
 
 
 def stable_id(*parts: object) -> str:
-    text = "\x1f".join([f"{part!s}" for part in parts])
+    text = "\x1f".join(map(str, parts))
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).hexdigest()

@@ -11,7 +11,7 @@ from twice_audit._effects.recording_coverage import recording_coverage, subjects
 from twice_audit._engine.removed import take_out_removed
 from twice_audit._engine.span_parts import NO_THREAD, ThreadSpans, joined
 from twice_audit._engine.stores import Stores
-from twice_audit._history.history import merged, read_history
+from twice_audit._history.history import merged, read_histories
 from twice_audit._history.state import ThreadState
 from twice_audit._index.cache import Unit
 from twice_audit._index.rows import Rows
@@ -30,7 +30,7 @@ from twice_audit.model.history import History
 from twice_audit.model.run import Run
 
 # Small threads are audited together, until they have so many rows and spans.
-_ROWS_TOGETHER = 1000
+_ROWS_TOGETHER = 3000
 
 
 class _Thread:
@@ -77,15 +77,18 @@ def audit_threads(
 def _audit_together(case: Case, profiles: Profiles, threads: list[_Thread], rows: Rows) -> None:
     """Step by step, not thread by thread: one step's code then stays in the processor's cache."""
     settings = case.settings
+    stored = [saved for t in threads for saved in t.own.stored.values()]
+    histories = iter(read_histories(stored, settings.state))
     for t in threads:
         t.history, t.copies = History(t.name), []
         for store, saved in t.own.stored.items():
-            copy = read_history(saved, settings.state)
+            copy = next(histories)
             rows.add_checkpoint_count(store, copy)
             t.history = merged(t.history, copy)
             t.copies.append((saved, copy))
     for t in threads:
         t.tree = SpanTree(t.own.spans, t.removed)
+    for t in threads:
         t.run, t.requests = join_thread(t.tree, t.history, [*t.spans.gaps, *t.own.gaps], profiles)
     for t in threads:
         if not case.as_first_release:

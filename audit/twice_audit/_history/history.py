@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -58,10 +58,23 @@ _SHALLOW = Gap(
 _OTHER_FIX = f"Twice reads JSON and msgpack values of up to {MAX_BYTES >> 20} MB."
 
 
-def read_history(stored: StoredThread, settings: StateSettings) -> History:
+def read_histories(threads: Sequence[StoredThread], settings: StateSettings) -> list[History]:
     """Call it while the store is open: large values are loaded as the pass reaches them."""
+    # Step by step over all the threads, which keeps a step's code in the processor's cache.
+    opened = list(map(_opened, threads))
+    return [_history(*each, settings) for each in zip(threads, opened, strict=True)]
+
+
+def _opened(stored: StoredThread) -> Opened | None:
     try:
-        history = _read_alike(Opened(stored), settings)
+        return Opened(stored)
+    except Unusual:
+        return None
+
+
+def _history(stored: StoredThread, opened: Opened | None, settings: StateSettings) -> History:
+    try:
+        history = _read_alike(opened, settings) if opened else read_in_full(stored, settings)
     except Unusual:
         history = read_in_full(stored, settings)
     if (kept := kept_of(stored)) == "all":

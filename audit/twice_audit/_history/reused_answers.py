@@ -13,15 +13,20 @@ from twice_audit.model.history import ReusedAnswer
 
 def find_reused_answers(writes: Sequence[WriteRow]) -> Iterator[ReusedAnswer]:
     """By the order in which the rows were saved: each new answer replaces the row of the last."""
-    if all(row.task != NULL_TASK for row in writes):
+    if NULL_TASK not in [row.task for row in writes]:
         return
     homes = {row.task: row.checkpoint for row in writes if not row.namespace}
     by_step: defaultdict[str | None, list[WriteRow]] = defaultdict(list)
+    commanded = set()
     for row in writes:
-        outermost = owner_of(row.namespace.partition("|")[0])
-        by_step[homes.get(outermost[1]) if outermost else row.checkpoint].append(row)
-    for rows in by_step.values():
-        yield from _in_step(rows)
+        outermost = row.namespace and owner_of(row.namespace.partition("|")[0])
+        step = homes.get(outermost[1]) if outermost else row.checkpoint
+        by_step[step].append(row)
+        if row.task == NULL_TASK:
+            commanded.add(step)
+    for step, rows in by_step.items():
+        if step in commanded:
+            yield from _in_step(rows)
 
 
 def _in_step(rows: list[WriteRow]) -> Iterator[ReusedAnswer]:

@@ -12,7 +12,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph, add_messages
 
 from tests.mongodb import mongo_saver
-from twice_audit._history.history import read_history
+from twice_audit._history.history import read_histories
 from twice_audit._history.state import ThreadState
 from twice_audit._rules import check
 from twice_audit._settings import StateSettings
@@ -115,13 +115,13 @@ class Desk:
 
     def history(self, trail=None):
         with open_store(self.location) as store:
-            return read_history(store.read("t"), StateSettings(trail))
+            return read_histories([store.read("t")], StateSettings(trail))[0]
 
     @contextmanager
     def state(self):
         with open_store(self.location) as store:
             stored = store.read("t")
-            yield ThreadState(stored, read_history(stored, StateSettings()))
+            yield ThreadState(stored, read_histories([stored], StateSettings())[0])
 
     def task(self, node):
         (task,) = (t for c in self.history().checkpoints for t in c.tasks if t.node == node)

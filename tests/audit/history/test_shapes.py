@@ -21,7 +21,7 @@ from msgspec.structs import asdict, replace
 from tests.audit.history.graphs import Desk, State, builder, chain, fails, says, state_with, writes
 from twice.formats.profiles import load_profiles
 from twice_audit._history import history as reading
-from twice_audit._history.history import read_history, read_in_full
+from twice_audit._history.history import read_histories, read_in_full
 from twice_audit._runs import thread as joining
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.thread import join_in_full, join_thread
@@ -194,7 +194,9 @@ def check_histories(threads, trail, monkeypatch):
     in_full, settings = counted(monkeypatch, reading, "read_in_full"), StateSettings(trail)
     alike = list(look_alikes(threads))
     for stored in alike:
-        assert asdict(read_history(stored, settings)) == asdict(read_in_full(stored, settings))
+        assert asdict(read_histories([stored], settings)[0]) == asdict(
+            read_in_full(stored, settings)
+        )
     assert len(alike) / 10 < in_full.total() < len(alike) * 3 / 4
 
 
@@ -210,7 +212,7 @@ def test_so_it_is_in_postgres(postgres, monkeypatch):
 
 def test_a_run_by_shape_is_the_full_one(recorded, monkeypatch):
     in_full, profiles = counted(monkeypatch, joining, "join_in_full"), load_profiles({}, {})
-    histories = [read_history(stored, StateSettings()) for stored in look_alikes(recorded)]
+    histories = read_histories(list(look_alikes(recorded)), StateSettings())
     for history in histories:
         given = SpanTree([]), history, (), profiles
         assert join_thread(*given) == join_in_full(*given)

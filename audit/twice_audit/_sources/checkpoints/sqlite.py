@@ -96,9 +96,12 @@ class SqliteStore(Store):
                 batch = self._file.read(partial(self._joined, threads[done : done + BATCH_ROWS]))
             except Damaged:
                 break
-            for thread, (checkpoints, writes) in zip(threads[done:], batch, strict=False):
-                stored = _split(thread, checkpoints, writes) or self.read(thread)
-                yield b"/".join((digest_of(checkpoints), digest_of(writes))), stored
+            found = [
+                (thread, b"/".join(map(digest_of, joined)), _split(thread, *joined))
+                for thread, joined in zip(threads[done:], batch, strict=False)
+            ]
+            for thread, version, stored in found:
+                yield version, stored or self.read(thread)
             done += len(batch)
         yield from super().read_versioned(threads[done:])
 

@@ -16,8 +16,8 @@ _JOINED_BYTES = 8192 if sqlite3.sqlite_version_info >= (3, 40) else -1
 # It cannot overlap itself, and is long, so that a search for it takes long strides.
 _BETWEEN = b"\xc1" + b"\xff" * 31
 
-# A thread's rows as one: how many they are, whether any is large, their rowids and names in JSON,
-# and each column of values. Python's `sqlite3` takes longer over a cell than SQLite to join it.
+# A thread's rows as one: how many they are, their rowids and names in JSON, and each column of
+# values. Python's `sqlite3` takes longer over a cell than SQLite to join it.
 Joined = tuple[Any, ...]
 
 
@@ -43,15 +43,16 @@ class Table:
         columns = ", ".join((*(typed for _, typed in names), size, *small))
         self._select = f"SELECT rowid, {columns} FROM {name} WHERE"
         # Joining makes text of a value, and any other encoding would then change its bytes.
-        self._most = _JOINED_BYTES if self._fetch("PRAGMA encoding") == [("UTF-8",)] else -1
+        most = _JOINED_BYTES if self._fetch("PRAGMA encoding") == [("UTF-8",)] else -1
+        # A digest brings a separator too many, which tells `split` that it is no value.
+        between = f"x'{_BETWEEN.hex()}'"
         parts = [f"json_array(rowid, {', '.join(column for column, _ in names)})"] + [
-            f"iif(length({value}) > {self._most}, digest(CAST({value} AS BLOB)),"
-            f" ifnull({value}, '')), x'{_BETWEEN.hex()}'"
+            f"iif(length({value}) > {most}, digest(CAST({value} AS BLOB)) || {between},"
+            f" ifnull({value}, '')), {between}"
             for value in values
         ]
-        sizes = ", ".join(f"ifnull(max(length({value})), 0)" for value in values)
         joined = (f"ifnull(CAST(group_concat({part}) AS BLOB), x'')" for part in parts)
-        self._joined = f"count(*), max({sizes}, 0) > {self._most}, {', '.join(joined)}"
+        self._joined = f"count(*), {', '.join(joined)}"
         self._one_joined = f"SELECT {self._joined} FROM {name} WHERE thread_id = ?"
         self.is_indexed = bool(
             self._fetch(
@@ -178,12 +179,12 @@ class Table:
 
 def split(joined: Joined, decode: Callable[[bytes], Any]) -> Iterator[tuple[Any, ...]]:
     """Each row's rowid and names, and its values. Raises ValueError if `rows` has to be asked."""
-    count, has_large, names, *values = joined
-    if has_large:
-        raise ValueError
+    count, names, *values = joined
     columns = [each.split(_BETWEEN) for each in values] if count else []
+    if sum(map(len, columns)) != count * len(values):
+        raise ValueError
     return zip(decode(b"[%b]" % names), *columns, strict=True)
 
 
 def digest_of(joined: Joined) -> bytes:
-    return b"".join(map(xxh3_64_digest, joined[2:])) if joined[0] else b""
+    return b"".join(map(xxh3_64_digest, joined[1:])) if joined[0] else b""

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from tests.audit.history.graphs import Desk, chain, says
-from twice_audit._history.history import read_history
+from twice_audit._history.history import read_histories
 from twice_audit._history.state import ThreadState
 from twice_audit._settings import StateSettings
 from twice_audit._sources.checkpoints import open_store
@@ -56,7 +56,7 @@ def execute(path, script):
 def histories(path):
     with open_store(str(path)) as store:
         found = store.read_versioned(list(store.threads()))
-        return {stored.thread: read_history(stored, StateSettings()) for _, stored in found}
+        return {stored.thread: read_histories([stored], StateSettings())[0] for _, stored in found}
 
 
 def files(path):
@@ -210,7 +210,7 @@ def test_no_damage_to_a_value_crashes_the_reader(path, tmp_path):
             connection.execute("UPDATE checkpoints SET checkpoint = spoil(checkpoint)")
         with open_store(str(copy)) as store:
             stored = store.read("t")
-            state = ThreadState(stored, read_history(stored, StateSettings()))
+            state = ThreadState(stored, read_histories([stored], StateSettings())[0])
             assert len([state.step(row.checkpoint.id) for row in state.tree()]) == 4
             assert len(state.trail_steps()) == 4
 
