@@ -106,7 +106,7 @@ def test_every_write_in_a_block_is_struck(drill, provider, guarded):
         result = drill(chain(pay))
     # With no key, the notice is a mere step until a fault makes the block send it again.
     assert table(result) == ([ONCE] * 3 if guarded else [[1, 2, 2, 2, 2], ONCE, [2, 2, 2, 2]])
-    assert (len(result.trials), bool(result)) == (16, guarded)
+    assert (len(result.trials), bool(result)) == (17, guarded)
 
 
 def test_two_effects_under_one_claim_are_told_to_part(drill):

@@ -14,6 +14,7 @@ from tests.closing import audited, command, succeeds
 from twice.formats import attributes
 from twice_audit._engine import threads
 from twice_audit._sources.pack import archive
+from twice_report.documents.pack import versions
 
 OTHER_RELEASE = {"twice": "0.0.1"}
 
@@ -148,7 +149,7 @@ def test_a_pack_of_the_first_release_verifies_and_yet_opens_with_what_its_record
     with monkeypatch.context() as released:
         released.setattr(attributes, "NOTICES", "twice.unheard_of")
         released.setattr(threads, "with_older_recorder", lambda run, *_: run)
-        released.setattr("twice_report.documents.pack.version", lambda name: "0.1.0")
+        released.setitem(versions(), "twice", "0.1.0")
         bench.invoke(graph, {})
         with bench.graph(graph) as compiled:
             compiled.invoke(None, list(compiled.get_state_history(config()))[1].config)

@@ -47,7 +47,7 @@ def test_a_run_that_stops_after_a_step_has_not_paid_and_repeats_the_step(audited
     assert result.delivered.pop("order-1") == (1, 1)
     assert list(result.delivered.values()) == [(2, 2)]
     repeated = result.finding("duplicate-effect")
-    assert ("/notices" in repeated.message, repeated.certainty) == (True, "possible")
+    assert ("/notices" in repeated.message, repeated.certainty) == (True, "confirmed")
 
 
 def test_a_step_that_is_made_once_is_no_effect(audited):
