@@ -10,7 +10,7 @@ from typing import Any
 
 from twice._capture.sql.blocking import closing, ending, recorded, recorded_rows
 from twice._capture.sql.origins import find_origin
-from twice._capture.sql.transactions import Call, Driver, State, is_ignored, matters
+from twice._capture.sql.transactions import Call, Driver, State, is_ignored
 from twice._capture.sql.writes import Server
 from twice._patches import Patches
 from twice._spans import innermost
@@ -91,12 +91,13 @@ def _install(patches: Patches, module: ModuleType) -> None:
 def _shortcut(module: ModuleType, name: str, original: Any) -> Any:
     """It makes a plain cursor too, but in some releases does not call that cursor's method."""
     new_cursor, run = module.Connection.cursor, getattr(module.Cursor, name)
+    unhooked = run.__wrapped__ if name == "execute" else None
 
     def method(connection: Any, /, *args: Any, **keywords: Any) -> Any:
         if keywords or not args:
             return original(connection, *args, **keywords)
-        if is_ignored(connection) and not (type(args[0]) is str and matters(args[0])):
-            return original(connection, *args)
+        if unhooked and is_ignored(connection, args[0]):
+            return unhooked(new_cursor(connection), *args)
         return run(new_cursor(connection), *args)
 
     return method

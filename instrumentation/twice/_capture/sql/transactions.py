@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
+from twice import _spans
 from twice._capture.outside import notice_outside
 from twice._capture.sql import catalog
 from twice._capture.sql.cells import all_of, bound
@@ -29,7 +30,7 @@ MAX_WRITES = 1000
 State = Literal["idle", "open", "failed", "closed"]
 
 # What teaches the catalog, and what adds each time. A checkpointer's statements do neither.
-matters = re.compile(
+_matters = re.compile(
     r"\s*(?:(create|prepare|drop)\s|insert into (?!checkpoint|store)"
     r"|update \S+ set (\w+) ?= ?\2 ?[-+])",
     re.IGNORECASE,
@@ -106,11 +107,13 @@ def is_ignored(connection: object, sql: object = None) -> bool:
     """All that a statement outside any node costs."""
     if innermost() or id(connection) in _transactions:
         return False
-    if type(sql) is not str or not (found := matters(sql)):
+    if type(sql) is not str or not (found := _matters(sql)):
         return True
-    if not found[1] and "on conflict" not in sql.lower():
+    if found[1]:
+        return False
+    if (sink := _spans.recorder) and sink.lately and "on conflict" not in sql.lower():
         notice_outside("SQL")
-    return not found[1]
+    return True
 
 
 def _join(key: int) -> _Transaction:
