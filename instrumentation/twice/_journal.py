@@ -61,6 +61,7 @@ class _File:
                 fcntl.flock(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         with suppress(OSError):
             private_files.sync_folder(folder)
+        self._opened = os.fstat(self.file.fileno())
         self.hash = b""
         self.size = 0
         self.full_size, self.full_time = FULL_BYTES, time.time() + FULL_SECONDS
@@ -95,8 +96,13 @@ class _File:
         """Whether it was deleted, cut, moved or replaced. Only a look at the disk shows a move."""
         lines, size = self.lines, self.size
         try:
-            held = os.fstat(self.file.fileno())
-            is_there = is_on_loop() or os.path.samestat(held, os.stat(self.file.name))
+            descriptor = self.file.fileno()
+            held = None if is_on_loop() else os.stat(self.file.name)
+            is_there = True
+            # If the name leads to the file that was opened, one look has told all.
+            if not (held and os.path.samestat(held, self._opened)):
+                named, held = held, os.fstat(descriptor)
+                is_there = not named or os.path.samestat(held, named)
         except ValueError:
             return
         except PermissionError:
@@ -163,11 +169,13 @@ class Journal:
 
     def append(self, span: bytes, *, durable: bool = False) -> None:
         """Hand one record to the system. If `durable`, it is on disk before a request leaves."""
-        if len(self._waiting) >= _MAX_WAITING:
-            self.note_loss()
-            return
-        self._waiting.append(span)
-        self._write_waiting()
+        if self._failing or not self._write_at_once(span):
+            if len(self._waiting) >= _MAX_WAITING:
+                self.note_loss()
+                return
+            self._waiting.append(span)
+        if self._waiting:
+            self._write_waiting()
         if durable and self._writer != threading.get_ident():
             before_sending(self._secure)
         file = self._file
@@ -239,6 +247,29 @@ class Journal:
         if self.watcher:
             self.watcher.notice(new.file)
         old.file.close()
+
+    def _write_at_once(self, span: bytes) -> bool:
+        """False if anything is in the way. The queue then deals with it."""
+        if self._writer or not self._lock.acquire(False):
+            return False
+        try:
+            self._writer = threading.get_ident()
+            file = self._file
+            if self._waiting or not file or file.is_gone or not file.is_usable:
+                return False
+            file.write(span)
+            self._last_line = (file.stem, file.lines)
+            if file.lines - file.checked >= _LINES_BETWEEN_CHECKS:
+                file.check()
+            return True
+        except OSError:
+            return False
+        except BaseException:
+            self.note_loss()
+            raise
+        finally:
+            self._writer = None
+            self._lock.release()
 
     def _write_waiting(self) -> None:
         """A loop that finds the lock taken leaves its record to the holder, which looks again."""

@@ -38,6 +38,20 @@ class Patches:
         setattr(owner, name, wrapped)
         self._made.append((owner, name, original, wrapped))
 
+    def wrap_method(self, owner: type, name: str, wrapper: Wrapper) -> None:
+        """The same for a class's own method, at less cost for each call: it makes no proxy."""
+
+        def hook(original: Any) -> Any:
+            def method(instance: Any, /, *args: Any, **keywords: Any) -> Any:
+                bound = original.__get__(instance, type(instance))
+                if self.active:
+                    return wrapper(bound, instance, args, keywords)
+                return bound(*args, **keywords)
+
+            return method
+
+        self.replace(owner, name, hook)
+
     def replace(self, owner: object, name: str, hook: Callable[[Any], Any]) -> None:
         """Put `hook(original)` in a function's place, with no shield. Its class may be C's."""
         original = vars(owner)[name]

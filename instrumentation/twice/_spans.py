@@ -20,7 +20,7 @@ from twice._journal import Journal
 from twice._off_loop import awaited, soon, waited_for
 from twice.formats import attributes as names
 from twice.formats.journal import SETTINGS_IGNORED, loss_mark
-from twice.formats.otlp import Attributes, Encoded, Value, bounded, encode
+from twice.formats.otlp import Attributes, Encoded, Value, bounded, encode, opening
 from twice.formats.profiles import Profiles, load_profiles, profiles_of_case
 
 log = logging.getLogger("twice")
@@ -34,9 +34,7 @@ R = TypeVar("R")
 # How many seconds a thread may outlive its node and still be working for it.
 _LONGEST_LOAN = 300
 
-_NONE: Encoded = ({}, "")
-_TEXT = ',{"key":"%s","value":{"stringValue":"'
-_TYPE, _ID, _PARENT = (_TEXT % name for name in (names.TYPE, names.ID, names.PARENT))
+_TYPE, _ID, _PARENT = (f'{opening(name)}"' for name in (names.TYPE, names.ID, names.PARENT))
 
 
 class Recorder:
@@ -128,14 +126,6 @@ def report_failure(function: object, error: Exception) -> None:
 class Span:
     """A span that has started. Its start is in the journal by the time the constructor returns."""
 
-    # How it ended, and when by the monotonic clock.
-    outcome: object = None
-    ended: float | None = None
-    # Of an execution, what the guard knows of it.
-    work: object = None
-    _mirror: trace.Span | None = None
-    _tokens: tuple[object, object] | None = None
-
     def __init__(
         self,
         sink: Recorder,
@@ -144,15 +134,22 @@ class Span:
         attributes: Attributes,
         *,
         parent: "Span | None",
-        usual: Encoded = _NONE,
+        encoded: Encoded | None = None,
         thread: str | None = None,
         start: int | None = None,
         durable: bool = False,
     ) -> None:
-        """`usual` are further attributes, which the caller has encoded once for many spans."""
+        """`encoded` takes the place of `attributes`, for a caller that has a quicker way."""
         self.sink = sink
         self.type = type
         self.parent = parent
+        # How it ended, and when by the monotonic clock.
+        self.outcome: object = None
+        self.ended: float | None = None
+        # Of an execution, what the guard knows of it.
+        self.work: object = None
+        self._mirror: trace.Span | None = None
+        self._tokens: tuple[object, object] | None = None
         self.thread: str | None = thread or (parent.thread if parent else None)
         # The audit goes by this id. The app's span ids repeat if it seeds `random`.
         self.id = id = new_id()
@@ -161,16 +158,16 @@ class Span:
         self._later: dict[str, Value | None] = {}
         start = start or time.time_ns()
         name = bounded(name)
-        own, encoded = encode(attributes)
+        own, text = encoded or encode(attributes)
         self._place: Encoded = (
             parent._place if parent and parent.thread and not thread else self._placed()
         )
         place, placed = self._place
-        self.attributes = {**place, names.TYPE: type, names.ID: id, **own, **usual[0]}
+        self.attributes = {**place, names.TYPE: type, names.ID: id, **own}
         if parent:
             self.attributes[names.PARENT] = parent.id
             trace_id, parent_id = parent._otel_ids
-            encoded = f'{_PARENT}{parent.id}"}}}}{encoded}'
+            text = f'{_PARENT}{parent.id}"}}}}{text}'
         else:
             trace_id, parent_id = _outer_ids()
         is_client = type == "request" or type == "effect"
@@ -182,7 +179,7 @@ class Span:
             f'{{"traceId":"{trace_id}","spanId":"{span_id}","parentSpanId":"{parent_id}",'
             f'"name":{quoted(name)},"kind":{"3" if is_client else "1"},'
             f'"startTimeUnixNano":"{start}","attributes":['
-            f'{placed[1:]}{_TYPE}{type}"}}}}{_ID}{id}"}}}}{encoded}{usual[1]}'
+            f'{placed[1:]}{_TYPE}{type}"}}}}{_ID}{id}"}}}}{text}'
         ).encode()
         sink.journal.append(self._head + b"]}", durable=durable)
 

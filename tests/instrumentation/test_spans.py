@@ -11,8 +11,10 @@ from collections import Counter
 
 import pytest
 from google.protobuf.json_format import ParseDict
+from langchain_core.runnables import RunnablePassthrough
+from langgraph.channels import LastValue
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.pregel import _loop, _runner
+from langgraph.pregel import NodeBuilder, Pregel, _loop, _runner
 from langgraph.types import Command, interrupt
 from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -187,6 +189,30 @@ def test_the_codes_version_changes_with_the_graph_or_is_the_services(tmp_path, m
     assert first == same != changed
     monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "team=a, service.version=2.1%2Bfix")
     assert versions("given") == ["2.1+fix"] * 3
+
+
+def test_a_graph_that_has_run_can_be_freed_with_its_nodes(tmp_path):
+    def node(state):
+        pass
+
+    twice.instrument(tmp_path)
+    graph = chain(node).compile()
+    graph.invoke({})
+    graph.invoke({})
+    alive = [weakref.ref(part) for part in (graph.nodes["node"], graph.nodes["node"].node)]
+    del graph
+    gc.collect()
+    assert [part() for part in alive] == [None, None]
+
+
+def test_a_runnable_with_no_hash_is_recorded(tmp_path):
+    twice.instrument(tmp_path)
+    node = NodeBuilder().subscribe_only("given").do(RunnablePassthrough())
+    channels = {"given": LastValue(int)}
+    Pregel(
+        nodes={"bare": node}, channels=channels, input_channels="given", output_channels="given"
+    ).invoke(1)
+    assert [span["attributes"].get("twice.node") for span in ended(tmp_path)] == ["bare", None]
 
 
 def test_instrumenting_again_in_mid_run_loses_nothing(tmp_path):

@@ -2,16 +2,18 @@
 
 from collections.abc import AsyncIterator, Iterable
 from functools import lru_cache
+from json.encoder import encode_basestring as quoted
+from operator import itemgetter
 from typing import Any
 
 from twice._guard.errors import unwrap
-from twice._langgraph.graphs import node_code
+from twice._langgraph.graphs import node_location
 from twice._langgraph.invocations import Invocation
 from twice._langgraph.questions import watch_questions
 from twice._outcomes import ending
 from twice._spans import Span, SpanType, never_raises
 from twice.formats import attributes as names
-from twice.formats.otlp import Encoded, encode
+from twice.formats.otlp import Encoded, bounded, encode, opening
 
 _PUSH = "__pregel_push"
 _SENDS = "__pregel_tasks"
@@ -21,6 +23,9 @@ _USUAL = (
     *(names.NODE, names.TASK_KIND, names.TASK_INDEX, names.ATTEMPT),
     *(names.CODE_FUNCTION, names.CODE_FILE, names.CODE_LINE),
 )
+_NAMESPACE, _TASK, _CHECKPOINT = map(opening, (names.NAMESPACE, names.TASK, names.CHECKPOINT))
+_STEP = opening(names.STEP, "int")
+_channel_of = itemgetter(0)
 
 
 class Attempts:
@@ -76,10 +81,8 @@ class Attempts:
     @never_raises
     def _start(self) -> Span:
         task, invocation = self._task, self._invocation
-        self._count += 1
-        code = node_code(task.proc)
-        more = (code.co_qualname, code.co_filename, code.co_firstlineno) if code else ()
-        span = _task_span("execution", task.name, task, invocation, self._count, *more)
+        self._count = count = self._count + 1
+        span = _task_span("execution", task.name, task, invocation, count, node_location(task.proc))
         if invocation.position:
             span.work = invocation.position.work(span, task, self._step)
         invocation.attempts[task.id] = span
@@ -123,24 +126,40 @@ def has_work_left(loop: Any) -> bool:
 
 
 def _task_span(
-    type: SpanType, name: str, task: Any, invocation: Invocation, *attempt: str | int
+    type: SpanType,
+    name: str,
+    task: Any,
+    invocation: Invocation,
+    attempt: int | None = None,
+    location: tuple[str | int, ...] = (),
 ) -> Span:
     assert invocation.span
     kind, index = _place(task.path)
     parent, index = invocation.callers.get(task.id, (invocation.span, index))
+    namespace = str(invocation.span.attributes[names.NAMESPACE])
+    id, checkpoint = task.id, bounded(_checkpoint(task.config))
+    step = task.config["metadata"]["langgraph_step"]
+    usual, usual_text = _usual(task.name, kind, index, attempt, location)
+    # What `encode` would give, without asking each value for its type.
     attributes = {
-        names.NAMESPACE: invocation.span.attributes[names.NAMESPACE],
-        names.TASK: task.id,
-        names.CHECKPOINT: _checkpoint(task.config),
-        names.STEP: task.config["metadata"]["langgraph_step"],
+        names.NAMESPACE: namespace,
+        names.TASK: id,
+        names.CHECKPOINT: checkpoint,
+        names.STEP: step,
+        **usual,
     }
-    usual = _usual(task.name, kind, index, *attempt)
-    return Span(invocation.sink, type, name, attributes, parent=parent, usual=usual)
+    text = (
+        f"{_NAMESPACE}{quoted(namespace)}}}}}{_TASK}{quoted(id)}}}}}"
+        f'{_CHECKPOINT}{quoted(checkpoint)}}}}}{_STEP}"{step}"}}}}{usual_text}'
+    )
+    return Span(invocation.sink, type, name, {}, parent=parent, encoded=(attributes, text))
 
 
 @lru_cache(maxsize=1024)
-def _usual(*values: str | int) -> Encoded:
-    return encode(dict(zip(_USUAL, values, strict=False)))
+def _usual(
+    node: str, kind: str, index: int, attempt: int | None, location: tuple[str | int, ...]
+) -> Encoded:
+    return encode(dict(zip(_USUAL, (node, kind, index, attempt, *location), strict=False)))
 
 
 def _checkpoint(config: Any) -> str:
@@ -162,14 +181,22 @@ def _place(path: tuple[Any, ...]) -> tuple[str, int]:
 
 def _routes(writes: Any) -> tuple[str, ...] | None:
     """The nodes that these writes trigger."""
+    writes = tuple(writes)
+    channels = tuple(map(_channel_of, writes))
+    if _SENDS not in channels:
+        return _triggered(channels)
+    sent = {value.node for channel, value in writes if channel == _SENDS}
+    return tuple(sorted(sent.union(_triggered(tuple(set(channels))) or ())))
+
+
+@lru_cache(maxsize=1024)
+def _triggered(channels: tuple[str, ...]) -> tuple[str, ...] | None:
     nodes = set()
-    for channel, value in tuple(writes):
+    for channel in channels:
         if channel.startswith("branch:to:"):
             nodes.add(channel.removeprefix("branch:to:"))
         elif channel.startswith("join:"):
             nodes.add(channel.rpartition(":")[2])
-        elif channel == _SENDS:
-            nodes.add(value.node)
     return tuple(sorted(nodes)) or None
 
 

@@ -21,6 +21,8 @@ _MAX_VERSIONS = 256
 # Each node's name, and the file that defines it.
 _Sources = tuple[tuple[str, str], ...]
 _versions: dict[_Sources, str] = {}
+# The same by the names and weak references of a compiled graph's nodes, which are quicker to list.
+_compiled: dict[tuple[object, ...], str] = {}
 # By SQLite saver: the journal that it was described for, and the description.
 _databases: weakref.WeakKeyDictionary[Any, tuple[Path, dict[str, str]]]
 _databases = weakref.WeakKeyDictionary()
@@ -32,10 +34,25 @@ def node_code(runnable: Any) -> CodeType | None:
     return code_of(getattr(bound, "func", None) or getattr(bound, "afunc", None))
 
 
+def node_location(runnable: Any) -> tuple[str | int, ...]:
+    """The name, file and line of that function."""
+    try:
+        return _location(weakref.ref(runnable))
+    except TypeError:
+        # LangChain's own runnables have no hash.
+        return _location.__wrapped__(weakref.ref(runnable))
+
+
+@functools.lru_cache(maxsize=1024)
+def _location(runnable: weakref.ref[Any]) -> tuple[str | int, ...]:
+    code = node_code(runnable())
+    return (code.co_qualname, code.co_filename, code.co_firstlineno) if code else ()
+
+
 def recall(loop: Any, sink: Recorder) -> dict[str, str] | None:
     """What `describe` gives, if that needs no look at the disk."""
     saver = loop.checkpointer
-    if not (version := sink.service_version or _versions.get(_sources(loop))):
+    if not (version := sink.service_version or _known_version(loop)):
         return None
     if not _is_sqlite(saver):
         return _facts(version, saver, {})
@@ -54,6 +71,16 @@ def describe(loop: Any, sink: Recorder) -> dict[str, str]:
 def _facts(version: str, saver: Any, database: dict[str, str]) -> dict[str, str]:
     named = {} if saver is None else {names.CHECKPOINTER: type(saver).__name__}
     return {names.CODE_VERSION: version, **named, **database}
+
+
+def _known_version(loop: Any) -> str | None:
+    nodes = (*loop.nodes, *map(weakref.ref, loop.nodes.values()))
+    version = _compiled.get(nodes)
+    if not version and (version := _versions.get(_sources(loop))):
+        if len(_compiled) >= _MAX_VERSIONS:
+            _compiled.clear()
+        _compiled[nodes] = version
+    return version
 
 
 def _sources(loop: Any) -> _Sources:

@@ -55,11 +55,11 @@ def install(patches: Patches) -> Callable[[], None]:
     """Returns what installs the hook that only the guard needs."""
     loops, runner = _modules()
     hooks = _Hooks()
-    patches.wrap(loops.SyncPregelLoop, "__enter__", hooks.enter)
-    patches.wrap(loops.SyncPregelLoop, "__exit__", hooks.exit)
+    patches.wrap_method(loops.SyncPregelLoop, "__enter__", hooks.enter)
+    patches.wrap_method(loops.SyncPregelLoop, "__exit__", hooks.exit)
     patches.wrap(loops.AsyncPregelLoop, "__aenter__", hooks.aenter)
     patches.wrap(loops.AsyncPregelLoop, "__aexit__", hooks.aexit)
-    patches.wrap(loops.PregelLoop, "_first", hooks.first)
+    patches.wrap_method(loops.PregelLoop, "_first", hooks.first)
     patches.wrap(loops.PregelLoop, "accept_push", hooks.accept_push)
     # These run for every node, and a plain function costs less than a wrapper.
     patches.replace(loops.SyncPregelLoop, "match_cached_writes", hooks.match_cached)
@@ -184,11 +184,13 @@ class _Hooks:
         # The runner hands over no loop, but it does hand over one of the loop's methods.
         loop = keywords["configurable"]["__pregel_call"].keywords["schedule_task"].__self__
         invocation = self._invocations.get(loop)
-        if not invocation or not invocation.span or _only_copies_input(task):
+        if not invocation or not invocation.span:
             return None
-        # `dataclasses.replace`, without looking up the class's fields for every node.
-        copy = type(task)(*_fields_of(task.__class__)(task))
-        object.__setattr__(copy, "proc", Attempts(task, invocation, loop.tasks))
+        if task.name == "__start__" and not _has_a_router(task):
+            return None
+        thawed, fields_of = _thawed(task.__class__)
+        copy = thawed(*fields_of(task))
+        copy.proc = Attempts(task, invocation, loop.tasks)
         return copy
 
     @never_raises
@@ -216,15 +218,21 @@ class _Hooks:
 
 
 @functools.cache
-def _fields_of(task_class: Any) -> Callable[[Any], Args]:
-    return attrgetter(*(field.name for field in dataclasses.fields(task_class)))
+def _thawed(task_class: Any) -> tuple[Any, Callable[[Any], Args]]:
+    """A subclass that is not frozen, and so far quicker to make, and what reads a task's fields."""
+    fields = [field.name for field in dataclasses.fields(task_class)]
+    members = {
+        "__slots__": (),
+        "__init__": vars(dataclasses.make_dataclass("Task", fields))["__init__"],
+        "__setattr__": object.__setattr__,
+        "__delattr__": object.__delattr__,
+    }
+    return type(task_class.__name__, (task_class,), members), attrgetter(*fields)
 
 
-def _only_copies_input(task: Any) -> bool:
-    """`__start__` runs none of the app's code, unless it has a router."""
-    return task.name == "__start__" and all(
-        type(writer).__name__ == "ChannelWrite" for writer in task.writers
-    )
+def _has_a_router(task: Any) -> bool:
+    """Without one, `__start__` runs none of the app's code."""
+    return any(type(writer).__name__ != "ChannelWrite" for writer in task.writers)
 
 
 def _modules() -> tuple[Any, Any]:

@@ -41,6 +41,11 @@ def encode(attributes: Attributes) -> Encoded:
     return clean, text
 
 
+def opening(name: str, kind: str = "string") -> str:
+    """An item of such a list, as far as its value."""
+    return f',{{"key":"{name}","value":{{"{kind}Value":'
+
+
 def clean(attributes: Attributes) -> dict[str, Value]:
     return encode(attributes)[0]
 

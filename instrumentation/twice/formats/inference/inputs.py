@@ -42,8 +42,10 @@ _ID = re.compile(
 def naming(spelled: str) -> Naming | None:
     """None for a "yes" or a channel's name. `spelled` has each field as 'name':value."""
     spelled = spelled[:_READ]
-    has_party = has_period = has_subject = has_text = has_id = has_hint = False
-    for name, value in _FIELD.findall(spelled):
+    parts = _FIELD.split(spelled)
+    between, values = parts[::3], parts[2::3]
+    has_party = has_subject = has_text = has_id = has_hint = False
+    for name, value in zip(parts[1::3], values, strict=True):
         read = read_name(name)
         # A job's name, such as "hourly-digest", is no id.
         is_id = read.meaning in _IDS and bool(_DIGIT.search(value)) and not is_of_delivery(name)
@@ -51,20 +53,20 @@ def naming(spelled: str) -> Naming | None:
         if is_id and (read.words & v.HAPPENING or _EVENT_ID.match(value)):
             return "event"
         has_party |= read.meaning == "standing"
-        has_period |= is_period(value.strip("'\""))
         has_subject |= read.meaning == "one-off"
         has_text |= read.meaning == "text"
         has_id |= is_id
         has_hint |= is_id or read.amount_rank is not None
         is_prose = read.meaning in ("text", "detail") and value[:1] in "'\""
         has_hint |= is_prose and bool(_ID.search(value))
+    has_period = has_party and any(is_period(value.strip("'\"")) for value in values)
     # Each message about a ticket has the ticket's id.
-    if (has_subject and not has_text) or (has_party and has_period):
+    if (has_subject and not has_text) or has_period:
         return "subject"
     if has_id and not has_text:
         return "id"
     # A message may be a bare string, or a role with its text.
-    if has_subject or has_hint or _ID.search(_FIELD.sub("", spelled)):
+    if has_subject or has_hint or _ID.search("".join(between)):
         return "hint"
     return "party" if has_party and not has_text and "[" not in spelled else None
 
