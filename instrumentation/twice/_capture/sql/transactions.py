@@ -105,7 +105,8 @@ _counting = threading.RLock()
 
 def is_ignored(connection: object, sql: object = None) -> bool:
     """All that a statement outside any node costs."""
-    if innermost() or id(connection) in _transactions:
+    # `id` is dear, since it calls every audit hook.
+    if innermost() or (_transactions and id(connection) in _transactions):
         return False
     if type(sql) is not str or not (found := _matters(sql)):
         return True
