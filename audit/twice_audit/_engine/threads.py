@@ -110,5 +110,5 @@ def _audit_together(case: Case, profiles: Profiles, threads: list[_Thread], rows
             rows.add_destinations(destinations_of(t.name, t.tree, t.requests, profiles))
     audited = ((t.run, t.requests, t.copies) for t in threads)
     rows.add_saved_calls(saved_calls(audited, settings.approval, profiles))
-    for t in threads:
-        rows.add_findings("thread", t.id, rules.check(t.run))
+    for id, found in [(t.id, list(rules.check(t.run))) for t in threads]:
+        rows.add_findings("thread", id, found)

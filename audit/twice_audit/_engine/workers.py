@@ -171,6 +171,8 @@ def _begin() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.set_threshold(_OBJECTS_TO_A_COLLECTION)
+    # Once glibc has freed a block so large, it keeps a job's memory for the next: see mallopt(3).
+    bytes(2 * _BATCH_BYTES)
     # The work that it will be sent, so that the first job need not wait for it.
     import_module(f"{__package__}.pipeline")
     gc.freeze()

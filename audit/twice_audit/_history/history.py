@@ -180,8 +180,8 @@ def _read_alike(thread: Opened, settings: StateSettings) -> History:
         return history
     trail = grown_trail(thread, shape, settings.trail)
     history = History(stored.thread, thread.checkpoints(shape), *trail)
-    if thread.layout.has_command:
-        history = replace(history, reused_answers=tuple(find_reused_answers(stored.writes)))
+    if thread.layout.has_command and (reused := tuple(find_reused_answers(stored.writes))):
+        history = replace(history, reused_answers=reused)
     if stored.may_have_written(TOOL_MARK):
         failures = ToolWatch(stored.writes).failures(CheckpointIndex(history.checkpoints))
         history = replace(history, tool_failures=tuple(failures))

@@ -277,10 +277,11 @@ class Rows:
                 )
             )
             tables["finding_threads"] += [(t, id, rule, node, severity) for t in finding.threads]
-            sorts = {"excess": finding.excess, "owed": finding.owed, "kept": finding.kept}
-            for sort, parts in sorts.items():
+            if finding.excess or finding.owed or finding.kept:
+                sorts = {"excess": finding.excess, "owed": finding.owed, "kept": finding.kept}
                 tables["amounts"] += [
                     (id, sort, part.currency, str(part.confirmed), str(part.possible))
+                    for sort, parts in sorts.items()
                     for part in parts
                 ]
             if finding.figure == "reruns":

@@ -25,7 +25,7 @@ def node_reran(run: Run) -> Iterator[Finding]:
         if len(work.executions) < 2 or work.node == "__start__":
             continue
         at_least = not all(execution.recorded for execution in work.executions)
-        runs = len(work.executions)
+        runs, causes = len(work.executions), work.causes
         often = f"at least {times(runs)}" if at_least else times(runs)
         finding = about_thread(
             RULE,
@@ -33,17 +33,19 @@ def node_reran(run: Run) -> Iterator[Finding]:
             work.id,
             severity="info",
             what=f"`{work.label}` ran {often}{_model_calls(run, work)}.",
-            why=f"It ran again because {listed(BECAUSE[cause] for cause in work.causes)}.",
-            fix=_FIXES.get(work.causes[-1], _SAFE_TO_REPEAT),
+            why=f"It ran again because {listed(BECAUSE[cause] for cause in causes)}.",
+            fix=_FIXES.get(causes[-1], _SAFE_TO_REPEAT),
             node=work.node,
             time=work.executions[1].start,
             evidence=tuple(dict.fromkeys(execution.pointer for execution in work.executions)),
         )
-        yield replace(finding, runs=runs, at_least=at_least, causes=work.causes)
+        yield replace(finding, runs=runs, at_least=at_least, causes=causes)
 
 
 def _model_calls(run: Run, work: Work) -> str:
     """A re-run's model calls repeat earlier ones only as far as an earlier run had got."""
+    if not run.calls:
+        return ""
     made = dict.fromkeys((execution.id for execution in work.executions), 0)
     for call in run.calls:
         if call.type == "model" and call.execution in made:

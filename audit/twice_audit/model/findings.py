@@ -109,7 +109,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     @property
     def weight(self) -> float:
         """Orders findings of one rank, the heavier first. It is no amount: it mixes currencies."""
-        return float(sum(part.confirmed + part.possible for part in (*self.excess, *self.owed)))
+        parts = *self.excess, *self.owed
+        return float(sum(part.confirmed + part.possible for part in parts)) if parts else 0.0
 
 
 def group_id(rule: str, node: str | None, cause: str | None) -> str:
