@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from json.encoder import encode_basestring as quoted
-from typing import Literal, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
 from opentelemetry import context, trace
 
@@ -139,7 +139,7 @@ class Span:
         start: int | None = None,
         durable: bool = False,
     ) -> None:
-        """`encoded` takes the place of `attributes`, for a caller that has a quicker way."""
+        """With `encoded`, `attributes` are clean, and it has the others and the text of all."""
         self.sink = sink
         self.type = type
         self.parent = parent
@@ -158,14 +158,18 @@ class Span:
         self._later: dict[str, Value | None] = {}
         start = start or time.time_ns()
         name = bounded(name)
-        own, text = encoded or encode(attributes)
+        self._parts: tuple[Attributes, Attributes]
+        if encoded:
+            self._parts = attributes, encoded[0]
+            text = encoded[1]
+        else:
+            own, text = encode(attributes)
+            self._parts = own, {}
         self._place: Encoded = (
             parent._place if parent and parent.thread and not thread else self._placed()
         )
-        place, placed = self._place
-        self.attributes = {**place, names.TYPE: type, names.ID: id, **own}
+        self._attributes: dict[str, Value] | None = None
         if parent:
-            self.attributes[names.PARENT] = parent.id
             trace_id, parent_id = parent._otel_ids
             text = f'{_PARENT}{parent.id}"}}}}{text}'
         else:
@@ -179,9 +183,21 @@ class Span:
             f'{{"traceId":"{trace_id}","spanId":"{span_id}","parentSpanId":"{parent_id}",'
             f'"name":{quoted(name)},"kind":{"3" if is_client else "1"},'
             f'"startTimeUnixNano":"{start}","attributes":['
-            f'{placed[1:]}{_TYPE}{type}"}}}}{_ID}{id}"}}}}{text}'
+            f'{self._place[1][1:]}{_TYPE}{type}"}}}}{_ID}{id}"}}}}{text}'
         ).encode()
         sink.journal.append(self._head + b"]}", durable=durable)
+
+    @property
+    def attributes(self) -> dict[str, Value]:
+        """Those of the start record. Nothing asks for those of a node that sends nothing."""
+        if self._attributes is None:
+            own, usual = self._parts
+            found: dict[str, Any] = {**self._place[0], names.TYPE: self.type, names.ID: self.id}
+            found |= {**own, **usual}
+            if self.parent:
+                found[names.PARENT] = self.parent.id
+            self._attributes = found
+        return self._attributes
 
     def set(self, attributes: Attributes) -> None:
         """Add attributes to the end record. Those of the start record cannot be changed."""
@@ -224,7 +240,8 @@ class Span:
         if self.type == "execution":
             added, encoded = _encode_again(*later.items())
         else:
-            added, encoded = encode({n: v for n, v in later.items() if n not in self.attributes})
+            fixed = self.attributes
+            added, encoded = encode({n: v for n, v in later.items() if n not in fixed})
         failed = names.ERROR_TYPE in added
         status = ',"status":{"code":2}' if failed else ""
         tail = f'{encoded}],"endTimeUnixNano":"{end}"{status}}}'

@@ -11,7 +11,7 @@ from twice._langgraph.graphs import node_location
 from twice._langgraph.invocations import Invocation
 from twice._langgraph.questions import watch_questions
 from twice._outcomes import ending
-from twice._spans import Span, SpanType, never_raises
+from twice._spans import Span, SpanType, never_raises, report_failure
 from twice.formats import attributes as names
 from twice.formats.otlp import Encoded, bounded, encode, opening
 
@@ -41,7 +41,7 @@ class Attempts:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._task.proc, name)
 
-    # Each spells out its own `try`: a context manager would add to the cost of every node.
+    # Each spells out its own `try`: a context manager or a decorator would cost every node more.
     def invoke(self, *args: Any, **keywords: Any) -> Any:
         span = self._start()
         try:
@@ -78,30 +78,37 @@ class Attempts:
             raise
         self._end(span, None)
 
-    @never_raises
-    def _start(self) -> Span:
-        task, invocation = self._task, self._invocation
-        self._count = count = self._count + 1
-        span = _task_span("execution", task.name, task, invocation, count, node_location(task.proc))
-        if invocation.position:
-            span.work = invocation.position.work(span, task, self._step)
-        invocation.attempts[task.id] = span
-        invocation.sink.running.add(span)
-        span.activate()
-        return span
+    def _start(self) -> Span | None:
+        try:
+            task, invocation = self._task, self._invocation
+            self._count = count = self._count + 1
+            span = _task_span(
+                "execution", task.name, task, invocation, count, node_location(task.proc)
+            )
+            if invocation.position:
+                span.work = invocation.position.work(span, task, self._step)
+            invocation.attempts[task.id] = span
+            invocation.sink.running.add(span)
+            span.activate()
+            return span
+        except Exception as fault:
+            report_failure(self._start, fault)
+            return None
 
-    @never_raises
     def _end(self, span: Span | None, error: BaseException | None) -> None:
-        if not span:
-            return
-        span.deactivate()
-        span.sink.running.discard(span)
-        outcome, failure = ending(error)
-        if outcome == "finished":
-            span.set({names.ROUTES: _jumps(error) if error else _routes(self._task.writes)})
-        if self._questions and self._questions.calls:
-            self._questions.record(span, error)
-        span.end(outcome, failure)
+        try:
+            if not span:
+                return
+            span.deactivate()
+            span.sink.running.discard(span)
+            outcome, failure = ending(error)
+            if outcome == "finished":
+                span.set({names.ROUTES: _jumps(error) if error else _routes(self._task.writes)})
+            if self._questions and self._questions.calls:
+                self._questions.record(span, error)
+            span.end(outcome, failure)
+        except Exception as fault:
+            report_failure(self._end, fault)
 
 
 @never_raises
@@ -146,13 +153,12 @@ def _task_span(
         names.TASK: id,
         names.CHECKPOINT: checkpoint,
         names.STEP: step,
-        **usual,
     }
     text = (
         f"{_NAMESPACE}{quoted(namespace)}}}}}{_TASK}{quoted(id)}}}}}"
         f'{_CHECKPOINT}{quoted(checkpoint)}}}}}{_STEP}"{step}"}}}}{usual_text}'
     )
-    return Span(invocation.sink, type, name, {}, parent=parent, encoded=(attributes, text))
+    return Span(invocation.sink, type, name, attributes, parent=parent, encoded=(usual, text))
 
 
 @lru_cache(maxsize=1024)

@@ -35,10 +35,8 @@ HEAD = (
     % names.JOURNAL_HASH.encode()
 )
 HASH_LENGTH = 64
-_TAIL = (
-    b'"}},{"key":"' + names.JOURNAL_LINE.encode() + b'","value":{"intValue":"%d"}},%s]},'
-    b'"scopeSpans":[{"scope":{"name":"twice"},"spans":[%s]}]}]}'
-)
+_NUMBER = b'"}},{"key":"' + names.JOURNAL_LINE.encode() + b'","value":{"intValue":"%d"}},'
+_SCOPE = b']},"scopeSpans":[{"scope":{"name":"twice"},"spans":['
 
 
 def chain(previous: bytes, tail: bytes) -> bytes:
@@ -48,7 +46,7 @@ def chain(previous: bytes, tail: bytes) -> bytes:
 
 def chained_line(previous: bytes, number: int, resource: bytes, span: bytes) -> tuple[bytes, bytes]:
     """A line's hash, and the line. `resource` is a list of attributes without its brackets."""
-    tail = _TAIL % (number, resource, span)
+    tail = b"".join((_NUMBER % number, resource, _SCOPE, span, b"]}]}]}"))
     digest = chain(previous, tail)
     return digest, b"".join((HEAD, digest, tail, b"\n"))
 
