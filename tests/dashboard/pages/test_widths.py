@@ -39,16 +39,19 @@ def test_a_finger_scrolls_the_timeline_and_selects_a_bar(browser, demo_url):
         visit(page, f"{demo_url}/thread?id=refund-99")
         bar = page.locator(".barlayer .point").first
         bar.scroll_into_view_if_needed()
-        start, screen = bar.bounding_box(), page.context.new_cdp_session(page)
-        x, y = start["x"] + 20, start["y"] + start["height"] / 2
-        page.touchscreen.tap(x, y)
+        box, screen = bar.bounding_box(), page.context.new_cdp_session(page)
+        # A bar is as wide as its work was slow, so it may reach past either side.
+        left, right = max(box["x"], 0), min(box["x"] + box["width"], 390)
+        page.touchscreen.tap((left + right) / 2, box["y"] + box["height"] / 2)
         expect(page).to_have_url(re.compile("at="))
         settle(page)
+        timeline = "document.querySelector('[class*=st-key-timeline-]')"
+        page.evaluate(f"{timeline}.scrollLeft = 0")
         y = bar.bounding_box()["y"]
         for kind, *places in (("Start", 330), ("Move", 250), ("Move", 100), ("End",)):
             touch = {"type": f"touch{kind}", "touchPoints": [{"x": x, "y": y} for x in places]}
             screen.send("Input.dispatchTouchEvent", touch)
-        page.wait_for_function("document.querySelector('[class*=st-key-timeline-]').scrollLeft > 0")
+        page.wait_for_function(f"{timeline}.scrollLeft > 0")
 
 
 def test_nothing_is_cut_off_and_every_menu_is_within_reach(page, demo_url):

@@ -355,5 +355,7 @@ def test_the_drill_strikes_the_commit(driver, database_for, tmp_path):
     result = twice_audit.drill(chain(refund, retry_policy=RETRY).compile, {}, case=tmp_path)
     (reached,) = table(result)
     assert reached == ([1, 1, 2] if database.is_sqlite else [1, 1, 2, 2])
+    late = result.effects[0].reached.get("landed-late", 0)
+    assert late == (0 if database.is_sqlite else 2)
     # Two trials have no fault.
-    assert (result.verdict, len(database.rows())) == ("failed", 1 + sum(reached))
+    assert (result.verdict, len(database.rows())) == ("failed", 1 + sum(reached) + late)
