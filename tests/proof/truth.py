@@ -1,6 +1,8 @@
 """Compares the audit of a random graph with what its nodes and its provider really did."""
 
 from collections import Counter, defaultdict
+from itertools import accumulate
+from operator import attrgetter
 
 from tests.bench import Bench
 from tests.proof.driver import FlakyProvider, Operator
@@ -67,9 +69,25 @@ def check_works(report, labels):
     assert found == Counter((work.node, len(work.executions)) for work in repeated)
 
 
+def order_of_invocations(report, diary):
+    """Whether the audit has between two executions just the invocations that lay between them."""
+    numbers = zip(diary, accumulate("action" in entry for entry in diary), strict=True)
+    true = {entry["span"]: number for entry, number in numbers if "span" in entry}
+    runs = [run for work in report.run.works for run in work.executions if run.id in true]
+    told = list(dict.fromkeys(true[run.id] for run in sorted(runs, key=attrgetter("start"))))
+
+    def is_true(before, run):
+        first, last = true[before.id], true[run.id]
+        between = sorted(number for number in told if first <= number <= last)
+        return first <= last and told[told.index(first) : told.index(last) + 1] == between
+
+    return is_true
+
+
 def check_causes(report, diary, *, in_order):
     """With wrong clocks, nothing orders two runs that each left the thread as they found it."""
     places = {entry["span"]: place for place, entry in enumerate(diary) if "span" in entry}
+    is_in_true_order = (lambda *_: True) if in_order else order_of_invocations(report, diary)
     counts = Counter()
     for work in report.run.works:
         assert len(work.causes) == len(work.executions) - 1
@@ -79,7 +97,7 @@ def check_causes(report, diary, *, in_order):
             # Of a node that two paths reach, the run before may be the other path's.
             if not {before.id, run.id} <= places.keys() or "double-trigger" in work.causes:
                 continue
-            if not in_order and places[before.id] > places[run.id]:
+            if not is_in_true_order(before, run):
                 continue
             between = diary[places[before.id] : places[run.id]]
             happened = {entry.get("action") or entry.get("ending") for entry in between} - {None}
