@@ -43,6 +43,10 @@ class Killer(hooks.Injector):
         die()
 
 
+class Rewound(Exception):
+    """LangGraph took an edit for an earlier node's. Nobody can say what is meant from there on."""
+
+
 class GuardedOperator(Operator):
     maker = PayingMaker
     failures = (Boom, twice.OutcomeUnknown, *clients.FAILURES)
@@ -92,9 +96,8 @@ class GuardedOperator(Operator):
             elif chance < 0.1:
                 graph.update_state(config(), {"turn": state.values["turn"]})
                 if graph.get_state(config()).next != state.next:
-                    # LangGraph took it for an earlier node's, so the graph comes round again.
-                    self.bench.arrival += 1
-                    self.may_replay = self.may_restart = False
+                    self.counts["ended by an edit that rewound the graph"] += 1
+                    raise Rewound
             else:
                 return
         self.is_in_doubt = self.is_edited = True
@@ -168,7 +171,8 @@ def check_guard(seed, folder, services=None, *, guard=True, ledger=None):
         operator.claims.erase(["t"])
         hooks.inject(Killer(seed, operator.diary))
         try:
-            operator.run()
+            with suppress(Rewound):
+                operator.run()
         finally:
             hooks.inject(hooks.Injector())
             twice.uninstrument()
