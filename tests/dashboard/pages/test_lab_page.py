@@ -17,6 +17,8 @@ def test_the_guards_change_what_reaches_the_provider(page, demo_url):
     expect(page.locator(".guarding")).to_contain_text("applies 2 notices and 2 refunds")
     choose(page, "Guards", "On: keys, and a node for the notice")
     expect(deeds).to_have_text(["Applied it", "Applied it", "Knew the key, and did nothing"])
+    # The last choice's stepper stays until the page is drawn in full.
+    settle(page)
     page.get_by_role("link", name="Last", exact=True).click()
     span = page.locator(".evidence .halves")
     expect(span).to_be_visible()
