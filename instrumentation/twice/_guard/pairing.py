@@ -28,12 +28,28 @@ class Write:
     def closest(self, tables: Tables, work: str) -> tuple[Match, Claim | None]:
         content = self._likeness.content
         match, claim = self._closest_of(tables.with_content(work, content) if content else [])
-        if match == Match.EXACT:
+        is_refused = claim and claim.state == "refused"
+        if match == Match.EXACT and not is_refused:
+            return match, claim
+        others = tables.of_other_attempts(work, self._execution.id)
+        if claim and is_refused and self._was_sent_since(claim, others):
+            others = [each for each in others if each.id != claim.id]
+        elif match == Match.EXACT:
             return match, claim
         retried = (id for id, tool in self._work.taken.items() if self._tries_again(tool))
         own = map(tables.find, {*self._work.failed, *(retried if self.call else ())})
-        others = tables.of_other_attempts(work, self._execution.id)
         return self._closest_of([*others, *(each for each in own if each and each.work == work)])
+
+    def _was_sent_since(self, refused: Claim, others: list[Claim]) -> bool:
+        """Whether a later attempt may have sent it in other words, which left its claim behind."""
+        return any(
+            each.claimed_at > refused.claimed_at
+            and each.attempt != refused.attempt
+            and each.state != "refused"
+            and each.likeness.core == refused.likeness.core
+            and self._is_free(each)
+            for each in others
+        )
 
     def _closest_of(self, claims: list[Claim]) -> tuple[Match, Claim | None]:
         free = ((self._match(claim), claim) for claim in claims if self._is_free(claim))

@@ -282,3 +282,17 @@ def test_a_nodes_variables_are_freed_when_it_returns(guarded, post):
         assert kept[0]() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("reasons", "sent"), [(("a", "b", "a"), 2), (("a", "ab", "ab"), 3)])
+def test_a_refused_wording_is_no_licence_once_another_has_paid(
+    guarded, post, server, reasons, sent
+):
+    def batch(letters):
+        for letter in letters:
+            with suppress(OSError, twice.OutcomeUnknown):
+                post(reason=f"The mug marked {letter} came broken.")
+
+    server.replies.append(Reply(429))
+    retried(guarded, *(partial(batch, letters) for letters in reasons))
+    assert len(post.sent) == sent
