@@ -28,27 +28,23 @@ class Write:
     def closest(self, tables: Tables, work: str) -> tuple[Match, Claim | None]:
         content = self._likeness.content
         match, claim = self._closest_of(tables.with_content(work, content) if content else [])
-        is_refused = claim and claim.state == "refused"
-        if match == Match.EXACT and not is_refused:
+        stale = claim.id if claim and self._is_left_behind(tables, claim) else None
+        if match == Match.EXACT and not stale:
             return match, claim
-        others = tables.of_other_attempts(work, self._execution.id)
-        if claim and is_refused and self._was_sent_since(claim, others):
-            others = [each for each in others if each.id != claim.id]
-        elif match == Match.EXACT:
-            return match, claim
+        others = [c for c in tables.of_other_attempts(work, self._execution.id) if c.id != stale]
         retried = (id for id, tool in self._work.taken.items() if self._tries_again(tool))
         own = map(tables.find, {*self._work.failed, *(retried if self.call else ())})
         return self._closest_of([*others, *(each for each in own if each and each.work == work)])
 
-    def _was_sent_since(self, refused: Claim, others: list[Claim]) -> bool:
-        """Whether a later attempt may have sent it in other words, which left its claim behind."""
-        return any(
-            each.claimed_at > refused.claimed_at
-            and each.attempt != refused.attempt
+    def _is_left_behind(self, tables: Tables, claim: Claim) -> bool:
+        """Whether it was refused, and a later attempt may have sent it in other words."""
+        return claim.state == "refused" and any(
+            each.claimed_at > claim.claimed_at
+            and each.attempt != claim.attempt
             and each.state != "refused"
-            and each.likeness.core == refused.likeness.core
+            and each.likeness.core == claim.likeness.core
             and self._is_free(each)
-            for each in others
+            for each in tables.of_other_attempts(claim.work, self._execution.id)
         )
 
     def _closest_of(self, claims: list[Claim]) -> tuple[Match, Claim | None]:
