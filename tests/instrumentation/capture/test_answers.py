@@ -3,13 +3,19 @@
 import base64
 import gzip
 import json
+import sys
+import tracemalloc
 import zlib
+from functools import partial
+from importlib import import_module
 
+import brotli
 import pytest
+import zstandard
 
 from tests.instrumentation.capture.test_reading import read, reading, rpc
 from twice.formats import attributes as names
-from twice.formats.http.content import decompressed, response_fields
+from twice.formats.http.content import MAX_BODY, decompressed, response_fields
 from twice.formats.profiles import load_profiles
 
 ADYEN = "POST checkout-test.adyen.com/v71"
@@ -123,18 +129,44 @@ def test_a_progress_token_is_no_part_of_a_calls_content():
     assert len({read("POST x/mcp", call)[names.CONTENT] for call in calls}) == 1
 
 
-@pytest.mark.parametrize(
-    ("encoding", "pack"),
-    [
-        ("gzip", gzip.compress),
-        ("deflate", zlib.compress),
-        ("deflate", lambda body: zlib.compress(body, wbits=-15)),
-        ("deflate", bytes),
+ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+
+
+@pytest.fixture(
+    params=[
+        ("gzip", None, partial(gzip.compress, compresslevel=1)),
+        ("deflate", None, partial(zlib.compress, level=1)),
+        ("deflate", None, partial(zlib.compress, level=1, wbits=-15)),
+        ("br", "brotli", partial(brotli.compress, quality=4)),
+        ("zstd", ZSTD, zstandard.compress),
+        ("zstd", "zstandard", zstandard.compress),
     ],
+    ids=["gzip", "deflate", "bare", "br", "zstd", "zstandard"],
 )
-def test_a_compressed_answer(encoding, pack):
-    body = b'{"status": "failed"}'
-    assert decompressed(pack(body), encoding) == body
+def packing(request, monkeypatch):
+    """An encoding and what packs it, in an app that has imported just one library for it."""
+    encoding, library, pack = request.param
+    for name in ("brotli", ZSTD, "zstandard"):
+        monkeypatch.setitem(sys.modules, name, import_module(name) if name == library else None)
+    return encoding, pack
+
+
+def test_a_compressed_answer_is_read_whoever_unpacks_it(packing):
+    encoding, pack = packing
+    for body in (b'{"status": "failed"}', b"<ok>false</ok>", b"paid", b"%a" % [*range(9000)]):
+        assert decompressed(pack(body), encoding) == decompressed(body, encoding) == body
+
+
+def test_a_small_answer_takes_no_more_memory_than_the_limit_allows(packing):
+    encoding, pack = packing
+    bomb = pack(bytes(10 * MAX_BODY))
+    tracemalloc.start()
+    try:
+        length = len(decompressed(bomb, encoding))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (length, peak < 9 * MAX_BODY) == (MAX_BODY + 1, True)
 
 
 BATCH = {"sender_batch_header": {"sender_batch_id": "k"}}

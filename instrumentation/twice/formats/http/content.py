@@ -11,6 +11,7 @@ from contextlib import suppress
 from email.message import Message
 from email.parser import BytesParser
 from hashlib import sha256
+from types import ModuleType
 from urllib.parse import parse_qsl
 
 from twice.formats.http.markup import TRUTHS, xml_fields
@@ -30,10 +31,10 @@ _XML_LEAF = re.compile(r"<(?:\w+:)?(\w+)(?:\s[^<>]*+)?>([^<]*+)</")
 _CONTENT_ID = re.compile(rb"^Content-ID:\s*<([^>\s]+)>", re.IGNORECASE | re.MULTILINE)
 _INLINE_LINK = re.compile(rb"""cid:([^\s"'<>)]+)""")
 _NEW_EACH_TIME = re.compile(r"(resent-)?(date|message-id)|dkim-signature|content-(type|id)")
-_DECOMPRESSORS = {
-    "br": ("brotli", "brotlicffi"),
-    "zstd": ("compression.zstd", "backports.zstd"),
-}
+_BROTLI = ("brotli", "brotlicffi")
+_ZSTD = ("compression.zstd", "backports.zstd", "zstandard")
+# Brotli takes no limit before 1.2. So few bytes unpack to two of its 16 MiB blocks at most.
+_BROTLI_PIECE = 12
 
 
 class Fields:
@@ -118,23 +119,41 @@ def mime_fields(message: bytes) -> list[tuple[str, object]]:
 
 
 def decompressed(body: bytes, encoding: str) -> bytes:
-    """The body as it is, if the client has already decompressed it or nothing here can."""
+    """Cut one byte past MAX_BODY. As it is, if the client has unpacked it or nothing here can."""
     encoding = encoding.strip().lower()
     # Each library has errors of its own.
     with suppress(Exception):
         if encoding in ("gzip", "x-gzip", "deflate"):
-            # Some servers send "deflate" with no header.
-            is_bare = encoding == "deflate" and int.from_bytes(body[:2]) % 31 != 0
-            unpacker = zlib.decompressobj(-zlib.MAX_WBITS if is_bare else zlib.MAX_WBITS | 32)
-            unpacked = unpacker.decompress(body, MAX_BODY + 1)
-            return unpacked if unpacked and (unpacker.eof or not is_bare) else body
-        # A client that asks for one of these has imported its library.
-        for name in _DECOMPRESSORS.get(encoding, ()):
-            if library := sys.modules.get(name):
-                return bytes(library.decompress(body))
+            return _inflated(body, encoding) or body
+        if encoding == "br":
+            return _from_brotli(body) or body
         if encoding == "zstd":
-            return bytes(sys.modules["zstandard"].decompress(body, MAX_BODY))
+            with _imported(_ZSTD).open(io.BytesIO(body)) as file:
+                return io.BufferedReader(file).read(MAX_BODY + 1) or body
     return body
+
+
+def _inflated(body: bytes, encoding: str) -> bytes | None:
+    # Some servers send "deflate" with no header.
+    is_bare = encoding == "deflate" and int.from_bytes(body[:2]) % 31 != 0
+    unpacker = zlib.decompressobj(-zlib.MAX_WBITS if is_bare else zlib.MAX_WBITS | 32)
+    unpacked = unpacker.decompress(body, MAX_BODY + 1)
+    # With no header, plain text may pass for the start of a stream.
+    return unpacked if unpacker.eof or not is_bare or len(unpacked) > MAX_BODY else None
+
+
+def _from_brotli(body: bytes) -> bytes | None:
+    unpacker, unpacked = _imported(_BROTLI).Decompressor(), bytearray()
+    for start in range(0, len(body), _BROTLI_PIECE):
+        unpacked += unpacker.process(body[start : start + _BROTLI_PIECE])[: MAX_BODY + 1]
+        if len(unpacked) > MAX_BODY:
+            return bytes(unpacked[: MAX_BODY + 1])
+    return bytes(unpacked) if unpacker.is_finished() else None
+
+
+def _imported(libraries: tuple[str, ...]) -> ModuleType:
+    """A client that asks for an encoding has imported its library."""
+    return next(sys.modules[name] for name in libraries if sys.modules.get(name))
 
 
 def _json_fields(body: bytes) -> list[tuple[str, object]] | None:
