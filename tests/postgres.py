@@ -29,7 +29,7 @@ def postgres_server():
 
 
 @contextmanager
-def running_server(kept=None):
+def running_server(kept=None, *, has_tls=False):
     """Yields the server's `host:port`. In the folder `kept`, its data and its port last."""
     initdb = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
@@ -56,12 +56,26 @@ def running_server(kept=None):
             run("initdb", "-Uowner", "--pwfile=password", "-Ascram-sha-256", "-EUTF8", "--no-sync")
             noted.write_text(str(port))
         options = f"-h 127.0.0.1 -p {noted.read_text()} -k '' -F"
+        if has_tls:
+            _certify(Path(folder, "data"), user)
+            options += " -l"
         run("pg_ctl", "start", "--wait", "-l", "log", "-o", options)
         try:
             yield f"127.0.0.1:{noted.read_text()}"
         finally:
             # Unlogged tables outlast only an orderly stop.
             run("pg_ctl", "stop", "-m", "fast" if kept else "immediate")
+
+
+def _certify(data, user):
+    import trustme
+
+    signed = trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem
+    for file in (data / "server.crt", data / "server.key"):
+        signed.write_to_path(file)
+        file.chmod(0o600)
+        if user:
+            shutil.chown(file, user)
 
 
 @pytest.fixture

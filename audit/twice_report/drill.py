@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from twice_audit.model.drill import Drill
+from twice_audit.model.drill import FAULTS, Drill, DrilledEffect
 from twice_audit.model.wording import listed
 from twice_report.junit import Check
 
@@ -13,6 +13,9 @@ def conditions(drill: Drill) -> Iterator[str]:
         yield f'It ran with durability="{drill.durability}"{", under the guard" * drill.guard}.'
     if drill.skipped:
         yield f"It left out {listed(drill.skipped)}."
+    for fault in FAULTS:
+        if untried := [_name(effect) for effect in drill.effects if fault in effect.untried]:
+            yield f"It could not act out {fault} for {listed(dict.fromkeys(untried))}."
     if drill.fresh_ids:
         yield "The app remembers earlier trials, so each had fresh ids in its input."
     if drill.copied:
@@ -23,7 +26,7 @@ def drill_checks(drill: Drill) -> Iterator[Check]:
     """One for each effect and fault, and one for what the drill could not tell."""
     seen: dict[str, int] = {}
     for effect in drill.effects:
-        name = " ".join(filter(None, (effect.node, effect.kind, effect.subject)))
+        name = " ".join(filter(None, (effect.node, _name(effect))))
         seen[name] = seen.get(name, 0) + 1
         group = name if seen[name] == 1 else f"{name} ({seen[name]})"
         place = effect.kind, effect.subject, effect.node, effect.code
@@ -37,7 +40,13 @@ def drill_checks(drill: Drill) -> Iterator[Check]:
             else:
                 yield Check(group, fault)
         yield from (Check(group, fault, "skipped", "It was left out.") for fault in drill.skipped)
+        for fault in effect.untried:
+            yield Check(group, fault, "skipped", "The drill cannot act it out there.")
     if drill.doubts:
         yield Check("drill", "conclusive", "error", drill.doubts[0], drill.doubts)
     else:
         yield Check("drill", "conclusive", details=tuple(conditions(drill)))
+
+
+def _name(effect: DrilledEffect) -> str:
+    return " ".join(filter(None, (effect.kind, effect.subject)))

@@ -23,6 +23,9 @@ class Injector:
     def struck(self, span: "Span", outcome: str, provider_id: str | None) -> None:
         """What really became of a request that was due a fault. A kill never returns."""
 
+    def hidden(self, span: "Span", outcome: str) -> None:
+        """The same, of a request in one transaction or pipeline with it."""
+
     def delayed(self, span: "Span", landing: Landing) -> None:
         """A request has timed out for the app, and has yet to land."""
 

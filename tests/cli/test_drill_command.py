@@ -65,7 +65,7 @@ def test_junit_has_a_case_for_each_effect_and_fault(twice_drill):
     assert {case.get("name"): [each.tag for each in case] for case in cases} == {
         **{fault: [] for fault in ("none", "refused")},
         **{fault: ["failure"] for fault in ("response-lost", "killed")},
-        **{fault: ["skipped"] for fault in ("503", "redelivered")},
+        **{fault: ["skipped"] for fault in ("503", "redelivered", "landed-late")},
         "conclusive": ["system-out"],
     }
     assert (done.returncode, 'durability="exit", under the guard' in done.stdout) == (1, True)

@@ -134,6 +134,9 @@ class Injector(hooks.Injector):
         if self._trial.fault == "killed":
             os.kill(os.getpid(), signal.SIGKILL)
 
+    def hidden(self, span: Span, outcome: str) -> None:
+        note(self._trial, Struck(span.id, cast(Outcome, outcome)))
+
     def _stop_before(self, what: str, host: str) -> None:
         """An exception would not do: the app could catch it, and send by a way that is not seen."""
         message = (

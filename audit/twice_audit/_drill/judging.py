@@ -90,7 +90,7 @@ def unsteady(pair: list[Result]) -> float:
 def judge(plan: Plan, results: list[Result], copied: tuple[str, ...]) -> Drill:
     """The first two results have no fault: the second shows what one trial does to the next."""
     counts = _count(results) if results[0].ran_its_course else {}
-    rows = [_Row(change, counted, results) for change, counted in counts.items()]
+    rows = [_Row(change, counted, results, plan) for change, counted in counts.items()]
     failures = tuple(failure for row in rows for failure in row.failures())
     doubts = [doubt for row in rows for doubt in row.doubts()]
     # Such a doubt says why trials missed their faults, which needs no line for each.
@@ -142,11 +142,19 @@ def _count(results: list[Result]) -> dict[Tries, list[_Count]]:
 class _Row:
     """One effect, through all the trials."""
 
-    def __init__(self, change: Tries, counts: list[_Count], results: list[Result]) -> None:
+    def __init__(
+        self, change: Tries, counts: list[_Count], results: list[Result], plan: Plan
+    ) -> None:
         self._effect = change.effect
         self._first = change.requests[0]
         self._counts = counts
         self._baseline = results[0]
+        points = noted(self._baseline.trial, Reached)
+        self._point = next((p for p in points if p.span == span_of(self._first)), None)
+        self._faults = self._point.faults if self._point else ()
+        # Whatever can lose its answer on the way back can be held up on the way there.
+        can_be_late = "response-lost" in self._faults and "landed-late" not in plan.skip
+        self._is_untried = can_be_late and "landed-late" not in self._faults
         self._usual = [count for count in counts if count.result.trial.fault == "none"]
         # If the graph makes it every time, a fault is to blame when it does not.
         self._steady = _is_steady(counts)
@@ -172,6 +180,7 @@ class _Row:
             node=self._first.node,
             code=self._first.code,
             reached={fault: reached[fault] for fault in FAULTS if fault in reached},
+            untried=("landed-late",) if self._is_untried else (),
         )
 
     def failures(self) -> Iterator[Failure]:
@@ -196,13 +205,13 @@ class _Row:
                 "its provider remembers earlier trials, or the graph varies from run to run. "
                 "Name a function that clears their data with --reset."
             )
-        open_to_faults = {p.span for p in noted(self._baseline.trial, Reached) if p.faults}
-        if (
-            self._steady
-            and span_of(self._first) not in open_to_faults
-            and not self._first.ledger_key
-        ):
+        if self._steady and not self._faults and not self._first.ledger_key:
             yield sentence(f"{name} is sent where no fault can strike it, so it was not drilled")
+        if self._is_untried and self._point and self._point.on_wire:
+            yield (
+                f"{sentence(f'{name} could time out and land after its retry')} The drill cannot "
+                "act that out there. To drill the rest, pass --skip landed-late."
+            )
         for count in self._counts:
             # A person would look up an open claim. The drill knows only of the request it struck.
             unsure = count.times.min < count.times.max and self._first.guard != "ledger"

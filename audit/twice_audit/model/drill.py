@@ -23,6 +23,8 @@ class DrilledEffect(Struct, frozen=True, kw_only=True):
     code: str | None
     # For each fault, the worst of its trials. Left out if none of them tells.
     reached: dict[Fault, int]
+    # Those that could befall it, and that the drill cannot act out.
+    untried: tuple[Fault, ...]
 
 
 class Failure(Struct, frozen=True, kw_only=True):

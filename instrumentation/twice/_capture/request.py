@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import ClassVar, Self, TypeVar
@@ -116,6 +116,13 @@ class Request:
         _faults.injector.struck(self.span, outcome, provider_id)
         self.failed(error, sent=True)
         return for_the_app(error)
+
+    def among(self, outcomes: Mapping["Request", str]) -> str:
+        """Its own outcome. The drill is told of the others, whose answer its fault hides too."""
+        for other, outcome in outcomes.items():
+            if other is not self:
+                _faults.injector.hidden(other.span, outcome)
+        return outcomes[self]
 
     def timed_out(self, landing: Landing, error: E) -> E:
         """Its fault holds it up on its way, and gives the app `error`."""

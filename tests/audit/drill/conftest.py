@@ -1,7 +1,7 @@
 import pytest
 
 import twice_audit
-from tests.instrumentation.capture.conftest import redis_port  # noqa: F401
+from tests.instrumentation.capture.conftest import certificates, redis_port  # noqa: F401
 from tests.instrumentation.capture.sql.conftest import database_for  # noqa: F401
 from tests.instrumentation.capture.wire import Http, Server
 from twice_samples.provider import Provider

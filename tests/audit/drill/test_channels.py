@@ -6,11 +6,8 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
-from importlib import import_module
 from time import sleep
 
-import asyncpg
-import psycopg
 import pytest
 import redis
 from celery import Celery
@@ -25,6 +22,7 @@ from tests.bench import chain
 from tests.instrumentation.capture.test_hosted import ask, of_openai
 from tests.instrumentation.capture.test_mcp import BANK
 from twice_audit._drill.isolation import with_fresh_ids
+from twice_report.drill import conditions, drill_checks
 
 ORDER = {"item": "A-17"}
 BOOKS = """
@@ -98,38 +96,6 @@ def test_a_row_that_is_claimed_first_loses_a_refused_payment(drill, books, provi
     assert (failure.problem, failure.faults) == ("lost", ("refused", "503", "killed"))
 
 
-@pytest.mark.parametrize(
-    ("driver", "is_unique"), [("psycopg", True), ("psycopg2", False), ("asyncpg", False)]
-)
-def test_looking_before_an_insert_misses_a_commit_that_is_on_its_way(
-    drill, postgres, driver, is_unique
-):
-    def pay(state):
-        order = get_config()["configurable"]["thread_id"]
-        with closing(import_module(driver).connect(postgres.owner)) as books:
-            (cursor := books.cursor()).execute(f"SELECT FROM paid WHERE order_id = '{order}'")
-            if not cursor.rowcount:
-                once = "ON CONFLICT DO NOTHING" * is_unique
-                cursor.execute(f"INSERT INTO paid VALUES ('{order}', 42.5) {once}")
-                books.commit()
-
-    async def pay_async(state):
-        order = get_config()["configurable"]["thread_id"]
-        books = await asyncpg.connect(postgres.owner)
-        if not await books.fetch("SELECT 1 FROM paid WHERE order_id = $1", order):
-            async with books.transaction():
-                await books.execute("INSERT INTO paid VALUES ($1, 42.5)", order)
-        await books.close()
-
-    with psycopg.connect(postgres.owner) as books:
-        books.execute(f"CREATE TABLE paid (order_id text {'UNIQUE' * is_unique}, amount numeric)")
-    result = drill(chain(pay_async if driver == "asyncpg" else pay), skip=["refused", "killed"])
-    expected = {"none": 1, "response-lost": 1, "landed-late": 1 if is_unique else 2}
-    assert ([effect.reached for effect in result.effects], result.doubts) == ([expected], ())
-    with psycopg.connect(postgres.owner) as books:
-        assert books.execute("SELECT FROM paid").rowcount == in_all_trials(result)
-
-
 def test_a_reset_clears_what_the_drill_cannot(drill, tmp_path):
     def pay(state):
         if not (done := tmp_path / "done").exists():
@@ -163,6 +129,40 @@ def test_redis_fails_on_a_list_and_passes_on_a_set(drill, store):
     assert result.failures[0].faults == ("response-lost", "killed", "landed-late", "redelivered")
     assert store.llen("refunds") == in_all_trials(result)
     assert drill(chain(add), ORDER)
+
+
+@pytest.mark.parametrize("is_watched", [False, True])
+def test_a_redis_transaction_lands_late_or_is_no_pass(drill, store, is_watched):
+    def pay(state):
+        thread = get_config()["configurable"]["thread_id"]
+        with store.pipeline() as together:
+            if is_watched:
+                together.watch(thread)
+            if not store.exists(thread):
+                together.multi()
+                together.set(thread, "paid").rpush("refunds", "A-17").execute()
+
+    result = drill(chain(pay), skip=["refused", "killed"])
+    pushed = result.effects[-1]
+    if is_watched:
+        assert (result.verdict, pushed.untried) == ("inconclusive", ("landed-late",))
+        assert all("--skip landed-late" in doubt for doubt in result.doubts)
+    else:
+        assert pushed.reached == {"none": 1, "response-lost": 1, "landed-late": 2}
+        assert (result.doubts, store.llen("refunds")) == ((), 2 + 2 * (1 + 2))
+
+
+def test_a_block_is_not_said_to_pass_a_fault_that_it_never_met(drill, books):
+    def pay(state):
+        books("INSERT OR REPLACE INTO refunds VALUES ('A-17', 42.5)")
+        with twice.effect("refund", "A-17", key="A-17"):
+            pass
+
+    result = drill(chain(pay), skip=["refused", "503", "killed"])
+    # Nothing lies between SQLite and the app.
+    assert [effect.untried for effect in result.effects] == [(), ("landed-late",)]
+    assert "It could not act out landed-late for refund A-17." in conditions(result)
+    assert [c.outcome for c in drill_checks(result) if c.name == "landed-late"] == ["skipped"]
 
 
 @pytest.mark.parametrize("guarded", [False, True])

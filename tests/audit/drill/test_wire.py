@@ -14,7 +14,7 @@ import twice
 from tests.audit.drill.tables import ONCE, UNGUARDED, table
 from tests.bench import chain
 from tests.instrumentation.capture.clients import CLIENTS
-from tests.instrumentation.capture.wire import HANG_UP, Reply, Server, Smtp, unheard_port
+from tests.instrumentation.capture.wire import HANG_UP, Http, Reply, Server, Smtp, unheard_port
 
 
 def met(send):
@@ -47,6 +47,18 @@ def test_a_client_meets_each_fault_as_it_would_the_real_one(drill, server, clien
     assert table(result) == [UNGUARDED]
     # Two trials have no fault.
     assert len(server.received) == 1 + sum(result.effects[0].reached.values())
+
+
+@pytest.mark.parametrize("client", ["requests", "urllib", "httpx", "httpx-async", "aiohttp"])
+def test_a_request_lands_late_over_https(drill, certificates, client):
+    authority, context = certificates
+
+    def pay(state):
+        CLIENTS[client]("POST", f"{server.url}/orders", b'{"order": 7}', {}, authority)
+
+    with Server(Http, context) as server:
+        result = drill(chain(pay), skip=["refused", "503", "response-lost", "killed"])
+    assert (result.effects[0].reached, len(server.received)) == ({"none": 1, "landed-late": 2}, 4)
 
 
 def test_urllib3_can_tell_that_a_refused_request_never_left(drill, server):

@@ -22,21 +22,24 @@ _SINGLE = "_send_command_parse_response"
 _NOT_RUN = ("WatchError", "ExecAbortError", "NoScriptError", "AuthenticationError")
 
 
-class _Write(Request):
+class _WatchedWrite(Request):
+    """Sent late, on another connection, it would have lost its WATCH."""
+
     channel = "redis"
     faults: ClassVar[tuple[Fault, ...]] = ("refused", "response-lost", "killed")
 
 
-class _SingleWrite(_Write):
-    """A transaction that came late would have lost its WATCH."""
-
-    faults = (*_Write.faults, "landed-late")
+class _Write(_WatchedWrite):
+    faults = (*_WatchedWrite.faults, "landed-late")
 
 
 class _Batch:
     """The commands that leave together."""
 
-    def __init__(self, connection: Any, commands: Sequence[Args], *, is_single: bool) -> None:
+    def __init__(
+        self, client: Any, connection: Any, commands: Sequence[Args], *, is_single: bool
+    ) -> None:
+        self._kind = _WatchedWrite if getattr(client, "watching", False) else _Write
         self._connection = connection
         self._commands = commands
         self._is_single = is_single
@@ -48,7 +51,7 @@ class _Batch:
         place = {names.HOST: host and str(host).lower(), names.PORT: port and int(port)}
         for number, command in read_commands(self._commands):
             attributes = {**place, **command.attributes}
-            if request := (_SingleWrite if self._is_single else _Write).begin(attributes.copy):
+            if request := self._kind.begin(attributes.copy):
                 self._requests.append((number, command, request))
 
     def refuse_if_due(self) -> None:
@@ -59,13 +62,21 @@ class _Batch:
                 raise error
 
     def delay_if_due(self, send: Callable[[], Any], *, is_async: bool) -> None:
-        for _, command, request in self._requests:
+        for _, _, request in self._requests:
             if request.fault == "landed-late":
-                landing = functools.partial(_land_async if is_async else _land, command, send)
+                land = self._land_async if is_async else self._land
                 timeout = sys.modules["redis.exceptions"].TimeoutError(
                     "Timeout reading from socket"
                 )
-                raise request.timed_out(landing, timeout)
+                error = request.timed_out(functools.partial(land, request, send), timeout)
+                self.failed(error)
+                raise error
+
+    def _land(self, request: Request, send: Callable[[], Any]) -> tuple[str, None]:
+        return request.among(self._outcomes(send())), None
+
+    async def _land_async(self, request: Request, send: Callable[[], Any]) -> tuple[str, None]:
+        return request.among(self._outcomes(await send())), None
 
     def failed(self, error: BaseException, *, sent: bool = True) -> None:
         is_answer = isinstance(error, sys.modules["redis.exceptions"].ResponseError)
@@ -74,13 +85,16 @@ class _Batch:
             was_run = sent and not is_refusal and type(error).__name__ not in _NOT_RUN
             request.failed(error, sent=was_run)
 
-    def answered(self, result: Any) -> None:
+    def _outcomes(self, result: Any) -> dict[Request, str]:
         replies = [result] if self._is_single else result
-        outcomes = {
+        return {
             request: command.outcome(replies[number]) for number, command, request in self._requests
         }
+
+    def answered(self, result: Any) -> None:
+        outcomes = self._outcomes(result)
         if unlucky := next((request for request in outcomes if request.loses_answer), None):
-            error = unlucky.lost(outcomes[unlucky], None, _disconnected("Connection closed."))
+            error = unlucky.lost(unlucky.among(outcomes), None, _disconnected("Connection closed."))
             self.failed(error)
             raise error
         for request, outcome in outcomes.items():
@@ -105,8 +119,8 @@ def install(patches: Patches) -> None:
     )
 
 
-def _send(is_single: bool, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
-    if not (batch := _batch(is_single, args)):
+def _send(is_single: bool, wrapped: Any, client: Any, args: Args, keywords: Keywords) -> Any:
+    if not (batch := _batch(is_single, client, args)):
         return wrapped(*args, **keywords)
     # One wait for the disk serves the whole pipeline.
     with putting_off() as jobs:
@@ -124,8 +138,10 @@ def _send(is_single: bool, wrapped: Any, _: Any, args: Args, keywords: Keywords)
     return result
 
 
-async def _send_async(is_single: bool, wrapped: Any, _: Any, args: Args, keywords: Keywords) -> Any:
-    if not (batch := _batch(is_single, args)):
+async def _send_async(
+    is_single: bool, wrapped: Any, client: Any, args: Args, keywords: Keywords
+) -> Any:
+    if not (batch := _batch(is_single, client, args)):
         return await wrapped(*args, **keywords)
     sent = False
     try:
@@ -141,15 +157,7 @@ async def _send_async(is_single: bool, wrapped: Any, _: Any, args: Args, keyword
     return result
 
 
-def _land(command: Command, send: Callable[[], Any]) -> tuple[str, None]:
-    return command.outcome(send()), None
-
-
-async def _land_async(command: Command, send: Callable[[], Any]) -> tuple[str, None]:
-    return command.outcome(await send()), None
-
-
-def _batch(is_single: bool, args: Args) -> _Batch | None:
+def _batch(is_single: bool, client: Any, args: Args) -> _Batch | None:
     if not _spans.innermost():
         if is_single and args[2] in ADDS:
             notice_outside("Redis")
@@ -157,7 +165,7 @@ def _batch(is_single: bool, args: Args) -> _Batch | None:
     if not current_sink() or is_bookkeeping():
         return None
     commands = [args[2:]] if is_single else [command for command, _ in args[1]]
-    return _Batch(args[0], commands, is_single=is_single)
+    return _Batch(client, args[0], commands, is_single=is_single)
 
 
 def _call_script(wrapped: Any, script: Any, args: Args, keywords: Keywords) -> Any:

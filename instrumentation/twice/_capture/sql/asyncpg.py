@@ -1,19 +1,27 @@
 """asyncpg. Its transactions, pools and proxies end in these methods."""
 
+import os
+import re
+import select
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from twice._capture.sql.blocking import closing
+from twice._capture.sql.driver import Driver, State, postgres_server
 from twice._capture.sql.origins import find_origin
 from twice._capture.sql.psycopg2 import held_in
-from twice._capture.sql.transactions import Call, Driver, State, is_ignored, postgres_server
+from twice._capture.sql.transactions import Call, is_ignored
 from twice._capture.sql.writes import Server
 from twice._off_loop import awaited, soon
 from twice._patches import Patches
 from twice._spans import never_raises
+
+_READY = b"Z\0\0\0\5"
+_TAG = re.compile(rb"C\0\0\0.([A-Z][A-Z \d]*)\0", re.DOTALL)
 
 
 class _Asyncpg(Driver):
@@ -26,9 +34,21 @@ class _Asyncpg(Driver):
         address = connection._addr
         return postgres_server(*address[:2]) if isinstance(address, tuple) else Server("postgresql")
 
-    def plain_socket(self, connection: Any) -> int | None:
+    def descriptor(self, connection: Any) -> int | None:
+        if self.state(connection) == "closed":
+            return None
         told = connection._transport.get_extra_info
-        return None if told("ssl_object") else int(told("socket").fileno())
+        # uvloop keeps its buffers of ciphertext to itself.
+        is_hidden = told("ssl_object") and not hasattr(connection._transport, "_ssl_protocol")
+        return None if is_hidden else int(told("socket").fileno())
+
+    def ask(self, connection: Any, sql: str) -> str:
+        """asyncpg needs its loop, so this speaks the protocol itself."""
+        line, said = _Line(connection._transport), b""
+        line.write(b"Q" + (len(sql) + 5).to_bytes(4) + sql.encode() + b"\0")
+        while not said[:-1].endswith(_READY):
+            said += line.read()
+        return tag[1].decode() if (tag := _TAG.search(said)) else ""
 
     def cut_off(self, connection: Any) -> Exception:
         connection.terminate()
@@ -39,6 +59,37 @@ class _Asyncpg(Driver):
     def is_in_doubt(self, connection: Any, error: BaseException) -> bool:
         is_of_connection = str(getattr(error, "sqlstate", "")).startswith("08")
         return is_of_connection or super().is_in_doubt(connection, error)
+
+
+class _Line:
+    """A transport's socket, used while its loop stands still."""
+
+    def __init__(self, transport: Any) -> None:
+        self._socket = transport.get_extra_info("socket").fileno()
+        self._tls = transport.get_extra_info("ssl_object")
+        self._buffers = self._tls and transport._ssl_protocol
+
+    def write(self, data: bytes) -> None:
+        if self._tls:
+            self._tls.write(data)
+        os.write(self._socket, self._buffers._outgoing.read() if self._tls else data)
+
+    def read(self) -> bytes:
+        from ssl import SSLWantReadError
+
+        while True:
+            if self._tls:
+                with suppress(SSLWantReadError):
+                    return bytes(self._tls.read(2**16)) or _hung_up()
+            select.select([self._socket], [], [])
+            data = os.read(self._socket, 2**16) or _hung_up()
+            if not self._tls:
+                return data
+            self._buffers._incoming.write(data)
+
+
+def _hung_up() -> NoReturn:
+    raise ConnectionResetError
 
 
 _DRIVER = _Asyncpg()

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from twice._capture.sql.driver import Driver
 from twice._capture.sql.origins import find_origin
-from twice._capture.sql.transactions import Call, Driver, is_ignored, note_if_closed, taking_turns
+from twice._capture.sql.transactions import Call, is_ignored, note_if_closed, taking_turns
 from twice._spans import never_raises
 
 R = TypeVar("R")

@@ -1,53 +1,58 @@
 """For the drill: a PostgreSQL commit that is held up on its way, whichever driver sent it."""
 
-import _thread
 import os
 import select
 import socket
-import struct
-import time
+import warnings
+from typing import Any
+
+from twice._capture.sql.driver import Driver
 
 _POLL = 0.05
-_READY = b"Z\0\0\0\5"
 _IS_WAITED_FOR = (
     "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
 )
 
 
 class LateCommit:
-    """Takes an open transaction's socket from its driver, which is left with a dead one."""
+    """Hands an open transaction to a child process, and leaves the app with a dead socket.
 
-    def __init__(self, descriptor: int, outcome: str) -> None:
-        self._socket, self._outcome = os.dup(descriptor), outcome
+    Only a fork copies the connection whole, with the state of its TLS.
+    """
+
+    def __init__(self, driver: Driver, connection: Any) -> None:
+        descriptor = driver.descriptor(connection)
+        assert descriptor is not None
+        word, self._telling = os.pipe()
+        with warnings.catch_warnings():
+            # Of forking beside threads.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            self._child = os.fork()
+        if not self._child:
+            try:
+                _close_all_but(descriptor, word)
+                _wait(driver, connection, word)
+                os._exit(driver.ask(connection, "COMMIT") != "COMMIT")
+            finally:
+                os._exit(1)
         with socket.socket() as dead:
             os.dup2(dead.fileno(), descriptor)
-        self._lock, self._has_landed = _thread.allocate_lock(), False
-        # The drill waits for every `threading.Thread` before it lands anything.
-        _thread.start_new_thread(self._yield_to_a_retry, ())
 
-    def land(self) -> tuple[str, None]:
-        with self._lock:
-            if not self._has_landed:
-                self._has_landed = True
-                self._outcome = self._outcome if b"COMMIT\0" in self._ask("COMMIT") else "refused"
-                os.close(self._socket)
-        return self._outcome, None
+    def land(self) -> bool:
+        """Whether it is committed."""
+        os.write(self._telling, b".")
+        return os.waitpid(self._child, 0)[1] == 0
 
-    def _yield_to_a_retry(self) -> None:
-        """One that waits for its locks cannot be over before it lands."""
-        while True:
-            time.sleep(_POLL)
-            with self._lock:
-                if self._has_landed or b"SELECT 0\0" not in self._ask(_IS_WAITED_FOR):
-                    break
-        self.land()
 
-    def _ask(self, sql: str) -> bytes:
-        os.write(self._socket, b"Q" + struct.pack("!I", len(sql) + 5) + sql.encode() + b"\0")
-        said = b""
-        while not said[:-1].endswith(_READY):
-            select.select([self._socket], [], [])
-            if not (more := os.read(self._socket, 2**16)):
-                break
-            said += more
-        return said
+def _close_all_but(*kept: int) -> None:
+    """Or a connection that the app closes would stay open."""
+    low, high = sorted(kept)
+    for start, end in ((3, low), (low + 1, high), (high + 1, os.sysconf("SC_OPEN_MAX"))):
+        os.closerange(start, end)
+
+
+def _wait(driver: Driver, connection: Any, word: int) -> None:
+    """A retry that waits for its locks cannot be over before it lands."""
+    while not select.select([word], [], [], _POLL)[0]:
+        if driver.ask(connection, _IS_WAITED_FOR) != "SELECT 0":
+            return

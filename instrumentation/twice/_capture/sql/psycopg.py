@@ -10,16 +10,10 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from twice._capture.sql.blocking import closing
+from twice._capture.sql.driver import Driver, State, postgres_server
 from twice._capture.sql.origins import Origin, find_origin
 from twice._capture.sql.psycopg2 import LIBPQ_STATES, VOID
-from twice._capture.sql.transactions import (
-    Call,
-    Driver,
-    State,
-    is_ignored,
-    note_if_closed,
-    postgres_server,
-)
+from twice._capture.sql.transactions import Call, is_ignored, note_if_closed
 from twice._capture.sql.writes import Server
 from twice._off_loop import soon
 from twice._patches import Patches
@@ -39,8 +33,11 @@ class _Psycopg(Driver):
             return Server("postgresql")
         return postgres_server(connection.pgconn.host.decode(), connection.pgconn.port.decode())
 
-    def plain_socket(self, connection: Any) -> int | None:
-        return None if connection.pgconn.ssl_in_use else int(connection.pgconn.socket)
+    def descriptor(self, connection: Any) -> int | None:
+        return None if connection.closed else int(connection.pgconn.socket)
+
+    def ask(self, connection: Any, sql: str) -> str:
+        return bytes(connection.pgconn.exec_(sql.encode()).command_status or b"").decode()
 
     def cut_off(self, connection: Any) -> Exception:
         connection.pgconn.finish()

@@ -2,13 +2,15 @@
 
 import io
 import sys
+from contextvars import Context
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 from twice._capture.sql.blocking import closing, ending, recorded, recorded_rows
+from twice._capture.sql.driver import Driver, State, postgres_server
 from twice._capture.sql.statements import read
-from twice._capture.sql.transactions import Call, Driver, State, is_ignored, postgres_server
+from twice._capture.sql.transactions import Call, is_ignored
 from twice._capture.sql.writes import Server
 from twice._capture.unread import notice
 from twice._patches import Args, Keywords, Patches, argument
@@ -33,8 +35,13 @@ class _Psycopg2(Driver):
             return Server("postgresql")
         return postgres_server(connection.info.host, connection.info.port)
 
-    def plain_socket(self, connection: Any) -> int | None:
-        return None if connection.info.ssl_in_use else int(connection.fileno())
+    def descriptor(self, connection: Any) -> int | None:
+        return None if connection.closed else int(connection.fileno())
+
+    def ask(self, connection: Any, sql: str) -> str:
+        with connection.cursor() as cursor:
+            Context().run(cursor.execute, sql)
+            return str(cursor.statusmessage)
 
     def cut_off(self, connection: Any) -> Exception:
         connection.close()

@@ -9,8 +9,9 @@ from types import ModuleType
 from typing import Any
 
 from twice._capture.sql.blocking import closing, ending, recorded, recorded_rows
+from twice._capture.sql.driver import Driver, State
 from twice._capture.sql.origins import find_origin
-from twice._capture.sql.transactions import Call, Driver, State, is_ignored
+from twice._capture.sql.transactions import Call, is_ignored
 from twice._capture.sql.writes import Server
 from twice._patches import Patches
 from twice._spans import innermost

@@ -8,26 +8,25 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, Literal
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
 
 from twice import _spans
 from twice._capture.outside import notice_outside
+from twice._capture.request import Request
 from twice._capture.sql import catalog
 from twice._capture.sql.cells import all_of, bound
+from twice._capture.sql.driver import Driver, State
 from twice._capture.sql.late import LateCommit
 from twice._capture.sql.origins import Origin
 from twice._capture.sql.statements import Statement, read, without_a_count
-from twice._capture.sql.tokens import Dialect
-from twice._capture.sql.writes import Server, Write, note_emptied, note_read
-from twice._faults import Fault
+from twice._capture.sql.writes import Write, note_emptied, note_read
 from twice._off_loop import Job, soon, waited_for
 from twice._spans import innermost, never_raises
 from twice.formats.attributes import NEW_ROW, NO_ROW
 
 # Beyond this many in a transaction, the rows of each statement are recorded as one write.
 MAX_WRITES = 1000
-State = Literal["idle", "open", "failed", "closed"]
 
 # What teaches the catalog, and what adds each time. A checkpointer's statements do neither.
 _matters = re.compile(
@@ -35,47 +34,6 @@ _matters = re.compile(
     r"|update \S+ set (\w+) ?= ?\2 ?[-+])",
     re.IGNORECASE,
 ).match
-
-
-class Driver:
-    """What differs between clients."""
-
-    dialect: Dialect = "postgresql"
-    faults: tuple[Fault, ...] = ("refused", "response-lost", "killed")
-
-    def state(self, connection: Any) -> State:
-        raise NotImplementedError
-
-    def server(self, connection: Any) -> Server:
-        raise NotImplementedError
-
-    def cut_off(self, connection: Any) -> Exception:
-        """For the drill: drop what is not committed, and give the error that the app would get."""
-        raise NotImplementedError
-
-    def plain_socket(self, connection: Any) -> int | None:
-        """For the drill: its descriptor, unless it is encrypted."""
-        return None
-
-    def columns(self, connection: Any, table: str) -> Sequence[str]:
-        return catalog.columns_of(table)
-
-    def is_scratch(self, connection: Any) -> bool:
-        """Whether its database is in memory, and has never been written to."""
-        return False
-
-    def is_in_doubt(self, connection: Any, error: BaseException) -> bool:
-        """Whether a commit that raised this may have taken effect."""
-        is_cut_short = isinstance(error, OSError) or not isinstance(error, Exception)
-        return is_cut_short or self.state(connection) == "closed"
-
-
-def postgres_server(host: object, port: object) -> Server:
-    if not host or str(host)[0] in "/@":
-        return Server("postgresql")
-    return Server(
-        "postgresql", str(host).lower(), int(str(port)) if str(port).isdecimal() else None
-    )
 
 
 class _Transaction:
@@ -175,6 +133,10 @@ class Call:
         self._afterwards: list[Job] = []
         self._begun = 0
         self._struck: Write | None = None
+        self._sql = ""
+        self._is_announced = False
+        # Whether the drill has put it in a transaction, so as to hold up its commit.
+        self._is_held = False
         self.faults = driver.faults
         if state in ("idle", "closed"):
             # Every commit is seen, so what is left was dropped with its connection.
@@ -196,6 +158,7 @@ class Call:
 
     @never_raises
     def add(self, sql: str, parameters: object = None, *, is_counted: bool = True) -> None:
+        self._sql = sql
         statements = read(sql, self._driver.dialect)
         if not is_counted or sum(each.touches != "uncounted" for each in statements) > 1:
             statements = tuple(map(without_a_count, statements))
@@ -299,10 +262,8 @@ class Call:
     def announce(self) -> list[Job]:
         """Put what it will commit in the journal. Returns the work that puts that on disk."""
         new, self._begun = self._committing[self._begun :], len(self._committing)
-        faults = self.faults
-        is_only_a_commit = new and faults and not (self._statements > 1 or self._own)
-        if is_only_a_commit and self._driver.plain_socket(self._connection) is not None:
-            faults = (*faults, "landed-late")
+        faults = (*self.faults, "landed-late") if new and self._can_land_late() else self.faults
+        self._is_announced = True
         jobs = dict.fromkeys(job for write in new for job in write.begin(faults))
         self._struck = self._struck or next((w for w in new if w.request and w.request.fault), None)
         if self._driver.dialect == "sqlite" and new:
@@ -311,20 +272,51 @@ class Call:
             self._afterwards += (j for j in jobs if getattr(j, "__self__", None) is not journal)
         return [job for job in jobs if job not in self._afterwards]
 
+    def _can_land_late(self) -> bool:
+        """A bare COMMIT can, and so can a statement that does the same inside a transaction."""
+        if not self.faults or self._driver.descriptor(self._connection) is None:
+            return False
+        if not self._own:
+            return self._statements <= 1
+        # A procedure may commit by itself. Rows that are streamed come when it is under way.
+        is_a_query = self._sql.lstrip()[:6].upper() == "SELECT"
+        is_plain = is_a_query or all(write.statement.kind == "write" for write in self._own)
+        is_unsent = not self._is_announced and self._driver.state(self._connection) == "idle"
+        return is_plain and is_unsent and self._only_writes
+
     def send(self, run: Callable[[Job], object] = waited_for) -> None:
         """The last step before the driver is called. Raises only for the drill."""
         for job in self.announce() or ():
             run(job)
         if not (write := self._struck) or not (request := write.request) or request.loses_answer:
             return
+        if request.fault == "refused":
+            error = request.refused(self._driver.cut_off(self._connection))
+            self._state = "closed"
+            self.failed(error)
+            raise error
+        if not self._own:
+            self._strike(request)
+        if not self._is_held:
+            self._is_held = True
+            self._driver.ask(self._connection, "BEGIN")
+
+    def _strike(self, request: Request) -> NoReturn:
+        """The app is cut off from a commit that has happened, or that will."""
         driver, connection = self._driver, self._connection
-        if request.fault == "landed-late" and (socket := driver.plain_socket(connection)):
-            late = LateCommit(socket, write.outcome)
-            error = request.timed_out(late.land, driver.cut_off(connection))
+        outcomes = {each.request: each.outcome for each in self._committing if each.request}
+        if request.loses_answer:
+            error = request.lost(request.among(outcomes), None, driver.cut_off(connection))
         else:
-            error = request.refused(driver.cut_off(connection))
+            late = LateCommit(driver, connection)
+
+            def land() -> tuple[str, None]:
+                undone = dict.fromkeys(outcomes, "refused")
+                return request.among(outcomes if late.land() else undone), None
+
+            error = request.timed_out(land, driver.cut_off(connection))
         self._state = "closed"
-        self.failed(error, in_doubt=request.fault == "landed-late")
+        self.failed(error, in_doubt=True)
         raise error
 
     @never_raises
@@ -337,10 +329,8 @@ class Call:
     def succeeded(self, count: int | None = None) -> None:
         """`count` is of the rows that it touched. Raises only for the drill."""
         self._count(count)
-        if (write := self._struck) and (request := write.request):
-            error = request.lost(write.outcome, None, self._driver.cut_off(self._connection))
-            self.failed(error, in_doubt=True)
-            raise error
+        if self._struck and self._struck.request:
+            self._strike(self._struck.request)
         self._settle()
 
     @never_raises
@@ -383,6 +373,9 @@ class Call:
             return
         transaction, driver = self._transaction, self._driver
         if error and self._state != "closed":
+            if self._is_held and isinstance(error, Exception):
+                with suppress(Exception):
+                    driver.ask(self._connection, "ROLLBACK")
             in_doubt = in_doubt or driver.is_in_doubt(self._connection, error)
         # Of several statements, those before the one that failed may stand.
         is_partial = self._statements > 1 and (driver.dialect == "sqlite" or not self._only_writes)
