@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
+import psycopg
 from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -24,6 +25,12 @@ from twice_audit._sources.spans.compacted import blocks
 STORED = Path(__file__).parents[1] / "stored"
 PAID_TWICE = {"declared", "undeclared"}
 _VALUES = ("checkpoint", "metadata", "value")
+# Each table's columns of values, and some of the rest.
+_IN_POSTGRES = {
+    "checkpoints": (["checkpoint", "checkpoint", "metadata"], ["parent_checkpoint_id"]),
+    "checkpoint_blobs": (["blob"], ["channel", "version", "type"]),
+    "checkpoint_writes": (["blob"], ["checkpoint_id", "task_id", "idx", "channel", "type"]),
+}
 
 
 def journals(random, folder):
@@ -52,6 +59,38 @@ def checkpoints(random, folder):
     spans = _with(folder, "spans") if way > 0.2 and random.random() < 0.3 else []
     log = _with(folder, "provider-log") if way > 0.2 and random.random() < 0.3 else []
     return _audit(random, "--checkpoints", path, *spans, *log, never_clean=never_clean)
+
+
+def postgres(url, random, _):
+    """The same threads, as JSONB and a blob for each channel."""
+    way, never_clean = random.random(), ()
+    with psycopg.connect(url, autocommit=True) as db:
+        for table in _IN_POSTGRES:
+            db.execute(f"TRUNCATE {table}; INSERT INTO {table} TABLE sound_{table}")
+        if way < 0.1:
+            never_clean = {"agent"}
+            for table in ("checkpoint_blobs", "checkpoint_writes"):
+                cut = f"UPDATE {table} SET blob = substr(blob, 1, %s %% length(blob))"
+                mine = "thread_id = 'agent' AND type = 'msgpack'"
+                db.execute(f"{cut} WHERE {mine}", [random.randrange(10**4)])
+        for _ in range(random.randint(1, 30) * (way >= 0.1)):
+            _spoil_postgres_row(random, db)
+    return _audit(random, "--checkpoints", url, never_clean=never_clean)
+
+
+def _spoil_postgres_row(random, db):
+    table = random.choice([*_IN_POSTGRES])
+    values, others = _IN_POSTGRES[table]
+    column = random.choice(values * 10 + others)
+    is_json = column in ("checkpoint", "metadata")
+    read = f"convert_to({column}::text, 'UTF8')" if is_json else column
+    rows = db.execute(f"SELECT ctid::text, {read} FROM {table} ORDER BY ctid").fetchall()
+    place, cell = rows[at := random.randrange(len(rows))]
+    cell = _spoilt_cell(random, cell, rows[at - random.randint(0, 2)][1])
+    given = "convert_from(%s, 'UTF8')::jsonb" if is_json else "%s"
+    # The server keeps out what its types cannot hold.
+    with suppress(psycopg.DatabaseError, UnicodeError):
+        db.execute(f"UPDATE {table} SET {column} = {given} WHERE ctid = %s::tid", (cell, place))
 
 
 def spans(random, folder):

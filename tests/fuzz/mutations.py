@@ -6,11 +6,18 @@ import io
 import json
 import re
 import zipfile
-from functools import cache
+from functools import cache, partial
 
+import brotli
 import msgspec
+import zstandard
 from msgspec import Raw
 
+PACKERS = {
+    "gzip": partial(gzip.compress, mtime=0),
+    "br": partial(brotli.compress, quality=1),
+    "zstd": zstandard.compress,
+}
 # At this length a reader whose time is quadratic passes its cap, and a linear one does not.
 LONG = 200_000
 TEXTS = [
@@ -210,9 +217,15 @@ def zipped(files):
 
 
 @cache
-def bomb():
-    """2 GiB of spaces in 2 MB of gzip."""
-    return gzip.compress(b" " * 2**22, mtime=0) * 512
+def bomb(encoding="gzip"):
+    """2 GiB of spaces in 2 MB at most."""
+    spaces = b" " * 2**22
+    if encoding != "br":
+        return PACKERS[encoding](spaces) * 512
+    # A stream cannot be repeated, but a block that ends on a byte can.
+    packer = brotli.Compressor(quality=2)
+    first, _, later = (packer.process(spaces) + packer.flush() for _ in range(3))
+    return first + later * 511 + packer.finish()
 
 
 def _odd_like(random, old):

@@ -18,6 +18,7 @@ from twice.formats.journal import HASH_LENGTH, HEAD, chain
 
 FILE = Path(__file__).with_name("samples.zip")
 JOURNAL = "20260101T000000Z-1-00000000.jsonl"
+_OF_A_WRITE = "thread_id, checkpoint_ns, checkpoint_id, task_id, idx, channel, type"
 
 
 @cache
@@ -27,6 +28,30 @@ def samples():
 
 def named(start):
     return [content for name, content in samples().items() if name.startswith(start)]
+
+
+@cache
+def in_postgres(url):
+    """Has LangGraph save the sample's threads there, and keeps sound copies of its tables."""
+    from langgraph.checkpoint.postgres import PostgresSaver
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    with SqliteSaver.from_conn_string(":memory:") as source:
+        source.conn.deserialize(samples()["case/checkpoints"])
+        saved = sorted(source.list(None), key=lambda each: each.checkpoint["id"])
+        writes = source.conn.execute(f"SELECT {_OF_A_WRITE}, value FROM writes ORDER BY rowid")
+        with PostgresSaver.from_conn_string(url) as saver:
+            saver.setup()
+            for config, checkpoint, metadata, parent, _ in saved:
+                parent = parent or {
+                    "configurable": config["configurable"] | {"checkpoint_id": None}
+                }
+                saver.put(parent, checkpoint, metadata, checkpoint["channel_versions"])
+            insert = f"INSERT INTO checkpoint_writes ({_OF_A_WRITE}, blob) VALUES ({'%s, ' * 7}%s)"
+            saver.conn.cursor().executemany(insert, writes)
+            for table in ("checkpoints", "checkpoint_blobs", "checkpoint_writes"):
+                saver.conn.execute(f"CREATE TABLE sound_{table} AS TABLE {table}")
+    return url
 
 
 def chained(lines):

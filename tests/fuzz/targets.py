@@ -10,7 +10,7 @@ import tempfile
 import traceback
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -19,8 +19,8 @@ import twice
 from tests.bench import in_child
 from tests.closing import succeeds
 from tests.fuzz import evidence, traffic
-from tests.fuzz.mutations import bomb
-from tests.fuzz.samples import samples
+from tests.fuzz.mutations import PACKERS, bomb
+from tests.fuzz.samples import in_postgres, samples
 from twice import _journal
 
 MORE_BYTES = 2**30
@@ -33,10 +33,13 @@ class Target(NamedTuple):
     inputs: int
     seconds: float
     is_recorded: bool = False
+    # Whether it takes the URL of a database first.
+    needs_postgres: bool = False
 
 
 TARGETS = {
     "checkpoints": Target(evidence.checkpoints, 5, 5),
+    "postgres": Target(evidence.postgres, 5, 5, needs_postgres=True),
     "journals": Target(evidence.journals, 5, 5),
     "spans": Target(evidence.spans, 5, 5),
     "exports": Target(evidence.exports, 5, 5),
@@ -51,11 +54,13 @@ class TooSlow(BaseException):
     """No `except Exception` hides it."""
 
 
-def fuzz(name, seed, folder, _services=None):
+def fuzz(name, seed, folder, services=None):
     """Counts of the outcomes, and the kind and words of each fault."""
     _warm_up()
-    report = folder / "report.json"
-    status = in_child(lambda: report.write_text(json.dumps(_capped(name, seed, folder))))
+    report, target = folder / "report.json", TARGETS[name]
+    if target.needs_postgres:
+        target = target._replace(run=partial(target.run, in_postgres(services.postgres_url)))
+    status = in_child(lambda: report.write_text(json.dumps(_capped(name, target, seed, folder))))
     return json.loads(report.read_text()) if status == 0 else ({}, [("death", f"status {status}")])
 
 
@@ -63,11 +68,11 @@ def fuzz(name, seed, folder, _services=None):
 def _warm_up():
     """Or each child would import the whole audit."""
     succeeds("verify", evidence.STORED / "format-2/pack.zip")
-    samples(), bomb()
+    samples(), bomb(), *map(bomb, PACKERS)
 
 
-def _capped(name, seed, folder):
-    target, counts, faults = TARGETS[name], Counter(), []
+def _capped(name, target, seed, folder):
+    counts, faults = Counter(), []
     held = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (held + MORE_BYTES,) * 2)
     # For a loop in C, which no handler interrupts.

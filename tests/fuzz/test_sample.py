@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 
 from tests.fuzz.targets import MORE_BYTES, TARGETS, Target, fuzz
+from tests.proof.undeclared.services import Services
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The caps are Linux's.")
 
@@ -17,10 +18,11 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The caps are Li
 @pytest.mark.parametrize("name", TARGETS)
 def test_any_input_gives_a_result_or_a_refusal(tmp_path_factory, name):
     outcomes = Counter()
-    for seed in range(3):
-        counts, faults = fuzz(name, seed, tmp_path_factory.mktemp(name))
-        assert faults == []
-        outcomes.update(counts)
+    with Services() as services:
+        for seed in range(3):
+            counts, faults = fuzz(name, seed, tmp_path_factory.mktemp(name), services)
+            assert faults == []
+            outcomes.update(counts)
     assert outcomes.total() == 3 * TARGETS[name].inputs
     assert outcomes["result"], "nothing got past the parser"
 

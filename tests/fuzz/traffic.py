@@ -1,6 +1,5 @@
 """Targets on the app's side. Each hands the recorder what a client would, and sends nothing."""
 
-import gzip
 import json
 from decimal import Decimal
 from email.message import EmailMessage
@@ -8,7 +7,7 @@ from email.message import EmailMessage
 from tests.fuzz import mutations as spoil
 from twice._capture.http.request import begin_http
 from twice._capture.sql.blocking import recorded
-from twice._capture.sql.transactions import Driver, postgres_server
+from twice._capture.sql.driver import Driver, postgres_server
 from twice.formats.http.outgoing import Outgoing
 from twice.hooks import watching
 
@@ -165,11 +164,12 @@ def bodies(random, _):
         name = random.choice(["path", "request", "request", "answer"])
         said[name] = spoil.stretched(random, said[name])
     headers["content-type"] = said["header"].decode("latin-1")
-    if random.random() < 0.1:
-        headers["content-encoding"] = "gzip"
+    if random.random() < 0.2:
+        headers["content-encoding"] = encoding = random.choice([*spoil.PACKERS])
         for name in ("request", "answer"):
-            is_a_bomb = random.random() < 0.01
-            said[name] = spoil.bomb() if is_a_bomb else gzip.compress(said[name], 1, mtime=0)
+            way = random.random()
+            packed = spoil.bomb(encoding) if way < 0.02 else spoil.PACKERS[encoding](said[name])
+            said[name] = spoil.of_bytes(random, packed) if way > 0.8 else packed
     target, status = said["path"].decode("latin-1"), random.choice([200, 200, 200, 402])
     return exchange(host, target, headers, said["request"], said["answer"], status)
 
