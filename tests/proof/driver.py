@@ -1,16 +1,15 @@
 """Drives a random graph to its end as an operator would, on a provider with faults of its own."""
 
 import random
-import signal
 from contextlib import nullcontext
-from functools import partial
 from uuid import uuid4
 
 from langgraph.types import Command
 
 from tests.audit.runs.clocks import worker
-from tests.bench import config, in_child
+from tests.bench import config
 from tests.proof.graphs import Boom, Diary, Maker
+from tests.proof.workers import Workers
 from twice_samples.provider import Provider
 
 
@@ -54,8 +53,15 @@ class Operator:
         self.builder = lambda saver: graph.copy({"checkpointer": saver})
         # What each invocation returned or raised.
         self.results = []
+        self.workers = Workers(self.call)
 
     def run(self, when_parked=lambda: None):
+        try:
+            self.turns(when_parked)
+        finally:
+            self.workers.retire()
+
+    def turns(self, when_parked):
         self.turn(1, when_parked)
         if self.random.random() < 0.25 and self.may_replay:
             states = [state for state in self.bench.history(self.builder) if state.next]
@@ -96,25 +102,28 @@ class Operator:
         assert len(self.results) < 400, "the graph does not end"
         self.diary.add(action=action)
         # Two workers may write in the diary at once.
-        end = partial(self.diary.add, by=(by := uuid4().hex))
-
-        def call():
-            invoke = self.bench.ainvoke if self.is_async else self.bench.invoke
-            try:
-                result = invoke(self.builder, input, at=at, durability=self.durability)
-            except self.failures as error:
-                end(ending="failed", result=type(error).__name__)
-            else:
-                asked = [each.value for each in result.pop("__interrupt__", ())]
-                end(ending="interrupted" if asked else "finished", result=[result, asked])
-
+        by = uuid4().hex
         off = self.clocks and self.clocks.uniform(-300, 300)
         with worker(self.bench, off, ids=False) if off else nullcontext():
-            status = in_child(call) if self.kills else call()
-        if status == -signal.SIGKILL:
-            end(ending="killed", result=None)
-        else:
-            assert not status
+            if not self.kills:
+                self.call(by, input, at, self.made.meaning)
+            elif not self.workers.ask(by, input, at, self.made.meaning):
+                self.diary.add(by=by, ending="killed", result=None)
+        # Now and then a new process takes over, with no kill.
+        if off or len(self.results) % 8 == 3:
+            self.workers.retire()
         last = next(entry for entry in reversed(self.diary.entries()) if entry.get("by") == by)
         self.results.append(last["result"])
         return last["ending"]
+
+    def call(self, by, input, at, meaning):
+        self.made.meaning = meaning
+        invoke = self.bench.ainvoke if self.is_async else self.bench.invoke
+        try:
+            result = invoke(self.builder, input, at=at, durability=self.durability)
+        except self.failures as error:
+            self.diary.add(by=by, ending="failed", result=type(error).__name__)
+        else:
+            asked = [each.value for each in result.pop("__interrupt__", ())]
+            ending = "interrupted" if asked else "finished"
+            self.diary.add(by=by, ending=ending, result=[result, asked])

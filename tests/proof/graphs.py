@@ -62,6 +62,8 @@ class Maker:
         self.shapes = [self.step, self.step, self.gate, self.branch, self.loop, self.subgraph]
         self.shapes += [self.fork_and_join, self.fan_out] if parallel else []
         self.parallel = parallel
+        # Goes up when input that has come before is meant anew.
+        self.meaning = 1
 
     def graph(self, depth=0):
         builder = StateGraph(State)

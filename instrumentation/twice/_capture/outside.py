@@ -33,12 +33,12 @@ def notice_outside(channel: str) -> None:
     ended = sink.lately[-1][0].ended
     if not sink.running and ended and time.monotonic() - ended > _LONGEST_WAIT:
         return
-    if not (jobs := list(_jobs())) or is_bookkeeping():
-        return
     thread, task = _spans.worker()
     lately = sink.lately.copy()
     # What runs the graph may keep books of its own on it.
     if any(by == (thread, task) or (by[0] == thread and not task) for _, by in lately):
+        return
+    if not (jobs := list(_jobs())) or is_bookkeeping():
         return
     for invocation, _ in reversed(lately):
         given = invocation.attributes.get(names.INPUT_IDS)

@@ -98,7 +98,8 @@ class PayingMaker(Maker):
         def calling(label, nth):
             fresh = {"metadata": {"trace_id": str(uuid4())}} if is_stamped else {}
             if is_reworded:
-                fresh["reason"] = f"It came {' and '.join(random.sample(_WORDS, 3))}."
+                words = random.Random(f"words {self.seed} {len(diary.entries())}")
+                fresh["reason"] = f"It came {' and '.join(words.sample(_WORDS, 3))}."
             key = f"{label} #{nth}" if has_key else None
             CALL.set(call := f"{label}|{uuid4().hex}")
             try:
@@ -114,7 +115,7 @@ class PayingMaker(Maker):
                     sent = known[client](*call)
                     return await sent if asyncio.iscoroutine(sent) else sent
 
-            label = f"{self.bench.arrival} {label}"
+            label = f"{self.meaning} {label}"
             diary.add(wants=calls, of=label, client=client)
             is_alone = calls == 1 and style is _in_turn
             diary.add(got=[await pay(0)] if is_alone else await style(pay, calls), of=label)

@@ -59,12 +59,12 @@ class GuardedOperator(Operator):
         # The turns that have ended, and whether anything has given the guard cause for doubt.
         self.ended, self.is_in_doubt = set(), False
 
-    def run(self):
-        super().run()
+    def turns(self, when_parked):
+        super().turns(when_parked)
         # The very same input after a turn has ended is a new turn. A kill may hide that end.
         if self.random.random() < 0.3 and self.last_ending == "finished":
-            self.bench.arrival += 1
-            self.turn(self.last_turn, lambda: None)
+            self.made.meaning += 1
+            self.turn(self.last_turn, when_parked)
 
     def turn(self, number, when_parked):
         self.last_turn, self.may_restart = number, True
@@ -77,7 +77,7 @@ class GuardedOperator(Operator):
         """The same input may also be meant anew: at a gate, or where it has come before."""
         self.is_in_doubt |= ending == "interrupted"
         if ending == "interrupted" or (turn in self.ended and self.random.random() < 0.5):
-            self.bench.arrival += 1
+            self.made.meaning += 1
             self.may_replay = False
             self.counts["new turns with an unfinished one's input"] += 1
         return super().restart(turn, ending)
@@ -165,7 +165,6 @@ def check_guard(seed, folder, services=None, *, guard=True, ledger=None):
     ):
         _import_all()
         bench = Bench(folder, provider)
-        bench.arrival = 1
         twice.instrument(folder / "journal", guard=guard, ledger=ledger)
         operator = GuardedOperator(seed, bench, ledger_of(folder, ledger))
         operator.claims.erase(["t"])
