@@ -17,7 +17,7 @@ from twice.formats.otlp import Encoded, bounded, encode, opening
 
 _PUSH = "__pregel_push"
 _SENDS = "__pregel_tasks"
-_UNFINISHED = ("__error__", "__interrupt__")
+_INTERRUPT = "__interrupt__"
 # What a node's spans say run after run. A cache hit has no attempt, and a subgraph has no code.
 _USUAL = (
     *(names.NODE, names.TASK_KIND, names.TASK_INDEX, names.ATTEMPT),
@@ -121,15 +121,39 @@ def record_cache_hits(tasks: Iterable[Any], invocation: Invocation | None) -> No
             span.end("finished")
 
 
-def has_work_left(loop: Any) -> bool:
+def has_work_left(loop: Any, outcome: str) -> bool:
     """A stream dropped after its last node, or `interrupt_after` on that node, leaves none."""
-    if loop.status == "done":
-        return False
+    if outcome == "failed" or loop.status == "done":
+        # Its last checkpoint may be what failed.
+        return outcome == "failed"
     steps = [list(task.writes) for task in getattr(loop, "tasks", {}).values()]
-    return not steps or any(
-        not writes or _routes(writes) or any(channel in _UNFINISHED for channel, _ in writes)
-        for writes in steps
+    return (
+        not steps
+        or is_waiting(loop)
+        or any(_routes(writes) or not _has_completed(writes) for writes in steps)
+        or _has_deferred(loop)
     )
+
+
+def is_waiting(loop: Any) -> bool:
+    """Whether a task has asked a question that is still open."""
+    return any(channel == _INTERRUPT for _, channel, _ in loop.checkpoint_pending_writes)
+
+
+def _has_deferred(loop: Any) -> bool:
+    """Whether a node outside this step is due once the others are done."""
+    step = {task.name for task in loop.tasks.values()}
+    return any(
+        loop.channels[name].is_available() or loop.channels[name].copy().finish()
+        for name, nodes in loop.trigger_to_nodes.items()
+        if not step.issuperset(nodes)
+    )
+
+
+def _has_completed(writes: list[tuple[str, object]]) -> bool:
+    """A task notes each answer that it is given among its writes, long before it ends."""
+    channels = set(map(_channel_of, writes)) - {"__resume__"}
+    return bool(channels) and channels.isdisjoint(("__error__", _INTERRUPT))
 
 
 def _task_span(

@@ -11,7 +11,7 @@ from typing import Any
 
 from twice import _spans
 from twice._guard import books
-from twice._langgraph.executions import Attempts, has_work_left, record_cache_hits
+from twice._langgraph.executions import Attempts, has_work_left, is_waiting, record_cache_hits
 from twice._langgraph.invocations import Invocation, langgraph_version
 from twice._langgraph.positions import Position
 from twice._langgraph.questions import note_command
@@ -209,8 +209,10 @@ class _Hooks:
     def _leave(self, loop: Any, error: BaseException | None) -> Job | None:
         if not (position := self._position(loop)):
             return None
-        is_parked = ending(error)[0] == "interrupted"
-        return position.leave(is_finished=not has_work_left(loop), is_parked=is_parked)
+        outcome, _ = ending(error)
+        # A caller may stop reading a stream at its question.
+        is_parked = outcome == "interrupted" or (outcome == "closed" and is_waiting(loop))
+        return position.leave(is_finished=not has_work_left(loop, outcome), is_parked=is_parked)
 
     def _end(self, loop: Any, error: BaseException | None) -> None:
         if invocation := self._invocations.pop(loop, None):

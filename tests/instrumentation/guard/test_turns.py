@@ -165,6 +165,68 @@ def test_a_stream_dropped_after_its_last_node_has_ended_its_turn(guarded, post):
     assert len(post.sent) == 2
 
 
+def dropped_at(graph, given, name):
+    stream = graph.stream(given, config())
+    assert any(name in update for update in stream)
+    stream.close()
+
+
+@pytest.mark.parametrize("asker", ["node", "router"])
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_a_turn_at_its_second_question_has_not_ended(guarded, post, asker, is_dropped):
+    def ask(state):
+        interrupt("go on?"), interrupt("sure?")
+        return END if asker == "router" else state
+
+    builder = StateGraph(dict).add_node("pay", lambda state: post() and state)
+    builder.add_node("last", ask if asker == "node" else lambda state: state)
+    builder.add_edge(START, "pay").add_edge("pay", "last")
+    if asker == "router":
+        builder.add_conditional_edges("last", ask)
+    with guarded.graph(builder) as graph:
+        graph.invoke({"order_id": "A-1"}, config())
+        if is_dropped:
+            dropped_at(graph, Command(resume="yes"), "__interrupt__")
+        else:
+            graph.invoke(Command(resume="yes"), config())
+        graph.invoke({"order_id": "A-1"}, config())
+    assert len(post.sent) == 1
+
+
+def test_a_stream_dropped_at_its_question_waits_at_a_gate(guarded, post):
+    with guarded.graph(paying(lambda: post(**NAMELESS), lambda: interrupt("go on?"))) as graph:
+        for _ in range(2):
+            dropped_at(graph, {"item": "yes"}, "__interrupt__")
+    assert len(post.sent) == 2
+
+
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_a_turn_with_a_deferred_node_left_has_not_ended(guarded, post, is_dropped):
+    builder = paying(post).add_node("late", lambda _: None, defer=True).add_edge("pay", "late")
+    with guarded.graph(builder) as graph:
+        if is_dropped:
+            dropped_at(graph, {"order_id": "A-1"}, "note")
+        else:
+            graph.invoke({"order_id": "A-1"}, config(), interrupt_after=["note"])
+        graph.invoke({"order_id": "A-1"}, config())
+    assert len(post.sent) == 1
+
+
+def test_a_turn_whose_only_checkpoint_was_not_saved_has_not_ended(guarded, post):
+    failing = once_in(guarded.folder, fail)
+
+    class Failing(InMemorySaver):
+        def put(self, *given):
+            failing()
+            return super().put(*given)
+
+    graph = paying(post).compile(Failing())
+    with pytest.raises(Boom):
+        graph.invoke({}, config(), durability="exit")
+    graph.invoke({}, config(), durability="exit")
+    assert len(post.sent) == 1
+
+
 @pytest.mark.parametrize("run", ["invoke", "ainvoke"])
 def test_a_replay_and_a_state_edit_are_the_same_work(guarded, post, run):
     builder = looping(post)
