@@ -105,6 +105,18 @@ def test_an_input_keeps_digests_of_its_ids_and_none_of_a_person():
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "marks"),
+    [
+        *((name, "#") for name in ("policy_id", "policyNumber", "contract_ref", "loan_no", "sku")),
+        *((name, "~") for name in ("user_id", "agent_id")),
+        *((name, "") for name in ("policy_holder_phone", "loan_account_number", "policy_token")),
+    ],
+)
+def test_what_is_paid_for_names_the_work_and_who_asks_does_not(name, marks):
+    assert "".join(each[0] for each in input_ids(f"{{'{name}':'PL-20417'}}")) == marks
+
+
 def test_prose_under_a_personal_name_is_free_text_and_an_address_is_not():
     words = "Flat 2, 17 Old Mill Lane, Leeds"
     assert infer(safe_fields({"emailBlurb": words})).texts

@@ -14,7 +14,7 @@ from twice.formats.inference.fields import (
     looks_random,
     short_digest,
 )
-from twice.formats.inference.names import read_name
+from twice.formats.inference.names import Name, read_name
 
 # event: it has the id of something that happens once. subject: that of an order or the like, or a
 # party and a month. id: some other id, which a scheduled job may send each time. hint: only an
@@ -87,12 +87,15 @@ def input_ids(spelled: str) -> tuple[str, ...]:
         if read.meaning == "text" or (read.meaning == "detail" and value.count(" ") > 1):
             prose.append(value)
             continue
-        if read.meaning in ("personal", "secret") or is_of_delivery(name) or is_stamp(read, value):
+        is_paid_for = _is_paid_for(read)
+        is_private = read.meaning in ("personal", "secret") and not is_paid_for
+        if is_private or is_of_delivery(name) or is_stamp(read, value):
             continue
-        is_goods = read.meaning == "standing" and read.words & v.GOODS
         if is_date(value) or read.words & v.APPOINTED:
             found[value] = DATE
-        elif is_goods or (read.meaning in ("one-off", "other-id") and not read.words & v.HAPPENING):
+        elif is_paid_for or (
+            read.meaning in ("one-off", "other-id") and not read.words & v.HAPPENING
+        ):
             found[value] = OF_THE_WORK
         elif read.amount_rank is None and ids_in(value) == [value]:
             is_named = read.meaning == "detail" and (
@@ -105,6 +108,15 @@ def input_ids(spelled: str) -> tuple[str, ...]:
         if not (value.isdecimal() and len(value) > 7):
             found.setdefault(value, IN_PASSING)
     return tuple([mark + short_digest(value) for value, mark in islice(found.items(), _MAX_IDS)])
+
+
+def _is_paid_for(read: Name) -> bool:
+    """A policy's number counts as personal, and still says what a payment is for."""
+    private = read.words & (v.PERSONAL | v.PERSONAL_WITH_NUMBER) - {"id"}
+    is_a_thing = read.meaning == "standing" or (
+        read.meaning == "personal" and private == {"policy"}
+    )
+    return is_a_thing and not read.words.isdisjoint(v.PAID_FOR)
 
 
 @lru_cache(maxsize=1024)

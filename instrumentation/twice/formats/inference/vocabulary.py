@@ -40,6 +40,8 @@ IDENTIFIER = _words("""
     id identifier uuid guid ref reference referenz referencia riferimento kenmerk no nr num number
     nummer numero code codigo key pk 号 番号 编号 번호 номер
 """)
+# What a party may be paid for. Two of them are two pieces of work, where two users are not.
+PAID_FOR = GOODS | RECURRING | _words("policy contract loan campaign project vertrag")
 # An id with one of these names the run that made the write, as often as what the write is about.
 OF_THE_RUN = _words("""
     thread session conversation message msg event job task batch external operation op entry record
