@@ -1,6 +1,7 @@
 """Long runs of the proofs, in chunks whose results are kept, so that a run can be resumed."""
 
 import os
+import shutil
 import tempfile
 import traceback
 from collections import Counter
@@ -47,12 +48,12 @@ def chunks(proof, seeds, kept):
             file = folder / f"{part[0]}-{part[-1]}.json"
             if not file.exists():
                 draft = file.with_suffix(f".{os.getpid()}")
-                draft.write_bytes(msgspec.json.encode(_run(PROOFS[proof], part, services)))
+                draft.write_bytes(msgspec.json.encode(_run(PROOFS[proof], part, services, folder)))
                 draft.replace(file)
             yield msgspec.json.decode(file.read_bytes(), type=Chunk)
 
 
-def _run(check, seeds, services):
+def _run(check, seeds, services, kept):
     totals, faults = Counter(), []
     for seed in seeds:
         with tempfile.TemporaryDirectory(dir=IN_MEMORY) as folder:
@@ -60,6 +61,9 @@ def _run(check, seeds, services):
                 counts, found = check(seed, Path(folder), services)
             except Exception:
                 counts, found = {}, [("failure", traceback.format_exc(limit=-1)[-600:])]
+            if found:
+                # Workers race, so the seed may not go wrong again.
+                shutil.copytree(folder, kept / f"seed-{seed}", dirs_exist_ok=True)
         totals.update(counts)
         faults += ((seed, *fault) for fault in found)
     return Chunk(dict(totals), faults)

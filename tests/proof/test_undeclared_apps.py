@@ -51,3 +51,4 @@ def test_a_long_run_goes_on_from_its_last_whole_chunk(tmp_path, monkeypatch):
     assert ran == list(seeds)
     assert (first.counts, rest.counts) == ({"seeds": runs.CHUNK - 1}, {"seeds": 2})
     assert [fault[:2] for fault in first.faults] == [(3, "failure")]
+    assert [folder.name for folder in tmp_path.glob("*/seed-*")] == ["seed-3"]

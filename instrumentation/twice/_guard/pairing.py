@@ -28,24 +28,21 @@ class Write:
     def closest(self, tables: Tables, work: str) -> tuple[Match, Claim | None]:
         content = self._likeness.content
         match, claim = self._closest_of(tables.with_content(work, content) if content else [])
-        stale = claim.id if claim and self._is_left_behind(tables, claim) else None
-        if match == Match.EXACT and not stale:
+        if match == Match.EXACT:
             return match, claim
-        others = [c for c in tables.of_other_attempts(work, self._execution.id) if c.id != stale]
+        return self._closest_of(self._earlier(tables, work))
+
+    def replaces(self, tables: Tables, work: str) -> list[Claim]:
+        """Refused writes that it may be, in other words. Left, they would let it go once more."""
+        refused = (each for each in self._earlier(tables, work) if each.state == "refused")
+        core = self._likeness.core
+        return [each for each in refused if each.likeness.core == core and self._is_free(each)]
+
+    def _earlier(self, tables: Tables, work: str) -> list[Claim]:
         retried = (id for id, tool in self._work.taken.items() if self._tries_again(tool))
         own = map(tables.find, {*self._work.failed, *(retried if self.call else ())})
-        return self._closest_of([*others, *(each for each in own if each and each.work == work)])
-
-    def _is_left_behind(self, tables: Tables, claim: Claim) -> bool:
-        """Whether it was refused, and a later attempt may have sent it in other words."""
-        return claim.state == "refused" and any(
-            each.claimed_at > claim.claimed_at
-            and each.attempt != claim.attempt
-            and each.state != "refused"
-            and each.likeness.core == claim.likeness.core
-            and self._is_free(each)
-            for each in tables.of_other_attempts(claim.work, self._execution.id)
-        )
+        others = tables.of_other_attempts(work, self._execution.id)
+        return [*others, *(each for each in own if each and each.work == work)]
 
     def _closest_of(self, claims: list[Claim]) -> tuple[Match, Claim | None]:
         free = ((self._match(claim), claim) for claim in claims if self._is_free(claim))

@@ -179,11 +179,10 @@ class Ticket:
             return
         work = named(self._work.id(tables), self._route)
         match, claim = self._write.closest(tables, work)
-        if claim and claim.state == "refused":
-            tables.drop(claim)
-            self._work.failed.pop(claim.id, None)
-            claim = None
-        if not claim:
+        if not claim or claim.state == "refused":
+            for refused in [claim] if claim else self._write.replaces(tables, work):
+                tables.drop(refused)
+                self._work.failed.pop(refused.id, None)
             verdict = _Verdict("sent", self._new_claim(work))
         elif self._must_wait(match, claim, holds_the_loop):
             return

@@ -296,3 +296,16 @@ def test_a_refused_wording_is_no_licence_once_another_has_paid(
     server.replies.append(Reply(429))
     retried(guarded, *(partial(batch, letters) for letters in reasons))
     assert len(post.sent) == sent
+
+
+def test_nor_is_one_that_its_own_attempt_went_on_to_reword(guarded, post, server):
+    def batch(*wordings):
+        for letters in wordings:
+            for letter in letters:
+                with suppress(OSError, twice.OutcomeUnknown):
+                    post(reason=f"The mug marked {letter} came broken.")
+                    break
+
+    server.replies.append(Reply(429))
+    retried(guarded, partial(batch, "ab"), partial(batch, "a"))
+    assert len(post.sent) == 2

@@ -102,6 +102,7 @@ class PayingMaker(Maker):
                 fresh["reason"] = f"It came {' and '.join(words.sample(_WORDS, 3))}."
             key = f"{label} #{nth}" if has_key else None
             CALL.set(call := f"{label}|{uuid4().hex}")
+            diary.add(calling=call, reason=fresh.get("reason"))
             try:
                 with twice.effect("refund", values["charge"]) if is_declared else nullcontext():
                     yield provider, values | fresh, call, key

@@ -101,6 +101,7 @@ class GuardedOperator(Operator):
             else:
                 return
         self.is_in_doubt = self.is_edited = True
+        self.diary.add(edited=node, chance=chance)
         self.counts["edits of the state"] += 1
 
     def invoke(self, action, input, at=None):
@@ -145,7 +146,9 @@ class GuardedOperator(Operator):
         """As a person would, from what the provider says and from what was meant."""
         made = next(filter(None, map(self.bench.provider.by_call.get, calls)), None)
         is_the_same = not calls or calls[0].rpartition("|")[0] == held["of"]
-        if made and (claim.is_unanswered or is_the_same):
+        is_settled = made and (claim.is_unanswered or is_the_same)
+        self.diary.add(decided=claim.id, was=claim.state, why=claim.held.reason, made=made)
+        if is_settled:
             self.claims.settle(claim.id, json.dumps(answer(made)).encode(), made)
         else:
             self.claims.release(claim.id)
