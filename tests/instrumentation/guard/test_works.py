@@ -23,6 +23,7 @@ from langgraph.types import Command, Send, interrupt
 import twice
 from tests.bench import RETRY, State, chain, config, die, in_child
 from tests.instrumentation.guard.apps import Boom, fail, looping, once_in, paying, retried
+from tests.versions import needs_langgraph
 
 
 @pytest.mark.parametrize("run", ["invoke", "ainvoke"])
@@ -103,6 +104,7 @@ def test_a_tool_nodes_calls_are_each_their_own(guarded, post):
     assert len(post.sent) == 3
 
 
+@needs_langgraph("1.0.2")
 def test_middleware_that_tries_a_tool_again(guarded, post):
     failing = once_in(guarded.folder, fail)
 
