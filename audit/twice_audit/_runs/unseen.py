@@ -20,6 +20,9 @@ _MAX_POINTERS = 20
 _BROKE = ("failed", "cancelled", "open")
 DECLARE = "Wrap what it changes in `twice.effect(...)`."
 HAND_OVER = "Hand the job over in a `queue.Queue`, or run it in `contextvars.copy_context()`."
+_LEAVES_NO_SIGN = (
+    "through a C library such as an ODBC driver, to a file that was already open, or to a mock"
+)
 _DEEDS = {
     "process": "ran another program",
     "socket": "wrote to a socket",
@@ -143,10 +146,12 @@ def _silent_reruns(
         node = runs[0].node
         failed = any(run.outcome in _BROKE and run.id not in passed_on for run in runs[:-1])
         if failed and work not in noticed and not any(run.id in calling for run in runs):
+            is_watched = any(holder.notices for span in spans for holder in tree.above(span))
+            unseen = _LEAVES_NO_SIGN if is_watched else "to a database, a queue or a file"
             yield Gap(
                 f"no-call:{work}",
-                f"`{node}` failed and ran again, and no call was seen beneath it. If it writes to "
-                "a database, a queue or a file, it may have done so twice.",
+                f"`{node}` failed and ran again, and no call was seen beneath it. If it writes "
+                f"{unseen}, it may have done so twice.",
                 DECLARE,
                 node,
                 _pointers(spans),

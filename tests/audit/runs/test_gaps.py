@@ -83,7 +83,8 @@ def test_a_failed_node_with_no_call_beneath_it(bench):
         assert runs["store"] > 1
 
     bench.invoke(chain(store, retry_policy=RETRY), {})
-    assert bench.audit().finding("evidence-gap").node == "store"
+    gap = bench.audit().finding("evidence-gap")
+    assert (gap.node, "ODBC" in gap.message, "database" in gap.message) == ("store", True, False)
 
 
 def test_a_write_from_a_thread_that_no_node_handed_it_to(bench):
