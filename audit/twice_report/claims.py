@@ -52,6 +52,8 @@ def claim_view(found: OpenClaim) -> ClaimView:
     else:
         settling = "It did happen. The thread gets a good answer, and sends nothing."
         releasing = "It did not happen. The thread sends it again."
+        if found.log_says == "applied":
+            releasing += " The provider's log has it, so it would then happen twice."
     return ClaimView(
         claim.id,
         claim.thread,

@@ -29,6 +29,8 @@ def lab(
         print(json.dumps(msgspec.to_builtins(rows), indent=2))
     else:
         print_lab(rows)
+        if guard:
+            print("The desk's own guards were off, and it ran under Twice's.")
 
 
 def print_lab(rows: Sequence[LabRow]) -> None:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from twice_audit.model.wording import counted, currency_name, figure, listed, money
 from twice_report import bridge, findings, formats
-from twice_report.text import lines_of, one_line
+from twice_report.text import lines_of, one_line, whole_flags
 
 _QUOTED = re.compile(r"`([^`|]+)`")
 # What starts markup anywhere; what starts a block; and what viewers make a link of.
@@ -77,7 +77,7 @@ def _escaped(text: str) -> str:
 
 def _html_prose(text: str) -> Markup:
     """A finding's sentences, with what they put in backticks set as code."""
-    parts = enumerate(_QUOTED.split(one_line(text)))
+    parts = enumerate(map(whole_flags, _QUOTED.split(one_line(text))))
     return Markup().join(Markup("<code>%s</code>") % part if n % 2 else part for n, part in parts)
 
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import streamlit as st
 from markupsafe import Markup, escape
 
-from twice_report.text import one_line
+from twice_report.text import one_line, whole_flags
 
 Content: TypeAlias = str | int | Iterable["Content"] | None
 _QUOTED = re.compile(r"`([^`]+)`")
@@ -54,7 +54,7 @@ def html(content: Content) -> Markup:
     if isinstance(content, Markup):
         return content
     if isinstance(content, str):
-        return escape(one_line(content))
+        return whole_flags(one_line(content))
     if isinstance(content, int):
         return Markup(f"{content:,}")
     return Markup().join(map(html, content))

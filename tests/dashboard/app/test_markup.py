@@ -2,7 +2,13 @@
 
 import pytest
 
-from twice_dashboard.app.markup import for_a_page
+from twice_dashboard.app.markup import for_a_page, prose
+
+
+def test_a_flag_is_kept_on_one_line_and_all_else_stays_text():
+    assert prose("<b> a--b `twice run --guard`") == (
+        '&lt;b&gt; a--b <code>twice run <span class="flag">--guard</span></code>'
+    )
 
 
 @pytest.mark.parametrize(

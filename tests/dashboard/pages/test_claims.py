@@ -34,6 +34,7 @@ def test_claims_are_decided_and_their_threads_go_on(page, bench):
             card.get_by_text("Decide").click()
             button = page.get_by_role("button", name=decision, exact=True)
             expect(button).to_be_visible()
+            expect(page.get_by_text("happen twice")).to_have_count(int(decision == "Settle"))
             page.get_by_label("Your name").fill("Ann")
             page.get_by_label("Your name").blur()
             settle(page)
