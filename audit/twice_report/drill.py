@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from twice_audit.model.drill import FAULTS, Drill, DrilledEffect
-from twice_audit.model.wording import listed
+from twice_audit.model.wording import counted, listed
 from twice_report.junit import Check
 
 
@@ -20,6 +20,8 @@ def conditions(drill: Drill) -> Iterator[str]:
         yield "The app remembers earlier trials, so each had fresh ids in its input."
     if drill.copied:
         yield f"The app remembers earlier trials, so each had a copy of {listed(drill.copied)}."
+    if claims := sum(bool(trial.resolved) for trial in drill.trials):
+        yield f"In {counted(claims, 'trial')}, a person had to settle or release a claim."
 
 
 def drill_checks(drill: Drill) -> Iterator[Check]:

@@ -12,6 +12,7 @@ OUTCOMES = {
     "applied": "Applied",
     "replayed": "Recognised as a repeat",
     "refused": "Refused",
+    "held": "Held by the guard",
     "unknown": "Unknown",
 }
 BASES = {"amount-and-time": "amount and time only"}
@@ -60,6 +61,11 @@ class EffectView(NamedTuple):
         if self.effect.covered:
             return "The provider's log covers it, and has none."
         return "No log is known to cover it."
+
+
+def outcome_of(request: Request) -> str:
+    """No provider refused what the guard kept from leaving."""
+    return "held" if request.is_stopped and request.outcome == "refused" else request.outcome
 
 
 def keys_of(requests: Sequence[Request]) -> tuple[str, str]:

@@ -112,8 +112,6 @@ def print_drill(drill: Drill) -> None:
         out.print(plain(doubt), end="\n\n")
     for condition in conditions(drill):
         out.print(plain(condition))
-    if claims := sum(bool(trial.resolved) for trial in drill.trials):
-        out.print(f"In {counted(claims, 'trial')}, a person had to settle or release a claim.")
     verdict, style = _VERDICTS[drill.verdict]
     out.print(Text(f"{verdict} ({counted(len(drill.trials), 'trial')}).", style))
     command = f"twice dashboard {shlex.quote(_near(drill.folder))}/*"

@@ -28,7 +28,7 @@ from twice_cli.terminal import (
     table,
 )
 from twice_report import saved_state as words
-from twice_report.effects import EffectView, how_often
+from twice_report.effects import EffectView, how_often, outcome_of
 from twice_report.findings import FindingView, advised_once
 from twice_report.formats import key_of
 from twice_report.story import ThreadView, thread_view
@@ -169,7 +169,7 @@ def _print_effect(out: Console, view: EffectView, thread: str) -> None:
 def _effect_rows(effect: Effect, thread: str) -> Iterator[Sequence[str]]:
     for request in effect.requests[:_MOST_REQUESTS]:
         sender = _sender(request, thread)
-        yield "  request", sender, request.outcome, key_of(request), request.provider_id or ""
+        yield "  request", sender, outcome_of(request), key_of(request), request.provider_id or ""
     for match in effect.matches[:_MOST_REQUESTS]:
         record = match.record
         yield "  record", "", f"logged at {record.pointer.at}", record.key or "", record.id

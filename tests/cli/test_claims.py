@@ -83,6 +83,8 @@ def test_a_person_decides_by_the_providers_log(bench, request, monkeypatch, stor
     assert (paid["thread"], paid["provider_log"]) == ("order-1", "applied")
     assert (unpaid["thread"], unpaid["provider_records"]) == ("order-2", [])
     assert f"Has it: {paid['provider_records'][0]} (42.00 USD" in command("claims", *case)
+    shown = command("show", "order-1", *case)
+    assert (" held " in shown, "refused" in shown) == (True, False)
 
     assert "is settled" in command("claims", "settle", paid["id"], *case)
     assert "is released" in command("claims", *case, "release", unpaid["id"], "--by", "Ann")

@@ -13,6 +13,7 @@ from twice_audit.model.phrases import request_name
 from twice_audit.model.report import ThreadReport
 from twice_audit.model.run import Call, Execution, Invocation, Run, Work
 from twice_audit.model.wording import duration
+from twice_report.effects import outcome_of
 from twice_report.formats import cause_label
 
 Kind = Literal["checkpoint", "trail entry", "invocation", "execution", "call", "request", "record"]
@@ -199,11 +200,12 @@ def _repeat(effect: Effect, among: int) -> Flag | None:
 
 
 def _span(id_: str, kind: Kind, title: str, found: Invocation | Execution | Call | Request) -> Mark:
+    outcome = outcome_of(found) if isinstance(found, Request) else found.outcome
     return Mark(
         id=id_,
         kind=kind,
         title=title,
-        outcome=_ENDED.get(found.outcome, found.outcome),
+        outcome=_ENDED.get(outcome, outcome),
         start=found.start,
         end=max(found.end or 0, found.start),
         is_open=found.end is None,

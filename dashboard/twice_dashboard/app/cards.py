@@ -14,7 +14,7 @@ from twice_dashboard.app.markup import Content, joined, prose, tag
 from twice_dashboard.app.theme import GRADES
 from twice_dashboard.app.view import Links, View
 from twice_report import traces as words
-from twice_report.effects import BASES, OUTCOMES, EffectView, keys_of
+from twice_report.effects import BASES, OUTCOMES, EffectView, keys_of, outcome_of
 from twice_report.findings import FindingView, GroupView, advised_once, finding_view
 from twice_report.formats import cause_label, instant, when
 from twice_report.overview import Headline
@@ -136,7 +136,7 @@ def _request(request: Request, links: Links) -> tuple[Content, ...]:
     return (
         tag("span.nowrap", instant(request.start)),
         (joined(" · ", sender), tag("div.quiet", cause_label(request.cause or ""))),
-        (OUTCOMES[request.outcome], tag("div.quiet", answer)),
+        (OUTCOMES[outcome_of(request)], tag("div.quiet", answer)),
         keys_text([request]),
         request.provider_id and tag("code", request.provider_id),
         tag("code.nowrap", request.pointer.id, title=request.pointer.at),
