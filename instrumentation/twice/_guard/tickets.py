@@ -42,7 +42,7 @@ _WHY_HELD = {
 }
 _WHY_DOUBTED = {
     "turn": "This input came before, and may be meant anew. That turn, which never ended, sent one",
-    "step": "An edit of the state may have made this another lap. The lap before it sent one",
+    "step": "An edit of the state may have made this another lap. A lap from before it sent one",
 }
 _MAYBE_A_RETRY = "It may be a retry or another request. An equal one got no answer"
 _NOT_KEPT = f"It was applied, but its answer was streamed, cut short or over {MAX_ANSWER >> 20} MiB"
@@ -214,7 +214,8 @@ class Ticket:
     def _judge(self, tables: Tables, match: Match, claim: Claim) -> _Verdict:
         doubted = self._write.doubted(tables, claim)
         if doubted and not claim.is_unanswered:
-            return self._held(claim, _WHY_DOUBTED[doubted], doubted)
+            skipped = tables.laps_skipped(self._work.edit)
+            return self._held(claim, _WHY_DOUBTED[doubted], doubted, skipped)
         if match >= Match.UNSURE:
             return self._held(claim, _WHY_HELD[match])
         if doubted or (self._write.relation_to(claim) == "unsure" and self._is_protected(claim)):
@@ -266,9 +267,13 @@ class Ticket:
             process=self._books.process,
         )
 
-    def _held(self, claim: Claim, reason: str, doubted: Doubted | None = None) -> _Verdict:
+    def _held(
+        self, claim: Claim, reason: str, doubted: Doubted | None = None, skipped: int = 0
+    ) -> _Verdict:
         arrival = self._work.arrival if doubted else ""
-        claim.held = Held(time.time_ns(), reason, self._what, self._likeness, arrival, doubted)
+        claim.held = Held(
+            time.time_ns(), reason, self._what, self._likeness, arrival, doubted, skipped
+        )
         at = datetime.fromtimestamp(claim.claimed_at / 10**9, UTC)
         first = f" ({claim.what})" if claim.what not in ("", self._what) else ""
         message = (

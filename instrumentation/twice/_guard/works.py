@@ -9,6 +9,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from functools import cached_property
 from hashlib import sha256
+from typing import NamedTuple
 
 import msgspec
 
@@ -160,6 +161,12 @@ def _places(first: dict[int, str], now: dict[int, str]) -> dict[int, int]:
     return {i: places[i] if i in places else next(left, -1 - i) for i in sorted(now)}
 
 
+class Lap(NamedTuple):
+    counted: int = 0
+    # The state edits on the way here that may have skipped laps, which LangGraph does not count.
+    edits: tuple[str, ...] = ()
+
+
 class Work:
     """One attempt at a piece of work, and the claims that its writes have met."""
 
@@ -168,6 +175,7 @@ class Work:
         turn: Turn,
         caller: "Work | None",
         step: tuple[object, ...],
+        lap: Lap,
         index: int,
         fan_out: FanOut | None,
         *,
@@ -186,6 +194,7 @@ class Work:
         # Why its place in the thread is not known.
         self.error = error
         self._caller, self._step, self._index, self._fan_out = caller, step, index, fan_out
+        self._lap = lap
         # Whether it is a ToolNode, whose calls have the same ids in each attempt at one checkpoint.
         self.runs_tools = runs_tools
         # By claim, the tool call in which this attempt took it. Each stands for one write.
@@ -204,7 +213,8 @@ class Work:
         if self.error:
             raise self.error
         scope = self._caller.id(tables) if self._caller else (self.turn.thread, self.turn.id)
-        step = named(scope, self._step)
+        lap = self._lap.counted + sum(map(tables.laps_skipped, self._lap.edits))
+        step = named(scope, (*self._step, lap))
         index = self._fan_out.place(tables, step, self._index) if self._fan_out else self._index
         return named(step, index)
 
@@ -212,7 +222,7 @@ class Work:
     def path(self) -> str:
         """The same without the ledger, and so without regard to a fan-out's first plan."""
         scope = self._caller.path if self._caller else (self.turn.thread, self.turn.id)
-        return named(scope, self._step, self._index)
+        return named(scope, (*self._step, self._lap.counted), self._index)
 
     def calls_graph(self, which: object) -> tuple[object, int]:
         """Tells one call of a graph from the attempt's others."""

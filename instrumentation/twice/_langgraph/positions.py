@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from twice._guard.books import Books
-from twice._guard.works import FanOut, Turn, Work, named
+from twice._guard.works import FanOut, Lap, Turn, Work, named
 from twice._langgraph.inputs import described_input
 from twice._off_loop import Job
 from twice._spans import Span, never_raises, new_id
@@ -38,6 +38,8 @@ class _Stamp(msgspec.Struct, omit_defaults=True):
     due: frozenset[str] = frozenset()
     # The latest replay or edit on the way here, after which the work may have other things to say.
     branch: str = ""
+    # By node, the edits that may have skipped laps of it. The ledger has a person's word on each.
+    edits: dict[str, tuple[str, ...]] = {}
     format: int = 0
 
 
@@ -64,6 +66,7 @@ class Position:
         # The nodes that were due before a state edit, and the edit if it may have moved a loop on.
         self._owed: frozenset[str] = frozenset()
         self._doubted: dict[str, str] = {}
+        self._edits: dict[str, tuple[str, ...]] = {}
         self._loaded_id: str | None = None
         self._had_ended = False
         # The nodes that had run in the thread by the loaded checkpoint, and by the stamped one.
@@ -111,7 +114,7 @@ class Position:
 
     def _adopt(self, stamp: str) -> None:
         found = msgspec.json.decode(stamp, type=_Stamp)
-        self._laps = Counter(found.laps)
+        self._laps, self._edits = Counter(found.laps), found.edits
         self._turn = Turn(self._books, self._turn.thread, found.turn, found.input, found.arrival)
         self._branch = self._branch or (named(self._loaded_id) if self._is_edited else found.branch)
         if self._is_edited:
@@ -121,6 +124,8 @@ class Position:
             self._owed = found.due - edited_as
             may_loop = found.due if edited_as else found.due & self._seen_before
             self._doubted = dict.fromkeys(may_loop, named(self._loaded_id))
+            for node, edit in self._doubted.items():
+                self._edits[node] = (*self._edits.get(node, ()), edit)
 
     @never_raises
     def saving(self, loop: Any, metadata: dict[str, Any]) -> None:
@@ -136,7 +141,7 @@ class Position:
                 self._owed, self._doubted, self._fan_outs = frozenset(), {}, {}
             if not (self.earlier or self._unstamped or self._doubted):
                 turn = self._turn
-                place = dict(self._laps), _due(loop), self._branch
+                place = dict(self._laps), _due(loop), self._branch, self._edits
                 stamp = _Stamp(turn.id, turn.input, turn.arrival, *place, format=1)
                 metadata[_STAMP] = msgspec.json.encode(stamp).decode()
 
@@ -152,7 +157,7 @@ class Position:
             self._books.owe(self._turn.thread, lambda tables: tables.set_note(name, stamp))
 
     def _begin(self, loop: Any) -> None:
-        self._laps, self._owed, self._doubted = Counter(), frozenset(), {}
+        self._laps, self._owed, self._doubted, self._edits = Counter(), frozenset(), {}, {}
         self.earlier, self._unstamped, self._branch = None, None, ""
         if self._caller:
             id = "" if self._is_inside else named(self._caller.path, self._call)
@@ -203,9 +208,10 @@ class Position:
         kind, index = span.attributes[names.TASK_KIND], int(str(span.attributes[names.TASK_INDEX]))
         caller = self._caller if self._is_inside else None
         turn = caller.turn if caller else self._turn
-        step: tuple[object, ...] = (caller and self._call, task.name, kind, self._laps[task.name])
+        step: tuple[object, ...] = (caller and self._call, task.name, kind)
+        lap = Lap(self._laps[task.name], self._edits.get(task.name, ()))
         if kind == "call" and span.parent and isinstance(span.parent.work, Work):
-            caller, step = span.parent.work, (task.name, kind)
+            caller, step, lap = span.parent.work, (task.name, kind), Lap()
         fan_out = None
         if kind == "send":
             new = FanOut(partial(_arguments, tasks, task.name))
@@ -213,10 +219,14 @@ class Position:
         bound = getattr(task.proc, "steps", [task.proc])[0]
         runs_tools = hasattr(bound, "tools_by_name")
         outer = caller or self._caller
+        if outer and outer.edit and not caller:
+            # On a thread of its own, its caller's lap is no part of its name.
+            lap = Lap(lap.counted, (*lap.edits, outer.edit))
         return Work(
             turn,
             caller,
             step,
+            lap,
             index,
             fan_out,
             runs_tools=runs_tools,

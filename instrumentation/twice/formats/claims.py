@@ -94,6 +94,8 @@ class Held(Struct, frozen=True):
     # If the doubt was whether it is the same work: its own arrival, and how far that doubt reaches.
     arrival: str = ""
     doubted: Doubted | None = None
+    # How many laps the edit that raised the doubt was then known to have skipped.
+    skipped: int = 0
 
 
 class Decision(Struct, frozen=True):
@@ -246,6 +248,13 @@ class Tables:
         row = self._database.execute(query, self._thread, name).fetchone()
         return row[0] if row else None
 
+    def laps_skipped(self, edit: str) -> int:
+        """By a person's word."""
+        return int(self.note(f"skipped {edit}") or 0)
+
+    def skip_lap(self, held: Held) -> None:
+        self.set_note(f"skipped {held.arrival.partition('+')[2]}", str(held.skipped + 1))
+
     def vouch_for(self, arrival: str) -> None:
         """After a person's word on it, its input may be sent again in place of a resume."""
         self.set_note("vouched", f"{arrival} {time.time_ns()}")
@@ -328,13 +337,19 @@ class Claims:
         """What the re-run wants to send has not happened, so it may go."""
 
         def release(tables: Tables, claim: Claim) -> None:
-            first, again = claim.likeness.content, claim.held and claim.held.likeness.content
+            held, others = claim.held, tables.doubted_with(claim)
+            first, again = claim.likeness.content, held and held.likeness.content
             claim.decision = Decision("released", by, time.time_ns())
-            is_other_work = claim.held and claim.held.doubted
-            for other in tables.doubted_with(claim):
-                tables.drop(other)
-            if is_other_work or claim.is_unanswered or not first or first == again:
+            if held and held.doubted == "step" and held.likeness.core == claim.likeness.core:
+                # It is a later lap, which an earlier run may have reached too.
+                tables.skip_lap(held)
+                for other in others:
+                    other.held = None
+                    tables.save(other)
+            elif (held and held.doubted) or claim.is_unanswered or not first or first == again:
                 claim.state = "refused"
+                for other in others:
+                    tables.drop(other)
             else:
                 claim.is_apart = True
             claim.held = None

@@ -289,3 +289,35 @@ def test_of_a_later_lap_only_a_person_knows_which(guarded, post, edit, decision)
     getattr(guarded.claims, decision)(raised.value.claim.key)
     guarded.invoke(builder, None)
     assert len(post.sent) == 3
+
+
+@pytest.mark.parametrize(("reached", "decisions"), [(1, ["release"]), (2, ["release", "settle"])])
+def test_a_skipped_lap_is_counted_where_an_earlier_run_went_further(
+    guarded, post, reached, decisions
+):
+    failing, paid = once_in(guarded.folder, fail), []
+
+    def pay(state):
+        sent = len(post.sent)
+        post()
+        paid.extend([state["lap"]] * (len(post.sent) - sent))
+        if state["lap"] == reached:
+            failing()
+        return {"lap": state["lap"] + 1}
+
+    builder = chain(pay).add_conditional_edges("pay", lambda s: "pay" if s["lap"] < 5 else END)
+    with pytest.raises(Boom):
+        guarded.invoke(builder, {"lap": 0})
+    (second,) = (state for state in guarded.history(builder) if state.values.get("lap") == 1)
+    with guarded.graph(builder) as graph:
+        graph.update_state(second.config, {"lap": 2})
+    for decision in decisions:
+        with pytest.raises(twice.OutcomeUnknown, match="another lap") as raised:
+            guarded.invoke(builder, None)
+        getattr(guarded.claims, decision)(raised.value.claim.key)
+    guarded.invoke(builder, None)
+    guarded.invoke(
+        builder, None, at=guarded.history(builder)[1].config["configurable"]["checkpoint_id"]
+    )
+    guarded.invoke(builder, None, at=second.config["configurable"]["checkpoint_id"])
+    assert (paid, guarded.claims.open()) == ([0, 1, 2, 3, 4], [])
