@@ -1,5 +1,6 @@
 """A commit that is held up on its way, against the rows that PostgreSQL ends up with."""
 
+from contextlib import closing
 from uuid import uuid4
 
 import psycopg
@@ -92,3 +93,22 @@ def test_a_procedure_that_commits_by_itself_is_no_pass(drill, database_of):
     result = drill(chain(pay), skip=OTHERS)
     assert (result.verdict, result.effects[0].untried) == ("inconclusive", ("landed-late",))
     assert "--skip landed-late" in result.doubts[0]
+
+
+def test_psycopg2s_with_block_is_a_transaction_even_in_autocommit(drill, database_of):
+    import psycopg2
+
+    database = database_of("psycopg2")
+
+    def pay(state):
+        with closing(psycopg2.connect(database.address)) as books:
+            books.autocommit = True
+            with books, books.cursor() as cursor:
+                claim = "INSERT INTO orders (order_id) VALUES (%s) ON CONFLICT DO NOTHING"
+                cursor.execute(claim, [order()])
+                if cursor.rowcount:
+                    cursor.execute(REFUND.replace("?", "%s"), [order()])
+
+    result = drill(chain(pay))
+    assert result
+    assert len(database.rows()) == len(result.trials)

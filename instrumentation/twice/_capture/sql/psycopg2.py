@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from contextvars import Context
 from functools import partial
 from types import ModuleType
@@ -24,6 +25,8 @@ _ENDINGS = {
     **dict.fromkeys(("rollback", "tpc_rollback", "reset"), "ROLLBACK"),
     "tpc_prepare": "PREPARE TRANSACTION",
 }
+# The ids of connections inside a `with`, which is a transaction even in autocommit.
+_entered: set[int] = set()
 
 
 class _Psycopg2(Driver):
@@ -57,11 +60,27 @@ def install(patches: Patches) -> None:
 def _install(patches: Patches, module: ModuleType) -> None:
     driver = _Psycopg2()
     patches.replace(module.connection, "close", partial(closing, driver))
+    patches.replace(module.connection, "__enter__", partial(_noting, _entered.add))
+    patches.replace(module.connection, "__exit__", partial(_noting, _entered.discard))
     for name, sql in _ENDINGS.items():
         patches.replace(module.connection, name, ending(driver, sql))
     for name, describe in _DESCRIBERS.items():
         patches.replace(module.cursor, name, partial(_statement, driver, describe))
     patches.replace(module.cursor, "executemany", partial(_executemany, driver))
+
+
+def _noting(note: Callable[[int], None], original: Any) -> Any:
+    def method(connection: Any, /, *args: Any) -> Any:
+        try:
+            return original(connection, *args)
+        finally:
+            (_entered.discard if connection.closed else note)(id(connection))
+
+    return method
+
+
+def _begins(connection: Any) -> bool:
+    return not connection.autocommit or id(connection) in _entered
 
 
 def _text(cursor: Any, query: Any) -> str:
@@ -139,7 +158,7 @@ def _statement(driver: Driver, describe: Any, original: Any) -> Any:
             partial(describe, cursor, args, keywords),
             lambda: original(cursor, *args, **keywords),
             partial(_count, cursor),
-            begins=not connection.autocommit,
+            begins=_begins(connection),
             first_row=partial(_first_row, cursor),
         )
 
@@ -163,7 +182,7 @@ def _executemany(driver: Driver, original: Any) -> Any:
         if is_skipped or rows is None or not (sql := never_raises(_text)(cursor, query)):
             return original(cursor, *args, **keywords)
         send, count = partial(original, cursor, query), partial(_count, cursor)
-        begins = not connection.autocommit
+        begins = _begins(connection)
         return recorded_rows(driver, connection, sql, rows, send, count, begins=begins)
 
     return executemany
