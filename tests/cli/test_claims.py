@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 
+import openpyxl
 import pytest
 from typer.testing import CliRunner
 
@@ -85,6 +86,10 @@ def test_a_person_decides_by_the_providers_log(bench, request, monkeypatch, stor
     assert f"Has it: {paid['provider_records'][0]} (42.00 USD" in command("claims", *case)
     shown = command("show", "order-1", *case)
     assert (" held " in shown, "refused" in shown) == (True, False)
+    assert "held by the guard" in " ".join(command("compare", "order-1", "order-2", *case).split())
+    command("report", bench.folder, "--out", book := bench.folder / "paper.xlsx")
+    cells = {cell for row in openpyxl.load_workbook(book)["Requests"].values for cell in row}
+    assert cells & {"held", "refused"} == {"held"}
 
     assert "is settled" in command("claims", "settle", paid["id"], *case)
     assert "is released" in command("claims", *case, "release", unpaid["id"], "--by", "Ann")

@@ -11,6 +11,7 @@ from twice_audit.model.effects import Effect
 from twice_audit.model.wording import as_datetime, money, plain_amount
 from twice_report.bridge import ClaimView, bridge_lines, is_overpaid
 from twice_report.documents.contents import Contents
+from twice_report.effects import outcome_of
 from twice_report.findings import FindingView, closing_words, corrected_words
 from twice_report.workbook import Sheet, number, priced, time_cell, write_workbook
 
@@ -121,8 +122,8 @@ def _requests(contents: Contents) -> Rows:
     for effect in contents.scope.effects():
         for r in effect.requests:
             yield (
-                *(effect.id, time_cell(r.start), r.kind, r.subject, *priced(r.money), r.outcome),
-                *(r.thread, r.node, r.cause, r.key, r.provider_id, r.pointer.at),
+                *(effect.id, time_cell(r.start), r.kind, r.subject, *priced(r.money)),
+                *(outcome_of(r), r.thread, r.node, r.cause, r.key, r.provider_id, r.pointer.at),
             )
 
 
@@ -230,7 +231,7 @@ def _effect(effect: Effect) -> tuple[object, ...]:
         amount(sum((part.confirmed for part in own), Decimal(0))),
         amount(sum((part.possible for part in own), Decimal(0))),
         _distinct(others),
-        ", ".join(request.outcome for request in requests),
+        ", ".join(map(outcome_of, requests)),
         _distinct(request.key for request in requests),
         _distinct(request.provider_id for request in requests),
         _distinct(match.record.id for match in effect.matches),
