@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from twice.formats.claims import MAX_ANSWER, Claim, Claims, LedgerUnavailable
+from twice.formats.claim_tables import Claims
+from twice.formats.claims import MAX_ANSWER, Claim, LedgerUnavailable
 from twice.formats.databases import SERVER_SCHEMES
 from twice.formats.ledgers import LEDGER_VARIABLE, ledger_of, noted_ledger
 from twice_audit._case import Case

@@ -11,7 +11,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
 import twice
-from twice.formats.claims import Claims
+from twice.formats.claim_tables import Claims
 from twice_samples.client import ProviderUnavailable
 from twice_samples.provider import Provider
 from twice_samples.recording import LEDGER, PROVIDER_LOG, recording

@@ -15,7 +15,7 @@ import pytest
 
 from tests.instrumentation.capture.wire import HANG_UP, Http, Reply, Server, free_port
 from tests.instrumentation.journals import ended
-from twice.formats.claims import Claims
+from twice.formats.claim_tables import Claims
 
 pytest.importorskip("langgraph_api", reason="`bash .ci/agent-server` installs it and runs this.")
 

@@ -10,7 +10,7 @@ from langgraph.types import Command, interrupt
 import twice
 from tests.bench import RETRY, Bench, chain
 from tests.instrumentation.capture.wire import Http, Server
-from twice.formats.claims import Claims
+from twice.formats.claim_tables import Claims
 
 SAMPLE = Path(__file__).with_name("claims-1")
 

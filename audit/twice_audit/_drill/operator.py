@@ -8,7 +8,8 @@ from langgraph.types import Command, Interrupt
 
 import twice
 from twice import hooks
-from twice.formats.claims import Claim, Claims
+from twice.formats.claim_tables import Claims
+from twice.formats.claims import Claim
 from twice_audit._drill import threads
 from twice_audit._drill.app import App, described
 from twice_audit._drill.injector import Injector, ledger_file

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from twice.formats.claims import Claims, LedgerUnavailable
+from twice.formats.claim_tables import Claims
+from twice.formats.claims import LedgerUnavailable
 from twice.formats.databases import SERVER_SCHEMES
 from twice.formats.ledgers import LEDGER_VARIABLE
 from twice_audit._claims import is_a_ledger, ledger_in

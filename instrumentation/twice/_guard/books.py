@@ -12,7 +12,8 @@ from typing import TypeVar
 
 from twice import _faults
 from twice._spans import new_id
-from twice.formats.claims import Claims, LedgerUnavailable, Tables
+from twice.formats.claim_tables import Claims, Tables
+from twice.formats.claims import LedgerUnavailable
 from twice.formats.ledgers import note_ledger
 
 log = logging.getLogger("twice")

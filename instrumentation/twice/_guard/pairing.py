@@ -6,7 +6,8 @@ from twice._guard.likeness import Match, compare
 from twice._guard.works import Doubt, Work
 from twice._spans import Span
 from twice.formats import attributes as names
-from twice.formats.claims import Claim, Doubted, Likeness, Tables, is_recent
+from twice.formats.claim_tables import Tables
+from twice.formats.claims import Claim, Doubted, Likeness, is_recent
 from twice.formats.inference.fields import looks_random
 from twice.formats.otlp import Attributes
 

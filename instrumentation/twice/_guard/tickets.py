@@ -16,6 +16,7 @@ from twice._off_loop import is_on_loop, result_of, soon, waited_for
 from twice._patches import for_the_app
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
+from twice.formats.claim_tables import Tables
 from twice.formats.claims import (
     MAX_ANSWER,
     Answer,
@@ -23,7 +24,6 @@ from twice.formats.claims import (
     Doubted,
     Held,
     LedgerUnavailable,
-    Tables,
     this_worker,
 )
 from twice.formats.otlp import Attributes

@@ -16,7 +16,8 @@ import msgspec
 from twice._guard.books import Books
 from twice._guard.calls import Call
 from twice._spans import Span, new_id
-from twice.formats.claims import LedgerUnavailable, Tables
+from twice.formats.claim_tables import Tables
+from twice.formats.claims import LedgerUnavailable
 
 _UNFINISHED = "unfinished"
 

@@ -18,7 +18,8 @@ from twice._langgraph.inputs import described_input
 from twice._off_loop import Job
 from twice._spans import Span, never_raises, new_id
 from twice.formats import attributes as names
-from twice.formats.claims import LedgerUnavailable, Tables
+from twice.formats.claim_tables import Tables
+from twice.formats.claims import LedgerUnavailable
 
 _STAMP = "twice_guard"
 _INTERRUPT = "__interrupt__"

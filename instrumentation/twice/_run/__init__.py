@@ -11,7 +11,8 @@ from pathlib import Path
 
 from twice._forward.collector import Address
 from twice.formats import private_files
-from twice.formats.claims import Claims, LedgerUnavailable
+from twice.formats.claim_tables import Claims
+from twice.formats.claims import LedgerUnavailable
 from twice.formats.forwarding import RUN_VARIABLE
 from twice.formats.ledgers import GUARD_VARIABLE, ledger_of
 

@@ -9,7 +9,7 @@ from tests.instrumentation.capture.test_smtplib import send as mail
 from tests.instrumentation.capture.wire import HANG_UP, Http, Reply, Server, Smtp
 from tests.instrumentation.guard.apps import Boom, retried
 from tests.instrumentation.guard.test_clients import stripe_refund
-from twice.formats.claims import Claims
+from twice.formats.claim_tables import Claims
 from twice_audit.model.wording import excess_words
 
 HELD = {"node-reran", "guard-stopped"}

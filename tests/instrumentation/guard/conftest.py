@@ -15,7 +15,7 @@ from tests.instrumentation.capture.conftest import (  # noqa: F401
     tls_server,
 )
 from twice._guard import tickets
-from twice.formats.claims import Claims
+from twice.formats.claim_tables import Claims
 
 
 @pytest.fixture

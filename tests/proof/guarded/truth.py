@@ -22,7 +22,7 @@ from tests.proof.guarded.provider import Provider, answer
 from twice import hooks
 from twice._guard import tickets
 from twice.formats import attributes as names
-from twice.formats.claims import Claims
+from twice.formats.claim_tables import Claims
 from twice.formats.ledgers import ledger_of
 
 
