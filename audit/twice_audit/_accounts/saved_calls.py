@@ -65,14 +65,15 @@ def saved_calls(
     return list(found.values())
 
 
-def _paying_nodes(history: History) -> Iterator[tuple[Checkpoint, Task]]:
+def is_paying_node(task: Task) -> bool:
     """One that raised wrote nothing, so only other threads can show that it pays."""
-    for checkpoint in history.checkpoints:
-        for task in checkpoint.tasks:
-            has_raised = task.stops and not task.finished and task.stops[-1] == "failed"
-            pays = kind_of_node(task.node, task.fields)[0] or (has_raised and may_pay(task.node))
-            if pays and task.node != START:
-                yield checkpoint, task
+    has_raised = task.stops and not task.finished and task.stops[-1] == "failed"
+    pays = kind_of_node(task.node, task.fields)[0] or (has_raised and may_pay(task.node))
+    return bool(pays) and task.node != START
+
+
+def _paying_nodes(history: History) -> Iterator[tuple[Checkpoint, Task]]:
+    return ((c, task) for c in history.checkpoints for task in c.tasks if is_paying_node(task))
 
 
 def _seen_tasks(run: Run, requests: Sequence[Request]) -> set[str]:

@@ -1,5 +1,7 @@
 """A batch of threads, from their rows and spans to what the index keeps of each."""
 
+from collections.abc import Iterator
+
 from twice.formats.profiles import Profiles
 from twice_audit import _rules as rules
 from twice_audit._accounts.approvals import recorded_register
@@ -8,6 +10,7 @@ from twice_audit._approvals.misapplied import with_misapplied_answers
 from twice_audit._approvals.policy_check import with_approvals
 from twice_audit._case import Case
 from twice_audit._effects.recording_coverage import recording_coverage, subjects_in
+from twice_audit._engine.plain_threads import audit_plain
 from twice_audit._engine.removed import take_out_removed
 from twice_audit._engine.span_parts import NO_THREAD, ThreadSpans, joined
 from twice_audit._engine.stores import Stores
@@ -30,7 +33,7 @@ from twice_audit.model.history import History
 from twice_audit.model.run import Run
 
 # Small threads are audited together, until they have so many rows and spans.
-_ROWS_TOGETHER = 3000
+_ROWS_TOGETHER = 1000
 
 
 class _Thread:
@@ -52,6 +55,9 @@ def audit_threads(
     rows = Rows()
     wanted = [(thread, [store for (store,) in held]) for thread, _, held in units]
     waiting: list[_Thread] = []
+    # Those with only their rows in one store, where no setting looks into state.
+    alone: list[tuple[int, StoredThread]] = []
+    may_be_alone = not (case.settings.state.subject or case.settings.approval)
     size = 0
     for unit, stored in zip(units, stores.read(wanted, rows), strict=True):
         thread, spans = unit[0], joined(unit[1])
@@ -60,32 +66,51 @@ def audit_threads(
             rows.add_span_count(thread, len(tree.spans) + spans.unjoined)
             rows.add_requests(thread, sort_calls(None, tree, (), {}, profiles)[0], None)
             rows.add_findings("thread", thread, (about_gap(gap, ()) for gap in spans.gaps))
+        elif may_be_alone and len(stored) == 1 and not (unit[1] or removals.forgotten(thread)):
+            alone += stored.items()
         elif (removed := take_out_removed(thread, spans, stored, removals, rows)) is not None:
             for namesake in tell_apart(thread, spans.spans, stored, stores.locations, profiles):
                 if namesake.stored or not case.only_stored:
                     waiting.append(_Thread(thread, namesake, spans, removed))
-        size += len(spans.spans) + sum(
-            [len(s.checkpoints) + len(s.writes) for s in stored.values()]
-        )
+        size += len(spans.spans)
+        for saved in stored.values():
+            size += len(saved.checkpoints) + len(saved.writes)
         # The last too while the stores are open, as large values are read when they are needed.
         if size >= _ROWS_TOGETHER or unit is units[-1]:
+            _read_histories(case, waiting)
+            waiting += _audit_alone(case, profiles, alone, rows)
             _audit_together(case, profiles, waiting, rows)
-            waiting, size = [], 0
+            waiting, alone, size = [], [], 0
     return rows
+
+
+def _read_histories(case: Case, threads: list[_Thread]) -> None:
+    stored = [saved for t in threads for saved in t.own.stored.values()]
+    histories = iter(read_histories(stored, case.settings.state))
+    for t in threads:
+        t.copies = [(saved, next(histories).made()) for saved in t.own.stored.values()]
+
+
+def _audit_alone(
+    case: Case, profiles: Profiles, alone: list[tuple[int, StoredThread]], rows: Rows
+) -> Iterator[_Thread]:
+    """Gives those that are not plain, with their histories."""
+    histories = read_histories([saved for _, saved in alone], case.settings.state)
+    threads = [(*each, read) for each, read in zip(alone, histories, strict=True)]
+    for store, saved, read in audit_plain(case, profiles, threads, rows):
+        t = _Thread(saved.thread, Namesake(saved.thread, [], {store: saved}), ThreadSpans(), "")
+        t.copies = [(saved, read.made())]
+        yield t
 
 
 def _audit_together(case: Case, profiles: Profiles, threads: list[_Thread], rows: Rows) -> None:
     """Step by step, not thread by thread: one step's code then stays in the processor's cache."""
     settings = case.settings
-    stored = [saved for t in threads for saved in t.own.stored.values()]
-    histories = iter(read_histories(stored, settings.state))
     for t in threads:
-        t.history, t.copies = History(t.name), []
-        for store, saved in t.own.stored.items():
-            copy = next(histories)
+        t.history = History(t.name)
+        for store, (_, copy) in zip(t.own.stored, t.copies, strict=True):
             rows.add_checkpoint_count(store, copy)
             t.history = merged(t.history, copy)
-            t.copies.append((saved, copy))
     for t in threads:
         t.tree = SpanTree(t.own.spans, t.removed)
     for t in threads:

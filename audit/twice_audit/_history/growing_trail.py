@@ -36,14 +36,14 @@ def grown_trail(
     arrivals = _follow(thread, shape, named or DEFAULT_FIELD, is_guess=False)
     if not named and not (arrivals and arrivals[0][1] < arrivals[-1][1]):
         field, arrivals = _guess(thread, shape) or (field if arrivals else None, arrivals)
-    rows, times, writes = thread.stored.checkpoints, thread.columns.times, thread.writes
+    ids, times = thread.saved.ids, thread.columns.times
     entries = [
         TrailEntry(
             position,
             _text(entry) if len(entry) < _SHORT else _text.__wrapped__(entry),
             writer.node,
-            writer.node and writes[writer.place].task,
-            rows[place].id,
+            writer.node and thread.task_of(writer.place),
+            ids[place],
             times[place],
         )
         for position, place, entry, writer in arrivals
@@ -75,9 +75,9 @@ def _follow(thread: Opened, shape: Shape, field: str, *, is_guess: bool) -> list
             raise Unusual
     arrivals: list[_Arrival] = []
     column = [values.get(field) for values in thread.columns.values] if is_field(field) else []
-    layout, was_list = thread.layout, False
+    links, was_list = thread.links, False
     for place, after in enumerate(column):
-        parent = layout.parents[place]
+        parent = links.parents[place]
         before = None if parent is None else column[parent]
         if after is None or after == before:
             continue
@@ -89,7 +89,7 @@ def _follow(thread: Opened, shape: Shape, field: str, *, is_guess: bool) -> list
         given, old = (before and array_of(before)) or (0, b"")
         if array[0] < given or not array[1].startswith(old):
             lists = Blob("msgpack", before or b""), Blob("msgpack", after)
-            if is_guess and layout.is_root[place] and difference(*lists)[1]:
+            if is_guess and links.is_root[place] and difference(*lists)[1]:
                 return []
             raise Unusual
         came, tail = array[0] - given, array[1][len(old) :]
@@ -97,12 +97,12 @@ def _follow(thread: Opened, shape: Shape, field: str, *, is_guess: bool) -> list
             continue
         writers = shape.writers[place].get(field, [])
         for writer in writers if 0 < given <= came else ():
-            write = thread.writes[writer.place].value
+            write = thread.write(writer.place)
             may_echo = writer.runs_subgraph or (came > 1 and (length(write) or 0) > 1)
             if may_echo and starts_with(entries_of(write), items(list_of(given, old)) or []):
                 raise Unusual
         parts = [(came, tail)] if len(writers) == 1 else _parts(thread, writers, tail)
-        for writer, (size, part) in zip(writers, parts) if layout.is_root[place] else ():  # noqa: B905
+        for writer, (size, part) in zip(writers, parts) if links.is_root[place] else ():  # noqa: B905
             for entry in (part,) if size == 1 else _entries(size, part):
                 arrivals.append((given, place, entry, writer))
                 given += 1
@@ -111,7 +111,7 @@ def _follow(thread: Opened, shape: Shape, field: str, *, is_guess: bool) -> list
 
 def _parts(thread: Opened, writers: list[Writer], tail: bytes) -> list[tuple[int, bytes]]:
     """Each one's list, if together they are what came."""
-    values = [thread.writes[writer.place].value for writer in writers]
+    values = [thread.write(writer.place) for writer in writers]
     parts = [part for each in values if each.type == "msgpack" and (part := array_of(each.load()))]
     if len(parts) < len(writers) or b"".join([content for _, content in parts]) != tail:
         raise Unusual

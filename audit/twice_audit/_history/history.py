@@ -3,12 +3,14 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
 from twice_audit._history.archive import Archive
 from twice_audit._history.channels import NULL_TASK, RESUME, START, graph_of, owner_of
 from twice_audit._history.conflicts import find_conflicts
+from twice_audit._history.forms import Formed
 from twice_audit._history.growing_trail import grown_trail
 from twice_audit._history.merges import identity_of
 from twice_audit._history.naming import Wiring
@@ -58,7 +60,18 @@ _SHALLOW = Gap(
 _OTHER_FIX = f"Twice reads JSON and msgpack values of up to {MAX_BYTES >> 20} MB."
 
 
-def read_histories(threads: Sequence[StoredThread], settings: StateSettings) -> list[History]:
+class Read(NamedTuple):
+    history: History
+    # Of a known shape, if nothing was found in its values. Its checkpoints are then not yet made.
+    plain: tuple[Shape, Formed] | None = None
+
+    def made(self) -> History:
+        return (
+            replace(self.history, checkpoints=self.plain[1].make()) if self.plain else self.history
+        )
+
+
+def read_histories(threads: Sequence[StoredThread], settings: StateSettings) -> list[Read]:
     """Call it while the store is open: large values are loaded as the pass reaches them."""
     # Step by step over all the threads, which keeps a step's code in the processor's cache.
     opened = list(map(_opened, threads))
@@ -72,17 +85,18 @@ def _opened(stored: StoredThread) -> Opened | None:
         return None
 
 
-def _history(stored: StoredThread, opened: Opened | None, settings: StateSettings) -> History:
+def _history(stored: StoredThread, opened: Opened | None, settings: StateSettings) -> Read:
     try:
-        history = _read_alike(opened, settings) if opened else read_in_full(stored, settings)
+        read = _read_alike(opened, settings) if opened else Read(read_in_full(stored, settings))
     except Unusual:
-        history = read_in_full(stored, settings)
+        read = Read(read_in_full(stored, settings))
     if (kept := kept_of(stored)) == "all":
-        return history
+        return read
+    history = read.made()
     gaps = (
         _SHALLOW if (kept, gap.name) == ("latest", _SHALLOW.name) else gap for gap in history.gaps
     )
-    return replace(history, kept=kept, gaps=tuple(gaps))
+    return Read(replace(history, kept=kept, gaps=tuple(gaps)))
 
 
 def merged(one: History, other: History) -> History:
@@ -170,31 +184,33 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
     )
 
 
-def _read_alike(thread: Opened, settings: StateSettings) -> History:
+def _read_alike(thread: Opened, settings: StateSettings) -> Read:
     """What `read_in_full` gives. Of a known shape, only what turns on values is looked into."""
     stored, known = thread.stored, thread.known
     if (shape := known.learnt) is None:
         history = read_in_full(stored, settings)
         if known.is_time_to_learn():
             known.learnt = thread.shape_of(history)
-        return history
-    trail = grown_trail(thread, shape, settings.trail)
-    history = History(stored.thread, thread.checkpoints(shape), *trail)
-    if thread.layout.has_command and (reused := tuple(find_reused_answers(stored.writes))):
-        history = replace(history, reused_answers=reused)
+        return Read(history)
+    trail, formed = grown_trail(thread, shape, settings.trail), thread.checkpoints(shape)
+    history = History(stored.thread, cast("tuple[Checkpoint, ...]", formed), *trail)
+    found: dict[str, tuple[object, ...]] = {}
+    if thread.may_have_reused_answers(shape):
+        found["reused_answers"] = tuple(find_reused_answers(stored.writes))
     if stored.may_have_written(TOOL_MARK):
-        failures = ToolWatch(stored.writes).failures(CheckpointIndex(history.checkpoints))
-        history = replace(history, tool_failures=tuple(failures))
-    if not _may_repeat(thread, shape):
-        return history
-    return replace(history, repeats=tuple(find_repeats(Archive(stored, history))))
+        found["tool_failures"] = tuple(ToolWatch(stored.writes).failures(CheckpointIndex(formed)))
+    if _may_repeat(thread, shape):
+        found["repeats"] = tuple(find_repeats(Archive(stored, history)))
+    if any(found.values()):
+        return Read(replace(history, checkpoints=formed.make(), **found))
+    return Read(history, (shape, formed))
 
 
 def _may_repeat(thread: Opened, shape: Shape) -> bool:
     for place in shape.last_states:
         if any(map(has_equal_items, thread.columns.values[place].values())):
             return True
-    return bool(shape.later_inputs) and brings_lists(thread.writes[at] for at in shape.later_inputs)
+    return bool(shape.later_inputs) and brings_lists(map(thread.write, shape.later_inputs))
 
 
 class _GapWatch:

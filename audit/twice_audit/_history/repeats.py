@@ -46,16 +46,16 @@ class RepeatWatch:
     ) -> None:
         """`writes` are the parent's."""
         if parent and parent.source == "input" and parent.row.parent:
-            self.is_suspicious |= brings_lists(writes)
+            self.is_suspicious |= brings_lists(row.value for row in writes)
         # An edit may have taken the copies out again.
         ended = parent if snapshot.source in ("update", "fork") else None
         for end in filter(None, (ended, snapshot if is_last else None)):
             self.is_suspicious = self.is_suspicious or any(map(_has_repeats, end.values.values()))
 
 
-def brings_lists(rows: Iterable[WriteRow]) -> bool:
-    """Whether the rows of an input could hold the history."""
-    return any((length(row.value) or 0) > 1 for row in rows)
+def brings_lists(written: Iterable[Blob]) -> bool:
+    """Whether the writes of an input could hold the history."""
+    return any((length(value) or 0) > 1 for value in written)
 
 
 def has_equal_items(content: bytes | Raw) -> bool:

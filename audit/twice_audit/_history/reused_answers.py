@@ -13,6 +13,12 @@ from twice_audit.model.history import ReusedAnswer
 
 def find_reused_answers(writes: Sequence[WriteRow]) -> Iterator[ReusedAnswer]:
     """By the order in which the rows were saved: each new answer replaces the row of the last."""
+    for rows, sent in steps_in_doubt(writes):
+        yield from _in_step(rows, sent)
+
+
+def steps_in_doubt(writes: Sequence[WriteRow]) -> Iterator[tuple[list[WriteRow], int]]:
+    """The rows of each, and the place of its answer. This goes by no value."""
     if NULL_TASK not in [row.task for row in writes]:
         return
     homes = {row.task: row.checkpoint for row in writes if not row.namespace}
@@ -25,21 +31,30 @@ def find_reused_answers(writes: Sequence[WriteRow]) -> Iterator[ReusedAnswer]:
         if row.task == NULL_TASK:
             commanded.add(step)
     for step, rows in by_step.items():
-        if step in commanded:
-            yield from _in_step(rows)
+        if step in commanded and (sent := _answer_in_doubt(rows)) is not None:
+            yield rows, sent
 
 
-def _in_step(rows: list[WriteRow]) -> Iterator[ReusedAnswer]:
+def _answer_in_doubt(rows: list[WriteRow]) -> int | None:
     sent = [place for place, row in enumerate(rows) if row.task == NULL_TASK]
     # An answer that comes with an update replaces no row, so nothing dates it.
     if len(sent) != 1 or rows[sent[0]].channel != RESUME:
-        return
-    later = rows[sent[0] + 1 :]
-    asked = {row.task for row in rows if row.channel == INTERRUPT}
-    asked_since = {row.task for row in later if row.channel == INTERRUPT}
-    if not asked_since and all(row.task in asked for row in later if row.channel == RESUME):
-        return
-    answer = identity_of(rows[sent[0]].value)
+        return None
+    asked = _askers(rows)
+    for row in rows[sent[0] + 1 :]:
+        if row.channel == INTERRUPT or (row.channel == RESUME and row.task not in asked):
+            return sent[0]
+    return None
+
+
+def _askers(rows: list[WriteRow]) -> set[str]:
+    return {row.task for row in rows if row.channel == INTERRUPT}
+
+
+def _in_step(rows: list[WriteRow], sent: int) -> Iterator[ReusedAnswer]:
+    later = rows[sent + 1 :]
+    asked, asked_since = _askers(rows), _askers(later)
+    answer = identity_of(rows[sent].value)
     finished = {row.task for row in later if row.channel not in CONTROL}
     takers = [
         row

@@ -1,6 +1,6 @@
 """A thread's checkpoints in order: a walk that keeps few of them in memory, and an index."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from uuid import UUID, uuid5
 
 from msgspec import DecodeError, Raw, Struct, msgpack
@@ -99,7 +99,7 @@ def walk(stored: StoredThread) -> Iterator[tuple[Snapshot, Snapshot | None, bool
         yield snapshot, parent, not has_child
 
 
-def _oldest_first(stored: StoredThread) -> list[CheckpointRow]:
+def _oldest_first(stored: StoredThread) -> Sequence[CheckpointRow]:
     """By id; but ids hold clocks, and all that follows from a clock that was behind goes later."""
     rows = stored.checkpoints
     if all(row.parent is None or row.parent < row.id for row in rows):
@@ -181,6 +181,13 @@ def send_target(send: Blob) -> str:
             pass
     value = decode_or(send)
     return str(value.get("node", "")) if isinstance(value, dict) else ""
+
+
+def send_targets(sends: Raw) -> tuple[str, ...]:
+    """Of a sound msgpack value, which in most checkpoints is an empty list."""
+    if len(sends) < 2:
+        return ()
+    return tuple(map(send_target, items(Blob("msgpack", sends)) or ()))
 
 
 def applied(writes: list[WriteRow], source: str, field: str) -> list[WriteRow]:

@@ -1,7 +1,7 @@
 """Tool results that report a failure which the graph was not told about."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -22,7 +22,7 @@ _SIGNS = re.compile(rb"error|false|\xc2|\\")
 
 
 class ToolWatch:
-    def __init__(self, writes: list[WriteRow]) -> None:
+    def __init__(self, writes: Iterable[WriteRow]) -> None:
         # Whole conversations are handed in and out of subgraphs, so most messages come again.
         self._decoded: set[int] = set()
         # Where each failure was first seen, and the task that wrote it, by call and result.

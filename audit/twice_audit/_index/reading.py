@@ -19,10 +19,10 @@ from twice_audit._index.rows import (
     get_fact,
     money_in,
     of_rules,
+    run_in,
     unpack,
     unpack_all,
 )
-from twice_audit._runs.thread import with_works
 from twice_audit.model.accounts import AuditTest, RegisterEntry
 from twice_audit.model.base import Gap, Money, Source
 from twice_audit.model.destinations import Destination, Example
@@ -40,7 +40,7 @@ from twice_audit.model.report import (
     Totals,
 )
 from twice_audit.model.reviews import Matter
-from twice_audit.model.run import REDELIVERED, Run
+from twice_audit.model.run import REDELIVERED
 from twice_audit.model.summary import FindingGroup, Summary
 from twice_audit.model.wording import counted
 
@@ -238,10 +238,7 @@ class Index:
             "(SELECT effect FROM main.effect_threads WHERE thread = ?) ORDER BY +start, id",
             key,
         )
-        has_works, body = db.execute(
-            "SELECT has_works, body FROM runs WHERE thread = ?", key
-        ).fetchone()
-        run = unpack(body, Run) if has_works else with_works(unpack(body, Run))
+        run = run_in(*db.execute("SELECT kept, body FROM runs WHERE thread = ?", key).fetchone())
         findings = tuple(self.findings_of(*key))
         # These are found by comparing threads, after the run was stored.
         later = (

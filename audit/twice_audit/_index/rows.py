@@ -14,7 +14,9 @@ from xxhash import xxh3_64_intdigest
 from twice_audit._accounts.names import shape_of
 from twice_audit._effects.matching import normal
 from twice_audit._effects.recording_coverage import RecordingCoverage
+from twice_audit._history.forms import Form, Formed, Own
 from twice_audit._rules import rules_with
+from twice_audit._runs.thread import join_alone, with_works
 from twice_audit.model.accounts import RegisterEntry
 from twice_audit.model.base import Money
 from twice_audit.model.destinations import Example
@@ -73,6 +75,14 @@ def money_in(column: str) -> Money:
 def of_rules(trait: RuleNature | Figure) -> str:
     """A condition on the column `rule`."""
     return f"rule IN ({', '.join(map(repr, rules_with(trait)))})"
+
+
+def run_in(kept: str, body: bytes) -> Run:
+    """From a row of `runs`."""
+    if kept == "history":
+        history, form, own = unpack(body, tuple[History, Form, Own])
+        return join_alone(replace(history, checkpoints=Formed(form, own).make()))
+    return unpack(body, Run) if kept == "all" else with_works(unpack(body, Run))
 
 
 class Rows:
@@ -134,9 +144,19 @@ class Rows:
         self.tables["clearances"] += [
             (thread, each.effect, each.standing == "approved") for each in run.clearances
         ]
-        self.tables["runs"].append(
-            (thread, has_spans, pack(run if has_spans else replace(run, works=())))
-        )
+        kept = ("all", pack(run)) if has_spans else ("no works", pack(replace(run, works=())))
+        self._add_thread(run, *kept)
+
+    def add_plain_run(self, store: int, run: Run, checkpoints: Formed) -> None:
+        """One that follows from its history, which is in that store and has no gaps."""
+        own = checkpoints.own
+        counts = run.thread, store, len(own.ids), 0, run.first, run.last
+        self.tables["checkpoint_counts"].append(counts)
+        history = replace(run.history, checkpoints=())
+        self._add_thread(run, "history", pack((history, checkpoints.form.packed, own)))
+
+    def _add_thread(self, run: Run, kept: str, body: bytes) -> None:
+        self.tables["runs"].append((run.thread, kept, body))
         self.tables["threads"].append(
             (
                 run.thread,
@@ -147,7 +167,7 @@ class Rows:
                 run.invocations[-1].version if run.invocations else None,
                 len(run.history.checkpoints),
                 len(run.invocations),
-                sum(len(work.executions) - 1 for work in run.works),
+                sum([len(work.executions) - 1 for work in run.works]),
                 None,
                 None,
             )

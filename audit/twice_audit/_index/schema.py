@@ -35,8 +35,8 @@ TABLES = {
     "threads": """thread TEXT PRIMARY KEY, verdict INTEGER, state TEXT, first INTEGER,
         last INTEGER, version TEXT, checkpoints INTEGER, invocations INTEGER, reruns INTEGER,
         effects INTEGER, gaps INTEGER""",
-    # With no spans, a run's works follow from its history, and are left out of its body.
-    "runs": "thread TEXT PRIMARY KEY, has_works INTEGER, body BLOB",
+    # What follows from a thread's history is left out of the body: see `run_in`.
+    "runs": "thread TEXT PRIMARY KEY, kept TEXT, body BLOB",
     "span_counts": "thread TEXT PRIMARY KEY, spans INTEGER",
     "limits": "thread TEXT PRIMARY KEY, what TEXT",
     "checkpoint_counts": """thread TEXT, store INTEGER, read INTEGER, rejected INTEGER,

@@ -8,6 +8,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from twice.formats.profiles import Profiles, load_profiles
+from twice_audit._history.forms import Formed
+from twice_audit._history.shapes import Shape
 from twice_audit._runs.attempts import Attempt, collect_attempts
 from twice_audit._runs.causes import assign_causes
 from twice_audit._runs.checkpoint_tree import CheckpointTree, Point
@@ -16,7 +18,7 @@ from twice_audit._runs.gaps import find_gaps
 from twice_audit._runs.other_tracers import unproven, with_other_tracers
 from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.resume_forecast import ThreadPosition, forecast
-from twice_audit._runs.shapes import run_by_shape
+from twice_audit._runs.shapes import reruns_by_shape, run_by_shape
 from twice_audit._runs.span_tree import SpanTree, ending
 from twice_audit._runs.tool_calls import with_tool_calls
 from twice_audit._runs.turns import turns_by_execution
@@ -40,10 +42,19 @@ def join_thread(
     return join_in_full(tree, history, known_gaps, profiles)
 
 
+def join_reruns(history: History, shape: Shape, formed: Formed) -> Run | None:
+    """Of a thread with nothing but this history. Works that ran once are left out."""
+    return reruns_by_shape(history, shape, formed.own, _join_alone)
+
+
+def join_alone(history: History) -> Run:
+    """Of a thread with nothing but this history."""
+    return run_by_shape(history, _join_alone) or _join_alone(history)
+
+
 def with_works(run: Run) -> Run:
     """Of a thread with no spans, whose history tells them all."""
-    whole = run_by_shape(run.history, _join_alone) or _join_alone(run.history)
-    return replace(run, works=whole.works)
+    return replace(run, works=join_alone(run.history).works)
 
 
 def _join_alone(history: History) -> Run:

@@ -5,7 +5,6 @@ from twice_audit._index.reading import Index
 
 SHOWN = [
     "threads",
-    "runs",
     "reruns",
     "effects",
     "excess",
@@ -25,6 +24,7 @@ def contents(path):
         )
         tables = {name: sorted(db.execute(query), key=repr) for name, query in queries.items()}
         return tables | {
+            "runs": [index.thread(each.thread).run for each in index.threads()],
             "totals": index.totals(),
             "tests": index.tests(),
             "register": list(index.register()),

@@ -115,13 +115,13 @@ class Desk:
 
     def history(self, trail=None):
         with open_store(self.location) as store:
-            return read_histories([store.read("t")], StateSettings(trail))[0]
+            return read_histories([store.read("t")], StateSettings(trail))[0].made()
 
     @contextmanager
     def state(self):
         with open_store(self.location) as store:
             stored = store.read("t")
-            yield ThreadState(stored, read_histories([stored], StateSettings())[0])
+            yield ThreadState(stored, read_histories([stored], StateSettings())[0].made())
 
     def task(self, node):
         (task,) = (t for c in self.history().checkpoints for t in c.tasks if t.node == node)

@@ -18,16 +18,22 @@ from langgraph.types import Command, Overwrite, Send, interrupt
 from msgspec import Raw, msgpack
 from msgspec.structs import asdict, replace
 
+from tests.audit.engine.contents import contents
 from tests.audit.history.graphs import Desk, State, builder, chain, fails, says, state_with, writes
 from twice.formats.profiles import load_profiles
+from twice_audit._engine import pipeline, workers
 from twice_audit._history import history as reading
+from twice_audit._history.channels import NULL_TASK
 from twice_audit._history.history import read_histories, read_in_full
+from twice_audit._index.rows import Rows
 from twice_audit._runs import thread as joining
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit._runs.thread import join_in_full, join_thread
 from twice_audit._settings import StateSettings
-from twice_audit._sources.checkpoints import open_store
+from twice_audit._sources.checkpoints import open_store, sqlite, sqlite_columns
+from twice_audit._sources.checkpoints.packed import write_packed
 from twice_audit._sources.checkpoints.rows import Blob
+from twice_audit.cases import find_case
 
 THREADS = int(os.environ.get("SEEDS", "40"))
 FAILURE = {"type": "tool", "content": "Error: declined", "tool_call_id": "1"}
@@ -125,7 +131,39 @@ def recorded(tmp_path_factory):
 
 def with_other_ids(stored, rng):
     ids = {row.task: str(UUID(int=rng.getrandbits(128))) for row in stored.writes if row.path}
+    return with_tasks_renamed(stored, ids)
 
+
+def with_a_telling_id(stored, rng):
+    """That of a `Command`, of a copy, or of another task."""
+    tasks = [row.task for row in stored.writes]
+    telling = [NULL_TASK, f"ffffffff{rng.choice(tasks)[8:]}", rng.choice(tasks)]
+    return with_tasks_renamed(stored, {rng.choice(tasks): rng.choice(telling)})
+
+
+def with_another_name(stored, rng):
+    """One that differs only in its hexadecimal digits."""
+    chosen, name = rng.choice(stored.writes), rng.choice(["channel", "path"])
+    other = getattr(chosen, name).translate(str.maketrans("abe01", "bac10"))
+    rows = [replace(row, **{name: other}) if row is chosen else row for row in stored.writes]
+    return replace(stored, writes=rows)
+
+
+def with_ids_out_of_order(stored, rng):
+    one, other = (row.id for row in rng.choices(stored.checkpoints, k=2))
+    swap = {one: other, other: one}
+    rows = (
+        replace(row, id=swap.get(row.id, row.id), parent=swap.get(row.parent, row.parent))
+        for row in stored.checkpoints
+    )
+    return replace(
+        stored,
+        checkpoints=sorted(rows, key=lambda row: row.id),
+        writes=[replace(w, checkpoint=swap.get(w.checkpoint, w.checkpoint)) for w in stored.writes],
+    )
+
+
+def with_tasks_renamed(stored, ids):
     def moved(namespace):
         parts = (part.partition(":") for part in namespace.split("|"))
         return "|".join(node + colon + ids.get(id, id) for node, colon, id in parts)
@@ -175,12 +213,12 @@ def short_of_a_row(stored, rng):
     return replace(stored, **{table: [row for row in rows if row is not lost]})
 
 
-def look_alikes(threads):
+def look_alikes(threads, *more_changes):
     """Each thread, and then some that may be taken for it. Each is met twice, and then its twin."""
     rng = Random(0)
     changes = [*[with_another_write, with_another_value] * 3, in_another_order, short_of_a_row]
     for stored in threads:
-        for each in (stored, *(change(stored, rng) for change in changes)):
+        for each in (stored, *(change(stored, rng) for change in (*changes, *more_changes))):
             yield from (each, each, with_other_ids(each, rng))
 
 
@@ -194,7 +232,7 @@ def check_histories(threads, trail, monkeypatch):
     in_full, settings = counted(monkeypatch, reading, "read_in_full"), StateSettings(trail)
     alike = list(look_alikes(threads))
     for stored in alike:
-        assert asdict(read_histories([stored], settings)[0]) == asdict(
+        assert asdict(read_histories([stored], settings)[0].made()) == asdict(
             read_in_full(stored, settings)
         )
     assert len(alike) / 10 < in_full.total() < len(alike) * 3 / 4
@@ -212,11 +250,34 @@ def test_so_it_is_in_postgres(postgres, monkeypatch):
 
 def test_a_run_by_shape_is_the_full_one(recorded, monkeypatch):
     in_full, profiles = counted(monkeypatch, joining, "join_in_full"), load_profiles({}, {})
-    histories = read_histories(list(look_alikes(recorded)), StateSettings())
+    histories = [r.made() for r in read_histories(list(look_alikes(recorded)), StateSettings())]
     for history in histories:
         given = SpanTree([]), history, (), profiles
         assert join_thread(*given) == join_in_full(*given)
     assert in_full.total() < len(histories) / 2
+
+
+def test_an_audit_by_patterns_and_shapes_is_the_full_one(recorded, tmp_path, monkeypatch):
+    changes = with_a_telling_id, with_another_name, with_ids_out_of_order
+    # A pattern, a shape and a run are each learnt from a few threads.
+    threads = [each for t in recorded for each in (*[t] * 3, *look_alikes([t], *changes))]
+    database = tmp_path / "all.sqlite"
+    write_packed(database, (replace(t, thread=f"{n:06}") for n, t in enumerate(threads)))
+    case = find_case(None, checkpoints=[str(database)])
+    monkeypatch.setattr(workers.Workers, "fork", lambda _: None)
+    monkeypatch.setattr(workers.Workers, "start_if_large", lambda *_: None)
+    decoded = counted(monkeypatch, sqlite_columns, "_decoded")
+    plain = counted(monkeypatch, Rows, "add_plain_run")
+    pipeline.refresh(case, tmp_path / "quick")
+    assert decoded.total() < len(threads) / 2
+    assert plain.total() > len(threads) / 10
+
+    monkeypatch.setattr(sqlite, "by_column", lambda *_: None)
+    monkeypatch.setattr(reading, "_opened", lambda _: None)
+    quick = contents(tmp_path / "quick")
+    monkeypatch.setattr(joining, "run_by_shape", lambda *_: None)
+    pipeline.refresh(case, tmp_path / "full")
+    assert quick == contents(tmp_path / "full")
 
 
 def test_a_known_shape_with_a_subgraph_a_gate_and_a_send_is_not_read_in_full(tmp_path, monkeypatch):

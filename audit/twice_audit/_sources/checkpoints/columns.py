@@ -4,11 +4,11 @@ The loops are the decoders' own, which takes a third of the time of a `Snapshot`
 """
 
 from datetime import datetime
-from operator import attrgetter
+from itertools import compress
 
 from msgspec import DecodeError, Raw, Struct, json, msgpack
 
-from twice_audit._sources.checkpoints.rows import StoredThread
+from twice_audit._sources.checkpoints.rows import Blob, CheckpointCells, WriteCells
 from twice_audit._sources.checkpoints.snapshots import Metadata, Seen
 
 _VERSION = 4
@@ -55,29 +55,28 @@ _decode_metadata = json.Decoder(Metadata).decode
 _decode_values = msgpack.Decoder(dict[str, Raw]).decode
 _decode_wired = {"msgpack": msgpack.Decoder(_Wired).decode, "json": json.Decoder(_Wired).decode}
 _checked = msgpack.Decoder(Raw).decode
-_content = attrgetter("body.content")
+_CHECKED_TYPES = frozenset(("msgpack", "null"))
 # A value that is too large to come with its row is no buffer.
 _FAULTS = (DecodeError, TypeError, ValueError, OverflowError, RecursionError, KeyError)
 
 
-def open_columns(stored: StoredThread) -> Columns:
-    rows = stored.checkpoints
+def open_columns(
+    saved: CheckpointCells, written: WriteCells, blobs: dict[tuple[str, str, str], Blob]
+) -> Columns:
     try:
-        (format_,) = {row.body.type for row in rows}
-        if format_ == "msgpack" and not stored.blobs:
-            bodies = list(map(_decode_body, map(_content, rows)))
+        (format_,) = set(saved.types)
+        if format_ == "msgpack" and not blobs:
+            bodies = list(map(_decode_body, saved.bodies))
             values = [body.channel_values for body in bodies]
         elif format_ == "json":
-            split = list(map(_decode_split, map(_content, rows)))
-            bodies, values = [*split], _joined(stored, split)
+            split = list(map(_decode_split, saved.bodies))
+            bodies, values = [*split], _joined(saved, split, blobs)
         else:
             raise Unusual
-        for row in stored.writes:
-            if row.value.type == "msgpack":
-                _checked(row.value.content)  # type: ignore[arg-type]
-            elif row.value.type != "null":
-                raise Unusual
-        metadata = [_decode_metadata(row.metadata.content) for row in rows]  # type: ignore[arg-type]
+        if not _CHECKED_TYPES.issuperset(written.types):
+            raise Unusual
+        list(map(_checked, compress(written.contents, map("null".__ne__, written.types))))
+        metadata = list(map(_decode_metadata, saved.metadata))
         parse = datetime.fromisoformat
         times = [
             round(parse(body.ts).timestamp() * 1e6) * 1000
@@ -86,34 +85,35 @@ def open_columns(stored: StoredThread) -> Columns:
         ]
     except _FAULTS:
         raise Unusual from None
-    if len(times) < len(rows) or times != sorted(times) or times[0] < 0 or times[-1] >= 2**63:
+    if len(times) < len(bodies) or times != sorted(times) or times[0] <= 0 or times[-1] >= 2**63:
         raise Unusual
     return Columns(format_, times, metadata, values, [body.versions_seen.mark for body in bodies])
 
 
-def triggers_at(stored: StoredThread, place: int) -> tuple[object, ...]:
+def triggers_at(saved: CheckpointCells, place: int) -> tuple[object, ...]:
     """The nodes that had run by one of its checkpoints, and the channels that triggered each."""
-    body = stored.checkpoints[place].body
     try:
-        seen = _decode_wired[body.type](body.content).versions_seen  # type: ignore[arg-type]
+        seen = _decode_wired[saved.types[place]](saved.bodies[place]).versions_seen
     except _FAULTS:
         raise Unusual from None
     return *seen, *map(tuple, seen.values())
 
 
-def _joined(stored: StoredThread, bodies: list[_Split]) -> list[dict[str, Raw]]:
+def _joined(
+    saved: CheckpointCells, bodies: list[_Split], blobs: dict[tuple[str, str, str], Blob]
+) -> list[dict[str, Raw]]:
     outside: dict[str, dict[tuple[str, str], Raw]] = {}
-    for (namespace, channel, version), blob in stored.blobs.items():
+    for (namespace, channel, version), blob in blobs.items():
         if blob.type != "msgpack":
             raise Unusual
         outside.setdefault(namespace, {})[channel, version] = _checked(blob.content)  # type: ignore[arg-type]
     joined = []
-    for row, body in zip(stored.checkpoints, bodies, strict=True):
+    for namespace, body in zip(saved.namespaces, bodies, strict=True):
         # The digest of a subgraph's input is of its bytes as they were stored.
         if "__start__" in body.channel_values:
             raise Unusual
         joined.append(values := _decode_values(msgpack.encode(body.channel_values)))
-        own = outside.get(row.namespace, {})
+        own = outside.get(namespace, {})
         for name in filter(own.__contains__, body.channel_versions.items()):
             values[name[0]] = own[name]
     return joined

@@ -119,25 +119,26 @@ class MongoStore(Store):
     def read_many(self, threads: Sequence[str]) -> Iterator[StoredThread]:
         for start in range(0, len(threads), _THREADS_AT_ONCE):
             batch = threads[start : start + _THREADS_AT_ONCE]
-            stored = {thread: StoredThread(thread, [], []) for thread in batch}
+            checkpoints: dict[str, list[CheckpointRow]] = {thread: [] for thread in batch}
+            writes: dict[str, list[WriteRow]] = {thread: [] for thread in batch}
             # Checkpoints first: writes that are ahead of them are taken as work in flight.
             for row, body in self._rows(self._checkpoints, batch, "checkpoint"):
                 namespace, id_, parent = _texts(
                     row, "checkpoint_ns", "checkpoint_id", "parent_checkpoint_id"
                 )
                 saved = CheckpointRow(namespace, id_, parent or None, body, _metadata(row))
-                stored[str(row["thread_id"])].checkpoints.append(saved)
+                checkpoints[str(row["thread_id"])].append(saved)
             for row, value in self._rows(self._writes, batch, "value"):
                 namespace, id_, task, path, channel = _texts(
                     row, "checkpoint_ns", "checkpoint_id", "task_id", "task_path", "channel"
                 )
                 index = row["idx"] if isinstance(row.get("idx"), int) else 0
                 write = WriteRow(namespace, id_, task, path, int(index), channel, value)
-                stored[str(row["thread_id"])].writes.append(write)
+                writes[str(row["thread_id"])].append(write)
             for thread in batch:
-                stored[thread].checkpoints.sort(key=lambda row: row.id)
-                _put_questions_first(stored[thread].writes)
-                yield stored[thread]
+                checkpoints[thread].sort(key=lambda row: row.id)
+                _put_questions_first(writes[thread])
+                yield StoredThread(thread, checkpoints[thread], writes[thread])
 
     def _rows(
         self, collection: Collection[_Document], threads: Sequence[str], column: str

@@ -1,12 +1,17 @@
 """What a store of checkpoints gives: each thread's rows, as stored and not yet decoded."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
 
 from msgspec import Raw, Struct, msgpack
 from xxhash import xxh3_64
 
+from twice_audit._lazy import Lazy
 from twice_audit.model.base import Gap
 
 # A larger value stays in the database until it is asked for.
@@ -51,20 +56,80 @@ class WriteRow(Struct, frozen=True, gc=False):
     value: Blob
 
 
+@dataclass(eq=False)
+class CheckpointCells(Lazy[CheckpointRow]):
+    namespaces: Sequence[str]
+    ids: Sequence[str]
+    parents: Sequence[str | None]
+    types: Sequence[str]
+    bodies: Sequence[Any]
+    metadata: Sequence[Any]
+    # The same for threads whose names, in both tables, differ only by their ids.
+    pattern: Hashable = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def make(self) -> list[CheckpointRow]:
+        blobs = map(Blob, self.types, self.bodies), map(Blob, repeat("json"), self.metadata)
+        return list(map(CheckpointRow, self.namespaces, self.ids, self.parents, *blobs))
+
+
+@dataclass(eq=False)
+class WriteCells(Lazy[WriteRow]):
+    # The columns' places, in the order in which the rows were saved.
+    order: Sequence[int]
+    namespaces: Sequence[str]
+    checkpoints: Sequence[str]
+    tasks: Sequence[str]
+    paths: Sequence[str]
+    indexes: Sequence[int]
+    channels: Sequence[str]
+    types: Sequence[str]
+    contents: Sequence[Any]
+    pattern: Hashable = None
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def make(self) -> list[WriteRow]:
+        names = self.namespaces, self.checkpoints, self.tasks, self.paths, self.indexes
+        rows = list(map(WriteRow, *names, self.channels, map(Blob, self.types, self.contents)))
+        return [rows[place] for place in self.order]
+
+
+_of_checkpoint = attrgetter(
+    "namespace", "id", "parent", "body.type", "body.content", "metadata.content"
+)
+_of_write = attrgetter(*WriteRow.__struct_fields__[:-1], "value.type", "value.content")
+
+
 class StoredThread(Struct, frozen=True):
     thread: str
     # Oldest first.
-    checkpoints: list[CheckpointRow]
+    checkpoints: Sequence[CheckpointRow]
     # In the order in which they were saved.
-    writes: list[WriteRow]
+    writes: Sequence[WriteRow]
     # Values kept outside their checkpoint, by namespace, channel and version.
     blobs: dict[tuple[str, str, str], Blob] = {}
     gaps: tuple[Gap, ...] = ()
 
+    def cells(self) -> tuple[CheckpointCells, WriteCells]:
+        saved, written = self.checkpoints, self.writes
+        if type(saved) is not CheckpointCells:
+            columns = zip(*map(_of_checkpoint, saved), strict=True) if saved else [()] * 6
+            saved = CheckpointCells(*columns)
+        if type(written) is not WriteCells:
+            columns = zip(*map(_of_write, written), strict=True) if written else [()] * 8
+            written = WriteCells(range(len(written)), *columns)
+        return saved, written
+
     def may_have_written(self, mark: bytes) -> bool:
         """Whether the value of a write has these bytes, or is too large to say at once."""
+        rows = self.writes
+        contents = rows.contents if type(rows) is WriteCells else [r.value.content for r in rows]
         try:
-            return mark in b"".join([row.value.content for row in self.writes])  # type: ignore[misc]
+            return mark in b"".join(contents)  # type: ignore[arg-type]
         except TypeError:
             return True
 

@@ -9,6 +9,7 @@ from msgspec import Meta, Raw, Struct
 from twice_audit._sources.checkpoints.rows import (
     KEPT,
     Blob,
+    CheckpointCells,
     CheckpointRow,
     StoredThread,
     Unreadable,
@@ -109,12 +110,17 @@ def open_snapshot(stored: StoredThread, row: CheckpointRow) -> Snapshot:
 
 
 def kept_of(stored: StoredThread) -> Kept:
+    rows = stored.checkpoints
+    first = (
+        rows.metadata[:1]
+        if type(rows) is CheckpointCells
+        else [r.metadata.content for r in rows[:1]]
+    )
     # Large metadata is a saver's own.
-    for row in stored.checkpoints[:1]:
-        if isinstance(content := row.metadata.content, bytes) and KEPT.encode() in content:
-            with suppress(Unreadable):
-                mark: _Mark = parse(row.metadata, _MARK)
-                return mark.kept
+    if first and isinstance(first[0], bytes) and KEPT.encode() in first[0]:
+        with suppress(Unreadable):
+            mark: _Mark = parse(rows[0].metadata, _MARK)
+            return mark.kept
     return "all"
 
 

@@ -10,8 +10,6 @@ from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from twice_audit._sources.checkpoints.rows import (
     BATCH_ROWS,
     INLINE_BYTES,
@@ -22,8 +20,9 @@ from twice_audit._sources.checkpoints.rows import (
     WriteRow,
     deferred,
 )
+from twice_audit._sources.checkpoints.sqlite_columns import by_column
 from twice_audit._sources.checkpoints.sqlite_file import Damaged, SqliteFile
-from twice_audit._sources.checkpoints.sqlite_table import Joined, Table, digest_of, split
+from twice_audit._sources.checkpoints.sqlite_table import Joined, Table, digest_of
 from twice_audit.model.base import Gap, Pointer
 from twice_audit.model.errors import AuditError
 
@@ -32,8 +31,6 @@ _WAY_OUT = (
     " Agent Server."
 )
 _by_id, _first = attrgetter("id"), itemgetter(0)
-_decode_saved = msgspec.json.Decoder(list[tuple[int, str, str, str | None, str]]).decode
-_decode_written = msgspec.json.Decoder(list[tuple[int, str, str, str, str, int, str, str]]).decode
 
 
 class SqliteStore(Store):
@@ -97,7 +94,7 @@ class SqliteStore(Store):
             except Damaged:
                 break
             found = [
-                (thread, b"/".join(map(digest_of, joined)), _split(thread, *joined))
+                (thread, b"/".join(map(digest_of, joined)), by_column(thread, *joined))
                 for thread, joined in zip(threads[done:], batch, strict=False)
             ]
             for thread, version, stored in found:
@@ -142,7 +139,7 @@ class SqliteStore(Store):
 
     def _stored(self, thread: str, rows: list[list[Any]], lost: bool) -> StoredThread:
         checkpoints = []
-        for rowid, namespace, id_, parent, type_, size, body, metadata in rows[0]:
+        for rowid, id_, namespace, parent, type_, size, body, metadata in rows[0]:
             if size > INLINE_BYTES:
                 body = self._later(0, "checkpoint", size, rowid, id_)
                 metadata = self._later(0, self._metadata, 0, rowid, id_)
@@ -151,7 +148,7 @@ class SqliteStore(Store):
         checkpoints.sort(key=_by_id)
         writes = []
         for row in sorted(rows[1], key=_first) if len(rows) > 1 else ():
-            rowid, namespace, id_, task, path, index, channel, type_, size, content = row
+            rowid, path, id_, namespace, task, index, channel, type_, size, content = row
             if size > INLINE_BYTES:
                 content = self._later(1, "value", size, rowid, id_)
             value = Blob(type_, content)
@@ -176,7 +173,7 @@ class SqliteStore(Store):
             raise self._refusal("has a `checkpoints` table that is not LangGraph's")
         self._metadata = "metadata" if "metadata" in names else "'{}'"
         columns = [
-            *(_text(name, names) for name in ("checkpoint_ns", id_, parent)),
+            *(_text(name, names) for name in (id_, "checkpoint_ns", parent)),
             _text("type", names, default="json"),
         ]
         tables = [Table(self._file, "checkpoints", id_, columns, ["checkpoint", self._metadata])]
@@ -184,12 +181,12 @@ class SqliteStore(Store):
         names = self._file.read(partial(_column_names, "writes"))
         if names >= {"thread_id", id_, "task_id", "idx", "channel", "value"}:
             columns = [
-                *(_text(name, names) for name in ("checkpoint_ns", id_, "task_id", "task_path")),
+                *(_text(name, names) for name in ("task_path", id_, "checkpoint_ns", "task_id")),
                 ("idx", "ifnull(CAST(idx AS INTEGER), 0)"),
                 _text("channel", names),
                 _text("type", names, default="json"),
             ]
-            tables.append(Table(self._file, "writes", id_, columns, ["value"]))
+            tables.append(Table(self._file, "writes", id_, columns, ["value"], is_ordered=True))
         elif not old:
             raise self._refusal("has a `checkpoints` table but not LangGraph's `writes` table")
         return tables
@@ -204,25 +201,6 @@ class SqliteStore(Store):
             "Audit a backup of it, or a copy made with `sqlite3 FILE .recover`.",
             evidence=(Pointer("file", Path(self.location).name),),
         )
-
-
-def _split(thread: str, saved: Joined, written: Joined) -> StoredThread | None:
-    """None if a value is large, or a cell is not of its column's type."""
-    try:
-        checkpoints = [
-            CheckpointRow(namespace, id_, parent or None, Blob(type_, body), Blob("json", about))
-            for (_, namespace, id_, parent, type_), body, about in split(saved, _decode_saved)
-        ]
-        writes = [
-            WriteRow(namespace, id_, task, path, index, channel, Blob(type_, value))
-            for (_, namespace, id_, task, path, index, channel, type_), value in sorted(
-                split(written, _decode_written), key=_first
-            )
-        ]
-    except (ValueError, msgspec.DecodeError):
-        return None
-    checkpoints.sort(key=_by_id)
-    return StoredThread(thread, checkpoints, writes)
 
 
 def _column_names(table: str, connection: sqlite3.Connection) -> set[str]:

@@ -1,7 +1,7 @@
 """One table of a SQLite checkpointer: finding a thread's rows, even without a sound index."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +16,7 @@ _JOINED_BYTES = 8192 if sqlite3.sqlite_version_info >= (3, 40) else -1
 # It cannot overlap itself, and is long, so that a search for it takes long strides.
 _BETWEEN = b"\xc1" + b"\xff" * 31
 
-# A thread's rows as one: how many they are, their rowids and names in JSON, and each column of
+# A thread's rows as one: how many they are, their rowids, their names in JSON, and each column of
 # values. Python's `sqlite3` takes longer over a cell than SQLite to join it.
 Joined = tuple[Any, ...]
 
@@ -29,8 +29,13 @@ class Table:
         checkpoint: str,
         names: list[tuple[str, str]],
         values: list[str],
+        *,
+        is_ordered: bool = False,
     ) -> None:
-        """`names` has each column's SQL, as it is and as its type. The first value may be large."""
+        """`names` has each column's SQL, as it is and as its type. The first value may be large.
+
+        `is_ordered` says that the order in which rows were saved tells something.
+        """
         self._file = file
         self._name = name
         self._checkpoint = checkpoint
@@ -46,7 +51,8 @@ class Table:
         most = _JOINED_BYTES if self._fetch("PRAGMA encoding") == [("UTF-8",)] else -1
         # A digest brings a separator too many, which tells `split` that it is no value.
         between = f"x'{_BETWEEN.hex()}'"
-        parts = [f"json_array(rowid, {', '.join(column for column, _ in names)})"] + [
+        parts = ["rowid" if is_ordered else "NULL"]
+        parts += [f"json_array({', '.join(column for column, _ in names)})"] + [
             f"iif(length({value}) > {most}, digest(CAST({value} AS BLOB)) || {between},"
             f" ifnull({value}, '')), {between}"
             for value in values
@@ -177,13 +183,18 @@ class Table:
         return self._file.read(lambda connection: connection.execute(query, parameters).fetchall())
 
 
-def split(joined: Joined, decode: Callable[[bytes], Any]) -> Iterator[tuple[Any, ...]]:
-    """Each row's rowid and names, and its values. Raises ValueError if `rows` has to be asked."""
-    count, names, *values = joined
-    columns = [each.split(_BETWEEN) for each in values] if count else []
-    if sum(map(len, columns)) != count * len(values):
-        raise ValueError
-    return zip(decode(b"[%b]" % names), *columns, strict=True)
+def split(joined: Joined) -> list[list[bytes]]:
+    """Each row's names without their brackets, and each column of values.
+
+    Raises ValueError if `rows` has to be asked.
+    """
+    columns = [joined[2][1:-1].split(b"],[")]
+    for values in joined[3:]:
+        columns.append(values.split(_BETWEEN))
+    for column in columns:
+        if len(column) != joined[0]:
+            raise ValueError
+    return columns
 
 
 def digest_of(joined: Joined) -> bytes:

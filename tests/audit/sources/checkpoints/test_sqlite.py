@@ -56,7 +56,10 @@ def execute(path, script):
 def histories(path):
     with open_store(str(path)) as store:
         found = store.read_versioned(list(store.threads()))
-        return {stored.thread: read_histories([stored], StateSettings())[0] for _, stored in found}
+        return {
+            stored.thread: read_histories([stored], StateSettings())[0].made()
+            for _, stored in found
+        }
 
 
 def files(path):
@@ -210,7 +213,7 @@ def test_no_damage_to_a_value_crashes_the_reader(path, tmp_path):
             connection.execute("UPDATE checkpoints SET checkpoint = spoil(checkpoint)")
         with open_store(str(copy)) as store:
             stored = store.read("t")
-            state = ThreadState(stored, read_histories([stored], StateSettings())[0])
+            state = ThreadState(stored, read_histories([stored], StateSettings())[0].made())
             assert len([state.step(row.checkpoint.id) for row in state.tree()]) == 4
             assert len(state.trail_steps()) == 4
 
