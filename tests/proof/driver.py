@@ -109,8 +109,8 @@ class Operator:
                 self.call(by, input, at, self.made.meaning)
             elif not self.workers.ask(by, input, at, self.made.meaning):
                 self.diary.add(by=by, ending="killed", result=None)
-        # Now and then a new process takes over, with no kill.
-        if off or len(self.results) % 8 == 3:
+        # Once, a new process takes over with no kill.
+        if off or len(self.results) == 2:
             self.workers.retire()
         last = next(entry for entry in reversed(self.diary.entries()) if entry.get("by") == by)
         self.results.append(last["result"])

@@ -166,6 +166,8 @@ class Lap(NamedTuple):
     counted: int = 0
     # The state edits on the way here that may have skipped laps, which LangGraph does not count.
     edits: tuple[str, ...] = ()
+    # The one that has just put this lap in doubt, or that of a caller.
+    doubted: str = ""
 
 
 class Work:
@@ -195,7 +197,7 @@ class Work:
         # Why its place in the thread is not known.
         self.error = error
         self._caller, self._step, self._index, self._fan_out = caller, step, index, fan_out
-        self._lap = lap
+        self.lap = lap
         # Whether it is a ToolNode, whose calls have the same ids in each attempt at one checkpoint.
         self.runs_tools = runs_tools
         # By claim, the tool call in which this attempt took it. Each stands for one write.
@@ -210,11 +212,13 @@ class Work:
     def arrival(self) -> str:
         return f"{self.root.arrival}+{self.edit}"
 
-    def id(self, tables: Tables) -> str:
+    def id(self, tables: Tables, fewer: int = 0) -> str:
+        """With `fewer`, what it was before so many laps were said to have been skipped."""
         if self.error:
             raise self.error
-        scope = self._caller.id(tables) if self._caller else (self.turn.thread, self.turn.id)
-        lap = self._lap.counted + sum(map(tables.laps_skipped, self._lap.edits))
+        scope = self._caller.id(tables, fewer) if self._caller else (self.turn.thread, self.turn.id)
+        lap = self.lap.counted + sum(map(tables.laps_skipped, self.lap.edits))
+        lap -= fewer if self.lap.doubted in self.lap.edits else 0
         step = named(scope, (*self._step, lap))
         index = self._fan_out.place(tables, step, self._index) if self._fan_out else self._index
         return named(step, index)
@@ -223,7 +227,7 @@ class Work:
     def path(self) -> str:
         """The same without the ledger, and so without regard to a fan-out's first plan."""
         scope = self._caller.path if self._caller else (self.turn.thread, self.turn.id)
-        return named(scope, (*self._step, self._lap.counted), self._index)
+        return named(scope, (*self._step, self.lap.counted), self._index)
 
     def calls_graph(self, which: object) -> tuple[object, int]:
         """Tells one call of a graph from the attempt's others."""

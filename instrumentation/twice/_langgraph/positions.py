@@ -73,7 +73,9 @@ class Position:
         # The nodes that had run in the thread by the loaded checkpoint, and by the stamped one.
         self._seen: set[str] = set()
         self._seen_before: set[str] = set()
-        self._is_edited = False
+        # The checkpoints between that one and the stamped one, and how many of them are edits.
+        self._between: list[str] = []
+        self._edit_count = 0
         self._branch = ""
         self._fan_outs: dict[str, FanOut] = {}
         # The checkpoint to look at for a stamp, since a state edit has none.
@@ -108,7 +110,8 @@ class Position:
             _keepers.add(self._saver)
             self._adopt(stamp)
         elif metadata.get("source") in ("update", "fork") and parent:
-            self._is_edited |= metadata["source"] == "update"
+            self._edit_count += metadata["source"] == "update"
+            self._between.append(checkpoint["id"])
             self.earlier = parent
         else:
             self._unstamped = checkpoint["id"]
@@ -117,16 +120,20 @@ class Position:
         found = msgspec.json.decode(stamp, type=_Stamp)
         self._laps, self._edits = Counter(found.laps), found.edits
         self._turn = Turn(self._books, self._turn.thread, found.turn, found.input, found.arrival)
-        self._branch = self._branch or (named(self._loaded_id) if self._is_edited else found.branch)
-        if self._is_edited:
+        self._branch = self._branch or (
+            named(self._loaded_id) if self._edit_count else found.branch
+        )
+        if self._edit_count:
             # An edit is made as some node, which shows only if that node had never run.
             edited_as = self._seen - self._seen_before - {_INTERRUPT}
             self._laps.update(found.due & edited_as)
-            self._owed = found.due - edited_as
+            # Between two edits it may have begun its next lap.
+            self._owed = found.due - edited_as if self._edit_count == 1 else found.due
             may_loop = found.due if edited_as else found.due & self._seen_before
             self._doubted = dict.fromkeys(may_loop, named(self._loaded_id))
-            for node, edit in self._doubted.items():
-                self._edits[node] = (*self._edits.get(node, ()), edit)
+            for node in found.due:
+                own = (named(checkpoint, node) for checkpoint in self._between)
+                self._edits[node] = (*self._edits.get(node, ()), *own)
 
     @never_raises
     def saving(self, loop: Any, metadata: dict[str, Any]) -> None:
@@ -210,7 +217,8 @@ class Position:
         caller = self._caller if self._is_inside else None
         turn = caller.turn if caller else self._turn
         step: tuple[object, ...] = (caller and self._call, task.name, kind)
-        lap = Lap(self._laps[task.name], self._edits.get(task.name, ()))
+        latest = named(self._loaded_id, task.name) if task.name in self._doubted else ""
+        lap = Lap(self._laps[task.name], self._edits.get(task.name, ()), latest)
         if kind == "call" and span.parent and isinstance(span.parent.work, Work):
             caller, step, lap = span.parent.work, (task.name, kind), Lap()
         fan_out = None
@@ -220,9 +228,9 @@ class Position:
         bound = getattr(task.proc, "steps", [task.proc])[0]
         runs_tools = hasattr(bound, "tools_by_name")
         outer = caller or self._caller
-        if outer and outer.edit and not caller:
+        if outer and (doubted := outer.lap.doubted) and not lap.doubted:
             # On a thread of its own, its caller's lap is no part of its name.
-            lap = Lap(lap.counted, (*lap.edits, outer.edit))
+            lap = Lap(lap.counted, lap.edits if caller else (*lap.edits, doubted), doubted)
         return Work(
             turn,
             caller,

@@ -83,7 +83,7 @@ class Tables:
         claim.has_answer |= answer is not None
         self._database.execute(
             """INSERT INTO twice_claims VALUES (?,?,?,?,?,?,?,?,?,?) ON CONFLICT (id) DO UPDATE
-            SET is_open = excluded.is_open, claim = excluded.claim,
+            SET work = excluded.work, is_open = excluded.is_open, claim = excluded.claim,
                 answer = coalesce(excluded.answer, twice_claims.answer)""",
             *(claim.id, FORMAT, self._thread, claim.work, claim.likeness.content, claim.attempt),
             *(claim.claimed_at, int(claim.is_open), msgspec.json.encode(claim).decode()),
@@ -112,7 +112,14 @@ class Tables:
         return int(self.note(f"skipped {edit}") or 0)
 
     def skip_lap(self, held: Held) -> None:
-        self.set_note(f"skipped {held.arrival.partition('+')[2]}", str(held.skipped + 1))
+        self.set_note(f"skipped {held.edit}", str(held.skipped + 1))
+
+    def move(self, former: str, work: str, edit: str) -> None:
+        """Takes what was sent after an edit along to the lap that it turns out to be of."""
+        for claim in _select(self._database, "work = ?", former):
+            if claim.arrival.endswith(edit):
+                claim.work = work
+                self.save(claim)
 
     def vouch_for(self, arrival: str) -> None:
         """After a person's word on it, its input may be sent again in place of a resume."""

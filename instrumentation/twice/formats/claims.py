@@ -59,7 +59,8 @@ class Held(Struct, frozen=True):
     # If the doubt was whether it is the same work: its own arrival, and how far that doubt reaches.
     arrival: str = ""
     doubted: Doubted | None = None
-    # How many laps the edit that raised the doubt was then known to have skipped.
+    # The edit that raised the doubt, and how many laps it was then known to have skipped.
+    edit: str = ""
     skipped: int = 0
 
 

@@ -321,3 +321,56 @@ def test_a_skipped_lap_is_counted_where_an_earlier_run_went_further(
     )
     guarded.invoke(builder, None, at=second.config["configurable"]["checkpoint_id"])
     assert (paid, guarded.claims.open()) == ([0, 1, 2, 3, 4], [])
+
+
+def released_until_it_ends(guarded, builder):
+    while True:
+        try:
+            return guarded.invoke(builder, None)
+        except twice.OutcomeUnknown as held:
+            guarded.claims.release(held.claim.key)
+
+
+def test_what_was_sent_before_a_skipped_lap_was_known_is_not_sent_again(guarded, post):
+    def pay(state):
+        if state["lap"] == 2:
+            post("/credits")
+        post()
+        if state["lap"] == 1:
+            raise Boom
+        return {"lap": state["lap"] + 1}
+
+    builder = chain(pay).add_conditional_edges("pay", lambda s: "pay" if s["lap"] < 3 else END)
+    with pytest.raises(Boom):
+        guarded.invoke(builder, {"lap": 0})
+    with guarded.graph(builder) as graph:
+        graph.update_state(config(), {"lap": 2})
+    released_until_it_ends(guarded, builder)
+    assert [each.line.split()[1] for each in post.sent] == [
+        *["/refunds"] * 2,
+        "/credits",
+        "/refunds",
+    ]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_edits_in_a_row_that_leave_a_loop_cost_its_next_round_nothing(guarded, post, first):
+    def pay(state):
+        post()
+        if first <= state["lap"] < 3:
+            raise Boom
+        return {"lap": state["lap"] + 1}
+
+    def route(state):
+        return {3: "again", 5: END}.get(state["lap"], "pay")
+
+    builder = chain(pay).add_conditional_edges("pay", route)
+    builder.add_node("again", lambda _: {"lap": 4}).add_edge("again", "pay")
+    with pytest.raises(Boom):
+        guarded.invoke(builder, {"lap": 0})
+    for lap in range(first + 1, 4):
+        with guarded.graph(builder) as graph:
+            graph.update_state(config(), {"lap": lap}, "pay")
+        with suppress(Boom):
+            released_until_it_ends(guarded, builder)
+    assert len(post.sent) == 4
