@@ -18,6 +18,8 @@ def script() -> None:
         if sys.argv[1] in COMMANDS:
             import_module(f"twice_cli.{sys.argv[1]}")
     gc.freeze()
+    # Typer has yet to load its parser.
+    gc.set_threshold(10_000)
     gc.enable()
     try:
         main()

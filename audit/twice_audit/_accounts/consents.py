@@ -85,11 +85,13 @@ class Stop:
 
 
 def has_stops(run: Run) -> bool:
-    checkpoints = run.history.checkpoints
-    return run.state == "interrupted" or any(
-        each.resumed or each.source == "update" or any("interrupted" in t.stops for t in each.tasks)
-        for each in checkpoints
-    )
+    for each in run.history.checkpoints:
+        if each.resumed or each.source == "update":
+            return True
+        for task in each.tasks:
+            if "interrupted" in task.stops:
+                return True
+    return run.state == "interrupted"
 
 
 def stops_in(run: Run, states: Sequence[ThreadState], policies: Sequence[Policy]) -> list[Stop]:

@@ -18,7 +18,6 @@ from twice_audit._sources.checkpoints.values import (
     decode_or,
     is_snapshot,
     items,
-    length,
     list_of,
 )
 from twice_audit.model.history import TrailEntry
@@ -58,9 +57,10 @@ def _text(entry: bytes) -> str:
 
 
 def _guess(thread: Opened, shape: Shape) -> tuple[str, list[_Arrival]] | None:
-    deltas = (about.counters_since_delta_snapshot or () for about in thread.columns.metadata)
     best, most = None, 1
-    for field in sorted(set(thread.layout.fields).union(*deltas) - {DEFAULT_FIELD, "messages"}):
+    for field in sorted(
+        thread.columns.deltas.union(thread.layout.fields) - {DEFAULT_FIELD, "messages"}
+    ):
         arrivals = _follow(thread, shape, field, is_guess=True)
         steps = len({place for _, place, _, _ in arrivals})
         if steps > most and not is_message(decode_or(Blob("msgpack", arrivals[0][2]))):
@@ -70,9 +70,8 @@ def _guess(thread: Opened, shape: Shape) -> tuple[str, list[_Arrival]] | None:
 
 def _follow(thread: Opened, shape: Shape, field: str, *, is_guess: bool) -> list[_Arrival]:
     """In the graph itself. A list that loses entries is no guess, and so has none."""
-    for about in thread.columns.metadata:
-        if about.counters_since_delta_snapshot and field in about.counters_since_delta_snapshot:
-            raise Unusual
+    if field in thread.columns.deltas:
+        raise Unusual
     arrivals: list[_Arrival] = []
     column = [values.get(field) for values in thread.columns.values] if is_field(field) else []
     links, was_list = thread.links, False
@@ -96,12 +95,12 @@ def _follow(thread: Opened, shape: Shape, field: str, *, is_guess: bool) -> list
         if not came:
             continue
         writers = shape.writers[place].get(field, [])
-        for writer in writers if 0 < given <= came else ():
-            write = thread.write(writer.place)
-            may_echo = writer.runs_subgraph or (came > 1 and (length(write) or 0) > 1)
-            if may_echo and starts_with(entries_of(write), items(list_of(given, old)) or []):
-                raise Unusual
         parts = [(came, tail)] if len(writers) == 1 else _parts(thread, writers, tail)
+        for writer, (size, _) in zip(writers, parts) if 0 < given <= came else ():  # noqa: B905
+            if writer.runs_subgraph or size > 1:
+                written = entries_of(thread.write(writer.place))
+                if starts_with(written, items(list_of(given, old)) or []):
+                    raise Unusual
         for writer, (size, part) in zip(writers, parts) if links.is_root[place] else ():  # noqa: B905
             for entry in (part,) if size == 1 else _entries(size, part):
                 arrivals.append((given, place, entry, writer))

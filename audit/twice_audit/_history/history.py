@@ -197,8 +197,8 @@ def _read_alike(thread: Opened, settings: StateSettings) -> Read:
     found: dict[str, tuple[object, ...]] = {}
     if thread.may_have_reused_answers(shape):
         found["reused_answers"] = tuple(find_reused_answers(stored.writes))
-    if stored.may_have_written(TOOL_MARK):
-        found["tool_failures"] = tuple(ToolWatch(stored.writes).failures(CheckpointIndex(formed)))
+    if stored.may_have_written(TOOL_MARK) and (tools := ToolWatch(stored.writes)).has_found:
+        found["tool_failures"] = tuple(tools.failures(CheckpointIndex(formed)))
     if _may_repeat(thread, shape):
         found["repeats"] = tuple(find_repeats(Archive(stored, history)))
     if any(found.values()):

@@ -56,7 +56,7 @@ _TELLING: dict[str, Callable[[Blob], Hashable]] = {
     ERROR: line_of,
     RESUME: length,
 }
-_path, _step = attrgetter("path"), attrgetter("source", "step")
+_path = attrgetter("path")
 
 
 class Writer(Struct, frozen=True, gc=False):
@@ -157,7 +157,7 @@ class Opened:
         self._order = sorted(written.order, key=written.paths.__getitem__)
         self.links = self._linked()
         self.layout = _layout(self.links, *map(tuple, self.columns.values))
-        self.known = _known(self.layout, *map(_step, self.columns.metadata), *self._particulars())
+        self.known = _known(self.layout, *self.columns.steps, *self._particulars())
 
     def write(self, place: int) -> Blob:
         at = self._order[place]

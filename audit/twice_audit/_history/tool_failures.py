@@ -17,8 +17,6 @@ from twice_audit.model.history import ToolFailure, Unstored
 
 TOOL_MARK = b"tool_call_id"
 _MARK = re.compile(TOOL_MARK)
-# In lower case, a result that says it failed has one: a word, msgpack's false, or an escape.
-_SIGNS = re.compile(rb"error|false|\xc2|\\")
 
 
 class ToolWatch:
@@ -50,6 +48,10 @@ class ToolWatch:
                     tail = appended(unwrapped(before), after) if before else None
                     self._scan(tail[1] if tail else items(after) or [], key, None)
 
+    @property
+    def has_found(self) -> bool:
+        return bool(self._found)
+
     def failures(self, lineage: CheckpointIndex) -> Iterator[ToolFailure]:
         for (call, result), (key, task, tool, content) in self._found.items():
             checkpoint = lineage.checkpoints.get(key)
@@ -78,7 +80,11 @@ class ToolWatch:
 
 
 def _may_tell_of_failure(content: bytes) -> bool:
-    return TOOL_MARK in content and bool(_SIGNS.search(content.lower()))
+    """A result that says it failed has a word for it, msgpack's false, or an escape."""
+    if TOOL_MARK not in content:
+        return False
+    small = content.lower()
+    return b"error" in small or b"false" in small or b"\xc2" in small or b"\\" in small
 
 
 def _less_masked(content: Any) -> Unstored:

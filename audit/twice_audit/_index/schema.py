@@ -159,13 +159,13 @@ PAGE_INDEXES = (
     "findings_by_time ON findings (time, id, severity, rule, node, cause)",
     "findings_by_severity ON findings (severity, rank, weight DESC, time, id)",
     "finding_threads_by_rule ON finding_threads (rule, thread, node)",
-    "finding_threads_by_node ON finding_threads (node, thread)",
+    "finding_threads_by_node ON finding_threads (node, thread) WHERE node IS NOT NULL",
     "excess_by_effect ON excess (effect, currency)",
     "reruns_by_cause ON reruns (cause, thread, node)",
     "destinations_by_thread ON destinations (thread)",
     "destinations_by_route ON destinations (route, reading, thread, is_read, requests, last)",
     "words_by_thread ON words (thread)",
-    "words_by_effect ON words (effect)",
+    "words_by_effect ON words (effect) WHERE effect IS NOT NULL",
 )
 
 

@@ -83,6 +83,9 @@ def _alike(
     checkpoints = history.checkpoints
     if history.gaps or not 0 < len(checkpoints) <= MOST_ROWS // 2:
         return None
+    # Only in a damaged thread has a task no id, or that of another.
+    if sum([len(saved.tasks) for saved in checkpoints]) >= len(tasks):
+        return None
     places: dict[str | None, int] = {}
     spaces, inputs = {"": ""}, dict[str, int]()
     outline: list[_Place] = []
@@ -94,8 +97,6 @@ def _alike(
             return None
         last_id, last_time, given, own = saved.id, saved.time, None, []
         for task in saved.tasks:
-            if not task.id:
-                return None
             caller = task.caller and tasks.setdefault(task.caller, len(tasks))
             own.append((tasks[task.id], _traits(task), caller))
         if saved.namespace not in spaces:

@@ -163,6 +163,19 @@ def with_ids_out_of_order(stored, rng):
     )
 
 
+def with_answers_first(stored, _):
+    return replace(stored, writes=sorted(stored.writes, key=lambda row: row.task != NULL_TASK))
+
+
+def all_at_one_time(stored, _):
+    bodies = [msgpack.decode(row.body.content, type=dict[str, Raw]) for row in stored.checkpoints]
+    rows = [
+        replace(row, body=Blob("msgpack", msgpack.encode(body | {"ts": bodies[0]["ts"]})))
+        for row, body in zip(stored.checkpoints, bodies, strict=True)
+    ]
+    return replace(stored, checkpoints=rows)
+
+
 def with_tasks_renamed(stored, ids):
     def moved(namespace):
         parts = (part.partition(":") for part in namespace.split("|"))
@@ -258,7 +271,8 @@ def test_a_run_by_shape_is_the_full_one(recorded, monkeypatch):
 
 
 def test_an_audit_by_patterns_and_shapes_is_the_full_one(recorded, tmp_path, monkeypatch):
-    changes = with_a_telling_id, with_another_name, with_ids_out_of_order
+    changes = [with_a_telling_id, with_another_name, with_ids_out_of_order]
+    changes += with_answers_first, all_at_one_time
     # A pattern, a shape and a run are each learnt from a few threads.
     threads = [each for t in recorded for each in (*[t] * 3, *look_alikes([t], *changes))]
     database = tmp_path / "all.sqlite"

@@ -4,7 +4,8 @@ The loops are the decoders' own, which takes a third of the time of a `Snapshot`
 """
 
 from datetime import datetime
-from itertools import compress
+from itertools import compress, repeat
+from operator import ne
 
 from msgspec import DecodeError, Raw, Struct, json, msgpack
 
@@ -43,10 +44,13 @@ class Columns(Struct, gc=False):
     # That of the checkpoints and their marks. The values are in msgpack whatever it is.
     format: str
     times: list[int]
-    metadata: list[Metadata]
+    # Sources and steps.
+    steps: list[tuple[str, int]]
     values: list[dict[str, Raw]]
     # See `Snapshot.resume_mark`.
     marks: list[Raw]
+    # The `DeltaChannel`s that any of them counts.
+    deltas: set[str]
 
 
 _decode_body = msgpack.Decoder(_Body).decode
@@ -75,7 +79,7 @@ def open_columns(
             raise Unusual
         if not _CHECKED_TYPES.issuperset(written.types):
             raise Unusual
-        list(map(_checked, compress(written.contents, map("null".__ne__, written.types))))
+        list(map(_checked, compress(written.contents, map(ne, written.types, repeat("null")))))
         metadata = list(map(_decode_metadata, saved.metadata))
         parse = datetime.fromisoformat
         times = [
@@ -87,7 +91,14 @@ def open_columns(
         raise Unusual from None
     if len(times) < len(bodies) or times != sorted(times) or times[0] <= 0 or times[-1] >= 2**63:
         raise Unusual
-    return Columns(format_, times, metadata, values, [body.versions_seen.mark for body in bodies])
+    steps = []
+    deltas: set[str] = set()
+    for about in metadata:
+        steps.append((about.source, about.step))
+        if about.counters_since_delta_snapshot:
+            deltas.update(about.counters_since_delta_snapshot)
+    marks = [body.versions_seen.mark for body in bodies]
+    return Columns(format_, times, steps, values, marks, deltas)
 
 
 def triggers_at(saved: CheckpointCells, place: int) -> tuple[object, ...]:

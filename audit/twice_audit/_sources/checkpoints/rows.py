@@ -88,6 +88,8 @@ class WriteCells(Lazy[WriteRow]):
     types: Sequence[str]
     contents: Sequence[Any]
     pattern: Hashable = None
+    # All the contents as one, if the store has them so.
+    joined: bytes | None = None
 
     def __len__(self) -> int:
         return len(self.order)
@@ -127,9 +129,10 @@ class StoredThread(Struct, frozen=True):
     def may_have_written(self, mark: bytes) -> bool:
         """Whether the value of a write has these bytes, or is too large to say at once."""
         rows = self.writes
-        contents = rows.contents if type(rows) is WriteCells else [r.value.content for r in rows]
+        if type(rows) is WriteCells and rows.joined is not None:
+            return mark in rows.joined
         try:
-            return mark in b"".join(contents)  # type: ignore[arg-type]
+            return mark in b"".join([row.value.content for row in rows])  # type: ignore[misc]
         except TypeError:
             return True
 

@@ -93,7 +93,7 @@ def by_column(thread: str, saved: Joined, written: Joined) -> StoredThread | Non
         return None
     order = sorted(range(len(rowids)), key=rowids.__getitem__)
     saved_cells = *linking[:3], plain[0], by_id(bodies), by_id(metadata), pattern
-    written_cells = order, *linking[3:], *plain[1:], by_path(contents), pattern
+    written_cells = order, *linking[3:], *plain[1:], by_path(contents), pattern, written[3]
     return StoredThread(thread, CheckpointCells(*saved_cells), WriteCells(*written_cells))  # type: ignore[arg-type]
 
 
