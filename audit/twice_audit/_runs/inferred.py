@@ -1,5 +1,6 @@
 """What an undeclared write is about, from the fields that the journal kept of it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -66,7 +67,9 @@ class Gist(NamedTuple):
         return None if is_told else self.text
 
 
-def inference_of(span: Span, profiles: Profiles) -> Inference | None:
+def inference_of(
+    span: Span, profiles: Profiles, is_given: Callable[[str], bool] = lambda _: False
+) -> Inference | None:
     if span.fields is None:
         return None
     chosen = profiles.chosen_fields(span.destination) or Chosen()
@@ -75,7 +78,7 @@ def inference_of(span: Span, profiles: Profiles) -> Inference | None:
         chosen = chosen._replace(units=profile.units)
     if chosen.amount is None and (span.kind in MESSAGES or tells_someone(span.path)):
         chosen = chosen._replace(amount="")
-    found = infer(span.fields, span.path, chosen)
+    found = infer(span.fields, span.path, chosen, is_given)
     write = profile.write(*span.destination) if span.subject and not chosen.references else None
     if write and span.subject and all(r.value != span.subject for r in found.references):
         field = write.subject.partition("|")[0] or "path"
@@ -89,7 +92,8 @@ def with_inference(
     request: Request, span: Span, profiles: Profiles, turn: Turn | None, tool: Span | None
 ) -> tuple[Request, Gist | None]:
     """Settings overrule a profile, and a profile overrules inference."""
-    if not (found := inference_of(span, profiles)):
+    source = _Source(turn, tool)
+    if not (found := inference_of(span, profiles, source.is_an_id)):
         return request, None
     chosen, amount = profiles.chosen_fields(span.destination), found.amount
     amount = amount if amount and amount.figure else None
@@ -98,7 +102,6 @@ def with_inference(
     is_set = chosen is not None and any(each is not None for each in chosen[1:])
     money = inferred if is_set or not (request.money or (write and write.amount)) else request.money
     is_named = chosen is not None and chosen.references is not None
-    source = _Source(turn, tool)
     # A person has said which the references are.
     given = [] if is_named else source.references(found)
     gist = _gist(found, span, given, source, has_amount=bool(amount or money), is_named=is_named)

@@ -1,7 +1,7 @@
 """Which of a write's fields are its references and its money."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
@@ -73,8 +73,16 @@ class Inference(NamedTuple):
         return next((each.value for each in self.references if each.is_shown), None)
 
 
-def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = None) -> Inference:
-    """`fields` are from `safe_fields`. `destination` is a path, or a table's or a tool's name."""
+def infer(
+    fields: Iterable[str],
+    destination: str = "",
+    chosen: Chosen | None = None,
+    is_given: Callable[[str], bool] = lambda _: False,
+) -> Inference:
+    """`fields` are from `safe_fields`. `destination` is a path, or a table's or a tool's name.
+
+    `is_given` says whether a value came with the graph's input.
+    """
     chosen = chosen or Chosen()
     values = dict(field.partition("=")[::2] for field in fields)
     values = {name: value for name, value in values.items() if value}
@@ -104,6 +112,9 @@ def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = 
         left_out = doubtful if amount else {name for name in doubtful if "*" not in name}
     else:
         left_out = {name for name in values if read_name(name).meaning == "fresh"}
+    if references and references[0].weight == "other":
+        # That id may be a party's, and a code from the input what the party is paid for.
+        left_out = {name for name in left_out if not (_is_a_code(name) and is_given(values[name]))}
     if chosen.references and references:
         # A person has said what tells one effect from another.
         left_out = {name for name, value in values.items() if value[0] != TEXT}
@@ -116,6 +127,11 @@ def infer(fields: Iterable[str], destination: str = "", chosen: Chosen | None = 
         tuple(f"{name}={value}" for name, value in rest if value[0] == TEXT),
         tuple(f"{name}={value}" for name, value in rest if name in doubtful),
     )
+
+
+def _is_a_code(field: str) -> bool:
+    name = read_name(field)
+    return name.meaning == "detail" and not name.words.isdisjoint(v.IDENTIFIER - {"key"})
 
 
 def _is_of_another(reference: Reference, own: tuple[str, ...]) -> bool:
