@@ -23,6 +23,7 @@ signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
 logging.getLogger("concurrent.futures").disabled = True
 # Keeps the collector from copying every page of a forked child.
 gc.freeze()
+gc.set_threshold(20_000)
 counts, faults = Counter(), Counter()
 for chunk in chunks(asked.proof, range(asked.first, asked.first + asked.seeds), asked.keep):
     counts.update(chunk.counts)

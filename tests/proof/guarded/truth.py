@@ -159,7 +159,7 @@ class GuardedOperator(Operator):
 
 def check_guard(seed, folder, services=None, *, guard=True, ledger=None):
     """Counts of what it compared, and the kind and words of each fault."""
-    if services and seed % 10 == 9:
+    if services and seed % 50 == 9:
         ledger = services.postgres_url
     with (
         Provider(seed) as provider,

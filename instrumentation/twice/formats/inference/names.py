@@ -144,6 +144,7 @@ def _amount_rank(words: frozenset[str]) -> int | None:
     return 2 if currency_in(words) else None
 
 
+@lru_cache(maxsize=4096)
 def currency_in(words: frozenset[str]) -> str | None:
     """That of `amount_usd`. Codes that are also words, such as ALL and TOP, are not looked for."""
     named = (v.CURRENCY_WORDS.get(word, word.upper()) for word in sorted(words))
