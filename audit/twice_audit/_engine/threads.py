@@ -57,7 +57,7 @@ def audit_threads(
     waiting: list[_Thread] = []
     # Those with only their rows in one store, where no setting looks into state.
     alone: list[tuple[int, StoredThread]] = []
-    may_be_alone = not (case.settings.state.subject or case.settings.approval)
+    may_be_alone = not _needs_state(case)
     size = 0
     for unit, stored in zip(units, stores.read(wanted, rows), strict=True):
         thread, spans = unit[0], joined(unit[1])
@@ -84,6 +84,10 @@ def audit_threads(
     return rows
 
 
+def _needs_state(case: Case) -> bool:
+    return bool(case.settings.state.subject or case.settings.approval)
+
+
 def _read_histories(case: Case, threads: list[_Thread]) -> None:
     stored = [saved for t in threads for saved in t.own.stored.values()]
     histories = iter(read_histories(stored, case.settings.state))
@@ -105,7 +109,7 @@ def _audit_alone(
 
 def _audit_together(case: Case, profiles: Profiles, threads: list[_Thread], rows: Rows) -> None:
     """Step by step, not thread by thread: one step's code then stays in the processor's cache."""
-    settings = case.settings
+    settings, needs_state = case.settings, _needs_state(case)
     for t in threads:
         t.history = History(t.name)
         for store, (_, copy) in zip(t.own.stored, t.copies, strict=True):
@@ -118,9 +122,7 @@ def _audit_together(case: Case, profiles: Profiles, threads: list[_Thread], rows
     for t in threads:
         if not case.as_first_release:
             t.run = with_limits(with_older_recorder(t.run, t.tree, t.requests), t.tree)
-        # Most threads need none of their state.
-        is_needed = settings.state.subject or settings.approval
-        states = [ThreadState(*each) for each in t.copies] if is_needed else []
+        states = [ThreadState(*each) for each in t.copies if needs_state]
         t.run = with_misapplied_answers(t.run, t.tree.spans, t.requests, t.copies)
         t.run = with_approvals(t.run, t.requests, states, settings.approval)
         subjects = subjects_in(states, settings.state)
