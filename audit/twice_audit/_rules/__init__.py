@@ -109,8 +109,9 @@ def tests_of(census: Census, findings: Mapping[str, int]) -> Iterator[AuditTest]
 def groups_of(effect: Effect) -> Iterator[tuple[str, bool]]:
     """Each group in which a rule across threads wants it, and whether even with no other."""
     for rule in _looking_at(SharedKey):
+        alone = rule.alone_under(effect)
         for key in dict.fromkeys(rule.keys(effect)):
-            yield f"{rule.name} {key}", rule.even_alone(effect)
+            yield f"{rule.name} {key}", key == alone
 
 
 def check_group(name: str, effects: Sequence[Effect]) -> Iterator[Finding]:

@@ -17,10 +17,13 @@ def keys(effect: Effect) -> Iterator[str]:
 def key_collision(shared: SharedKey) -> Iterator[Finding]:
     """A provider answers a known key from memory, so the second effect may never have happened."""
     for effect in shared.effects:
-        # An effect has one such finding, under the first of its keys that another had used.
-        earlier = next(iter(effect.earlier_key_users), None) or _other_amount(effect)
-        if earlier and earlier.key == shared.key:
+        if (earlier := _earlier(effect)) and earlier.key == shared.key:
             yield from _collision(effect, earlier)
+
+
+def _earlier(effect: Effect) -> Request | None:
+    """An effect has one such finding, under the first of its keys that another had used."""
+    return next(iter(effect.earlier_key_users), None) or _other_amount(effect)
 
 
 def _collision(effect: Effect, earlier: Request) -> Iterator[Finding]:
@@ -97,7 +100,7 @@ RULE = Rule(
     key_collision,
     looks_at=SharedKey,
     keys=keys,
-    even_alone=lambda effect: bool(effect.earlier_key_users or _other_amount(effect)),
+    alone_under=lambda effect: earlier.key if (earlier := _earlier(effect)) else None,
     nature="harm",
     exercised_by=_as_close,
     when_fixed="and no two shared a key",

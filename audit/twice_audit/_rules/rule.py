@@ -50,8 +50,8 @@ class Rule(Generic[Subject]):
     looks_at: type[Subject]
     # Of a rule that looks at a `SharedKey`: an effect's keys. No two may give the same finding.
     keys: Callable[[Effect], Iterable[str]] = lambda _: ()
-    # Whether it wants to see an effect whose key no other shares.
-    even_alone: Callable[[Effect], bool] = lambda _: False
+    # The key, if any, under which it wants to see an effect though no other shares it.
+    alone_under: Callable[[Effect], str | None] = lambda _: None
     nature: RuleNature
     figure: Figure | None = None
     # What has to happen again before its silence means anything. Each harm and weakness has one.

@@ -13,6 +13,7 @@ from langgraph.types import Command, interrupt
 import twice
 from tests.bench import RETRY, chain, die, in_child
 from tests.instrumentation.capture.wire import Http, Reply, Server
+from twice_audit._rules import groups_of
 from twice_audit.model.effects import Excess
 
 
@@ -142,6 +143,21 @@ class TestKeys:
         result = bench.audit(log=True)
         assert result.delivered == {"order-1": (1, 1), "order-2": (0, 0)}
         assert (result.finding("key-collision").subject, result.verdict) == ("order-2", "incident")
+
+    def test_an_effect_with_many_keys_is_checked_under_the_one_that_collides(self, bench):
+        def first(state):
+            for key in "abc":
+                bench.pay(key=key)
+
+        def second(state):
+            with suppress(ValueError):
+                bench.pay(key="b", amount="7.00")
+
+        bench.invoke(chain(first, second), {})
+        result = bench.audit()
+        (effect,) = result.report.effects
+        assert "`b`" in result.finding("key-collision").what
+        assert [name for name, is_enough in groups_of(effect) if is_enough] == ["key-collision b"]
 
     def test_a_replay_of_another_effects_answer_is_no_delivery(self, bench):
         def pay():
