@@ -12,7 +12,7 @@ from tests.proof.undeclared.truth import check_app
 
 # Two for each channel, and the seeds that once found a fault.
 SEEDS = [*range(2 * len(CHANNELS)), 56, 65, 85, 117, 126, 140, 154, 204, 235, 366, 387, 654, 757]
-SEEDS += [722, 963, 2722]
+SEEDS += [722, 963, 2722, 5651]
 
 
 @pytest.fixture(scope="module")

@@ -226,9 +226,11 @@ def _gist(
     )
     if is_anchored and has_amount and not is_named:
         own = [each for each in known if _is_its_own(each, found, span, source)]
-        made_up = [*loose, *(f"{each.field}={each.value}" for each in own)]
+        # These are still there only if it is the input that shows what its reference is.
+        own_ids = [each for each in found.doubtful if not source.gives(each.partition("=")[2])]
+        made_up = [*loose, *own_ids, *(f"{each.field}={each.value}" for each in own)]
         known = [each for each in known if each not in own]
-        details = [each for each in details if each not in loose]
+        details = [each for each in details if each not in made_up]
     stated = stable_id(span.route, sorted(each[:2] for each in known))
     # No id of an effect may depend on which turn's input a reference is from.
     fixed = stable_id(stated, figure)
