@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from itertools import accumulate
 from operator import attrgetter
 
+import twice
 from tests.bench import Bench
 from tests.proof.driver import FlakyProvider, Operator
 
@@ -31,6 +32,7 @@ def check_graph(seed, folder, *, skewed=False):
                 forecasts.append((len(operator.diary.entries()), bench.audit().report))
 
         operator.run(forecast)
+    twice.uninstrument()
     diary = operator.diary.entries()
     labels = {entry["span"]: entry["label"] for entry in diary if "label" in entry}
     counts = Counter(graphs=1)
