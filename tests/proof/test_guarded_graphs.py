@@ -6,7 +6,7 @@ from tests.proof.guarded.truth import check_guard
 
 
 # With the seeds that once found a fault.
-@pytest.mark.parametrize("seed", [1, 2, 4, 6, 7, 8, 29, 40, 54, 60, 212, 5017])
+@pytest.mark.parametrize("seed", [1, 2, 4, 6, 7, 8, 29, 40, 54, 60, 212, 5017, 8660])
 def test_the_provider_makes_each_refund_that_is_meant_and_no_other(tmp_path, seed):
     counts, faults = check_guard(seed, tmp_path)
     assert faults == []

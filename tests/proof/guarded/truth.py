@@ -76,11 +76,21 @@ class GuardedOperator(Operator):
     def restart(self, turn, ending):
         """The same input may also be meant anew: at a gate, or where it has come before."""
         self.is_in_doubt |= ending == "interrupted"
-        if ending == "interrupted" or (turn in self.ended and self.random.random() < 0.5):
-            self.made.meaning += 1
-            self.may_replay = False
-            self.counts["new turns with an unfinished one's input"] += 1
-        return super().restart(turn, ending)
+        if ending != "interrupted" and not (turn in self.ended and self.random.random() < 0.5):
+            return super().restart(turn, ending)
+        self.made.meaning += 1
+        self.may_replay = False
+        self.counts["new turns with an unfinished one's input"] += 1
+        found = self.latest_checkpoint()
+        # If a kill has lost this input, a resume would take up the turn before it.
+        while (ending := super().restart(turn, ending)) == "killed":
+            if self.latest_checkpoint() != found:
+                break
+        return ending
+
+    def latest_checkpoint(self):
+        with self.bench.graph(self.builder) as graph:
+            return graph.get_state(config()).config
 
     def edit(self):
         """Skips a lap of a node that loops to itself, or else changes nothing that matters."""
@@ -93,7 +103,8 @@ class GuardedOperator(Operator):
                 graph.update_state(config(), self.made.own_loops[node](state.values), node)
                 # The laps of a replay would not be those of the edited run.
                 self.may_replay = self.may_restart = False
-            elif chance < 0.1:
+            # Each one starts a waiting subgraph afresh, so with no limit a long one may never end.
+            elif chance < 0.1 and self.counts["edits of the state"] < 12:
                 graph.update_state(config(), {"turn": state.values["turn"]})
                 if graph.get_state(config()).next != state.next:
                     self.counts["ended by an edit that rewound the graph"] += 1
