@@ -120,13 +120,21 @@ def check_effects(report, labels, bench, *, exact):
         seen.append(label)
         truth, least, most = bench.paid(label), effect.delivered.min, effect.delivered.max
         assert least <= truth <= most, (label, truth, effect.delivered)
-        if exact:
+        if exact and not is_beyond_the_log(effect, report):
             assert least == most, (label, truth, effect.delivered)
         finding = duplicates.get(effect.id)
         assert finding or truth < 2, f"missed the duplicate of {label}"
         assert truth > 1 or not finding or finding.certainty == "possible"
     assert len(seen) == len(set(seen))
     assert {request.subject for request in bench.provider.received} <= set(seen)
+
+
+def is_beyond_the_log(effect, report):
+    """A run may end with a kill in mid-request. The log then has no later row to settle that."""
+    logged = {match.request for each in report.effects for match in each.matches}
+    starts = [r.start for each in report.effects for r in each.requests if r.id in logged]
+    last = effect.requests[-1]
+    return last.end is None and last.start > max(starts, default=0)
 
 
 def check_lower_bounds(history_only, full):
