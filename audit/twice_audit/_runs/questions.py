@@ -18,7 +18,7 @@ from twice.formats.inference.purpose import (
     sounds_like_a_read,
     tells_someone,
 )
-from twice.formats.tools import acts, has_a_verb, only_asks
+from twice.formats.inference.verbs import acts, has_a_verb, only_asks
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit.model.effects import Request
 from twice_audit.model.spans import Span

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from twice.formats.inference.choice import Inference
 from twice.formats.inference.names import words_of
 from twice.formats.inference.purpose import MESSAGES
+from twice.formats.inference.verbs import acts, only_asks
 from twice.formats.profiles import Profiles
-from twice.formats.tools import acts, only_asks
 from twice_audit._runs.inferred import inference_of
 from twice_audit._runs.requests import is_write, role_of
 from twice_audit._runs.span_tree import SpanTree

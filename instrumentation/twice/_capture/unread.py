@@ -22,7 +22,7 @@ from twice._patches import Args, Keywords, Patches, Wrapper, shielded
 from twice._spans import Span, never_raises
 from twice.formats import attributes as names
 from twice.formats.inference.fields import ids_in
-from twice.formats.tools import only_asks
+from twice.formats.inference.verbs import only_asks
 
 Way = Literal["process", "socket", "file", "thread", "redis"]
 

@@ -12,7 +12,7 @@ from langgraph.types import Command, interrupt
 
 from tests.instrumentation.capture.repeats import counts, gaps, gated, overpaid
 from tests.instrumentation.capture.wire import Http, Journal, Reply, Server
-from twice.formats.tools import acts, only_asks
+from twice.formats.inference.verbs import acts, only_asks
 
 ARGUMENTS = {"order_id": "A-17", "amount": 42.5, "currency": "USD", "email": "ann@example.com"}
 

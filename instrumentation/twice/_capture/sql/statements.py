@@ -32,7 +32,7 @@ from twice._capture.sql.tokens import (
 )
 from twice.formats.inference import vocabulary
 from twice.formats.inference.names import words_of
-from twice.formats.tools import acts, only_asks
+from twice.formats.inference.verbs import acts, only_asks
 
 MAX_LENGTH = 2**20
 _MAX_CACHED = 2**13
