@@ -81,4 +81,4 @@ def _options(
 
 
 for _name, _summary in COMMANDS.items():
-    app.command(_name, help=_summary)(lambda: None)
+    app.command(_name, short_help=_summary)(lambda: None)

@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from twice_audit.cases import RULES
-from twice_cli.commands import COMMANDS, load
+from twice_cli.commands import COMMANDS, app, load
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -29,6 +30,11 @@ def test_the_manual_has_every_command_with_its_flags(name):
         assert (
             flags - set(re.findall(r"--[\w-]+", row.replace("PERIOD", period) + shared)) == set()
         ), words
+
+
+def test_the_help_cuts_no_summary_short():
+    shown = " ".join(CliRunner().invoke(app, ["--help"]).output.split())
+    assert [summary for summary in COMMANDS.values() if summary not in shown] == []
 
 
 def test_the_manual_has_every_rule():
