@@ -20,6 +20,7 @@ _RECONCILED = (
     "Every payment was checked against the export. Mail and other effects would need a journal, "
     "so a thread with no finding is inconclusive."
 )
+_NO_EVIDENCE = "There is no thread and no provider record in this period."
 # What follows "3 payments" in a list, and what that hides.
 _BLIND_SPOTS: dict[Blindness, tuple[str, str]] = {
     "no-export": ("with no export", "a retry, or a payment by hand"),
@@ -80,6 +81,8 @@ class Headline(NamedTuple):
     @property
     def caveat(self) -> str:
         """What the amounts leave out, in sentences; empty if nothing."""
+        if is_empty(self.totals):
+            return _NO_EVIDENCE
         left_out = _left_out(self.totals, ())
         amounts = f"Not in these amounts: {left_out}." if left_out and self.totals.excess else ""
         said = (amounts, self.unbounded, _RECONCILED * self.totals.is_reconciled)
@@ -120,8 +123,15 @@ def headline(
     )
 
 
+def is_empty(totals: Totals) -> bool:
+    """As a mistyped year is, which must not pass for a clean quarter."""
+    return not (totals.threads or totals.provider_records)
+
+
 def unfinished_words(totals: Totals, reviews: Reviews) -> str:
     """What whoever signs the case off should know is still open. Empty if nothing is."""
+    if is_empty(totals):
+        return _NO_EVIDENCE
     decided = sum(s.is_critical and not s.changes for _, s in reviews.standings())
     parts = (
         (totals.severities["critical"] - decided, "critical finding", "with no review"),

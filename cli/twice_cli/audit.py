@@ -29,6 +29,7 @@ from twice_report.overview import (
     SourceView,
     audit_test_views,
     headline,
+    is_empty,
     source_views,
 )
 
@@ -91,8 +92,7 @@ def exit_status(totals: Totals, fail_on: FailOn, period: Period = ALWAYS) -> int
         return 0
     if any(totals.severities[name] for name in SEVERITIES[: SEVERITIES.index(fail_on) + 1]):
         return 1
-    # A mistyped year must not pass for a clean quarter.
-    if period and not (totals.threads or totals.provider_records):
+    if period and is_empty(totals):
         return 3
     # A gap that belongs to no one thread could hide something in any.
     return 3 if totals.verdicts["inconclusive"] or totals.case_gaps else 0
@@ -155,7 +155,7 @@ def _print_totals(out: Console, name: str, told: Headline) -> None:
     )
     out.print(Text.assemble(plain(name, "bold"), ": ", ", ".join(read)))
     verdicts = (Text.assemble(f"{n:,} ", graded(word)) for word, n in told.verdicts.items())
-    out.print(Text.assemble("Threads: ", Text(", ").join(verdicts)))
+    out.print(Text.assemble("Threads: ", Text(", ").join(verdicts) or "none"))
     if told.overpaid:
         out.print(Text.assemble("Overpaid: ", plain(listed(map(money, told.overpaid)), "bold red")))
     if told.perhaps:

@@ -153,6 +153,8 @@ def test_a_period_has_its_own_verdicts_exit_status_and_tests(recorded):
     before = command("audit", case, "--to=2001-01-01")
     assert before.status == 3
     assert "up to and including 2001-01-01 (UTC): 0 threads" in before.said
+    assert "no thread and no provider record in this period" in before.said
+    assert "Every payment was checked" not in before.said
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,7 @@ def test_a_later_review_or_new_evidence_ends_a_sign_offs_cover(case, bench):
 
 
 def test_a_periods_sign_off_covers_no_more_and_stands_through_later_evidence(case, bench):
-    sign_case(case, "Ben", "--to=2001-01-01")
+    assert "no thread and no provider record" in sign_case(case, "Ben", "--to=2001-01-01").said
     refund(bench, "b", "order-2")
     assert audited(case)["sign_off"] is None
     assert audited(case, "--to=2001-01-01")["sign_off"]["holds"]
