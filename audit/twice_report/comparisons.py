@@ -7,7 +7,6 @@ from twice_audit.model.comparisons import Held, Pair, Step, ThreadComparison
 from twice_audit.model.effects import Request
 from twice_audit.model.phrases import amount_sent
 from twice_audit.model.wording import counted, listed, times
-from twice_report.effects import outcome_of
 from twice_report.formats import cause_label, key_of
 from twice_report.traces import writer
 
@@ -21,11 +20,8 @@ _ENDINGS = {
 }
 NOTHING_DIFFERS = "Steps, re-runs, effects, amounts, keys, checkpoints and saved values."
 _OUTSIDE = {"input": "The input", "answer": "An answer", "edit": "A state edit"}
-_OUTCOMES = {
-    "replayed": "recognised as a repeat",
-    "unknown": "no answer",
-    "held": "held by the guard",
-}
+_OUTCOMES = {"replayed": "recognised as a repeat", "unknown": "no answer"}
+_STOPPED = {"answered": "answered by the guard", "settled": "settled by a person"}
 
 
 def label(pair: Pair) -> str:
@@ -76,12 +72,13 @@ def requests_of(step: Step) -> list[str]:
 
 
 def _request(request: Request) -> str:
-    outcome = outcome_of(request)
-    is_told = outcome in ("unknown", "refused") and request.answer
-    outcome = is_told or _OUTCOMES.get(outcome, outcome)
     what = " of ".join(filter(None, (request.kind, amount_sent(request))))
+    if request.is_stopped:
+        return f"{what}: {_STOPPED.get(str(request.guarded), 'held by the guard')}"
     if request.ledger_hit:
         return f"{what}: skipped by the ledger"
+    is_told = request.outcome in ("unknown", "refused") and request.answer
+    outcome = is_told or _OUTCOMES.get(request.outcome, request.outcome)
     if request.key_unseen:
         return f"{what}: {outcome}"
     key = f"key `{key_of(request)}`" if request.key else "no key"

@@ -99,6 +99,8 @@ def test_a_person_decides_by_the_providers_log(bench, request, monkeypatch, stor
         bench.invoke(graph, None, order)
     assert [bench.paid("order-1"), bench.paid("order-2")] == [1, 1]
     assert paid["provider_records"][0] in str(answers[0])
+    steps = " ".join(command("compare", "order-1", "order-2", *case).split())
+    assert ("USD: settled by" in steps, "ledger" in steps) == (True, False)
     assert "No claim is open" in command("claims", bench.folder)
     decided = " ".join(command("claims", "decided", *case).split())
     assert f"Who Ann Decision released Claim {unpaid['id']}" in decided

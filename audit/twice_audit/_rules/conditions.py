@@ -159,8 +159,11 @@ def _met_by_requests(report: ThreadReport) -> Iterator[Condition]:
     first_sent: dict[tuple[str, str | None], int] = {}
     for effect in report.effects:
         kind = effect.kind
-        tries = [r for r in effect.requests if r.outcome != "refused" and not r.key_unseen]
-        for a, b in pairwise(tries):
+        seen = [r for r in effect.requests if not r.key_unseen]
+        tries = [r for r in seen if r.outcome != "refused"]
+        # A repeat that the guard held was provoked as much as one that left.
+        held = [(a, b) for a, b in pairwise(seen) if b.guarded == "held" and a.outcome != "refused"]
+        for a, b in (*pairwise(tries), *held):
             if b.thread == report.run.thread:
                 yield Condition(_link(a, b), kind, _outcome(a, landed=b.outcome == "replayed"))
         for request in (r for r in tries if r.thread == report.run.thread):

@@ -60,6 +60,15 @@ def test_a_key_is_exercised_only_by_the_fault_that_paid_twice(bench, fault, retr
     assert (found["missing-key"].standing, found["node-reran"].standing) == ("fixed", None)
 
 
+@pytest.mark.parametrize(("fault", "standing"), [("lost-response", "fixed"), ("503", "untested")])
+def test_a_retry_that_the_guard_held_exercises_the_fault_before_it(bench, fault, standing):
+    refund(bench, "a", "lost-response")
+    twice.instrument(bench.folder / "journal", guard=True)
+    with pytest.raises(twice.OutcomeUnknown):
+        refund(bench, "b", fault)
+    assert changes(bench, "a", "b")["duplicate-effect"].standing == standing
+
+
 def test_every_fault_that_paid_twice_has_to_come_again(bench):
     refund(bench, "a", "lost-response")
     refund(bench, "b", "lost-response", retry=None)

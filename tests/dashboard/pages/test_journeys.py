@@ -141,6 +141,12 @@ def test_a_bar_leads_to_its_findings_and_back(page, demo_url):
     assert "findings" not in page.url
 
 
+def test_with_nothing_to_compare_the_page_leads_to_a_new_case(page, demo_url):
+    visit(page, f"{demo_url}/compare?case=unguarded&other_case=unguarded")
+    page.get_by_role("link", name="upload its evidence").click()
+    expect(page.locator("h1")).to_have_text("New case")
+
+
 def test_a_typed_thread_id_is_not_taken_for_another_that_looks_like_it(page, demo_url):
     visit(page, f"{demo_url}/compare")
     box = page.get_by_role("combobox", name="Before: thread")

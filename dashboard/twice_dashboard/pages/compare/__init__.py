@@ -130,7 +130,7 @@ def _nothing_chosen(view: View, by_thread: bool) -> str:
         newest = view.links.to("compare", version=versions[1], other_version=versions[0])
         link = tag("a", "Compare the two newest versions", href=newest)
         return empty("Choose what to compare", link, ", or pick two threads or versions above.")
-    upload = tag("a", "upload its evidence", href=view.links.to("evidence"))
+    upload = tag("a", "upload its evidence", href=view.links.to("new"))
     return empty(
         "Choose what to compare",
         "Pick two threads above. To compare with another run, ",
