@@ -26,18 +26,25 @@ class Write:
         self.checkpoint = str(execution.attributes[names.CHECKPOINT])
         self.stack = Call(execution.attributes, follows_a_failure=bool(work.failed))
 
-    def closest(self, tables: Tables, work: str) -> tuple[Match, Claim | None]:
+    def closest(self, tables: Tables, work: str) -> tuple[Match, Claim | None, list[Claim]]:
+        """And the claims that it was chosen from."""
         content = self._likeness.content
-        match, claim = self._closest_of(tables.with_content(work, content) if content else [])
-        if match == Match.EXACT:
-            return match, claim
-        return self._closest_of(self._earlier(tables, work))
+        claims = tables.with_content(work, content) if content else []
+        match, claim = self._closest_of(claims)
+        if match != Match.EXACT:
+            match, claim = self._closest_of(claims := self._earlier(tables, work))
+        return match, claim, claims
 
-    def replaces(self, tables: Tables, work: str) -> list[Claim]:
+    def replaces(self, claims: list[Claim]) -> list[Claim]:
         """Refused writes that it may be, in other words. Left, they would let it go once more."""
-        refused = (each for each in self._earlier(tables, work) if each.state == "refused")
         core = self._likeness.core
-        return [each for each in refused if each.likeness.core == core and self._is_free(each)]
+        return [
+            each
+            for each in claims
+            if each.state == "refused" and each.likeness.core == core and self._is_free(each)
+            # Bodies with no fields have only their place in common.
+            if core or self._is_in_place_of(each)
+        ]
 
     def _earlier(self, tables: Tables, work: str) -> list[Claim]:
         retried = (id for id, tool in self._work.taken.items() if self._tries_again(tool))
@@ -129,7 +136,7 @@ class Write:
             if doubt > (Doubt.SOME if is_recent(claim.claimed_at) else borne):
                 return "turn"
         is_one_call = self.call and claim.call == self.call
-        return None if is_one_call or claim.arrival.endswith(work.edit) else "step"
+        return None if is_one_call or claim.arrival.endswith(work.lap.latest.of_step) else "step"
 
     def give_back(self, claim: Claim) -> None:
         self._work.taken.pop(claim.id, None)

@@ -73,8 +73,6 @@ class Ticket:
         self.key_header = "" if said.get(names.KEY_ORIGIN) == "app" else key_header
         self._verdict: _Verdict | None = None
         self._is_closed = False
-        # How many laps a person has said that the latest edit skipped.
-        self._skipped = 0
         # What the app is to get in place of an answer.
         self.refusal: Exception | None = None
 
@@ -180,13 +178,12 @@ class Ticket:
         if self._is_closed:
             return
         work = named(self._work.id(tables), self._route)
-        if edit := self._work.lap.doubted:
-            self._skipped = tables.laps_skipped(edit)
-        for fewer in range(1, self._skipped + 1):
-            tables.move(named(self._work.id(tables, fewer), self._route), work, self._work.edit)
-        match, claim = self._write.closest(tables, work)
+        for fewer in range(1, self._work.laps_skipped(tables) + 1):
+            former = named(self._work.id(tables, fewer), self._route)
+            tables.move(former, work, self._work.lap.latest.of_step)
+        match, claim, compared = self._write.closest(tables, work)
         if not claim or claim.state == "refused":
-            for refused in [claim] if claim else self._write.replaces(tables, work):
+            for refused in [claim] if claim else self._write.replaces(compared):
                 tables.drop(refused)
                 self._work.failed.pop(refused.id, None)
             verdict = _Verdict("sent", self._new_claim(work))
@@ -220,7 +217,8 @@ class Ticket:
     def _judge(self, tables: Tables, match: Match, claim: Claim) -> _Verdict:
         doubted = self._write.doubted(tables, claim)
         if doubted and not claim.is_unanswered:
-            return self._held(claim, _WHY_DOUBTED[doubted], doubted)
+            skipped = self._work.laps_skipped(tables)
+            return self._held(claim, _WHY_DOUBTED[doubted], doubted, skipped)
         if match >= Match.UNSURE:
             return self._held(claim, _WHY_HELD[match])
         if doubted or (self._write.relation_to(claim) == "unsure" and self._is_protected(claim)):
@@ -272,9 +270,11 @@ class Ticket:
             process=self._books.process,
         )
 
-    def _held(self, claim: Claim, reason: str, doubted: Doubted | None = None) -> _Verdict:
+    def _held(
+        self, claim: Claim, reason: str, doubted: Doubted | None = None, skipped: int = 0
+    ) -> _Verdict:
         work = self._work
-        doubt = (work.arrival, doubted, work.lap.doubted, self._skipped) if doubted else ()
+        doubt = (work.arrival, doubted, work.lap.latest.of_node, skipped) if doubted else ()
         claim.held = Held(time.time_ns(), reason, self._what, self._likeness, *doubt)
         at = datetime.fromtimestamp(claim.claimed_at / 10**9, UTC)
         first = f" ({claim.what})" if claim.what not in ("", self._what) else ""

@@ -162,12 +162,23 @@ def _places(first: dict[int, str], now: dict[int, str]) -> dict[int, int]:
     return {i: places[i] if i in places else next(left, -1 - i) for i in sorted(now)}
 
 
+class Edit(NamedTuple):
+    """A state edit. It puts a whole step in doubt, but each node has its own skipped laps."""
+
+    of_step: str = ""
+    of_node: str = ""
+
+    @classmethod
+    def at(cls, checkpoint: str | None, node: str) -> "Edit":
+        return cls(named(checkpoint), named(checkpoint, node))
+
+
 class Lap(NamedTuple):
     counted: int = 0
     # The state edits on the way here that may have skipped laps, which LangGraph does not count.
     edits: tuple[str, ...] = ()
     # The one that has just put this lap in doubt, or that of a caller.
-    doubted: str = ""
+    latest: Edit = Edit()
 
 
 class Work:
@@ -184,15 +195,12 @@ class Work:
         *,
         runs_tools: bool,
         root: Turn,
-        edit: str,
         branch: str,
         error: LedgerUnavailable | None,
     ) -> None:
         self.turn = turn
         # That of the outermost graph.
         self.root = root
-        # The state edit that may have made this another lap, if there is one.
-        self.edit = edit
         self.branch = branch
         # Why its place in the thread is not known.
         self.error = error
@@ -210,7 +218,12 @@ class Work:
 
     @property
     def arrival(self) -> str:
-        return f"{self.root.arrival}+{self.edit}"
+        return f"{self.root.arrival}+{self.lap.latest.of_step}"
+
+    def laps_skipped(self, tables: Tables) -> int:
+        """How many a person has said that the latest edit skipped."""
+        edit = self.lap.latest.of_node
+        return tables.laps_skipped(edit) if edit else 0
 
     def id(self, tables: Tables, fewer: int = 0) -> str:
         """With `fewer`, what it was before so many laps were said to have been skipped."""
@@ -218,7 +231,7 @@ class Work:
             raise self.error
         scope = self._caller.id(tables, fewer) if self._caller else (self.turn.thread, self.turn.id)
         lap = self.lap.counted + sum(map(tables.laps_skipped, self.lap.edits))
-        lap -= fewer if self.lap.doubted in self.lap.edits else 0
+        lap -= fewer if self.lap.latest.of_node in self.lap.edits else 0
         step = named(scope, (*self._step, lap))
         index = self._fan_out.place(tables, step, self._index) if self._fan_out else self._index
         return named(step, index)

@@ -10,14 +10,12 @@ from twice._guard.errors import unwrap
 from twice._langgraph.graphs import node_location
 from twice._langgraph.invocations import Invocation
 from twice._langgraph.questions import watch_questions
+from twice._langgraph.reserved import INTERRUPT, PUSH, SENDS
 from twice._outcomes import ending
 from twice._spans import Span, SpanType, never_raises, report_failure
 from twice.formats import attributes as names
 from twice.formats.otlp import Encoded, bounded, encode, opening
 
-_PUSH = "__pregel_push"
-_SENDS = "__pregel_tasks"
-_INTERRUPT = "__interrupt__"
 # What a node's spans say run after run. A cache hit has no attempt, and a subgraph has no code.
 _USUAL = (
     *(names.NODE, names.TASK_KIND, names.TASK_INDEX, names.ATTEMPT),
@@ -123,9 +121,11 @@ def record_cache_hits(tasks: Iterable[Any], invocation: Invocation | None) -> No
 
 def has_work_left(loop: Any, outcome: str) -> bool:
     """A stream dropped after its last node, or `interrupt_after` on that node, leaves none."""
-    if outcome == "failed" or loop.status == "done":
+    if outcome == "failed":
         # Its last checkpoint may be what failed.
-        return outcome == "failed"
+        return True
+    if loop.status == "done":
+        return False
     steps = [list(task.writes) for task in getattr(loop, "tasks", {}).values()]
     return (
         not steps
@@ -137,7 +137,7 @@ def has_work_left(loop: Any, outcome: str) -> bool:
 
 def is_waiting(loop: Any) -> bool:
     """Whether a task has asked a question that is still open."""
-    return any(channel == _INTERRUPT for _, channel, _ in loop.checkpoint_pending_writes)
+    return any(channel == INTERRUPT for _, channel, _ in loop.checkpoint_pending_writes)
 
 
 def _has_deferred(loop: Any) -> bool:
@@ -153,7 +153,7 @@ def _has_deferred(loop: Any) -> bool:
 def _has_completed(writes: list[tuple[str, object]]) -> bool:
     """A task notes each answer that it is given among its writes, long before it ends."""
     channels = set(map(_channel_of, writes)) - {"__resume__"}
-    return bool(channels) and channels.isdisjoint(("__error__", _INTERRUPT))
+    return bool(channels) and channels.isdisjoint(("__error__", INTERRUPT))
 
 
 def _task_span(
@@ -204,7 +204,7 @@ def _place(path: tuple[Any, ...]) -> tuple[str, int]:
     index = path[1] if isinstance(path[1], int) else 0
     if "node_error_handler" in path[2:]:
         return "handler", index
-    if path[0] != _PUSH:
+    if path[0] != PUSH:
         return "node", 0
     return ("send", index) if isinstance(path[1], int) else ("call", path[2])
 
@@ -213,9 +213,9 @@ def _routes(writes: Any) -> tuple[str, ...] | None:
     """The nodes that these writes trigger."""
     writes = tuple(writes)
     channels = tuple(map(_channel_of, writes))
-    if _SENDS not in channels:
+    if SENDS not in channels:
         return _triggered(channels)
-    sent = {value.node for channel, value in writes if channel == _SENDS}
+    sent = {value.node for channel, value in writes if channel == SENDS}
     return tuple(sorted(sent.union(_triggered(tuple(set(channels))) or ())))
 
 

@@ -13,8 +13,9 @@ from typing import Any
 import msgspec
 
 from twice._guard.books import Books
-from twice._guard.works import FanOut, Lap, Turn, Work, named
+from twice._guard.works import Edit, FanOut, Lap, Turn, Work, named
 from twice._langgraph.inputs import described_input
+from twice._langgraph.reserved import INTERRUPT, PUSH, SENDS
 from twice._off_loop import Job
 from twice._spans import Span, never_raises, new_id
 from twice.formats import attributes as names
@@ -22,9 +23,6 @@ from twice.formats.claim_tables import Tables
 from twice.formats.claims import LedgerUnavailable
 
 _STAMP = "twice_guard"
-_INTERRUPT = "__interrupt__"
-_PUSH = "__pregel_push"
-_SENDS = "__pregel_tasks"
 _KEEP_METADATA = tuple(f"langgraph.checkpoint.{each}" for each in ("memory", "sqlite", "postgres"))
 # Other savers that have given this process a stamp back.
 _keepers: set[object] = set()
@@ -64,9 +62,9 @@ class Position:
         self._is_inside = bool(caller and self._thread in (None, caller.turn.thread))
         self._turn = Turn(books, self._thread or "", new_id(), None, "")
         self._laps: Counter[str] = Counter()
-        # The nodes that were due before a state edit, and the edit if it may have moved a loop on.
+        # The nodes that were due before a state edit, and those whose loop it may have moved on.
         self._owed: frozenset[str] = frozenset()
-        self._doubted: dict[str, str] = {}
+        self._doubted: frozenset[str] = frozenset()
         self._edits: dict[str, tuple[str, ...]] = {}
         self._loaded_id: str | None = None
         self._had_ended = False
@@ -125,14 +123,13 @@ class Position:
         )
         if self._edit_count:
             # An edit is made as some node, which shows only if that node had never run.
-            edited_as = self._seen - self._seen_before - {_INTERRUPT}
+            edited_as = self._seen - self._seen_before - {INTERRUPT}
             self._laps.update(found.due & edited_as)
             # Between two edits it may have begun its next lap.
             self._owed = found.due - edited_as if self._edit_count == 1 else found.due
-            may_loop = found.due if edited_as else found.due & self._seen_before
-            self._doubted = dict.fromkeys(may_loop, named(self._loaded_id))
+            self._doubted = found.due if edited_as else found.due & self._seen_before
             for node in found.due:
-                own = (named(checkpoint, node) for checkpoint in self._between)
+                own = (Edit.at(checkpoint, node).of_node for checkpoint in self._between)
                 self._edits[node] = (*self._edits.get(node, ()), *own)
 
     @never_raises
@@ -146,7 +143,7 @@ class Position:
                 ran = {task.name for task in loop.tasks.values() if not _is_call(task)}
                 # What an edit has skipped counts as done, lest its next lap be taken for it.
                 self._laps.update(ran | self._owed)
-                self._owed, self._doubted, self._fan_outs = frozenset(), {}, {}
+                self._owed, self._doubted, self._fan_outs = frozenset(), frozenset(), {}
             if not (self.earlier or self._unstamped or self._doubted):
                 turn = self._turn
                 place = dict(self._laps), _due(loop), self._branch, self._edits
@@ -165,7 +162,8 @@ class Position:
             self._books.owe(self._turn.thread, lambda tables: tables.set_note(name, stamp))
 
     def _begin(self, loop: Any) -> None:
-        self._laps, self._owed, self._doubted, self._edits = Counter(), frozenset(), {}, {}
+        self._laps, self._edits = Counter(), {}
+        self._owed = self._doubted = frozenset()
         self.earlier, self._unstamped, self._branch = None, None, ""
         if self._caller:
             id = "" if self._is_inside else named(self._caller.path, self._call)
@@ -217,7 +215,7 @@ class Position:
         caller = self._caller if self._is_inside else None
         turn = caller.turn if caller else self._turn
         step: tuple[object, ...] = (caller and self._call, task.name, kind)
-        latest = named(self._loaded_id, task.name) if task.name in self._doubted else ""
+        latest = Edit.at(self._loaded_id, task.name) if task.name in self._doubted else Edit()
         lap = Lap(self._laps[task.name], self._edits.get(task.name, ()), latest)
         if kind == "call" and span.parent and isinstance(span.parent.work, Work):
             caller, step, lap = span.parent.work, (task.name, kind), Lap()
@@ -228,9 +226,9 @@ class Position:
         bound = getattr(task.proc, "steps", [task.proc])[0]
         runs_tools = hasattr(bound, "tools_by_name")
         outer = caller or self._caller
-        if outer and (doubted := outer.lap.doubted) and not lap.doubted:
+        if outer and (edit := outer.lap.latest).of_node and not lap.latest.of_node:
             # On a thread of its own, its caller's lap is no part of its name.
-            lap = Lap(lap.counted, lap.edits if caller else (*lap.edits, doubted), doubted)
+            lap = Lap(lap.counted, lap.edits if caller else (*lap.edits, edit.of_node), edit)
         return Work(
             turn,
             caller,
@@ -240,19 +238,18 @@ class Position:
             fan_out,
             runs_tools=runs_tools,
             root=outer.root if outer else turn,
-            edit=self._doubted.get(task.name) or (outer.edit if outer else ""),
             branch=self._branch or (outer.branch if outer else ""),
             error=self._error or (outer.error if outer else None),
         )
 
 
 def _is_call(task: Any) -> bool:
-    return task.path[0] == _PUSH and not isinstance(task.path[1], int)
+    return task.path[0] == PUSH and not isinstance(task.path[1], int)
 
 
 def _due(loop: Any) -> frozenset[str]:
     channels = loop.channels
-    sends = channels[_SENDS].get() if _SENDS in channels and channels[_SENDS].is_available() else ()
+    sends = channels[SENDS].get() if SENDS in channels and channels[SENDS].is_available() else ()
     triggered = (
         node
         for channel, nodes in loop.trigger_to_nodes.items()
@@ -263,7 +260,7 @@ def _due(loop: Any) -> frozenset[str]:
 
 
 def _arguments(tasks: dict[str, Any], node: str) -> dict[int, str]:
-    sent = (task for task in list(tasks.values()) if task.name == node and task.path[0] == _PUSH)
+    sent = (task for task in list(tasks.values()) if task.name == node and task.path[0] == PUSH)
     return {task.path[1]: _digest(task.input) for task in sent if not _is_call(task)}
 
 

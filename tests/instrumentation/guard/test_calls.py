@@ -309,3 +309,22 @@ def test_nor_is_one_that_its_own_attempt_went_on_to_reword(guarded, post, server
     server.replies.append(Reply(429))
     retried(guarded, partial(batch, "ab"), partial(batch, "a"))
     assert len(post.sent) == 2
+
+
+@pytest.mark.parametrize("is_in_its_place", [False, True])
+def test_a_body_with_no_fields_rewords_a_refused_one_only_in_its_place(
+    guarded, server, is_in_its_place
+):
+    def pay(number):
+        with suppress(twice.OutcomeUnknown):
+            requests.post(f"{server.url}/refunds", b"\x08%c\xff" % number)
+
+    def batch(*numbers):
+        for number in numbers:
+            pay(number)
+
+    server.replies.append(Reply(429))
+    send = pay if is_in_its_place else batch
+    retried(guarded, *(partial(send, number) for number in (1, 2, 1)))
+    sent = [request.body[1] for request in server.received]
+    assert sent == ([1, 2] if is_in_its_place else [1, 2, 1])

@@ -7,6 +7,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from inspect import signature
 from typing import Annotated, TypedDict
 
 import pytest
@@ -23,7 +24,6 @@ from langgraph.types import Command, Send, interrupt
 import twice
 from tests.bench import RETRY, State, chain, config, die, in_child
 from tests.instrumentation.guard.apps import Boom, fail, looping, once_in, paying, retried
-from tests.versions import needs_langgraph
 
 
 @pytest.mark.parametrize("run", ["invoke", "ainvoke"])
@@ -104,7 +104,10 @@ def test_a_tool_nodes_calls_are_each_their_own(guarded, post):
     assert len(post.sent) == 3
 
 
-@needs_langgraph("1.0.2")
+@pytest.mark.skipif(
+    "wrap_tool_call" not in signature(ToolNode).parameters,
+    reason="ToolNode has wrap_tool_call from langgraph-prebuilt 1.0.2",
+)
 def test_middleware_that_tries_a_tool_again(guarded, post):
     failing = once_in(guarded.folder, fail)
 
