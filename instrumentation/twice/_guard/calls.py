@@ -18,12 +18,13 @@ from types import FrameType
 from typing import Literal
 
 from twice._code import is_the_apps
+from twice._guard.rounds import Loop, Round
 from twice.formats import attributes as names
 from twice.formats.otlp import Attributes
 
 Relation = Literal["retry", "another", "unsure"]
 
-_RETRYING = re.compile("attempt|retry|retrie|tries|backoff", re.IGNORECASE)
+_RETRYING = re.compile("attempt|retry|retrie[sd]|(?<![a-z])tries|backoff", re.IGNORECASE)
 _INSTALLED = re.compile(r".*-packages[/\\][^/\\]+")
 # The frames beyond these are those of the graph, or of whatever runs an async task.
 _OUTERMOST = (
@@ -58,10 +59,17 @@ class Call:
             if is_the_apps(file := frame.f_code.co_filename)
             or (installed and file.startswith(installed[0]))
         ]
+        self._rounds: dict[FrameType, Round] = {}
+        # What a loop's later round was to it, if no retry. That holds for the round's retries too.
+        self._left_for: Relation | None = None
+
+    def note_rounds(self) -> None:
+        """Call before the app goes on from it, unless it has succeeded."""
+        self._rounds = self._rounds or {frame: Round(frame) for frame in self._own}
 
     def let_go(self) -> None:
         """Or else the app's local variables would live until the next garbage collection."""
-        self._lines, self._own = {}, []
+        self._lines, self._own, self._rounds = {}, [], {}
 
     @cached_property
     def site(self) -> str:
@@ -86,15 +94,27 @@ class Call:
         if not (frame := next((each for each in self._lines if each in failed._lines), None)):
             return "unsure"
         if frame in self._own:
-            first, again = _path(frame, failed._lines[frame]), _path(frame, self._lines[frame])
-            return _relation(first, again) if first and again else "unsure"
+            return self._relation_in(frame, failed)
         # Both are within one call of a library. These also run the app's functions in turn.
         module = str(frame.f_globals.get("__name__"))
         is_a_runner = module.partition(".")[0] in sys.stdlib_module_names or module[:4] == "lang"
         return "unsure" if is_a_runner and not _RETRYING.search(module) else "retry"
 
+    def _relation_in(self, frame: FrameType, failed: "Call") -> Relation:
+        first, again = _path(frame, failed._lines[frame]), _path(frame, self._lines[frame])
+        if not (first and again):
+            return "unsure"
+        loops = [node for node in first if node in again and isinstance(node, _LOOPS)]
+        if not (relation := _further_on(first, again)):
+            self.note_rounds()
+            relation = _come_round(first, loops, failed._rounds[frame], self._rounds[frame])
+            if relation != "retry" and failed._left_for != "another":
+                failed._left_for = relation
+        return (failed._left_for or relation) if loops and relation != "another" else relation
 
-def _relation(first: list[ast.AST], again: list[ast.AST]) -> Relation:
+
+def _further_on(first: list[ast.AST], again: list[ast.AST]) -> Relation | None:
+    """None unless the second call is in later code."""
     shared = [node for node in first if node in again]
     apart = [node for node in again if node not in first]
     if isinstance(shared[-1], ast.Try) and apart and isinstance(apart[0], ast.ExceptHandler):
@@ -107,14 +127,30 @@ def _relation(first: list[ast.AST], again: list[ast.AST]) -> Relation:
         if _leaves(first, between, ast.Return) or _names(tests) & _outcome(first):
             return "retry"
         return "unsure" if tests or _has(between, ast.Return) else "another"
-    loops = [node for node in shared if isinstance(node, _LOOPS)]
+    return None
+
+
+def _come_round(first: list[ast.AST], loops: list[Loop], failed: Round, now: Round) -> Relation:
     if loops and _retries(first, loops[-1]):
-        return "retry"
-    may_end = loops and (
-        isinstance(loops[-1], ast.While) or _has(loops[-1:], ast.Return, ast.Break)
-    )
+        outer = [_retries(first, each) for each in loops[:-1]]
+        if all(outer) or (is_same_item := failed.goes_on_in(now, first[0], loops)):
+            return "retry"
+        if is_same_item is None or any(outer):
+            return "unsure"
+        loops = loops[:-1]
+    may_end = loops and (isinstance(loops[-1], ast.While) or _may_break(loops[-1]))
     is_repeated = loops or _has([_statement(first)], *_COMPREHENSIONS)
     return "another" if is_repeated and not may_end else "unsure"
+
+
+def _may_break(node: ast.AST) -> bool:
+    """Whether it has a way out. A `break` in a loop within it leaves that one alone."""
+    return any(
+        _has([each], ast.Return) or any(map(_may_break, each.orelse))
+        if isinstance(each, _LOOPS)
+        else isinstance(each, ast.Return | ast.Break) or _may_break(each)
+        for each in ast.iter_child_nodes(node)
+    )
 
 
 def _is_in_a_batch(path: list[ast.AST]) -> bool:
@@ -126,7 +162,7 @@ def _is_in_a_batch(path: list[ast.AST]) -> bool:
     )
 
 
-def _retries(path: list[ast.AST], loop: ast.For | ast.AsyncFor | ast.While) -> bool:
+def _retries(path: list[ast.AST], loop: Loop) -> bool:
     """Whether the loop comes round only because the call at the end of `path` has failed."""
     if isinstance(loop, ast.While):
         if _names([loop.test]) & _outcome(path):

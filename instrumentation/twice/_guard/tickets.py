@@ -133,6 +133,8 @@ class Ticket:
         self._is_closed = True
         if outcome in ("applied", "replayed"):
             self._write.stack.let_go()
+        else:
+            self._write.stack.note_rounds()
         if answer and len(answer.body) > MAX_ANSWER:
             answer = None
 
@@ -196,7 +198,9 @@ class Ticket:
             claim.held = None
             self._work.taken[claim.id] = self._write.tool
             self._work.failed.pop(claim.id, None)
-        elif match < Match.UNSURE:
+        elif match < Match.UNSURE and self._write.relation_to(claim) != "unsure":
+            # One that is in doubt would pass its own retries off as those of the first.
+            self._write.stack.note_rounds()
             self._write.give_back(claim)
         self._verdict = verdict
         if verdict.action == "answered":
