@@ -3,6 +3,7 @@
 from contextlib import closing
 from uuid import uuid4
 
+import asyncpg
 import psycopg
 import pytest
 from langgraph.config import get_config
@@ -112,3 +113,21 @@ def test_psycopg2s_with_block_is_a_transaction_even_in_autocommit(drill, databas
     result = drill(chain(pay))
     assert result
     assert len(database.rows()) == len(result.trials)
+
+
+def test_a_late_statement_that_fails_is_a_timeout_too(drill, database_of, tmp_path):
+    """Its error would leave asyncpg in the transaction that the drill has put it in."""
+    database, seen = database_of("asyncpg"), tmp_path / "seen"
+    database.rows("INSERT INTO orders (order_id) VALUES ('A-1') RETURNING order_id")
+
+    def pay(state):
+        with database.connect(autocommit=True) as connection, seen.open("a") as file:
+            try:
+                connection.execute("INSERT INTO orders (order_id) VALUES (?)", "A-1")
+            except asyncpg.UniqueViolationError:
+                print("open" if connection.raw.is_in_transaction() else "taken", file=file)
+            except asyncpg.ConnectionDoesNotExistError:
+                print("timeout", file=file)
+
+    drill(chain(pay), skip=OTHERS)
+    assert seen.read_text().split() == ["taken", "taken", "timeout"]

@@ -8,16 +8,15 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from contextlib import contextmanager
+from typing import Any
 
 from twice import _spans
 from twice._capture.outside import notice_outside
-from twice._capture.request import Request
 from twice._capture.sql import catalog
 from twice._capture.sql.cells import all_of, bound
 from twice._capture.sql.driver import Driver, State
-from twice._capture.sql.late import LateCommit
+from twice._capture.sql.faults import Strike, can_be_held
 from twice._capture.sql.origins import Origin
 from twice._capture.sql.statements import Statement, read, without_a_count
 from twice._capture.sql.writes import Write, note_emptied, note_read
@@ -132,11 +131,9 @@ class Call:
         self._is_over = False
         self._afterwards: list[Job] = []
         self._begun = 0
-        self._struck: Write | None = None
+        self._strike: Strike | None = None
         self._sql = ""
         self._is_announced = False
-        # Whether the drill has put it in a transaction, so as to hold up its commit.
-        self._is_held = False
         self.faults = driver.faults
         if state in ("idle", "closed"):
             # Every commit is seen, so what is left was dropped with its connection.
@@ -265,7 +262,8 @@ class Call:
         faults = (*self.faults, "landed-late") if new and self._can_land_late() else self.faults
         self._is_announced = True
         jobs = dict.fromkeys(job for write in new for job in write.begin(faults))
-        self._struck = self._struck or next((w for w in new if w.request and w.request.fault), None)
+        for request in (write.request for write in new if write.request and write.request.fault):
+            self._strike = self._strike or Strike(self._driver, self._connection, request)
         if self._driver.dialect == "sqlite" and new:
             # A ledger in the same file would wait for this very transaction.
             journal = new[0].origin.span.sink.journal
@@ -278,46 +276,22 @@ class Call:
             return False
         if not self._own:
             return self._statements <= 1
-        # A procedure may commit by itself. Rows that are streamed come when it is under way.
-        is_a_query = self._sql.lstrip()[:6].upper() == "SELECT"
-        is_plain = is_a_query or all(write.statement.kind == "write" for write in self._own)
+        # Rows that are streamed come when it is under way.
         is_unsent = not self._is_announced and self._driver.state(self._connection) == "idle"
-        return is_plain and is_unsent and self._only_writes
+        return is_unsent and self._only_writes and can_be_held(self._sql, self._own)
 
     def send(self, run: Callable[[Job], object] = waited_for) -> None:
         """The last step before the driver is called. Raises only for the drill."""
         for job in self.announce() or ():
             run(job)
-        if not (write := self._struck) or not (request := write.request) or request.loses_answer:
-            return
-        if request.fault == "refused":
-            error = request.refused(self._driver.cut_off(self._connection))
+        if strike := self._strike:
+            self._cut_off(strike, strike.sending(self._committing, is_a_bare_commit=not self._own))
+
+    def _cut_off(self, strike: Strike, error: Exception | None) -> None:
+        if error:
             self._state = "closed"
-            self.failed(error)
+            self._fail(error, in_doubt=strike.leaves_doubt)
             raise error
-        if not self._own:
-            self._strike(request)
-        if not self._is_held:
-            self._is_held = True
-            self._driver.ask(self._connection, "BEGIN")
-
-    def _strike(self, request: Request) -> NoReturn:
-        """The app is cut off from a commit that has happened, or that will."""
-        driver, connection = self._driver, self._connection
-        outcomes = {each.request: each.outcome for each in self._committing if each.request}
-        if request.loses_answer:
-            error = request.lost(request.among(outcomes), None, driver.cut_off(connection))
-        else:
-            late = LateCommit(driver, connection)
-
-            def land() -> tuple[str, None]:
-                undone = dict.fromkeys(outcomes, "refused")
-                return request.among(outcomes if late.land() else undone), None
-
-            error = request.timed_out(land, driver.cut_off(connection))
-        self._state = "closed"
-        self.failed(error, in_doubt=True)
-        raise error
 
     @never_raises
     def returned(self, first_row: Callable[[], Sequence[object] | None]) -> None:
@@ -329,8 +303,8 @@ class Call:
     def succeeded(self, count: int | None = None) -> None:
         """`count` is of the rows that it touched. Raises only for the drill."""
         self._count(count)
-        if self._struck and self._struck.request:
-            self._strike(self._struck.request)
+        if strike := self._strike:
+            self._cut_off(strike, strike.succeeded(self._committing))
         self._settle()
 
     @never_raises
@@ -366,16 +340,20 @@ class Call:
         self._driver = _Pipelined(self._driver)
         self._only_writes, self._before = False, None
 
+    def failed(self, error: BaseException | None) -> None:
+        """With no error, the server rolled a commit back. Raises only for the drill."""
+        strike = self._strike
+        # A cancellation still reaches the app.
+        if strike and (timeout := strike.failed(self._committing)) and isinstance(error, Exception):
+            self._cut_off(strike, timeout)
+        self._fail(error, in_doubt=False)
+
     @never_raises
-    def failed(self, error: BaseException | None, *, in_doubt: bool = False) -> None:
-        """With no error, the server answered a commit by rolling back."""
+    def _fail(self, error: BaseException | None, *, in_doubt: bool) -> None:
         if self._is_over:
             return
         transaction, driver = self._transaction, self._driver
         if error and self._state != "closed":
-            if self._is_held and isinstance(error, Exception):
-                with suppress(Exception):
-                    driver.ask(self._connection, "ROLLBACK")
             in_doubt = in_doubt or driver.is_in_doubt(self._connection, error)
         # Of several statements, those before the one that failed may stand.
         is_partial = self._statements > 1 and (driver.dialect == "sqlite" or not self._only_writes)
@@ -401,7 +379,7 @@ class Call:
         self._finish(error)
 
     def _finish(self, error: BaseException | None) -> None:
-        self._is_over = True
+        self._is_over, self._strike = True, None
         if error or not self._transaction.writes:
             self._transaction.bulk = {}
         _leave(id(self._connection), self._transaction)
