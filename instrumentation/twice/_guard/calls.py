@@ -171,7 +171,19 @@ def _retries(path: list[ast.AST], loop: Loop) -> bool:
         return True
     is_innermost = not any(isinstance(node, _LOOPS) for node in path[path.index(loop) + 1 :])
     exits = (ast.Return, ast.Break) if is_innermost else (ast.Return,)
-    return _leaves(path, list(_after(path, loop)), *exits)
+    after = list(_after(path, loop))
+    if not isinstance(loop, ast.While) and _sends_its_item(path, loop):
+        # A batch may stop at an answer that leaves no hope for the rest.
+        after = [each for each in after if not isinstance(each, ast.If)]
+    return _leaves(path, after, *exits)
+
+
+def _sends_its_item(path: list[ast.AST], loop: ast.For | ast.AsyncFor) -> bool:
+    own, made = _statement(path), _names([loop.target], ast.Store)
+    for each in ast.walk(loop):
+        if isinstance(each, ast.Assign) and _end(each) < own.lineno and _names([each]) & made:
+            made |= _names([each], ast.Store)
+    return bool(_names([own]) & made)
 
 
 def _leaves(path: list[ast.AST], after: list[ast.stmt], *exits: type[ast.AST]) -> bool:

@@ -1,5 +1,6 @@
 """A retry loop within a batch gives up on one item, and the next is equal on the wire."""
 
+import time
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ import twice
 from tests.bench import chain
 from tests.instrumentation.capture.wire import HANG_UP, Reply
 
-DELAYS = [0.5, 0.1]
+DELAYS = [0.002, 0.001]
 
 
 def by_range(pay, state):
@@ -185,6 +186,27 @@ def test_a_retry_with_no_count_goes_where_the_batch_is_an_objects_list(keys):
                     break
 
     assert keys(of_a_model, SimpleNamespace(lines=[1, 2]), HANG_UP) == "aab"
+
+
+@pytest.mark.parametrize(("is_a_batch", "expected"), [(True, "a!"), (False, "aa")])
+def test_a_batch_that_may_stop_at_an_answer_is_no_retry_loop(keys, is_a_batch, expected):
+    def batch(pay, state):
+        for item in state["items"]:
+            refund = {"amount": item}
+            with suppress(OSError, twice.OutcomeUnknown):
+                answer = refund and pay()
+                if answer == "signed out":
+                    break
+
+    def tries(pay, state):
+        for delay in DELAYS:
+            time.sleep(delay)
+            with suppress(OSError):
+                answer = pay()
+                if not answer:
+                    break
+
+    assert keys(batch if is_a_batch else tries, [42, 42], HANG_UP) == expected
 
 
 def test_entries_are_no_tries(keys):
