@@ -35,7 +35,7 @@ def ledger_users(index: Index, key: str) -> set[str]:
 
 def scrub(path: Path) -> None:
     """Leaves no deleted row in a free page or in the log."""
-    with closing(sqlite3.connect(path, _PATIENCE_SECONDS, isolation_level=None)) as db:
+    with closing(sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)) as db:
         db.execute("VACUUM")
         if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
             raise sqlite3.OperationalError("a reader keeps it busy")

@@ -83,7 +83,10 @@ def _sqlite(path: Path) -> Iterator[sqlite3.Connection]:
         # Only if it is new: to close a file drops the locks that this process has on it.
         if not path.exists():
             private_files.touch(path)
-    with _in_sqlite, closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None)) as file:
+    with (
+        _in_sqlite,
+        closing(sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)) as file,
+    ):
         # With anything less, a power cut just after a commit can undo the claim.
         file.execute("PRAGMA synchronous = EXTRA")
         file.execute("PRAGMA secure_delete = ON")
