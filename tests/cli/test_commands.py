@@ -48,3 +48,10 @@ def test_reading_and_reviewing_load_no_server_graph_or_data_frame():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     heavy = {"starlette", "langgraph", "pandas", "streamlit"}
     assert heavy & set(loaded.decode().split()) == set()
+
+
+def test_an_audit_loads_the_readers_of_exports_and_bodies_only_when_it_needs_them():
+    code = "import sys, twice_cli.audit; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+    readers = {"twice_audit._sources.provider_logs", "twice.formats.http"}
+    assert readers & set(loaded.decode().split()) == set()

@@ -3,16 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from pathlib import Path
 
 from msgspec import Struct
 
 from twice_audit._effects.coverage import Coverage
 from twice_audit._effects.log_calibration import LogCalibration
 from twice_audit._settings import ProviderLogSettings
-from twice_audit._sources.provider_logs import ProviderLog
-from twice_audit._sources.provider_logs.extract import LogExtract
-from twice_audit._sources.provider_logs.records import LogRow
 from twice_audit.model.base import Controls, Gap, Money, Pointer, Source, Tally
 from twice_audit.model.provider import Reach, Record, RejectedRow
 from twice_audit.model.wording import counted, moment, money
@@ -67,52 +63,6 @@ class Intake(Struct, kw_only=True):
     widest_spread: int = 0
     reach: Reach = Reach()
     notes: tuple[str, ...] = ()
-
-
-def intake_of_part(rows: Sequence[LogRow]) -> Intake:
-    read = Sum()
-    for row in rows:
-        read.add(row.money)
-    records = [row for row in rows if isinstance(row, Record)]
-    times = [row.time for row in rows if not isinstance(row, RejectedRow) and row.time]
-    return Intake(
-        kinds={record.kind for record in records},
-        first=min(times, default=None),
-        last=max(times, default=None),
-        read=read.tally(),
-        rejected=[row for row in rows if isinstance(row, RejectedRow)],
-        widest_spread=max((record.spread for record in records), default=0),
-    )
-
-
-def intake_of(
-    log: ProviderLog | LogExtract, settings: ProviderLogSettings, parts: list[Intake]
-) -> Intake:
-    """Ask once it has been read."""
-    name, read = Path(settings.path).name, Sum()
-    if isinstance(log, LogExtract):
-        whole = Intake(kinds=set(log.kinds), first=log.first, last=log.last)
-        name, parts = log.name, [whole, *parts]
-    for part in parts:
-        read.rows += part.read.rows
-        for each in part.read.sums:
-            read.sums[each.currency] += each.amount
-    stated = {kind.lower() for kind in (log.format.kind, settings.kind) if kind}
-    return Intake(
-        name=name,
-        format=log.format.name,
-        provider=log.format.provider,
-        kinds=stated.union(*(part.kinds for part in parts)),
-        first=min((part.first for part in parts if part.first), default=None),
-        last=max((part.last for part in parts if part.last), default=None),
-        read=read.tally(),
-        rejected=[row for part in parts for row in part.rejected],
-        lack=log.lack(),
-        zone_is_unknown=log.zone_is_unknown,
-        widest_spread=max((part.widest_spread for part in parts), default=0),
-        reach=log.reach,
-        notes=log.notes,
-    )
 
 
 class LogAccount:

@@ -24,7 +24,6 @@ from twice_audit._sources.spans.folder import (
 )
 from twice_audit._sources.spans.links import Link
 from twice_audit._sources.spans.otlp import Fields, RawSpan, hex_id
-from twice_audit._sources.spans.tracers import foreign_span
 from twice_audit.model.base import Gap, Pointer, Source
 from twice_audit.model.errors import AuditError
 from twice_audit.model.spans import ForeignSpan, Span
@@ -250,6 +249,9 @@ def read_span(raw: RawSpan, at: str, chained: bool, profiles: Profiles) -> Span 
     """Raises ValueError if it makes no sense."""
     fields = raw.fields()
     if names.ID not in fields:
+        # It brings the readers of HTTP bodies, which are slow to load.
+        from twice_audit._sources.spans.tracers import foreign_span
+
         return foreign_span(raw, fields, at, profiles)
     start, end = raw.times()
     if not start:

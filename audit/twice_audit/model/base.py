@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct
@@ -20,6 +21,14 @@ def summed(amounts: Iterable[Money]) -> tuple[Money, ...]:
     for each in amounts:
         sums[each.currency] = sums.get(each.currency, 0) + each.amount
     return tuple(Money(sums[currency], currency) for currency in sorted(sums))
+
+
+@cache
+def decimals_of(currency: str) -> int:
+    # Babel takes a while to import, and most audits of history alone never need it.
+    from babel.numbers import get_currency_precision
+
+    return get_currency_precision(currency)
 
 
 class Pointer(Struct, frozen=True, gc=False):

@@ -3,11 +3,10 @@
 from decimal import Decimal
 from typing import Literal
 
-from babel.numbers import get_currency_precision
 from msgspec import Struct
 
 from twice.formats.inference.figures import UNSTATED
-from twice_audit.model.base import Money, Pointer
+from twice_audit.model.base import Money, Pointer, decimals_of
 
 # reversal: takes back some earlier record, and need not have its id.
 Status = Literal["done", "failed", "reversal"]
@@ -64,7 +63,7 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
         over = shown.amount - abs(asked.amount)
         if not over or (over < 0 and self.measure == "part"):
             return False
-        unit = Decimal(1).scaleb(-get_currency_precision(shown.currency))
+        unit = Decimal(1).scaleb(-decimals_of(shown.currency))
         is_rounded = not _is_whole(asked.amount / unit) and _is_whole(shown.amount / unit)
         return not (is_rounded and abs(over) < unit)
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import cache
 
 from twice.formats.inference.figures import UNSTATED
-from twice_audit.model.base import Money
+from twice_audit.model.base import Money, decimals_of
 from twice_audit.model.effects import Excess
 from twice_audit.model.findings import Certainty, amounts
 
@@ -17,7 +16,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def plain_amount(amount: Decimal, currency: str) -> str:
     """With the currency's usual decimals, or more if the amount has them. Never rounded."""
     whole, _, fraction = f"{amount:f}".partition(".")
-    fraction = fraction.rstrip("0").ljust(_decimals(currency), "0")
+    fraction = fraction.rstrip("0").ljust(decimals_of(currency), "0")
     return f"{whole}.{fraction}" if fraction else whole
 
 
@@ -90,14 +89,6 @@ def duration(nanoseconds: int) -> str:
         if seconds >= size * least:
             return f"{round(seconds / size, 1):g} {unit}"
     return f"{round(seconds * 1000, 1):g} ms"
-
-
-@cache
-def _decimals(currency: str) -> int:
-    # Babel takes a while to import, and most audits of history alone never need it.
-    from babel.numbers import get_currency_precision
-
-    return get_currency_precision(currency)
 
 
 def in_words(amounts: Iterable[Money]) -> str:
