@@ -20,7 +20,9 @@ _CHARGE_ID = re.compile(r"\b(?:ch|py|pi)_[A-Za-z0-9_]+")
 _ID_FOLLOWS = r"""(?:[_ ]?(?:id|number))?["']?: ["']?((?=[\w-]*\d)[\w-]{1,40})(?![@\w-]|\.\w)"""
 _CUSTOMER_ID = re.compile(rf"\b(cus_\w+)|customer{_ID_FOLLOWS}", re.IGNORECASE)
 _ORDER_ID = re.compile(rf"order{_ID_FOLLOWS}", re.IGNORECASE)
-_CURRENCY = re.compile(r"""currency["']?: ["']?([A-Za-z]{3})\b|\d ([A-Z]{3})\b""")
+# Apart, since a search is several times as quick for a pattern with a fixed beginning.
+_NAMED_CURRENCY = re.compile(r"""currency["']?: ["']?([A-Za-z]{3})\b""")
+_CURRENCY_OF_A_NUMBER = re.compile(r" (?<=\d )([A-Z]{3})\b")
 _NUMBER = r"\d(?:[\d.,]{0,20}\d)?"
 _MONEY = re.compile(
     rf"[$€£¥₹] ?{_NUMBER}(?: [A-Z]{{3}}\b)?|\b[A-Z]{{3}} {_NUMBER}"
@@ -68,7 +70,7 @@ def _subject_of(fields: tuple[str, ...], chosen: Chosen | None) -> Subject:
         elif each.weight != "standing" and not (each.weight == "other" and words & _PARTS):
             orders.setdefault(bool(words & _ORDERS), value)
     order = orders.get(True) or (None if charge else orders.get(False))
-    named = [(name, value) for name, _, value in (field.partition("=") for field in fields)]
+    named = [field.partition("=")[::2] for field in fields]
     if not (order or charge):
         # One that looks made up for a single try, as a UUID does, is still all there is to go by.
         bare = (value for name, value in named if read_name(name).meaning == "bare-id")
@@ -108,8 +110,8 @@ def charge_in(words: str) -> str | None:
 
 
 def currency_in(words: str) -> str | None:
-    codes = ((first or second).upper() for first, second in _CURRENCY.findall(words))
-    return only([code for code in codes if code in CODES])
+    codes = _NAMED_CURRENCY.findall(words) + _CURRENCY_OF_A_NUMBER.findall(words)
+    return only([code for code in map(str.upper, codes) if code in CODES])
 
 
 def only(found: list[T]) -> T | None:
@@ -133,6 +135,7 @@ def _inferred(fields: tuple[str, ...], chosen: Chosen | None) -> Inference:
     return infer(fields, chosen=chosen)
 
 
+@lru_cache(maxsize=4096)
 def _remoteness(field: str) -> int:
     """How far an amount's name is from saying that it is the one to pay."""
     words = set(words_of(field))
@@ -159,6 +162,7 @@ def _has_figures(data: Any, depth: int) -> bool:
     return not isinstance(data, bool) and read_figure(str(data)[:41]) is not None
 
 
+@lru_cache(maxsize=4096)
 def _is_part(field: str) -> bool:
     name = read_name(field)
     return bool(name.words & _PARTS) and name.meaning != "text" and name.amount_rank is None

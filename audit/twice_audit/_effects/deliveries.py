@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import product
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Delivered, Excess, Match, Request
@@ -12,8 +14,7 @@ from twice_audit.model.effects import Delivered, Excess, Match, Request
 _ANSWERED = ("applied", "replayed")
 
 
-@dataclass(frozen=True)
-class Delivery:
+class Delivery(Struct, frozen=True, gc=False):
     strand: str
     money: Money | None
     sure: bool

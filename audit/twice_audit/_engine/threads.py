@@ -33,7 +33,7 @@ from twice_audit.model.history import History
 from twice_audit.model.run import Run
 
 # Small threads are audited together, until they have so many rows and spans.
-_ROWS_TOGETHER = 1000
+_ROWS_TOGETHER = 3000
 
 
 class _Thread:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
 
 from twice_audit._history.archive import Archive
 from twice_audit._history.channels import START, is_field
@@ -15,8 +17,7 @@ from twice_audit.model.history import Checkpoint, Task
 _MARK = b"tool_call"
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """A tool call, or a node's work with the state as its arguments."""
 
     id: str
@@ -34,7 +35,7 @@ class Call:
     is_node: bool = False
 
 
-class _Arrival(NamedTuple):
+class _Arrival(Struct, gc=False):
     time: int
     value: Blob
     # The checkpoints before and after it.
@@ -47,7 +48,7 @@ class _Arrival(NamedTuple):
 
 def has_calls(stored: StoredThread, *, is_whole: bool) -> bool:
     """Errs on the side of yes."""
-    return not is_whole or stored.may_have_written(_MARK)
+    return not is_whole or (written := stored.all_written()) is None or _MARK in written
 
 
 def read_calls(archive: Archive, *, is_whole: bool) -> tuple[list[Call], list[tuple[int, str]]]:
@@ -57,7 +58,7 @@ def read_calls(archive: Archive, *, is_whole: bool) -> tuple[list[Call], list[tu
     """
     reader = _Reader()
     arrivals = [*_written(archive), *(() if is_whole else _held(archive))]
-    for arrival in sorted(arrivals, key=lambda arrival: arrival.time):
+    for arrival in sorted(arrivals, key=attrgetter("time")):
         reader.take(arrival)
     unanswered: dict[str, list[Call]] = {}
     for call in reader.calls:
@@ -129,8 +130,8 @@ class _Reader:
                 self._ask(message, arrival)
 
     def _ask(self, message: dict[str, Any], arrival: _Arrival) -> None:
-        step = message_id(message) or arrival.after.id
-        self._message_ids.add(message_id(message))
+        self._message_ids.add(own := message_id(message))
+        step = own or arrival.after.id
         for id, tool, arguments in tool_calls(message):
             if (step, id) in self._known:
                 # A reviewer's edit.

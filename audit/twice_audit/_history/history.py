@@ -31,7 +31,7 @@ from twice_audit._history.steps import (
     was_resumed,
 )
 from twice_audit._history.tasks import due_at, read_tasks, tasks_with_no_rows
-from twice_audit._history.tool_failures import TOOL_MARK, ToolWatch
+from twice_audit._history.tool_failures import ToolWatch
 from twice_audit._history.trail import Trail, TrailWatch
 from twice_audit._settings import StateSettings
 from twice_audit._sources.checkpoints.columns import Unusual
@@ -116,7 +116,7 @@ def read_in_full(stored: StoredThread, settings: StateSettings) -> History:
     steps: dict[Key, Step] = {}
     digests: dict[Key, str | None] = {}
     wirings: defaultdict[str, Wiring] = defaultdict(Wiring)
-    gap_watch, tool_watch = _GapWatch(stored), ToolWatch(stored.writes)
+    gap_watch, tool_watch = _GapWatch(stored), ToolWatch(stored)
     trail_watch, repeat_watch = TrailWatch(settings.trail), RepeatWatch()
 
     for snapshot, parent, is_last in walk(stored):
@@ -197,7 +197,7 @@ def _read_alike(thread: Opened, settings: StateSettings) -> Read:
     found: dict[str, tuple[object, ...]] = {}
     if thread.may_have_reused_answers(shape):
         found["reused_answers"] = tuple(find_reused_answers(stored.writes))
-    if stored.may_have_written(TOOL_MARK) and (tools := ToolWatch(stored.writes)).has_found:
+    if (tools := ToolWatch(stored)).has_found:
         found["tool_failures"] = tuple(tools.failures(CheckpointIndex(formed)))
     if _may_repeat(thread, shape):
         found["repeats"] = tuple(find_repeats(Archive(stored, history)))

@@ -1,7 +1,7 @@
 """Tool results that report a failure which the graph was not told about."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,23 +10,25 @@ from twice_audit._history.messages import hides_failure, is_message, text
 from twice_audit._history.readable import line
 from twice_audit._history.steps import CheckpointIndex, Key, has_output, pointer
 from twice_audit._masking import HIDDEN, mask_credentials
-from twice_audit._sources.checkpoints.rows import Blob, Unreadable, WriteRow
+from twice_audit._sources.checkpoints.rows import Blob, StoredThread, Unreadable, WriteRow
 from twice_audit._sources.checkpoints.snapshots import Snapshot
 from twice_audit._sources.checkpoints.values import appended, decode_or, items, unwrapped
 from twice_audit.model.history import ToolFailure, Unstored
 
-TOOL_MARK = b"tool_call_id"
-_MARK = re.compile(TOOL_MARK)
+_MARK = b"tool_call_id"
+_find_mark = re.compile(_MARK).search
 
 
 class ToolWatch:
-    def __init__(self, writes: Iterable[WriteRow]) -> None:
+    def __init__(self, stored: StoredThread) -> None:
         # Whole conversations are handed in and out of subgraphs, so most messages come again.
         self._decoded: set[int] = set()
         # Where each failure was first seen, and the task that wrote it, by call and result.
         self._found: dict[tuple[str, str], tuple[Key, str | None, str | None, Any]] = {}
+        if (written := stored.all_written()) is not None and not _may_tell_of_failure(written):
+            return
         # In the order saved, so that a node is credited before the subgraph that holds it.
-        for row in writes:
+        for row in stored.writes:
             try:
                 content = bytes(row.value.load())
             except Unreadable:
@@ -44,7 +46,7 @@ class ToolWatch:
         for field, value in snapshot.values.items():
             with suppress(Unreadable):
                 before, after = parent and parent.values.get(field), unwrapped(value)
-                if _MARK.search(memoryview(after.load())):
+                if _find_mark(memoryview(after.load())):
                     tail = appended(unwrapped(before), after) if before else None
                     self._scan(tail[1] if tail else items(after) or [], key, None)
 
@@ -81,7 +83,7 @@ class ToolWatch:
 
 def _may_tell_of_failure(content: bytes) -> bool:
     """A result that says it failed has a word for it, msgpack's false, or an escape."""
-    if TOOL_MARK not in content:
+    if _MARK not in content:
         return False
     small = content.lower()
     return b"error" in small or b"false" in small or b"\xc2" in small or b"\\" in small

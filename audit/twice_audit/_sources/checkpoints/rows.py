@@ -126,15 +126,15 @@ class StoredThread(Struct, frozen=True):
             written = WriteCells(range(len(written)), *columns)
         return saved, written
 
-    def may_have_written(self, mark: bytes) -> bool:
-        """Whether the value of a write has these bytes, or is too large to say at once."""
+    def all_written(self) -> bytes | None:
+        """The values of its writes as one, to search. None if one is too large to say at once."""
         rows = self.writes
         if type(rows) is WriteCells and rows.joined is not None:
-            return mark in rows.joined
+            return rows.joined
         try:
-            return mark in b"".join([row.value.content for row in rows])  # type: ignore[misc]
+            return b"".join([row.value.content for row in rows])  # type: ignore[misc]
         except TypeError:
-            return True
+            return None
 
 
 class Store(ABC):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from twice.formats.inference import vocabulary as v
@@ -90,11 +91,7 @@ def infer(
     amount = _amount(values, chosen, destination)
     if amount:
         values = {n: x for n, x in values.items() if n not in (amount.field, amount.currency_field)}
-    own = next(
-        filter(None, map(words_of, reversed(destination.replace("{id}", "").split("/")))), ()
-    )
-    # `words_of` makes a singular only of the nouns that it knows.
-    own = (*own[:-1], *(re.sub("(?<!s)s$", "", re.sub("ies$", "y", word)) for word in own[-1:]))
+    own = _own_words(destination)
     found = [each for name in values if (each := _reference(name, values[name], own))]
     # The app may have made these up for this one try.
     doubtful = {name for name, value in values.items() if _may_be_new(name, value, own)}
@@ -127,6 +124,15 @@ def infer(
         tuple(f"{name}={value}" for name, value in rest if value[0] == TEXT),
         tuple(f"{name}={value}" for name, value in rest if name in doubtful),
     )
+
+
+@lru_cache(maxsize=4096)
+def _own_words(destination: str) -> tuple[str, ...]:
+    """Those of its last part that has any."""
+    parts = reversed(destination.replace("{id}", "").split("/"))
+    own = next(filter(None, map(words_of, parts)), ())
+    # `words_of` makes a singular only of the nouns that it knows.
+    return *own[:-1], *(re.sub("(?<!s)s$", "", re.sub("ies$", "y", word)) for word in own[-1:])
 
 
 def _is_a_code(field: str) -> bool:

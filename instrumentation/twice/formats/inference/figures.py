@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 # ISO 4217's code for no currency.
@@ -50,6 +51,7 @@ class Figure(NamedTuple):
         return f"{self.number:f} {self.currency}" if self.currency else f"{self.number:f}"
 
 
+@lru_cache(maxsize=32)
 def read_figure(text: str) -> Figure | None:
     if not (found := _WRITTEN.fullmatch(text)):
         return None
