@@ -131,6 +131,7 @@ def _inferred_json(found: Inferred) -> Json:
 
 
 def finding_json(finding: Finding, standing: Standing | None) -> Json:
+    review = standing and _review(standing, finding)
     if standing and standing.correction:
         finding = standing.correction.applied_to(finding)
     fields: Json = {
@@ -156,11 +157,11 @@ def finding_json(finding: Finding, standing: Standing | None) -> Json:
         "time": as_datetime(finding.time).isoformat() if finding.time else None,
         "message": finding.message,
         "evidence": [{"type": p.type, "id": p.id, "at": p.at} for p in finding.evidence],
-        "review": standing and review_json(standing),
+        "review": review,
     }
 
 
-def review_json(standing: Standing) -> Json:
+def _review(standing: Standing, as_found: Finding) -> Json:
     review, signed, correction = standing.review, standing.sign_off, standing.correction
     return {
         "id": review.id,
@@ -176,6 +177,7 @@ def review_json(standing: Standing) -> Json:
         and {
             "review": correction.review.id,
             "amount": _amounts(correction.amounts),
+            "found": {"excess": _excess(as_found.excess), "owed": _excess(as_found.owed)},
             "by": correction.review.by,
             "why": correction.review.why,
         },

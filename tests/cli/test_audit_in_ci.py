@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
+import twice
 from tests.bench import chain
 from twice_audit import AuditError
 from twice_audit.actions import AUDIT
@@ -55,6 +56,41 @@ def test_only_what_is_new_or_worse_than_the_baseline_fails(bench, tmp_path):
     assert new.exit_code == 1
     (failure,) = ElementTree.fromstring(new.stdout_bytes).iter("failure")
     assert "order-3" in failure.get("message")
+
+
+def test_neither_a_correction_nor_pruning_is_news(bench, tmp_path):
+    def command(*words):
+        assert CliRunner().invoke(app, list(map(str, words))).exit_code == 0
+
+    def correct(amount):
+        reason = "--by=Ana", "--why=Postage", f"--case={bench.folder}"
+        command("review", "correct", duplicate["id"], "--amount", amount, *reason)
+
+    def baseline(name, *period):
+        (tmp_path / name).write_text(audit(bench.folder, "--format=json", *period).stdout)
+        return json.loads((tmp_path / name).read_text())["findings"][0]
+
+    def statuses():
+        paths = tmp_path.glob("*.json")
+        return {audit(bench.folder, "--baseline", path).exit_code for path in paths}
+
+    pay(bench, "a"), pay(bench, "b")
+    duplicate = baseline("found.json")
+    correct("30.00")
+    lowered = baseline("lowered.json", "--from=2020-01-01")
+    assert lowered["excess"]["USD"]["confirmed"] == "30.00"
+    assert lowered["review"]["correction"]["found"] == {"excess": duplicate["excess"], "owed": {}}
+    assert statuses() == {0}
+    correct("84.00"), baseline("raised.json")
+    assert statuses() == {0}
+    # As in CI, which may not have the reviews.
+    (bench.folder / "reviews.jsonl").unlink()
+    twice.uninstrument()
+    command("prune", bench.folder, "--before=2100-01-01", "--yes")
+    assert statuses() == {0}
+    bench.instrument()
+    pay(bench, "c")
+    assert statuses() == {1}
 
 
 def test_a_gap_is_an_error_until_the_baseline_has_it(bench, tmp_path):

@@ -38,15 +38,33 @@ class _Effect(Struct):
     excess: dict[str, _Sums] = {}
 
 
-class _Finding(Struct):
+class _Money(Struct, kw_only=True):
+    # Twice 0.1 gives money for effects alone.
+    excess: dict[str, _Sums] | None = None
+    owed: dict[str, _Sums] = {}
+
+
+class _Correction(Struct):
+    found: _Money = msgspec.field(default_factory=_Money)
+
+
+class _Review(Struct):
+    correction: _Correction | None = None
+
+
+class _Finding(_Money):
     id: str
     severity: Severity
     certainty: Certainty
     runs: int | None = None
     effect: str | None = None
-    # Twice 0.1 gives money for effects alone.
-    excess: dict[str, _Sums] | None = None
-    owed: dict[str, _Sums] = {}
+    review: _Review | None = None
+
+    @property
+    def as_found(self) -> _Money:
+        """Evidence is compared with evidence, whichever side has a review's correction."""
+        correction = self.review and self.review.correction
+        return correction.found if correction else self
 
 
 class _Audit(Struct):
@@ -72,7 +90,7 @@ class Baseline:
 
     def _gravity(self, earlier: _Finding, now: Finding) -> Gravity:
         times = (earlier.runs, earlier.runs) if earlier.runs else None
-        excess = earlier.excess
+        excess, owed = earlier.as_found.excess, earlier.as_found.owed
         if now.figure == "duplicates" and (effect := self._effects.get(earlier.effect or "")):
             times = effect.delivered.min, effect.delivered.max
             excess = effect.excess if excess is None else excess
@@ -80,7 +98,7 @@ class Baseline:
             # Money that was not stated cannot be said to have grown.
             money = [*now.excess, *now.owed]
         else:
-            sums = (*excess.items(), *earlier.owed.items())
+            sums = (*excess.items(), *owed.items())
             money = [Excess(code, each.confirmed, each.possible) for code, each in sums]
         return gravity(earlier.severity, earlier.certainty, times, money)
 

@@ -95,7 +95,7 @@ def concerns(
         if concern := before.get(content) or _about(load(), case, index, as_of):
             known[content] = concern
             if concern.finding and is_open(concern.finding):
-                yield concern
+                yield concern._replace(finding=reviews.as_corrected(concern.finding))
 
 
 def _about(finding: Finding, case: Case, index: Index, as_of: int) -> Concern | None:

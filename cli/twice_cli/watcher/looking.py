@@ -74,7 +74,7 @@ class Looker:
         with open_case(case, self._note_progress) as index:
             self._had_threads = True
             found = concerns(case, index, index.reviews, self._mildest, as_of, self._known)
-            return tuple(found), index.totals()
+            return tuple(found), index.reviews.corrected(index.totals())
 
     def _note_progress(self, *_: object) -> None:
         self._heard = time.monotonic()

@@ -116,6 +116,19 @@ def test_a_reviewed_finding_is_not_open_until_new_evidence_reopens_it(bench):
     assert rules(looker.look()) == {"duplicate-effect"}
 
 
+def test_alerts_and_metrics_give_a_corrected_amount(bench):
+    pay(bench, "a", "b")
+    looker = Looker(bench.folder, "critical")
+    (found,) = looker.look().concerns
+    for how in (["correct", "--amount=30.00"], ["mark", "--as=benign"]):
+        words = ["review", *how, found.id, "--by=Ana", "--why=Seen", f"--case={bench.folder}"]
+        assert CliRunner().invoke(app, words).exit_code == 0
+    look = looker.look()
+    (unsigned,) = look.concerns
+    assert [part.confirmed for part in (*unsigned.finding.excess, *look.totals.excess)] == [30, 30]
+    assert unsigned.gravity == found.gravity
+
+
 def test_users_text_stays_text(bench, inbox):
     hostile = r"@channel <!here> <b>x</b> [a](http://b) \n\x41 :smile: ana@example.com"
     pay(bench, "@everyone\nOverpaid: 0", "b", subject=hostile)
