@@ -64,8 +64,7 @@ class EffectView(NamedTuple):
 
 
 def outcome_of(request: Request) -> str:
-    """No provider refused what the guard kept from leaving."""
-    return "held" if request.is_stopped and request.outcome == "refused" else request.outcome
+    return "held" if request.is_held else request.outcome
 
 
 def keys_of(requests: Sequence[Request]) -> tuple[str, str]:

@@ -114,7 +114,9 @@ def _groups(db: sqlite3.Connection) -> tuple[FindingGroup, ...]:
     excess = _excess_by_group(db)
     groups = db.execute(
         "SELECT rule, node, cause, min(severity), count(*), min(time), max(time) FROM findings "
-        "GROUP BY rule, node, cause ORDER BY min(rank), count(*) DESC, rule, node, cause"
+        "GROUP BY rule, node, cause "
+        # Rounded, since a sum of floats depends on the order of the rows.
+        "ORDER BY min(rank), round(sum(weight), 3) DESC, count(*) DESC, rule, node, cause"
     )
     return tuple(
         FindingGroup(

@@ -147,6 +147,11 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.guarded not in (None, "sent", "resent")
 
     @property
+    def is_held(self) -> bool:
+        """Whether the refusal is the guard's, and no provider's."""
+        return self.is_stopped and self.outcome == "refused"
+
+    @property
     def key_unseen(self) -> bool:
         """Whether it may have had a key: tracers record one only if told to, and history never."""
         return (bool(self.tracer) or self.nature == "saved") and not self.key and not self.keyless

@@ -210,10 +210,19 @@ def trouble(request: Request) -> str:
     return "a refusal" if request.outcome == "refused" else "no response"
 
 
+def _withheld(request: Request) -> str:
+    """What became of one that was refused before it left."""
+    return "held by the guard" if request.is_held else "skipped by the ledger" * request.swallowed
+
+
 def _got(before: Request) -> str:
+    if how := _withheld(before):
+        return f"had its request {how} and "
     failed = before.outcome in ("unknown", "refused")
     return f"got {trouble(before)} to its request and " if failed else ""
 
 
 def _after(before: Request) -> str:
+    if how := _withheld(before):
+        return f", after it was {how}"
     return f", after getting {trouble(before)}" if before.outcome in ("unknown", "refused") else ""

@@ -70,6 +70,12 @@ def test_groups_hold_each_finding_and_each_excess_once(index):
     assert tuple(part for group in groups for part in group.excess) == index.totals().excess
 
 
+def test_of_equally_grave_groups_the_costliest_comes_first(demo_cases):
+    with open_index(find_case(demo_cases / "undeclared")) as audited:
+        first, second, *_ = audited.summary().groups
+    assert [str(group.excess[0].confirmed) for group in (first, second)] == ["1280.00", "312.40"]
+
+
 def test_each_interval_counts_the_findings_in_it(index):
     intervals = index.summary().over_time
     assert sum(each.count for each in intervals) == len(list(index.findings()))

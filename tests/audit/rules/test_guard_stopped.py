@@ -88,6 +88,9 @@ def test_a_held_refund_is_unknown_until_it_is_settled(bench):
     held = bench.audit()
     assert (held.rules, kept(held)) == ({*HELD, "unknown-outcome"}, ["perhaps 42.00 USD"])
     assert raised.value.claim.key in held.finding("guard-stopped").fix
+    why = held.finding("guard-stopped").why
+    assert "had its request held by the guard and ran again" in why
+    assert "refusal" not in why
     Claims(str(bench.folder / "ledger.sqlite")).settle(raised.value.claim.key)
     bench.invoke(chain(pay), None)
     for log in (False, True):
