@@ -145,11 +145,11 @@ def _home(folder: StrPath) -> Path:
     if os.path.isfile(path) and path.suffix.lower() == ".zip":
         return unpacked(path)
     if is_server(os.fspath(folder)):
-        raise AuditError("A case is a folder. Name a database or a server with --checkpoints.")
+        raise AuditError("A case is a folder. Give a server to `twice audit --checkpoints`.")
     if os.path.exists(path):
         raise AuditError(
             f"{path} is a file, and a case is a folder or a pack (.zip). "
-            "Name a file with --checkpoints, --spans or --provider-log."
+            "Give a file to `twice audit` with --checkpoints, --spans or --provider-log."
         )
     raise AuditError(f"There is no case at {path}: {_what_next(path)}")
 
@@ -179,7 +179,11 @@ def _what_next(folder: Path) -> str:
     )
     if inside:
         return f"name one of the cases in it ({', '.join(inside[:5])})."
-    return "record some with `twice run -- python app.py`, or name a database with --checkpoints."
+    # Not every command has that flag.
+    return (
+        "record some with `twice run -- python app.py`, name another case, "
+        "or give a database to `twice audit --checkpoints`."
+    )
 
 
 def _database(location: StrPath, base: Path, server: Callable[[str], str]) -> str:

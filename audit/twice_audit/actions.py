@@ -66,10 +66,10 @@ __all__ = [
 ]
 
 
-def collector(case: Path, host: str, port: int) -> "Server":
+def collector(case: Path, host: str, port: int, port_flag: str = "--port") -> "Server":
     from twice_audit._collect.server import Server
 
-    return Server(case, host, port)
+    return Server(case, host, port, port_flag)
 
 
 def signing_key(path: Path, passphrase: Callable[[], str]) -> Signer:

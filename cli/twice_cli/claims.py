@@ -48,7 +48,7 @@ def _list(
     provider_logs: evidence.ProviderLogs = None,
     format: Annotated[Literal["text", "json"], typer.Option()] = "text",
 ) -> None:
-    context.obj = case, ledger
+    context.obj = case, ledger, provider_logs
     if context.invoked_subcommand:
         return
     found = _open(case, ledger, provider_logs)
@@ -92,7 +92,8 @@ def settle(
     """It did happen: the thread is given an answer, and nothing is sent."""
     case, ledger = case or context.obj[0], ledger or context.obj[1]
     if not provider_id:
-        logged = {each.claim.id: each.provider_id for each in _open(case, ledger, provider_logs)}
+        logs = provider_logs or context.obj[2]
+        logged = {each.claim.id: each.provider_id for each in _open(case, ledger, logs)}
         provider_id = logged.get(id)
     body = answer.read(actions.MAX_ANSWER + 1) if answer else None
     found = evidence.named_case(case)

@@ -65,7 +65,7 @@ def serve(
     """--port is the dashboard's. If one part ends, so do the others, and it exits with 2."""
     # Each refuses what is wrong before any part runs.
     port = Server(Access(host, tuple(allow or ()), no_login), port).port
-    collector(case, host, collect_port).close()
+    collector(case, host, collect_port, "--collect-port").close()
     watcher = Watcher(case, notify or (), alert_on)
     place = f"--host={host}", str(watcher.folder)
     entry = [f"--allow={email}" for email in allow or ()] + ["--no-login"] * no_login

@@ -91,7 +91,11 @@ def test_a_person_decides_by_the_providers_log(bench, request, monkeypatch, stor
     cells = {cell for row in openpyxl.load_workbook(book)["Requests"].values for cell in row}
     assert cells & {"held", "refused"} == {"held"}
 
-    assert "is settled" in command("claims", "settle", paid["id"], *case)
+    log = ()
+    if store == "sqlite":
+        bench.settings("")
+        log = "--provider-log", bench.log
+    assert "is settled" in command("claims", *log, "settle", paid["id"], *case)
     assert "is released" in command("claims", *case, "release", unpaid["id"], "--by", "Ann")
     with pytest.raises(AuditError, match="no open claim"):
         command("claims", "release", paid["id"], *case)

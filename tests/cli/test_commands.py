@@ -1,6 +1,7 @@
 """The list of commands: the manual has all that they take, and each loads only what it needs."""
 
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from twice_audit import AuditError
 from twice_audit.cases import RULES
 from twice_cli.commands import COMMANDS, app, load
 
@@ -30,6 +32,23 @@ def test_the_manual_has_every_command_with_its_flags(name):
         assert (
             flags - set(re.findall(r"--[\w-]+", row.replace("PERIOD", period) + shared)) == set()
         ), words
+
+
+@pytest.mark.parametrize("case", ["gone", "a.sqlite", "postgresql://localhost/app"])
+@pytest.mark.parametrize("words", ["claims", "claims decided --case", "prune", "forget t --case"])
+def test_a_refusal_names_the_command_that_has_its_flag(words, case, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.sqlite").touch()
+    error = CliRunner().invoke(app, [*words.split(), case]).exception
+    assert isinstance(error, AuditError)
+    assert re.search(r"`twice audit.*--checkpoints", str(error))
+
+
+def test_the_server_names_the_flag_of_the_port_that_is_taken(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        ports = "--port=0", f"--collect-port={taken.getsockname()[1]}"
+        error = CliRunner().invoke(app, ["serve", str(tmp_path), *ports]).exception
+    assert str(error).endswith("Choose another with --collect-port.")
 
 
 def test_the_help_cuts_no_summary_short():

@@ -21,7 +21,7 @@ _STOP_SECONDS = 5
 class Server:
     """It listens from the moment that it is made, and answers once `serve` is called."""
 
-    def __init__(self, case: Path, host: str, port: int) -> None:
+    def __init__(self, case: Path, host: str, port: int, port_flag: str = "--port") -> None:
         try:
             token = protocol.token()
         except ValueError as error:
@@ -33,7 +33,9 @@ class Server:
         except (OSError, ValueError, RecursionError) as error:
             raise AuditError(f"{case / 'twice.toml'} cannot be used: {error}.") from None
         with ExitStack() as opened:
-            self._socket = opened.enter_context(_listen(host, port, has_token=bool(token)))
+            self._socket = opened.enter_context(
+                _listen(host, port, port_flag, has_token=bool(token))
+            )
             store = Store(case)
             opened.callback(store.close)
             self._opened = opened.pop_all()
@@ -64,7 +66,7 @@ class Server:
         self._server.should_exit = True
 
 
-def _listen(host: str, port: int, *, has_token: bool) -> socket.socket:
+def _listen(host: str, port: int, flag: str, *, has_token: bool) -> socket.socket:
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
@@ -80,7 +82,7 @@ def _listen(host: str, port: int, *, has_token: bool) -> socket.socket:
     except OSError as error:
         reason = os.strerror(error.errno or 0).lower()
         raise AuditError(
-            f"Port {port} of {host} cannot be used: {reason}. Choose another with --port."
+            f"Port {port} of {host} cannot be used: {reason}. Choose another with {flag}."
         ) from None
     # Or each answer would wait 40 ms between its headers and its body.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
