@@ -132,6 +132,9 @@ def _further_on(first: list[ast.AST], again: list[ast.AST]) -> Relation | None:
 
 def _come_round(first: list[ast.AST], loops: list[Loop], failed: Round, now: Round) -> Relation:
     if loops and _retries(first, loops[-1]):
+        counters = _names(loops[-1:], ast.Store)
+        if _calls_for_each(first) and not failed.has_gone_on(now, loops[-1], counters):
+            return "unsure"
         outer = [_retries(first, each) for each in loops[:-1]]
         if all(outer) or (is_same_item := failed.goes_on_in(now, first[0], loops)):
             return "retry"
@@ -141,6 +144,13 @@ def _come_round(first: list[ast.AST], loops: list[Loop], failed: Round, now: Rou
     may_end = loops and (isinstance(loops[-1], ast.While) or _may_break(loops[-1]))
     is_repeated = loops or _has([_statement(first)], *_COMPREHENSIONS)
     return "another" if is_repeated and not may_end else "unsure"
+
+
+def _calls_for_each(path: list[ast.AST]) -> bool:
+    """Whether the call may be that of a comprehension, for one of its items."""
+    found = (each for each in ast.walk(_statement(path)) if isinstance(each, _COMPREHENSIONS))
+    parts = (part for each in found for part in ast.iter_child_nodes(each))
+    return _has((part for part in parts if not isinstance(part, ast.comprehension)), ast.Call)
 
 
 def _may_break(node: ast.AST) -> bool:

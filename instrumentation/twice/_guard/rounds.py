@@ -32,17 +32,21 @@ class Round:
         steady = (around - _assigned(loop)).difference(*shared)
         if any(self._values.get(name) is not later._values.get(name) for name in steady):
             return False
-        if isinstance(loop, ast.While):
-            if any(self._has_counted(later, step, around) for step in ast.walk(loop)):
-                return True
-        elif (first := self._place(loop)) is not None and (now := later._place(loop)) is not None:
-            return now > first
+        if (has_gone_on := self.has_gone_on(later, loop, around)) is not None:
+            return has_gone_on
         # A batch may have the very same object twice.
         return all(later._place(each) is not None for each in batches) or None
 
-    def _has_counted(self, later: "Round", step: ast.AST, reset: set[str]) -> bool:
+    def has_gone_on(self, later: "Round", loop: Loop, counters: set[str]) -> bool | None:
+        """Whether the loop is at a later round. A `while` can show that only by a counter."""
+        if isinstance(loop, ast.While):
+            return any(self._has_counted(later, step, counters) for step in ast.walk(loop)) or None
+        first, now = self._place(loop), later._place(loop)
+        return None if first is None or now is None else now > first
+
+    def _has_counted(self, later: "Round", step: ast.AST, names: set[str]) -> bool:
         match step:
-            case ast.AugAssign(ast.Name(name), ast.Add() | ast.Mult() | ast.Sub()) if name in reset:
+            case ast.AugAssign(ast.Name(name), ast.Add() | ast.Mult() | ast.Sub()) if name in names:
                 first, now = self._values.get(name), later._values.get(name)
                 if isinstance(first, int | float) and isinstance(now, int | float):
                     return now < first if isinstance(step.op, ast.Sub) else now > first

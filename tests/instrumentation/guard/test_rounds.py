@@ -211,3 +211,44 @@ def test_a_batch_that_may_stop_at_an_answer_is_no_retry_loop(keys, is_a_batch, e
 
 def test_entries_are_no_tries(keys):
     assert keys(of_entries, [1, 2], HANG_UP) == "ab"
+
+
+def test_the_next_item_of_a_comprehension_is_no_try_of_the_loop_around_it(keys):
+    def all_or_again(pay, state):
+        def tried():
+            with suppress(OSError, twice.OutcomeUnknown):
+                pay()
+
+        for _attempt in range(2):
+            _paid = [tried() for _ in state["items"]]
+            break
+
+    assert keys(all_or_again, [1, 2], HANG_UP) == "a!"
+
+
+def all_by_range(pay, state):
+    for _attempt in range(2):
+        with suppress(OSError):
+            _paid = [pay() for _ in state["items"]]
+            break
+
+
+def all_by_counting(pay, state):
+    left = 2
+    while left:
+        left -= 1
+        with suppress(OSError):
+            _paid = [pay() for _ in state["items"]]
+            break
+
+
+def one_with_a_list(pay, state):
+    while True:
+        with suppress(OSError):
+            _paid = pay(), [item for item in state["items"]]  # noqa: C416
+            break
+
+
+@pytest.mark.parametrize("code", [all_by_range, all_by_counting, one_with_a_list])
+def test_a_comprehension_that_is_tried_again_keeps_its_key(keys, code):
+    assert keys(code, [1], HANG_UP) == "aa"
