@@ -31,10 +31,11 @@ def on_schedule(times: Sequence[int]) -> list[bool]:
 def _is_a_beat(last: int, time: int, beats: Counter[int]) -> bool:
     if _whole(time - last, HOUR, 60) or _whole(time - last, DAY, 900):
         return True
+    if time - last > MINUTE and all(each % (5 * MINUTE) < 15 * SECOND for each in (last, time)):
+        return True
     minutes = _whole(time - last, MINUTE, 10)
-    is_on_the_clock = all(each % (5 * MINUTE) < 15 * SECOND for each in (last, time))
     # A sender that gets no answer tries again at short, even intervals too, but only a few times.
-    return bool(minutes) and (is_on_the_clock or beats[minutes] >= (2 if minutes >= 5 else 4))
+    return bool(minutes) and beats[minutes] >= (2 if minutes >= 5 else 4)
 
 
 def _whole(elapsed: int, unit: int, slack_seconds: int) -> int:
