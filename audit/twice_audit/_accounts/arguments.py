@@ -8,6 +8,7 @@ from twice.formats.inference.choice import Chosen, Inference, infer
 from twice.formats.inference.fields import FRESH, safe_fields
 from twice.formats.inference.figures import CODES, read_figure
 from twice.formats.inference.names import read_name, words_of
+from twice_audit._approvals.amounts import figure_in
 from twice_audit._effects.kinds import REFUND, kind_in
 from twice_audit._ids import stable_id
 from twice_audit.model.effects import CUSTOMER
@@ -23,11 +24,6 @@ _ORDER_ID = re.compile(rf"order{_ID_FOLLOWS}", re.IGNORECASE)
 # Apart, since a search is several times as quick for a pattern with a fixed beginning.
 _NAMED_CURRENCY = re.compile(r"""currency["']?: ["']?([A-Za-z]{3})\b""")
 _CURRENCY_OF_A_NUMBER = re.compile(r" (?<=\d )([A-Z]{3})\b")
-_NUMBER = r"\d(?:[\d.,]{0,20}\d)?"
-_MONEY = re.compile(
-    rf"[$€£¥₹] ?{_NUMBER}(?: [A-Z]{{3}}\b)?|\b[A-Z]{{3}} {_NUMBER}"
-    rf"|(?<![\w-]){_NUMBER} ?(?:[A-Z]{{3}}\b|€)"
-)
 _MENTION = re.compile(r"\b[A-Za-z]{1,8}[-_]\d[\w-]*|(?<=#)\d{3,}|(?<=order )[A-Z]?\d{3,}")
 _CHARGES = frozenset(("charge", "payment", "intent", "transaction", "txn", "capture", "psp"))
 _ORDERS = frozenset(("order", "ord", "invoice", "booking", "reservation", "purchase", "bestellung"))
@@ -90,7 +86,7 @@ def amount_in(data: Any) -> Written | None:
     words = str(data)
     if bare := len(words) < 30 and read_figure(words):
         return Written(bare.number, bare.number if "." in words else None, bare.currency)
-    figure = only([each for each in map(read_figure, _MONEY.findall(words)) if each])
+    figure = figure_in(words)
     return Written(figure.number, figure.number, figure.currency) if figure else None
 
 

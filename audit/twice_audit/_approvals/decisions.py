@@ -10,6 +10,8 @@ from typing import Any
 
 from msgspec import structs
 
+from twice.formats.inference.figures import CODES
+from twice_audit._approvals.amounts import figure_in
 from twice_audit._effects.matching import normal
 from twice_audit._history.readable import in_plain_words, line, plain_line
 from twice_audit._history.state import ThreadState
@@ -28,11 +30,8 @@ _VERDICT_KEYS = ("approved", "approve", "accepted", "decision", "approval", "act
 _APPROVER_KEYS = ("approver", "approvedby", "reviewer", "reviewedby", "decidedby", "supervisor")
 _PERSON_KEYS = ("rejectedby", "editedby", "by", "manager", "operator", "user", "actor", "who")
 _NUMBER = r"(?<![\w.,-])(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d{1,18}(?:\.\d+)?)(?![.,]?\d)"
-_AMOUNTS = (
-    re.compile(rf"\A\s*{_NUMBER}\s*(?P<code>[A-Za-z]{{3}})?\s*\Z"),
-    re.compile(rf"{_NUMBER} ?(?P<code>[A-Z]{{3}})\b"),
-    re.compile(rf"[$€£¥] ?{_NUMBER}(?P<code>)"),
-)
+_FIGURE = re.compile(rf"\s*{_NUMBER}\s*(?P<code>[A-Za-z]{{3}})?\s*\Z")
+_NO_OBJECTION = re.compile(r"no (problem|objection|issue|concern|worr)")
 # A shorter subject, such as 1, turns up in questions by chance.
 _SHORTEST_NAME = 3
 
@@ -248,12 +247,13 @@ def _values(answer: Any) -> Iterator[Any]:
 
 def _loosely(said: list[Any]) -> list[Any]:
     """As people type it: "Approved, go ahead". What reads as neither stays as it is."""
-    firsts = [re.split(r"[\s,;:.!_-]+", _word(each))[0] for each in said]
+    plain = (text for text in map(_word, said) if not _NO_OBJECTION.match(text))
+    firsts = [re.split(r"[\s,;:.!_-]+", text)[0] for text in plain]
     return [word for word in firsts if word in _YES | _NO | {"edit", "edited"}][:1] or said
 
 
 def _is_figure_or_yes(answer: str) -> bool:
-    return bool(_AMOUNTS[0].match(answer)) or _loosely([answer])[0] in _YES | {"edit"}
+    return bool(_FIGURE.match(answer)) or _loosely([answer])[0] in _YES | {"edit"}
 
 
 def _approvers(value: Any, keys: tuple[str, ...]) -> Iterator[Any]:
@@ -280,9 +280,10 @@ def _money(value: Any) -> tuple[Decimal | None, Any]:
     """A number, an amount with its currency in a dict, or a sentence with just one amount in it."""
     if isinstance(value, dict):
         return _money(value.get("value", value.get("amount")))[0], value.get("currency")
-    for pattern in _AMOUNTS if isinstance(value, str | int | float) else ():
-        found = {(m[1].replace(",", ""), m["code"]) for m in pattern.finditer(str(value))}
-        if found:
-            number, code = min(found, key=str)
-            return (Decimal(number), code) if len(found) == 1 else (None, None)
-    return None, None
+    text = str(value) if isinstance(value, str | int | float) else ""
+    if (bare := _FIGURE.match(text)) and bare["code"] not in CODES:
+        return Decimal(bare[1].replace(",", "")), bare["code"]
+    if not (figure := figure_in(text)):
+        return None, None
+    # A sign does not say which dollar.
+    return figure.number, figure.currency if str(figure.currency) in text else None
