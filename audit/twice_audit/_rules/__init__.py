@@ -123,7 +123,11 @@ def check_group(name: str, effects: Sequence[Effect]) -> Iterator[Finding]:
 
 def _is_harmless(effect: Effect) -> bool:
     """Most POSTs that nothing vouches for change nothing, so one alone is no cause for alarm."""
-    return effect.nature == "presumed" and len(effect.requests) < 2
+    if effect.nature != "presumed":
+        return False
+    # The runs of a schedule are one effect, and each may have sent it once.
+    runs = {(r.thread, r.turn) for r in effect.requests if r.recurs and not r.cause}
+    return len(effect.requests) <= max(len(runs) * (effect.delivered.max < 2), 1)
 
 
 @cache

@@ -23,6 +23,8 @@ from twice.formats.inference.names import read_name
 from twice.formats.inference.purpose import MESSAGES, field_words, last_words, tells_someone
 from twice.formats.profiles import Profiles
 from twice_audit._ids import stable_id
+from twice_audit._runs.own_names import own_names
+from twice_audit._runs.spellings import plain_id
 from twice_audit._runs.turns import Turn
 from twice_audit.model.base import Money
 from twice_audit.model.effects import Inferred, Request
@@ -59,6 +61,10 @@ class Gist(NamedTuple):
     occasion: tuple[str, ...] | None
     # Of what an app could not make up at each try, if it has other values too.
     outline: str | None
+    # Whether one of those is the name that it gives to what it makes.
+    has_own_name: bool
+    # As `lasting`, however its references are spelled.
+    respelled: str
 
     @property
     def wording(self) -> str | None:
@@ -244,6 +250,7 @@ def _gist(
     may_be_once = has_amount and "other" in weights and not (is_balance or recurs or is_once)
     lasting = [d for d in details if d in named or (d not in found.doubtful and d not in loose)]
     status = [each for each in details if field_words(each) & _STATUS]
+    outline, has_own_name = (None, False) if is_named else _outline(span, figure, found, source)
     return Gist(
         stated,
         stable_id(fixed, sorted(named)) if named else fixed,
@@ -257,7 +264,9 @@ def _gist(
         status=stable_id(status) if status else None,
         made_up=tuple(made_up),
         occasion=source.besides(every) if may_be_once else None,
-        outline=None if is_named else _outline(span.route, figure, found, source),
+        outline=outline,
+        has_own_name=has_own_name,
+        respelled=stable_id(span.route, sorted(plain_id(*r[:2]) for r in known), figure, lasting),
     )
 
 
@@ -279,7 +288,9 @@ def _is_its_own(reference: Reference, found: Inference, span: Span, source: _Sou
     )
 
 
-def _outline(route: str, figure: object, found: Inference, source: _Source) -> str | None:
+def _outline(
+    span: Span, figure: object, found: Inference, source: _Source
+) -> tuple[str | None, bool]:
     """It goes by no value's looks, so it holds where a made-up one happens not to look so."""
     references = {each.field: each for each in found.references}
     values = {name: each.value for name, each in references.items()}
@@ -299,5 +310,8 @@ def _outline(route: str, figure: object, found: Inference, source: _Source) -> s
         if name != REST and field_words(name).isdisjoint(_TELLING) and not is_period(value)
         if not source.gives(value)
     }
-    kept = sorted(each for each in values.items() if each[0] not in unsure)
-    return stable_id(route, figure, kept) if unsure else None
+    # Beside money, a `name` is its payee's.
+    own = () if figure and not has_id else own_names(values, span)
+    names = {name for name in own if not source.is_an_id(values[name])}
+    kept = sorted(each for each in values.items() if each[0] not in unsure | names)
+    return stable_id(span.route, figure, kept) if unsure or names else None, bool(names)

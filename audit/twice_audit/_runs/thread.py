@@ -20,7 +20,8 @@ from twice_audit._runs.requests import sort_calls
 from twice_audit._runs.resume_forecast import ThreadPosition, forecast
 from twice_audit._runs.shapes import reruns_by_shape, run_by_shape
 from twice_audit._runs.span_tree import SpanTree, ending
-from twice_audit._runs.tool_calls import with_tool_calls
+from twice_audit._runs.spellings import with_one_spelling
+from twice_audit._runs.tool_calls import deeds_before_pauses, with_tool_calls
 from twice_audit._runs.turns import turns_by_execution
 from twice_audit._runs.unseen import unseen_repeats
 from twice_audit._runs.works import assign_turns, assign_works
@@ -67,7 +68,8 @@ def join_in_full(
 ) -> tuple[Run, list[Request]]:
     tree, history, unordered = on_one_clock(tree, history)
     tree = with_other_tracers(tree, history)
-    tree = with_tool_calls(tree, profiles)
+    unseen_deeds = tuple(deeds_before_pauses(tree, profiles))
+    tree = with_tool_calls(with_one_spelling(tree), profiles)
     attempts = collect_attempts(tree, history)
     lineage = CheckpointTree(tree, history, attempts)
     roots = tree.root_invocations()
@@ -86,6 +88,7 @@ def join_in_full(
         *unproven(tree, requests),
         *find_gaps(tree, history, lineage, attempts),
         *unseen_repeats(tree, attempts, inputs),
+        *unseen_deeds,
     ):
         # Of those with one name, the first stands, in the place of the last.
         gaps[gap.name] = gaps.pop(gap.name, gap)

@@ -10,9 +10,11 @@ from twice.formats.inference.names import words_of
 from twice.formats.inference.purpose import MESSAGES
 from twice.formats.inference.verbs import acts, only_asks
 from twice.formats.profiles import Profiles
+from twice_audit._ids import stable_id
 from twice_audit._runs.inferred import inference_of
 from twice_audit._runs.requests import is_write, role_of
 from twice_audit._runs.span_tree import SpanTree
+from twice_audit.model.base import Gap
 from twice_audit.model.spans import Span
 
 _REPLIES = ("applied", "refused", "unknown")
@@ -68,6 +70,34 @@ def with_tool_calls(tree: SpanTree, profiles: Profiles) -> SpanTree:
             # No model asked for it, so its requests are told apart as the node's own are.
             spans[tool.id] = replace(tool, type="function")
     return tree.with_spans(spans.values())
+
+
+def deeds_before_pauses(tree: SpanTree, profiles: Profiles) -> Iterator[Gap]:
+    """Of tools whose work never shows, and whose code does something before its `interrupt()`."""
+    tools = tree.of_type("tool")
+    paused = {t.tool for t in tools if t.outcome == "interrupted" and t.reply == "unknown"}
+    if not paused:
+        return
+    writes = (span for span in tree.of_type("request") if is_write(span, profiles))
+    for span in (*writes, *tree.of_type("effect"), *tree.of_type("unread")):
+        paused -= {holder.tool for holder in tree.above(span)}
+    tries: dict[tuple[str | None, ...], list[Span]] = defaultdict(list)
+    for tool in tools:
+        if tool.tool in paused and (execution := tree.enclosing(tool, "execution")):
+            tries[tool.tool, execution.node, execution.task, tool.tool_call].append(tool)
+    for (name, node, *_), (first, *again) in tries.items():
+        settled = profiles.settled_role(*_as_request(first, tree).destination)
+        is_read = settled == "read" if settled else only_asks(name or "")
+        if again and first.reply == "unknown" and not is_read:
+            yield Gap(
+                f"before-pause:{stable_id(name)}",
+                f"The tool `{name}` paused and ran again from the top. Its code seems to change "
+                "something before `interrupt()` that Twice cannot see, so that may have been "
+                "done twice.",
+                "Move that work below the pause, or wrap it in `twice.effect(...)`.",
+                node,
+                (first.pointer, again[0].pointer),
+            )
 
 
 def _as_request(tool: Span, tree: SpanTree) -> Span:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from twice import _faults, _spans
+from twice._langgraph.before_pause import may_have_acted
 from twice._outcomes import ending
 from twice._patches import Args, Keywords, Patches, argument, for_the_app, shielded
 from twice._spans import Span, never_raises
@@ -47,8 +48,11 @@ class _Try:
     def end(self, error: BaseException | None) -> None:
         if type(error).__name__ in _BAD_ARGUMENTS:
             self._span.set({names.REPLY: "refused"})
+        outcome, failure = ending(error)
+        if error and outcome == "interrupted" and never_raises(may_have_acted)(error):
+            self._span.set({names.REPLY: "unknown"})
         self._span.deactivate()
-        self._span.end(*ending(error))
+        self._span.end(outcome, failure)
 
 
 def install(patches: Patches) -> None:

@@ -96,6 +96,35 @@ def test_a_tool_that_asks_before_it_acts(bench):
     assert (counts(result), result.verdict) == ([(1, 1)], "clean")
 
 
+@pytest.mark.parametrize(
+    ("name", "pauses", "verdict"),
+    [
+        ("issue_refund", "last", "inconclusive"),
+        ("issue_refund", "first", "clean"),
+        ("issue_refund", "and then sends", "clean"),
+        ("get_approval", "last", "clean"),
+    ],
+)
+def test_a_tool_whose_work_is_unseen_and_that_pauses(bench, name, pauses, verdict):
+    made = []
+
+    def acts_first():
+        made.append(1)
+        ask()
+        return bench.send("A-17") if pauses == "and then sends" else "Done."
+
+    def asks_first():
+        ask()
+        made.append(1)
+
+    work = tool(name, asks_first if pauses == "first" else acts_first)
+    graph = StateGraph(MessagesState).add_node("tools", ToolNode([work])).add_edge(START, "tools")
+    message = AIMessage("", tool_calls=[{"name": name, "args": ARGUMENTS, "id": "1"}])
+    for given in ({"messages": [message]}, Command(resume="yes")):
+        bench.invoke(graph, given)
+    assert (len(made), bench.audit().verdict) == (1 if pauses == "first" else 2, verdict)
+
+
 def test_a_tool_that_the_node_calls_itself(bench):
     result = gated(bench, lambda: tool("issue_refund", lambda: "Done.").invoke(ARGUMENTS))
     assert (counts(result), overpaid(result)) == ([(2, 2)], ["42.50 USD"])

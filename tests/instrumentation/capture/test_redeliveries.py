@@ -91,6 +91,24 @@ def test_midnight_hides_no_second_payment_to_a_party(app, monkeypatch, minutes, 
     assert unclean(app) == found
 
 
+@pytest.mark.parametrize(
+    ("job", "minutes", "found"),
+    [
+        (CREDIT, (1, 61), ["0", "1"]),
+        (CREDIT, (1381, 1621), ["0", "1"]),
+        (CREDIT, (1, 1441, 1501, 2881), ["1", "2"]),
+        (CREDIT, (0, 60), []),
+        (CREDIT, (1, 61, 121, 301), []),
+        (CREDIT, (1, 301, 1441, 1741), []),
+        (CREDIT, (1, 1441), []),
+        ({"job_id": "hourly-credit"}, (1, 61), []),
+    ],
+)
+def test_one_wait_of_whole_hours_proves_no_schedule(app, monkeypatch, job, minutes, found):
+    arrivals(app, monkeypatch, [job] * len(minutes), minutes)
+    assert unclean(app) == found
+
+
 def test_a_daily_reminder_of_one_order_is_no_redelivery(app, monkeypatch):
     reminder = {"customer": "c1", "text": "Please pay"}
     assert not arrivals(app, monkeypatch, [{"order": "A-1"}] * 2, (1, 1441), reminder)
