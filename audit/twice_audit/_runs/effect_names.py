@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from twice.formats.attributes import NEW_ROW
 from twice.formats.inference.fields import short_digest
 from twice_audit._ids import stable_id
 from twice_audit._runs.inferred import Gist
@@ -43,6 +44,12 @@ class Write(NamedTuple):
     @property
     def is_priced_one_off(self) -> bool:
         return bool(self.gist and self.gist.has_amount and self.gist.is_one_off)
+
+    @property
+    def own_row(self) -> str | None:
+        """Names its row, if a guard would not know that row again in another thread."""
+        is_inserted = self.request.reply == NEW_ROW and self.is_priced_one_off
+        return self.row or (self.request.id if is_inserted else None)
 
     @property
     def has_lasting_key(self) -> bool:
@@ -111,7 +118,7 @@ class EffectNames:
         `own` is the id of its strand, which serves for both where nothing else could join it.
         """
         request, gist = write.request, write.gist
-        if not gist or (request.guard and not write.row):
+        if not gist or (request.guard and not write.own_row):
             return own, own
         before = self._latest.get(gist.references)
         is_said_again = before and before.gist and before.gist.whole == gist.whole
@@ -142,7 +149,7 @@ class EffectNames:
         if not (turn and gist and turn.input):
             return None
         self._inputs.setdefault((turn.input, gist.lasting), turn)
-        nth, row = self._nth(turn, effect), write.request.guard and write.row
+        nth, row = self._nth(turn, effect), write.request.guard and write.own_row
         return stable_id(turn.input, gist.lasting, gist.wording, nth, row)
 
     def is_resent_input(self, write: Write) -> bool:
