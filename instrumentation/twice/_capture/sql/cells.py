@@ -18,6 +18,7 @@ from twice._capture.sql.tokens import (
     names_in,
     split,
 )
+from twice.formats.inference.names import read_name
 from twice.formats.otlp import printable
 
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "%", "%%", "||", "^", "#", "~"})
@@ -134,10 +135,29 @@ def conditions(tokens: Tokens) -> Row:
         compares = bool(after) and (after[0].key in _COMPARISONS or after[0].key == "BETWEEN")
         if token.kind == "name" and compares:
             column = token.text
-        elif token.kind in ("parameter", "literal"):
+        elif token.kind in ("parameter", "literal") and not _is_a_limit(every, n):
             is_reversed = compares and after[-1].kind == "name"
             found.setdefault(after[-1].text if is_reversed else column, []).append(token)
     return tuple(Cell(f"where.{name}", tuple(terms)) for name, terms in found.items())
+
+
+def _is_a_limit(tokens: Sequence[Token], place: int) -> bool:
+    return place > 0 and tokens[place - 1].key == "LIMIT"
+
+
+def takes_the_next(cells: Row, where: Tokens) -> bool:
+    """Whether a LIMIT finds other rows each time, as in a queue. `cells` are what it sets."""
+    tokens = tuple(flat(where))
+    if not any(token.key == "LIMIT" for token in tokens):
+        return False
+    names = {token.text.lower() for token in tokens if token.kind == "name"}
+    is_by_id = any(
+        read_name(name.text).meaning in ("one-off", "bare-id")
+        for name, sign, value in zip(tokens, tokens[1:], tokens[2:], strict=False)
+        if sign.key == "=" and value.kind in ("parameter", "literal")
+    )
+    moving = {*(str(each.column).lower() for each in cells), "random", "rand", "locked"}
+    return not (cells and is_by_id and names.isdisjoint(moving))
 
 
 def assignments(tokens: Tokens) -> tuple[Row, bool]:

@@ -15,6 +15,7 @@ from twice._capture.sql.cells import (
     filled,
     listed_rows,
     rows_of,
+    takes_the_next,
     undoes,
 )
 from twice._capture.sql.tokens import (
@@ -295,8 +296,7 @@ def _write(tokens: Tokens) -> Statement:
         listed = listed_rows(rest) if at(rest, 0).key == "FROM" else []
         rest = rest[find(rest, "WHERE") :] if listed else rest
         bars_itself = undoes(cells, rest)
-    # One that takes the next few rows takes others each time.
-    if any(token.key == "LIMIT" for token in flat(rest)):
+    if takes_the_next(cells, rest):
         adds_up, bars_itself = True, False
     row, copied = (*cells, *conditions(rest)), {each.source for each in cells}
     if len(listed) * len(row) > MAX_TOKENS:
