@@ -100,7 +100,7 @@ def _audit(
     if not (index.has_threads() or removals.files):
         raise NoThreads(
             "The evidence holds no thread. Run a graph with Twice instrumenting it, "
-            "or name a database that has checkpoints with --checkpoints."
+            "or give a database that has checkpoints to `twice audit --checkpoints`."
         )
     read = logs.stamps, ascii((spans.sources, gaps, stores.locations))
     is_known = index.fact("inputs", int, -1) == digest_of(read, index.lapsed_keys(now))
