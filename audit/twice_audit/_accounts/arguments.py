@@ -8,7 +8,7 @@ from twice.formats.inference.choice import Chosen, Inference, infer
 from twice.formats.inference.fields import FRESH, safe_fields
 from twice.formats.inference.figures import CODES, read_figure
 from twice.formats.inference.names import read_name, words_of
-from twice_audit._approvals.amounts import figure_in
+from twice.formats.inference.sentences import figure_in
 from twice_audit._effects.kinds import REFUND, kind_in
 from twice_audit._ids import stable_id
 from twice_audit.model.effects import CUSTOMER

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import structs
 
 from twice.formats.inference.figures import CODES
-from twice_audit._approvals.amounts import figure_in
+from twice.formats.inference.sentences import figure_in
 from twice_audit._effects.matching import normal
 from twice_audit._history.readable import in_plain_words, line, plain_line
 from twice_audit._history.state import ThreadState

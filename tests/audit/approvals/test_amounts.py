@@ -5,7 +5,8 @@ from langgraph.types import interrupt
 
 from tests.audit.approvals.gates import POLICY, RULES, paying, rules, run
 from tests.bench import chain
-from twice_audit._approvals.amounts import figure_in
+from twice.formats.inference.questions import question_fields
+from twice.formats.inference.sentences import figure_in
 
 
 @pytest.mark.parametrize(
@@ -14,6 +15,8 @@ from twice_audit._approvals.amounts import figure_in
         ("42.00 USD", "42.00 USD"),
         ("$1,200.50", "1200.50 USD"),
         ("$42 CAD", "42 CAD"),
+        ("CA$42", "42 CAD"),
+        ("42 euros", "42 EUR"),
         ("EUR 42,00", "42.00 EUR"),
         ("1'200.00 CHF", "1200.00 CHF"),
         ("CHF 1\u2019200", "1200 CHF"),
@@ -34,6 +37,11 @@ from twice_audit._approvals.amounts import figure_in
 )
 def test_spellings(written, expected):
     assert str(figure_in(f"Refund {written}?")) == expected
+
+
+@pytest.mark.parametrize("between", ["'", ",", " ", "\u202f"])
+def test_the_journal_keeps_all_of_a_questions_amount(between):
+    assert question_fields(f"Refund 2{between}200.00 CHF?")[-1] == "amount=2200.00 CHF"
 
 
 @pytest.mark.parametrize(

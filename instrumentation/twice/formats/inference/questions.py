@@ -1,17 +1,11 @@
 """What an `interrupt()` asks about, in fields that are safe to keep."""
 
-import re
 from collections.abc import Mapping
 
 from twice.formats.inference.choice import infer
 from twice.formats.inference.fields import FRESH, safe_fields
-from twice.formats.inference.figures import read_figure
+from twice.formats.inference.sentences import figures_in
 
-_NUMBER = r"[0-9](?:[0-9.,]{0,24}[0-9])?"
-_MONEY = re.compile(
-    rf"(?:[A-Z]{{0,2}}[$€£¥₹] ?|\b[A-Z]{{3}} ){_NUMBER}"
-    rf"|(?<![\w.,-]){_NUMBER} ?(?:€|(?:[A-Z]{{3}}|dollars|euros)\b)"
-)
 _LONGEST_TEXT = 4000
 
 
@@ -23,5 +17,5 @@ def question_fields(question: object) -> tuple[str, ...]:
         return kept
     parts = question.values() if isinstance(question, Mapping) else [question]
     texts = (part[:_LONGEST_TEXT] for part in parts if isinstance(part, str))
-    figures = {read_figure(found) for text in texts for found in _MONEY.findall(text)} - {None}
+    figures = {figure for text in texts for figure in figures_in(text).values()}
     return (*kept, f"amount={figures.pop()}") if len(figures) == 1 else kept
