@@ -67,6 +67,23 @@ def unanswered(reads: Sequence[Span], writes: Sequence[Span], tree: SpanTree) ->
     return found
 
 
+def before_a_payment(writes: Sequence[Span]) -> set[str]:
+    """The ids of those that are told facts about money, which another write goes on to pay."""
+    told = [span for span in writes if span.status == 200 and span.answer == "facts"]
+    if not told or not (payments := [span for span in writes if _speaks_of_paying(span)]):
+        return set()
+    paid, last = _by_amount(payments), max(span.start for span in payments)
+    found = set()
+    for span in told:
+        is_a_deed = _speaks_of_paying(span) or acts("_".join(last_words(span.path)))
+        said = infer(span.fields or (), span.path)
+        if said.amount and span.start < last and not (is_a_deed or _has_a_payee(span)):
+            alike = paid.get(said.amount.major or said.amount.figure, ())
+            if any(_is_for_the_same(made, said) for made in alike):
+                found.add(span.id)
+    return found
+
+
 def with_question(request: Request, span: Span, *, has_amount: bool) -> Request:
     """With its answer's digest, if a write would hardly be given the same one twice."""
     name, is_a_tool = "_".join(last_words(span.path)), span.channel == "tool"

@@ -16,7 +16,7 @@ from twice_audit._runs.effect_names import Write
 from twice_audit._runs.inferred import only_sets, row_of, with_inference
 from twice_audit._runs.ledgers import is_hit, stood_for, tries_in_block, with_ledgers
 from twice_audit._runs.mirrors import with_mirrors
-from twice_audit._runs.questions import changes_nothing, unanswered, with_question
+from twice_audit._runs.questions import before_a_payment, changes_nothing, unanswered, with_question
 from twice_audit._runs.redeliveries import footprints
 from twice_audit._runs.repeats import with_proven_guards
 from twice_audit._runs.span_tree import SpanTree
@@ -113,7 +113,8 @@ class _Sorter:
         parted = _part_writes(blocks, in_blocks, self._is_effect) if in_blocks else {}
         if others := [span for parts in parted.values() for span in parts.others]:
             undeclared = sorted([*undeclared, *others], key=lambda span: span.start)
-        writes = [self._write(span) for span in undeclared if self._thread]
+        checks = before_a_payment(undeclared)
+        writes = [self._write(s, is_a_check=s.id in checks) for s in undeclared if self._thread]
         writes = with_proven_guards(writes)
         requests = group_writes(with_mirrors(writes)) if writes else []
         traces = tuple(footprints(self._thread or "", self._tree, writes, requests, self._turns))
@@ -151,7 +152,7 @@ class _Sorter:
     def _is_effect(self, span: Span) -> bool:
         return role_of(span, self._profiles) == "effect"
 
-    def _write(self, span: Span) -> Write:
+    def _write(self, span: Span, *, is_a_check: bool) -> Write:
         request = self._request(span, "captured" if self._is_effect(span) else "presumed")
         if request.nature == "presumed" and sounds_like_a_read(span.path, span.fields, span.status):
             # Its name and its answer disagree, so it proves nothing.
@@ -164,6 +165,8 @@ class _Sorter:
         request, gist = with_inference(request, span, self._profiles, turn, tool)
         if gist and request.nature == "presumed" and span.answer_digest:
             request = with_question(request, span, has_amount=gist.has_amount)
+            if is_a_check:
+                request = replace(request, may_pay=False, receipt=True)
         if not request.execution:
             return Write(request, span, tool, gist)
         write = Write(

@@ -41,6 +41,22 @@ def checked_and_paid(app):
     app.run(lambda _: app.post("/payouts", TO_A_PAYEE), {"go": 2})
 
 
+def then_paid(path, answer, claim=CLAIM):
+    def story(app):
+        posting("gated", path, CLAIM, answer)(app)
+        app.run(lambda _: app.post("/payouts", claim), {"go": 2})
+
+    return story
+
+
+def ratio(_):
+    return {"affordable": True, "ratio": 0.31}
+
+
+def decision(n):
+    return {"id": f"d_{n}", "score": 0.1, "decision": "accept"}
+
+
 def looping(answer):
     def story(app):
         replies = [Reply(body=answer(n)) for n in range(2)]
@@ -96,6 +112,14 @@ def test_a_request_is_judged_by_its_answer(app):
             "possible",
             posting("gated", "/lataus", CLAIM, lambda _: {"saldo": "4.60"}),
         ),
+        "the same facts, then the payment": ("clean", then_paid("/affordability", ratio)),
+        "then another payment": (
+            "possible",
+            then_paid("/affordability", ratio, FIVE | {"claim": "CL-8"}),
+        ),
+        "new facts, then the payment": ("possible", then_paid("/risk/decision", decision)),
+        "a deed, then the payment": ("confirmed", then_paid("/reserve", decision)),
+        "a receipt, then the payment": ("confirmed", then_paid("/varaus", new_id)),
         "a status that is set": (
             "clean",
             posting("gated", "/tickets/7", {"status": "solved"}, ok, "PATCH"),
