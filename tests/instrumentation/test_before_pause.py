@@ -24,6 +24,10 @@ def interrupt(*_):
         ("for line in order:\n bank.charge(line)", True),
         ("if amount:\n issue_refund(order)", True),
         ("try:\n bank.pay(order)\nexcept OSError:\n pass", True),
+        ("helper(order)", True),
+        ("wording(order)", False),
+        ("async def refund():\n interrupt()\n made.append(1)\nawait refund()", False),
+        ("def refund():\n interrupt()\n made.append(1)\nrefund()", False),
         ("pass", False),
         ("print(order)\nbank.log.info('refund %s', order)", False),
         ("found = bank.get_refund(order)\nrefund = str(found.refund)", False),
@@ -39,6 +43,7 @@ def test_only_a_deed_on_the_way_to_the_pause_counts(code, acts):
     lines = [*code.splitlines(), "interrupt(f'Refund {order}?')", "bank.refund(order)"]
     app = {"made": [], "balances": Counter(), "later": AsyncMock(), "interrupt": interrupt}
     app |= dict.fromkeys(("bank", "issue_refund", "Refund"), Mock())
+    exec("def helper(x): inner(x)\ndef inner(x): made.append(x)\ndef wording(x): x.upper()", app)
     exec("\n ".join(["async def tool(order, amount):", *lines]), app)
     with pytest.raises(InterruptedError) as pause:
         asyncio.run(app["tool"]("A-17", 5))
