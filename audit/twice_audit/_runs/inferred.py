@@ -251,6 +251,7 @@ def _gist(
     lasting = [d for d in details if d in named or (d not in found.doubtful and d not in loose)]
     status = [each for each in details if field_words(each) & _STATUS]
     outline, has_own_name = (None, False) if is_named else _outline(span, figure, found, source)
+    plain = sorted((each.field, plain_id(each.field, each.value)) for each in known)
     return Gist(
         stated,
         stable_id(fixed, sorted(named)) if named else fixed,
@@ -266,7 +267,7 @@ def _gist(
         occasion=source.besides(every) if may_be_once else None,
         outline=outline,
         has_own_name=has_own_name,
-        respelled=stable_id(span.route, sorted(plain_id(*r[:2]) for r in known), figure, lasting),
+        respelled=stable_id(span.route, plain, figure, lasting),
     )
 
 

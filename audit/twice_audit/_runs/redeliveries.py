@@ -83,8 +83,8 @@ def _of_write(thread: str, write: Write, request: Request, first: str) -> Iterat
     if turn and request.recurs and gist.has_amount and not (request.guard or write.has_lasting_key):
         yield left(_HOURS + stable_id(request.arrival, date_in(thread)), turn.id, DAY)
     is_typed = bool(tool and tool.tool_call) or write.turn.names == "hint"
-    if is_typed and gist.has_references and not request.guard:
-        spelling = (write.has_lasting_key and request.key) or gist.references
+    if is_typed and gist.has_references and not request.guard and request.outcome != "replayed":
+        spelling = gist.references
         if write.is_priced_one_off and gist.occasion is None:
             yield left(_SPELLED + gist.respelled, request.id, None, spelling)
         elif turn:
@@ -158,7 +158,9 @@ def _repeated(occasions: list[list[Footprint]]) -> list[Footprint]:
         if patience and (is_a_beat or again[0].time - before[0].time > patience):
             continue
         if again[0].effect:
-            is_told = {each.effect for each in before} == {each.effect for each in again}
+            # One of the two may have been cut short.
+            one, other = ({each.effect for each in made} for made in (before, again))
+            is_told = one <= other or other <= one
         else:
             # That thread's own audit has said so.
             is_told = before[0].thread == again[0].thread

@@ -56,6 +56,14 @@ def put(name, *statuses):
     return story
 
 
+def gets_further(app):
+    def act(attempt):
+        for name in ("web", "db")[: attempt + 1]:
+            app.post("/instances", {"name": name}, key=name, answer=Reply(201, {"id": name}))
+
+    app.retried(act)
+
+
 def polls_by_name(app):
     def tool(job: str):
         app.post("/where", {"name": job}, answer=Reply(body={"id": "j_1"}))
@@ -89,6 +97,7 @@ def test_a_name_that_the_app_makes_up(app):
             "clean",
             delivered(named("customer_name", lambda: next(people)), one, one),
         ),
+        "a re-run that gets further": ("clean", gets_further),
         "polling": ("clean", polls_by_name),
     }
     for kind, name in NAMES.items():
@@ -119,6 +128,14 @@ def read_from_a_message(*ids):
     return lambda app: app.retried(lambda n: app.post("/refunds", body | {"order": ids[n]}), given)
 
 
+def there_and_back(app):
+    def tool(source: str, destination: str):
+        app.post("/moves", FIVE | {"order": 7, "source_id": source, "destination_id": destination})
+
+    for thread, (one, other) in {"a": ("W-1", "W-2"), "b": ("W-2", "W-1")}.items():
+        app.converse(tool, thread, [{"source": one, "destination": other}], thread=thread)
+
+
 def test_an_id_that_a_model_respells(app):
     spellings = ("ord-1042", "ORD1042", "#ORD-1042", "ORD 1042", "#1042", "ORD_01042")
     stories = {each: ("confirmed", refunds("order_id", "ORD-1042", each)) for each in spellings}
@@ -132,6 +149,7 @@ def test_an_id_that_a_model_respells(app):
         "another series": ("clean", refunds("order_id", "A-17", "B-17")),
         "one of two series": ("clean", refunds("order_id", "A-17", "B-17", "17", threads="aaa")),
         "other groups of digits": ("clean", refunds("order_id", "1-23", "12-3")),
+        "there and back": ("clean", there_and_back),
         "tokens": ("clean", refunds("charge", "ch_1aB7", "ch_1Ab7")),
         "put right after a 404": ("clean", refunds("order_id", "a17", "A-17", first=Reply(404))),
         "the app's own ids": (
