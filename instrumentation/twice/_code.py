@@ -1,8 +1,11 @@
 """Where in the app's source something is."""
 
+import ast
 import functools
 import inspect
+import linecache
 import os
+from itertools import islice
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Literal
 
@@ -53,6 +56,24 @@ def code_of(function: object) -> CodeType | None:
         if isinstance(code := getattr(candidate, "__code__", None), CodeType):
             return code
     return None
+
+
+def call_end(code: CodeType, offset: int) -> tuple[int, int]:
+    """The line and the column at which the call that is under way ends."""
+    _, line, _, column = next(islice(code.co_positions(), offset // 2, None))
+    return line or 0, column or 0
+
+
+def syntax_of(file: str) -> ast.AST | None:
+    return _parsed("".join(linecache.getlines(file)))
+
+
+@functools.lru_cache(maxsize=8)
+def _parsed(source: str) -> ast.AST | None:
+    try:
+        return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
 
 
 def _location(code: CodeType, line: int) -> Attributes:

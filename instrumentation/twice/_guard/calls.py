@@ -6,18 +6,17 @@ Only the code between them knows, so this reads it. It never runs it.
 
 import ast
 import asyncio
-import linecache
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from hashlib import sha256
 from itertools import pairwise
 from types import FrameType
 from typing import Literal
 
-from twice._code import is_the_apps
+from twice._code import call_end, is_the_apps, syntax_of
 from twice._guard.rounds import Loop, Round
 from twice.formats import attributes as names
 from twice.formats.otlp import Attributes
@@ -59,6 +58,7 @@ class Call:
             if is_the_apps(file := frame.f_code.co_filename)
             or (installed and file.startswith(installed[0]))
         ]
+        self._offsets = {frame: frame.f_lasti for frame in self._own}
         self._rounds: dict[FrameType, Round] = {}
         # What a loop's later round was to it, if no retry. That holds for the round's retries too.
         self._left_for: Relation | None = None
@@ -69,7 +69,7 @@ class Call:
 
     def let_go(self) -> None:
         """Or else the app's local variables would live until the next garbage collection."""
-        self._lines, self._own, self._rounds = {}, [], {}
+        self._lines, self._own, self._offsets, self._rounds = {}, [], {}, {}
 
     @cached_property
     def site(self) -> str:
@@ -107,7 +107,8 @@ class Call:
         loops = [node for node in first if node in again and isinstance(node, _LOOPS)]
         if not (relation := _further_on(first, again)):
             self.note_rounds()
-            relation = _come_round(first, loops, failed._rounds[frame], self._rounds[frame])
+            end = call_end(frame.f_code, failed._offsets[frame])
+            relation = _come_round(first, end, loops, failed._rounds[frame], self._rounds[frame])
             if relation != "retry" and failed._left_for != "another":
                 failed._left_for = relation
         return (failed._left_for or relation) if loops and relation != "another" else relation
@@ -130,10 +131,12 @@ def _further_on(first: list[ast.AST], again: list[ast.AST]) -> Relation | None:
     return None
 
 
-def _come_round(first: list[ast.AST], loops: list[Loop], failed: Round, now: Round) -> Relation:
+def _come_round(
+    first: list[ast.AST], end: tuple[int, int], loops: list[Loop], failed: Round, now: Round
+) -> Relation:
     if loops and _retries(first, loops[-1]):
         counters = _names(loops[-1:], ast.Store)
-        if _calls_for_each(first) and not failed.has_gone_on(now, loops[-1], counters):
+        if _calls_for_each(first, end) and not failed.has_gone_on(now, loops[-1], counters):
             return "unsure"
         outer = [_retries(first, each) for each in loops[:-1]]
         if all(outer) or (is_same_item := failed.goes_on_in(now, first[0], loops)):
@@ -146,11 +149,14 @@ def _come_round(first: list[ast.AST], loops: list[Loop], failed: Round, now: Rou
     return "another" if is_repeated and not may_end else "unsure"
 
 
-def _calls_for_each(path: list[ast.AST]) -> bool:
-    """Whether the call may be that of a comprehension, for one of its items."""
-    found = (each for each in ast.walk(_statement(path)) if isinstance(each, _COMPREHENSIONS))
-    parts = (part for each in found for part in ast.iter_child_nodes(each))
-    return _has((part for part in parts if not isinstance(part, ast.comprehension)), ast.Call)
+def _calls_for_each(path: list[ast.AST], end: tuple[int, int]) -> bool:
+    """Whether the call that ends there is a comprehension's, and is not just sent one."""
+    return any(
+        # Without columns, any comprehension may have made it.
+        not end[1] or (each.lineno, each.col_offset) < end < (_end(each), each.end_col_offset)
+        for each in ast.walk(_statement(path))
+        if isinstance(each, _COMPREHENSIONS)
+    )
 
 
 def _may_break(node: ast.AST) -> bool:
@@ -193,7 +199,9 @@ def _sends_its_item(path: list[ast.AST], loop: ast.For | ast.AsyncFor) -> bool:
     for each in ast.walk(loop):
         if isinstance(each, ast.Assign) and _end(each) < own.lineno and _names([each]) & made:
             made |= _names([each], ast.Store)
-    return bool(_names([own]) & made)
+    # A retry may wait longer than the try before.
+    limits = (e for e in ast.walk(own) if isinstance(e, ast.keyword) and e.arg == "timeout")
+    return bool(_names([own]) & made - _names(limits))
 
 
 def _leaves(path: list[ast.AST], after: list[ast.stmt], *exits: type[ast.AST]) -> bool:
@@ -247,7 +255,7 @@ def _path(frame: FrameType, line: int) -> list[ast.AST]:
     kinds = (
         ast.Lambda if frame.f_code.co_name == "<lambda>" else ast.FunctionDef | ast.AsyncFunctionDef
     )
-    node: ast.AST | None = _parsed("".join(linecache.getlines(frame.f_code.co_filename)))
+    node: ast.AST | None = syntax_of(frame.f_code.co_filename)
     while node:
         path = [node] if isinstance(node, kinds) else [*path, node]
         node = next((each for each in _parts(node) if _spans(each, line)), None)
@@ -263,11 +271,3 @@ def _parts(node: ast.AST) -> Iterator[ast.AST]:
 def _spans(node: ast.AST, line: int) -> bool:
     is_a_leaf = isinstance(node, ast.Name | ast.Constant | ast.arg)
     return not is_a_leaf and getattr(node, "lineno", 0) <= line <= _end(node)
-
-
-@lru_cache(maxsize=8)
-def _parsed(source: str) -> ast.AST | None:
-    try:
-        return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return None

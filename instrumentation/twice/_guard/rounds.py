@@ -35,7 +35,7 @@ class Round:
         if (has_gone_on := self.has_gone_on(later, loop, around)) is not None:
             return has_gone_on
         # A batch may have the very same object twice.
-        return all(later._place(each) is not None for each in batches) or None
+        return all(later._has_its_item_once(each) for each in batches) or None
 
     def has_gone_on(self, later: "Round", loop: Loop, counters: set[str]) -> bool | None:
         """Whether the loop is at a later round. A `while` can show that only by a counter."""
@@ -46,11 +46,25 @@ class Round:
 
     def _has_counted(self, later: "Round", step: ast.AST, names: set[str]) -> bool:
         match step:
+            case ast.Assign([ast.Name(name)], ast.BinOp(ast.Name(same), sign)) if name == same:
+                return self._has_counted(
+                    later, ast.AugAssign(ast.Name(name), sign, step.value), names
+                )
             case ast.AugAssign(ast.Name(name), ast.Add() | ast.Mult() | ast.Sub()) if name in names:
                 first, now = self._values.get(name), later._values.get(name)
                 if isinstance(first, int | float) and isinstance(now, int | float):
                     return now < first if isinstance(step.op, ast.Sub) else now > first
         return False
+
+    def _has_its_item_once(self, batch: Loop) -> bool:
+        match batch:
+            case ast.For(ast.Tuple(), ast.Call(ast.Attribute(holder, "items"), [])):
+                return isinstance(self._value_of(holder), dict)
+            case ast.For(
+                ast.Name(name), ast.Call(ast.Name("sorted" | "list" | "reversed"), [over])
+            ):
+                return _only_place(self._values.get(name), self._value_of(over)) is not None
+        return self._place(batch) is not None
 
     def _place(self, loop: Loop) -> int | None:
         """A number that rises with each round, if the loop's variable shows one."""

@@ -252,3 +252,55 @@ def one_with_a_list(pay, state):
 @pytest.mark.parametrize("code", [all_by_range, all_by_counting, one_with_a_list])
 def test_a_comprehension_that_is_tried_again_keeps_its_key(keys, code):
     assert keys(code, [1], HANG_UP) == "aa"
+
+
+def sends_a_list(pay, state):
+    def send(lines):
+        pay()
+
+    while True:
+        with suppress(OSError):
+            return send([str(item) for item in state["items"]])
+
+
+def waits_longer(pay, state):
+    def send(timeout):
+        pay()
+
+    for seconds in (5, 10):
+        with suppress(OSError):
+            answer = send(timeout=seconds)
+            if not answer:
+                return
+
+
+def by_adding(pay, state):
+    for _item in iter(state["items"]):
+        failures = 0
+        while failures < 2:
+            try:
+                pay()
+                break
+            except OSError:
+                failures = failures + 1
+
+
+def of_a_dict(pay, state):
+    for _name, _items in state.items():
+        while True:
+            with suppress(OSError):
+                pay()
+                break
+
+
+def in_order(pay, state):
+    for _item in sorted(state["items"]):
+        for _wait in (0, 0):
+            with suppress(OSError):
+                pay()
+                break
+
+
+@pytest.mark.parametrize("code", [sends_a_list, waits_longer, by_adding, of_a_dict, in_order])
+def test_an_ordinary_retry_is_not_held(keys, code):
+    assert keys(code, [1], HANG_UP) == "aa"
