@@ -55,9 +55,8 @@ _MOST_SOURCES = 100
 def show(view: View) -> None:
     sources, rejected = view.index.sources(), view.index.rejected_rows()
     add = tag("a", "Add or remove files.", href=view.links.to("setup"))
-    heading(
-        "Evidence", "What this audit rests on. Twice only reads it, and never changes it. ", add
-    )
+    lead = "What this audit rests on. Twice only reads it, and never changes it. "
+    heading("Evidence", lead, None if view.case.case.pack else add)
     put(tag("div.kinds", (_kind(type, sources, view) for type in _KINDS)))
     titles = {"gaps": "Gaps", "rejected": "Rejected rows"}
     shown = one_of("view", titles)

@@ -49,9 +49,7 @@ def show(view: View) -> None:
             tag("p.lead", joined(" · ", scope)),
             _search(links),
         ),
-        _history_alone(links)
-        if {s.type for s in view.index.sources()} == {"checkpoints"}
-        else None,
+        _history_alone(view) if {s.type for s in view.index.sources()} == {"checkpoints"} else None,
         _key_figures(told, summary, links),
         *(tag("p.limits.quiet", prose(limit)) for limit in view.index.limits()),
         tag("p.toned.warn", note) if (note := _left_out(told)) else None,
@@ -97,9 +95,10 @@ def _outside(view: View) -> Markup | None:
 
 
 def _tests(view: View) -> Content:
+    settle = None if view.case.case.pack else tag("a.nowrap", "Set-up", href=view.links.to("setup"))
+
     def row(told: AuditTestView) -> tuple[Content, ...]:
         test, address = told.test, view.links.to("findings", rule=told.test.rule)
-        settle = tag("a.nowrap", "Set-up", href=view.links.to("setup"))
         return (
             tag(
                 "div.words",
@@ -117,15 +116,15 @@ def _tests(view: View) -> Content:
     return tag("section.tests", tag("h2", "Tests"), lead, rows)
 
 
-def _history_alone(links: Links) -> Markup:
+def _history_alone(view: View) -> Markup:
+    add = tag("a", "add the provider's export", href=view.links.to("setup"))
     return notice(
         "inconclusive",
         "Checkpoints alone",
         "They show state, approvals and some re-runs. They cannot show retries, killed "
         "processes, or what the provider really paid. ",
-        tag("a", "Browse the threads", href=links.to("threads")),
-        ", or ",
-        tag("a", "add the provider's export", href=links.to("setup")),
+        tag("a", "Browse the threads", href=view.links.to("threads")),
+        None if view.case.case.pack else (", or ", add),
         ".",
     )
 

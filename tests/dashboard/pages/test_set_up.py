@@ -1,8 +1,11 @@
 """Uploads and forms, used in haste. The whole journey is in test_auditor.py."""
 
+import re
+import subprocess
+
 from playwright.sync_api import expect
 
-from tests.dashboard.browsing import serving, settle, upload, visit
+from tests.dashboard.browsing import TWICE, serving, settle, upload, visit
 
 ROW = "id,created,kind,subject,amount,currency\nre_{0},2030-01-0{0}T00:00Z,refund,order-{0},4,USD\n"
 
@@ -47,3 +50,16 @@ def test_haste_blanks_no_page_and_saves_nothing_twice(page, own_case, tmp_path):
         settle(page)
     (reviews,) = tmp_path.glob("twice-cases/*/reviews.jsonl")
     assert len(reviews.read_text().splitlines()) == 1
+
+
+def test_a_pack_offers_no_change_to_its_files(page, own_case, demo_url, tmp_path):
+    pack, database = tmp_path / "pack.zip", own_case / "checkpoints.sqlite"
+    subprocess.run([*TWICE, "report", "--checkpoints", database, "--out", pack], check=True)
+    offers = page.get_by_role("link", name=re.compile("Add or remove files|add the provider"))
+    visit(page, f"{demo_url}/evidence")
+    expect(offers).to_have_text(["Add or remove files."])
+    with serving(pack, cwd=tmp_path) as served:
+        for path, words in (("", "Checkpoints alone"), ("evidence", "never changes it")):
+            visit(page, f"{served.url}/{path}")
+            expect(page.get_by_text(words).first).to_be_visible()
+            expect(offers).to_have_count(0)
