@@ -49,20 +49,19 @@ def unanswered(reads: Sequence[Span], writes: Sequence[Span], tree: SpanTree) ->
     A check that leads up to a payment or to a gate is not among them.
     """
     found = []
-    paid: dict[Decimal, list[Inference]] | None = None
+    paid: _Payments | None = None
     for span in reads:
         if span.answer in ("mixed", "facts") or span.outcome == "refused" or not asks(span.path):
             continue
         if not (said := infer(span.fields or (), span.path)).amount:
             continue
-        paid = _by_amount(writes) if paid is None else paid
+        paid = paid or _Payments(writes)
         is_plain = _has_a_payee(span) or has_a_verb(last_words(span.path))
         names_a_thing = span.outcome == "applied" and any(
             each.weight != "standing" for each in said.references
         )
         is_weak = (names_a_thing or _speaks_of_paying(span)) and not _is_gated(span, tree)
-        alike = paid.get(said.amount.major or said.amount.figure, ())
-        if (is_plain or is_weak) and not any(_is_for_the_same(made, said) for made in alike):
+        if (is_plain or is_weak) and not paid.has(said):
             found.append(span)
     return found
 
@@ -72,15 +71,13 @@ def before_a_payment(writes: Sequence[Span]) -> set[str]:
     told = [span for span in writes if span.status == 200 and span.answer == "facts"]
     if not told or not (payments := [span for span in writes if _speaks_of_paying(span)]):
         return set()
-    paid, last = _by_amount(payments), max(span.start for span in payments)
+    paid, last = _Payments(payments), max(span.start for span in payments)
     found = set()
     for span in told:
         is_a_deed = _speaks_of_paying(span) or acts("_".join(last_words(span.path)))
         said = infer(span.fields or (), span.path)
-        if said.amount and span.start < last and not (is_a_deed or _has_a_payee(span)):
-            alike = paid.get(said.amount.major or said.amount.figure, ())
-            if any(_is_for_the_same(made, said) for made in alike):
-                found.add(span.id)
+        if span.start < last and not (is_a_deed or _has_a_payee(span)) and paid.has(said):
+            found.add(span.id)
     return found
 
 
@@ -112,16 +109,27 @@ def _is_gated(span: Span, tree: SpanTree) -> bool:
     )
 
 
-def _by_amount(writes: Sequence[Span]) -> dict[Decimal, list[Inference]]:
-    """Under each figure that it may be, since a check and a payment may differ in their units."""
-    found: dict[Decimal, list[Inference]] = defaultdict(list)
-    for write in writes:
-        if amount := (made := infer(write.fields or (), write.path)).amount:
-            for figure in {amount.figure, amount.major or amount.figure / 100}:
-                found[figure].append(made)
-    return found
+class _Payments:
+    """Looked up by amount and references, since a batch may pay thousands of equal amounts."""
 
+    def __init__(self, writes: Sequence[Span]) -> None:
+        self._made: dict[Decimal, list[Inference]] = defaultdict(list)
+        self._named: dict[object, dict[tuple[str, ...], set[tuple[str, ...]]]] = {}
+        for write in writes:
+            if amount := (made := infer(write.fields or (), write.path)).amount:
+                # A check and a payment may differ in their units.
+                for figure in {amount.figure, amount.major or amount.figure / 100}:
+                    self._made[figure].append(made)
 
-def _is_for_the_same(made: Inference, checked: Inference) -> bool:
-    shown = {each.field: each.value for each in checked.references if each.is_shown}
-    return all(shown.get(each.field, each.value) == each.value for each in made.references)
+    def has(self, checked: Inference) -> bool:
+        """Whether one has its amount, and agrees with it in the references that both have."""
+        if not checked.amount:
+            return False
+        shown = {each.field: each.value for each in checked.references if each.is_shown}
+        figure = checked.amount.major or checked.amount.figure
+        if (named := self._named.get((figure, *shown))) is None:
+            named = self._named[figure, *shown] = defaultdict(set)
+            for made in self._made[figure]:
+                shared = {r.field: r.value for r in made.references if r.field in shown}
+                named[tuple(shared)].add(tuple(shared.values()))
+        return any(tuple(shown[f] for f in fields) in values for fields, values in named.items())

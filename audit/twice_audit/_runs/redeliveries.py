@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from twice.formats.inference.fields import looks_random
+from twice.formats.inference.fields import looks_random, short_digest
 from twice_audit._ids import stable_id
 from twice_audit._runs.effect_names import Write
 from twice_audit._runs.repeats import row_set, totals_set
@@ -84,11 +84,11 @@ def _of_write(thread: str, write: Write, request: Request, first: str) -> Iterat
         yield left(_HOURS + stable_id(request.arrival, date_in(thread)), turn.id, DAY)
     is_typed = bool(tool and tool.tool_call) or write.turn.names == "hint"
     if is_typed and gist.has_references and not request.guard and request.outcome != "replayed":
-        spelling = gist.references
+        spelling, when = gist.references, _spelled_in(write, write.turn, request)
         if write.is_priced_one_off and gist.occasion is None:
-            yield left(_SPELLED + gist.respelled, request.id, None, spelling)
+            yield left(_SPELLED + gist.respelled, when, None, spelling)
         elif turn:
-            yield left(_SPELLED + stable_id(turn.input, gist.respelled), request.id, HOUR, spelling)
+            yield left(_SPELLED + stable_id(turn.input, gist.respelled), when, HOUR, spelling)
     if outline and gist.has_own_name and request.execution and not tool:
         yield left(stable_id(request.work, outline), request.execution, None, first)
     if outline and turn and (is_a_deed or turn.names != "hint"):
@@ -98,7 +98,18 @@ def _of_write(thread: str, write: Write, request: Request, first: str) -> Iterat
     is_a_deed = is_a_deed or request.nature == "captured" or bool(request.provider_id)
     if outline and is_a_deed and tool and tool.tool_call and tool.content:
         call = thread, write.turn.id, tool.tool, tool.content
-        yield left(stable_id(call, request.node, outline), tool.tool_call, None, first)
+        # Equal calls in one message ask for several things, each with its own name.
+        when = (gist.has_own_name and write.step) or tool.tool_call
+        yield left(stable_id(call, request.node, outline), when, None, first)
+
+
+def _spelled_in(write: Write, turn: Turn, request: Request) -> str:
+    """Two spellings in one input, one message of a model or one run of a node are two ids."""
+    given = {marked[1:] for marked in turn.ids}
+    shown = [value for _, value in request.inferred.references if value] if request.inferred else []
+    if shown and given.issuperset(map(short_digest, shown)):
+        return turn.id
+    return (write.tool and write.step) or request.execution or request.id
 
 
 def unmatched_redeliveries(alike: list[Footprint]) -> Iterator[tuple[Footprint, Gap]]:

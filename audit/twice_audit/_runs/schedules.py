@@ -41,7 +41,8 @@ def lone_beats(times: Sequence[int]) -> Iterator[tuple[int, int]]:
         minute = round(times[later] / MINUTE)
         is_daily = sum(daily[(minute + slack) % 1440] for slack in (-1, 0, 1)) > 1
         is_kept = is_daily or any(hours % each == 0 for each in rhythms)
-        if hours % 24 and not (is_kept or _are_on_the_clock(times[earlier], times[later])):
+        # When the clocks go forward, a day has 23.
+        if 0 < hours < 23 and not (is_kept or _are_on_the_clock(times[earlier], times[later])):
             yield earlier, later
 
 

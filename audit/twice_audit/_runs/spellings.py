@@ -8,7 +8,7 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from twice.formats.inference.fields import HIDDEN, safe_fields
+from twice.formats.inference.fields import HIDDEN, safe_fields, short_digest
 from twice.formats.inference.names import read_name
 from twice_audit._runs.span_tree import SpanTree
 from twice_audit.model.spans import Span
@@ -42,16 +42,30 @@ def with_one_spelling(tree: SpanTree) -> SpanTree:
     by_place: dict[object, list[Span]] = defaultdict(list)
     for span in (*calls, *sent):
         by_place[span.tool, span.route].append(span)
-    changed = {}
+    changed, seen_in = {}, _occasions(tree, [*calls, *sent])
     for spans in by_place.values():
-        same = dict(_respelled({field: None for span in spans for field in span.fields or ()}))
+        fields = {field: None for span in spans for field in span.fields or ()}
+        same = dict(_respelled(fields, seen_in))
         for span in spans:
             if span.fields and not same.keys().isdisjoint(span.fields):
                 changed[span.id] = replace(span, fields=tuple(same.get(f, f) for f in span.fields))
     return tree.with_spans((tree.by_id | changed).values()) if changed else tree
 
 
-def _respelled(fields: dict[str, None]) -> Iterator[tuple[str, str]]:
+def _occasions(tree: SpanTree, spans: list[Span]) -> dict[str, set[str]]:
+    """For each value's short digest, the inputs and the steps that have it."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for invocation in tree.root_invocations():
+        for marked in invocation.input_ids:
+            found[marked[1:]].add(invocation.id)
+    for span in spans:
+        step = (tree.enclosing(span, "execution") or span).checkpoint
+        for value in filter(None, (field.partition("=")[2] for field in span.fields or ())):
+            found[short_digest(value)].add(step)
+    return found
+
+
+def _respelled(fields: dict[str, None], seen_in: dict[str, set[str]]) -> Iterator[tuple[str, str]]:
     """Each field that spells an id otherwise, with the one that stands for it."""
     values: dict[str, list[str]] = defaultdict(list)
     for name, _, value in (field.partition("=") for field in fields):
@@ -70,7 +84,11 @@ def _respelled(fields: dict[str, None]) -> Iterator[tuple[str, str]]:
             found = meant[value] or meant[plain_id(name, value)]
             # Beside `A-17` and `B-17`, a bare 17 is neither.
             others = [each for plain, each in found.items() if plain != plain_id(name, value)]
-            if len(stands_for := others or list(found.values())) == 1 and stands_for[0] != value:
+            if len(stands_for := others or list(found.values())) != 1 or value in stands_for:
+                continue
+            # Whoever names `A-1` and `A-01` at once means two.
+            here, there = (seen_in[short_digest(each)] for each in (value, stands_for[0]))
+            if _runs(value) in ([], _runs(stands_for[0])) or here.isdisjoint(there):
                 yield f"{name}={value}", f"{name}={stands_for[0]}"
 
 
@@ -78,7 +96,9 @@ def _other_spellings(field: str, value: str, *, digests: bool) -> Iterator[str]:
     """Its plain one, its bare number, and as the journal would keep others."""
     runs = _runs(value)
     yield plain_id(field, value)
-    if runs[0].isalpha() and runs[1:]:
+    # Seat B12 is not seat 12, and a lone digit is as likely a count.
+    is_numbered = runs[0].isalpha() and "".join(runs[1:2]).isdecimal()
+    if is_numbered and len("".join(runs[1:])) > 1 and read_name(field).meaning == "one-off":
         yield plain_id(field, "-".join(runs[1:]))
     if not digests or len(runs) > _MAX_RUNS:
         return

@@ -2,7 +2,7 @@
 
 import pytest
 
-from twice_audit._runs.schedules import SECOND, on_schedule
+from twice_audit._runs.schedules import HOUR, MINUTE, SECOND, lone_beats, on_schedule
 
 
 @pytest.mark.parametrize(
@@ -11,3 +11,8 @@ from twice_audit._runs.schedules import SECOND, on_schedule
 )
 def test_two_runs_at_the_start_of_five_minutes(first, second, expected):
     assert on_schedule([first * SECOND, second * SECOND]) == [False, expected]
+
+
+@pytest.mark.parametrize(("hours", "is_lone"), [(1, 1), (12, 1), (23, 0), (25, 0), (167, 0)])
+def test_a_daily_or_weekly_job_keeps_its_schedule_when_the_clocks_change(hours, is_lone):
+    assert list(lone_beats([7 * MINUTE, 7 * MINUTE + hours * HOUR])) == [(0, 1)] * is_lone

@@ -85,6 +85,7 @@ def test_a_name_that_the_app_makes_up(app):
         "an address that lasts": ("clean", put(lambda place: f"b-{place}", [201], [200, 201])),
         "two requests": ("clean", delivered(named("name", digits), one, other)),
         "two calls": ("clean", called(named("name", digits), [one], [other])),
+        "two calls at once": ("clean", called(named("name", digits), [one, one])),
         "a job with no id": (
             "clean",
             delivered(lambda _: {"name": digits()}, *[{"job": "up"}] * 2),
@@ -106,7 +107,7 @@ def test_a_name_that_the_app_makes_up(app):
     assert_judged(app, stories)
 
 
-def refunds(field, *ids, threads="aa", first=None):
+def refunds(field, *ids, threads="aa", first=None, said="refund it"):
     """A model asks for each in turn. Each story has a route of its own."""
 
     def story(app):
@@ -117,7 +118,7 @@ def refunds(field, *ids, threads="aa", first=None):
 
         for thread in dict.fromkeys(threads):
             own = [[{"which": id}] for id, its in zip(ids, threads, strict=True) if its == thread]
-            app.converse(tool, f"refund it, says {thread}", *own, thread=thread)
+            app.converse(tool, f"{said}, says {thread}", *own, thread=thread)
 
     return story
 
@@ -126,6 +127,24 @@ def read_from_a_message(*ids):
     body = FIVE | {"memo": "sorry"}
     given = {"text": "Please refund A-17"}
     return lambda app: app.retried(lambda n: app.post("/refunds", body | {"order": ids[n]}), given)
+
+
+def at_once(*ids):
+    def story(app):
+        def tool(which: str):
+            app.post("/refunds", FIVE | {"order_id": which})
+
+        app.converse(tool, "refund them", [{"which": id} for id in ids])
+
+    return story
+
+
+def in_one_run(*ids):
+    def story(app):
+        bodies = [FIVE | {"order_id": id} for id in ids]
+        app.run(lambda _: [app.post("/refunds", b) for b in bodies], {"text": "Refund lot L-17"})
+
+    return story
 
 
 def there_and_back(app):
@@ -149,6 +168,12 @@ def test_an_id_that_a_model_respells(app):
         "another series": ("clean", refunds("order_id", "A-17", "B-17")),
         "one of two series": ("clean", refunds("order_id", "A-17", "B-17", "17", threads="aaa")),
         "other groups of digits": ("clean", refunds("order_id", "1-23", "12-3")),
+        "both asked for": ("clean", refunds("order_id", "A-1", "A-01", said="A-1 and A-01")),
+        "both called at once": ("clean", at_once("B-17", "17")),
+        "both in one run": ("clean", in_one_run("A-1", "A-01")),
+        "a lone digit": ("clean", refunds("order_id", "A-1", "1")),
+        "a seat's row": ("clean", refunds("seat_id", "B12", "12")),
+        "a longer prefix": ("clean", refunds("order_id", "R-A-17", "A-17")),
         "there and back": ("clean", there_and_back),
         "tokens": ("clean", refunds("charge", "ch_1aB7", "ch_1Ab7")),
         "put right after a 404": ("clean", refunds("order_id", "a17", "A-17", first=Reply(404))),
