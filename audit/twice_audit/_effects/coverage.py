@@ -75,7 +75,8 @@ class Coverage:
         """Whether rows from before and after a request were exported with no hole between."""
         skew, lag, own = self._skew, self.reach.lag, self.reach.stretches
         start = request.start + skew + CLOCK_SLACK
-        end = _end(request) + skew + lag + (CLOCK_SLACK if skew else 0)
+        # A clock that seems right may be up to a second ahead.
+        end = _end(request) + skew + lag + (CLOCK_SLACK if skew else _SECOND)
         if own and not lag and own[-1].first <= start and request.start < self.reached:
             return True
         if lag:

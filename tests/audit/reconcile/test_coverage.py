@@ -47,6 +47,11 @@ def test_a_log_that_ends_before_a_lost_request_leaves_it_open(desk):
     assert desk.audit(stripe_list(other(1), paid)).delivered["return-1"] == SETTLED
 
 
+def test_a_clock_that_is_slightly_ahead_does_not_carry_the_log_past_it(desk):
+    paid = stripe_refund("re_1", ago=-1)
+    assert desk.audit(stripe_list(paid, other(-1))).delivered["return-1"] == OPEN
+
+
 def test_a_refresh_settles_it_once_the_log_has_grown_past_it(desk):
     rows = other(-1), stripe_refund("re_1")
     assert desk.audit(plain_log(*rows)).delivered["return-1"] == OPEN
