@@ -128,21 +128,17 @@ def arguments(group: Token) -> Row:
 def conditions(tokens: Tokens) -> Row:
     """Each value under the column that it is compared with."""
     found: dict[str, list[Token]] = {}
-    every = [token for token in flat(tokens) if token.kind != "group" and token.key != "NOT"]
+    every = tuple(token for token in flat(tokens) if token.kind != "group" and token.key != "NOT")
     column = "value"
     for n, token in enumerate(every):
         after = every[n + 1 : n + 3]
         compares = bool(after) and (after[0].key in _COMPARISONS or after[0].key == "BETWEEN")
         if token.kind == "name" and compares:
             column = token.text
-        elif token.kind in ("parameter", "literal") and not _is_a_limit(every, n):
+        elif token.kind in ("parameter", "literal") and at(every, n - 1).key != "LIMIT":
             is_reversed = compares and after[-1].kind == "name"
             found.setdefault(after[-1].text if is_reversed else column, []).append(token)
     return tuple(Cell(f"where.{name}", tuple(terms)) for name, terms in found.items())
-
-
-def _is_a_limit(tokens: Sequence[Token], place: int) -> bool:
-    return place > 0 and tokens[place - 1].key == "LIMIT"
 
 
 def takes_the_next(cells: Row, where: Tokens) -> bool:
