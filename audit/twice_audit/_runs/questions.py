@@ -75,8 +75,8 @@ def before_a_payment(writes: Sequence[Span]) -> set[str]:
     found = set()
     for span in told:
         is_a_deed = _speaks_of_paying(span) or acts("_".join(last_words(span.path)))
-        said = infer(span.fields or (), span.path)
-        if span.start < last and not (is_a_deed or _has_a_payee(span)) and paid.has(said):
+        may_be_one = span.start < last and not (is_a_deed or _has_a_payee(span))
+        if may_be_one and paid.has(infer(span.fields or (), span.path)):
             found.add(span.id)
     return found
 
